@@ -1,0 +1,16 @@
+# The six heads on one frozen encoder, small enough for a laptop.
+#   squad-workbench sweep experiments/heads.yaml --train train.json --dev dev.json --out runs/heads
+settings:
+  encoder: distilbert/distilbert-base-cased-distilled-squad
+  freeze_encoder: true
+  train_questions: 500
+  dev_questions: 500
+  epochs: 3
+  learning_rate: 3e-4
+  warmup: 0.1
+  eval_steps: 100000  # Only at the end, so the dev questions choose nothing.
+runs:
+  - preset: albert
+    name: frozen
+    grid:
+      head: [linear, linear5, highway, lstm, bilstm, transformer]

@@ -1,0 +1,24 @@
+# Every model that the two papers trained.
+#   squad-workbench sweep experiments/papers.yaml --train train-v2.0.json --dev dev-v2.0.json --out runs/papers
+# The augmented presets need WordNet: python -m nltk.downloader wordnet
+settings:
+  keep: last  # The papers report the end of training.
+runs:
+  - bert
+  - bert-uncased
+  - albert
+  - albert-linear5
+  - albert-highway
+  - bert-extra-layers
+  - bert-lstm
+  - bert-bilstm
+  - bert-bilstm-dropout
+  - albert-augmented
+  - albert-augmented-keep
+  - albert-augmented-10
+  - { preset: bidaf, name: bidaf, glove: download, keep: best }
+  - { preset: bidaf-chars, name: bidaf-chars, glove: download, keep: best }
+  - { preset: classifier, name: classifier-2-epochs-3e-5, epochs: 2, learning_rate: 3e-5 }
+  - { preset: classifier, name: classifier-3-epochs-3e-5, learning_rate: 3e-5 }
+  - classifier
+  - classifier-large
