@@ -24,6 +24,7 @@ _MODULES = {
     "runs.exporting": "export",
     "scoring.official": "evaluate",
     "models.heads": "Masks",
+    "postprocess.methods": "threshold verify verifier_grid rerank ensemble contributions",
     "reader": "Reader predict",
     "training.settings": "Settings",
     "training.presets": "preset presets",

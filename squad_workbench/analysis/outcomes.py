@@ -5,9 +5,7 @@
 # %% auto #0
 __all__ = ['outcomes']
 
-# %% ../../nbs/api/analysis/outcomes.ipynb #142b8a2c
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+# %% ../../nbs/api/analysis/outcomes.ipynb #7f6f744c
 from typing import Any
 
 import numpy as np
@@ -16,32 +14,8 @@ import pandas as pd
 from squad_workbench.data.loading import load_questions
 from squad_workbench.data.question_types import question_type
 from squad_workbench.data.questions import Questions
-from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.importing import load_predictions
-from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.scored import Scored, score
-
-# %% ../../nbs/api/analysis/outcomes.ipynb #b5d78627
-def named_runs(runs: Any) -> dict[str, Predictions]:
-    if isinstance(runs, Mapping) and not isinstance(runs, Predictions):
-        names, loaded = [str(name) for name in runs], [load_predictions(run) for run in runs.values()]
-    else:
-        sources = list(runs) if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
-        loaded = [load_predictions(source) for source in sources]
-        names = _distinct([run.name for run in loaded], sources)
-    if not loaded:
-        raise WorkbenchError("Name at least one run.")
-    return {name: run.renamed(name) for name, run in zip(names, loaded, strict=True)}
-
-# %% ../../nbs/api/analysis/outcomes.ipynb #ab8bcdd7
-def _distinct(names: list[str], sources: list[Any]) -> list[str]:
-    names = [
-        f"{Path(source).resolve().parent.name}/{name}"
-        if names.count(name) > 1 and isinstance(source, str | Path)
-        else name
-        for name, source in zip(names, sources, strict=True)
-    ]
-    return [f"{name} ({names[:at].count(name) + 1})" if name in names[:at] else name for at, name in enumerate(names)]
 
 # %% ../../nbs/api/analysis/outcomes.ipynb #d2fb8a30
 OUTCOMES = [

@@ -13,11 +13,12 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from squad_workbench.analysis.outcomes import named_runs, result_columns
+from squad_workbench.analysis.outcomes import result_columns
 from squad_workbench.dashboards.passage import answer_text, badge, question_card
 from squad_workbench.dashboards.theme import Html, chart, html_table, note, plot_text, run_colour
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.runs.importing import named_runs
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.official import collapse
 from squad_workbench.scoring.scored import score

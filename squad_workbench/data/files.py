@@ -63,6 +63,13 @@ def read_json_values(path: Path) -> list[Any]:
         raise WorkbenchError(f"{path} is empty.")
     return values
 
+# %% ../../nbs/api/data/files.ipynb #8bacf8d4
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")) / "squad-workbench"
+    folder = Path(os.environ.get("SQUAD_WORKBENCH_CACHE", default)).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
 # %% ../../nbs/api/data/files.ipynb #8f9f63cd
 def check_free(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:

@@ -7,7 +7,6 @@ __all__ = []
 
 # %% ../../nbs/api/models/state_cache.ipynb #4ee67872
 import hashlib
-import os
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
@@ -18,12 +17,7 @@ from torch import Tensor, nn
 
 from squad_workbench.models.windows import Batch
 
-# %% ../../nbs/api/models/state_cache.ipynb #42c571e9
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")) / "squad-workbench"
-    return Path(os.environ.get("SQUAD_WORKBENCH_CACHE", default)).expanduser()
-
-
+# %% ../../nbs/api/models/state_cache.ipynb #47857dc1
 def weights_hash(module: nn.Module) -> str:
     digest = hashlib.sha256()
     for name, tensor in module.state_dict().items():

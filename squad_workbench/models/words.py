@@ -25,9 +25,8 @@ from torch import Tensor
 from tqdm.auto import tqdm
 from transformers import PreTrainedTokenizerFast
 
-from squad_workbench.data.files import reading
+from squad_workbench.data.files import cache_folder, reading
 from squad_workbench.exceptions import WorkbenchError, first_line
-from squad_workbench.models.state_cache import cache_folder
 
 SPECIALS = ["[PAD]", "[UNK]", "[NULL]", "[SEP]"]
 GLOVE_URL = "https://nlp.stanford.edu/data/glove.840B.300d.zip"
@@ -87,7 +86,6 @@ def read_glove(path: Path, wanted: Collection[str], first: int) -> dict[str, NDA
 # %% ../../nbs/api/models/words.ipynb #753e4b64
 def download_glove(url: str = GLOVE_URL) -> Path:
     path = cache_folder() / url.rpartition("/")[2]
-    path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
             draft = path.with_suffix(".partial")

@@ -87,9 +87,16 @@ def write_run(predictions: Predictions, folder: Path) -> None:
     info["recipe"] = map_leaves(predictions.recipe, lambda leaf: _stored(leaf, folder))
     if history := info.pop("history", None):
         (folder / "history.json").write_text(json.dumps(history) + "\n", encoding="utf-8")
+    for number, key in enumerate(leaves(predictions.recipe) if predictions.sources else ()):
+        (place := folder / "sources" / str(number)).mkdir(parents=True)
+        _write_tables(predictions.sources[key], place)
+    _write_tables(predictions, folder)
+    (folder / "run.json").write_text(json.dumps(info, indent=2) + "\n", encoding="utf-8")
+
+
+def _write_tables(predictions: Predictions, folder: Path) -> None:
     predictions.table.to_parquet(folder / "predictions.parquet")
     predictions.candidates.to_parquet(folder / "candidates.parquet", index=False)
-    (folder / "run.json").write_text(json.dumps(info, indent=2) + "\n", encoding="utf-8")
 
 # %% ../../nbs/api/runs/folder.ipynb #216cbcce
 def rank() -> int:
@@ -165,6 +172,13 @@ def read_table(path: Path) -> pd.DataFrame:
         return pd.read_parquet(path)
 
 
-def read_run(folder: Path) -> Predictions:
-    info = read_info(folder)
+def _read_tables(folder: Path, info: dict[str, Any]) -> Predictions:
     return Predictions(read_table(folder / "predictions.parquet"), read_table(folder / "candidates.parquet"), info)
+
+
+def read_run(folder: Path) -> Predictions:
+    run = _read_tables(folder, read_info(folder))
+    for number, (key, leaf) in enumerate(leaves(run.recipe).items() if "inputs" in run.recipe else ()):
+        name = leaf.get("imported") or Path(leaf["model"]).name
+        run.sources[key] = _read_tables(folder / "sources" / str(number), {"name": name, "recipe": leaf})
+    return run

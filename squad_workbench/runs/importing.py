@@ -8,7 +8,7 @@ __all__ = ['load_predictions']
 # %% ../../nbs/api/runs/importing.ipynb #75e1b91d
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -194,5 +194,27 @@ def load_predictions(
             where = path or f"this {type(source).__name__}"
             raise WorkbenchError(f"Cannot read predictions from {where}: {str(error).rstrip('.')}.") from None
         name = "run" if path is None else path.resolve().name if path.is_dir() else path.stem
-        run.info.update(name=name, recipe={"imported": name})
+        run.info["name"] = name
     return _with_abstentions(run, abstentions) if abstentions and "answer" in run.table else run
+
+# %% ../../nbs/api/runs/importing.ipynb #970fdd3a
+def named_runs(runs: Any) -> dict[str, Predictions]:
+    if isinstance(runs, Mapping) and not isinstance(runs, Predictions):
+        names, loaded = [str(name) for name in runs], [load_predictions(run) for run in runs.values()]
+    else:
+        sources = list(runs) if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
+        loaded = [load_predictions(source) for source in sources]
+        names = _distinct([run.name for run in loaded], sources)
+    if not loaded:
+        raise WorkbenchError("Name at least one run.")
+    return {name: run.renamed(name) for name, run in zip(names, loaded, strict=True)}
+
+# %% ../../nbs/api/runs/importing.ipynb #a12b1484
+def _distinct(names: list[str], sources: list[Any]) -> list[str]:
+    names = [
+        f"{Path(source).resolve().parent.name}/{name}"
+        if names.count(name) > 1 and isinstance(source, str | Path)
+        else name
+        for name, source in zip(names, sources, strict=True)
+    ]
+    return [f"{name} ({names[:at].count(name) + 1})" if name in names[:at] else name for at, name in enumerate(names)]

@@ -72,6 +72,7 @@ class Predictions(Mapping[str, Prediction]):
         spans = pd.DataFrame() if candidates is None else candidates
         self.candidates = spans.reindex(columns=list(CANDIDATE_TYPES)).astype(CANDIDATE_TYPES).reset_index(drop=True)
         self.info = dict(info or {})
+        self.sources: dict[str, Predictions] = {}  # After a step: the runs at its recipe's leaves.
 
     def __len__(self) -> int:
         return len(self.table)
@@ -106,7 +107,20 @@ class Predictions(Mapping[str, Prediction]):
     @property
     def recipe(self) -> dict[str, Any]:
         """The tree of models and fitted steps that made the run."""
-        return dict(self.info.get("recipe", {"imported": self.name}))
+        recipe = self.info.get("recipe", {})
+        return dict(recipe) if recipe and "imported" not in recipe else {"imported": self.name}
+
+    @property
+    def scores(self) -> dict[str, Any]:
+        """What training or tuning measured and fitted. For any other run it is empty: use `evaluate`."""
+        return dict(self.info.get("scores", {}))
+
+    @property
+    def held_out(self) -> "Predictions":
+        """A tuned run's cross-validated answers, which are the fair ones to compare. Any other run is itself."""
+        if "held_out_answer" not in self.table:
+            return self
+        return Predictions(self.table["held_out_answer"].to_frame("answer"), info={"name": self.name})
 
     @cached_property
     def best_spans(self) -> "pd.Series[str]":
@@ -125,8 +139,10 @@ class Predictions(Mapping[str, Prediction]):
         """The predictions for those of `ids` that the run covers, in that order."""
         wanted = pd.Index(list(ids), dtype="str")
         table = self.table.loc[wanted[self.table.index.get_indexer(wanted) >= 0]]
-        info = {key: value for key, value in self.info.items() if key != "questions" or len(table) == len(self)}
-        return Predictions(table, self.candidates[table.index.get_indexer(self.candidates["id"]) >= 0], info)
+        info = {k: v for k, v in self.info.items() if k not in ("questions", "scores") or len(table) == len(self)}
+        part = Predictions(table, self.candidates[table.index.get_indexer(self.candidates["id"]) >= 0], info)
+        part.sources = {key: source.subset(wanted) for key, source in self.sources.items()}
+        return part
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
         """Write a run folder, which `load_predictions` reads back."""

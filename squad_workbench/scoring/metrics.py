@@ -36,3 +36,8 @@ def word_f1(predicted: tuple[str, ...], gold: tuple[str, ...]) -> float:
 def exact_and_f1(prediction: str, golds: set[tuple[str, ...]]) -> tuple[float, float]:
     predicted = words(prediction)
     return (1.0, 1.0) if predicted in golds else (0.0, max(word_f1(predicted, gold) for gold in golds))
+
+# %% ../../nbs/api/scoring/metrics.ipynb #d8a7382c
+def contains_gold(prediction: str, golds: set[tuple[str, ...]]) -> bool:
+    said = f" {' '.join(words(prediction))} "
+    return any(f" {' '.join(gold)} " in said for gold in golds)

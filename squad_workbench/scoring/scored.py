@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/scoring/scored.ipynb #79bc652d
-from dataclasses import dataclass
+# %% ../../nbs/api/scoring/scored.ipynb #1990d499
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,10 @@ class Scored:
     def lost_spans(self) -> int:
         """How many abstentions have no span to fall back on."""
         return int((self.abstained & (self.spans == "")).sum()) if self.gives_spans else 0
+
+    def take(self, rows: Any) -> "Scored":
+        arrays: Any = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **arrays)
 
     def abstains(self, threshold: float | None = None) -> Flags:
         """Where null odds exceed `threshold`; with `None`, the run's own decisions."""

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 from transformers import AutoConfig
 
+from squad_workbench.data.files import cache_folder
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.models.base import QuestionModel
@@ -19,7 +20,7 @@ from squad_workbench.models.bidaf import BiDAF
 from squad_workbench.models.encoded import Classifier, EncoderModel, SpanModel
 from squad_workbench.models.heads import Linear
 from squad_workbench.models.pretrained import PretrainedReader, bare, from_pretrained, load_encoder, load_tokenizer
-from squad_workbench.models.state_cache import StateCache, cache_folder, weights_hash
+from squad_workbench.models.state_cache import StateCache, weights_hash
 from squad_workbench.models.store import load_model, model_folder
 from squad_workbench.models.words import vocabulary
 from squad_workbench.training.settings import Settings
