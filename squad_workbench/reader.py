@@ -28,9 +28,11 @@ from squad_workbench.runs.predictions import Prediction, Predictions
 
 DEFAULT_MODEL = "deepset/roberta-base-squad2"
 
-# %% ../nbs/api/reader.ipynb #decd2611
-def _recipe(name: str) -> Recipe:
-    path = Path(name).expanduser()
+# %% ../nbs/api/reader.ipynb #c6d3d53a
+def _recipe(source: PathLike | Predictions) -> Recipe:
+    if isinstance(source, Predictions):
+        return source.recipe
+    name, path = os.fspath(source), Path(source).expanduser()
     if is_run(path):
         return dict(read_info(path)["recipe"])
     if path.is_file():
@@ -66,7 +68,7 @@ class Reader:
     @classmethod
     def load(
         cls,
-        model: PathLike = DEFAULT_MODEL,
+        model: PathLike | Predictions = DEFAULT_MODEL,
         *,
         device: str | None = None,
         precision: str | None = None,
@@ -88,17 +90,21 @@ class Reader:
         windowing = {"max_length": max_length, "overlap": overlap}
         windowing |= {"max_question_tokens": max_question_tokens, "max_answer_tokens": max_answer_tokens}
         Windowing().updated(**windowing)
-        recipe = _recipe(os.fspath(model))
+        recipe, name = _recipe(model), model.name if isinstance(model, Predictions) else Path(model).resolve().name
         own = {key: leaf for key, leaf in leaves(recipe).items() if "model" in leaf}
         if not own and "inputs" not in recipe:
-            raise WorkbenchError(f"{model} holds another tool's predictions, not a model.")
+            raise WorkbenchError(f"{name} holds another tool's predictions, not a model.")
         models = {key: _load_leaf(leaf, head, n_best, windowing) for key, leaf in own.items()}
         for loaded in models.values():
             loaded.model.to(where)
-        return cls(Path(model).expanduser().resolve().name, recipe, models, str(where), precision)
+        return cls(name, recipe, models, str(where), precision)
 
     def __repr__(self) -> str:
         return f"<Reader {self.name!r} on {self.device}, {self.precision}>"
+
+    @property
+    def _only_model(self) -> QuestionModel | None:
+        return None if "inputs" in self._recipe else next(iter(self._models.values())).model
 
     def _run(self, questions: Questions, members: Mapping[str, Any], engine: Any, progress: bool) -> Predictions:
         sources = imported_members(self._recipe, members, questions)

@@ -6,13 +6,15 @@
 __all__ = []
 
 # %% ../../nbs/api/dashboards/passage.ipynb #ebd61557
+import re
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from itertools import pairwise
 
 import pandas as pd
 
+from squad_workbench.analysis.causes import place_of
 from squad_workbench.dashboards.theme import Html, escape, html_table, note
-from squad_workbench.data.offsets import locate
 from squad_workbench.data.questions import Question
 from squad_workbench.runs.predictions import Prediction
 from squad_workbench.scoring.metrics import gold_words
@@ -36,22 +38,8 @@ def highlighted(passage: str, marks: Sequence[Mark]) -> str:
         pieces.append(f'<mark class="{classes}">{escape(text)}</mark>' if classes else _unmarked(text))
     return f'<div class="sw-passage" dir="auto">{"".join(pieces)}</div>'
 
-# %% ../../nbs/api/dashboards/passage.ipynb #0cdec24c
-def span_of(question: Question, text: str, prediction: Prediction | None) -> tuple[int, int] | None:
-    for candidate in prediction.candidates if prediction else ():
-        if (
-            candidate.text == text
-            and candidate.start is not None
-            and question.context.startswith(text, candidate.start)
-        ):
-            return candidate.start, candidate.start + len(text)
-    near = next((answer.start for answer in question.answers + question.plausible_answers), None)
-    start = locate(question.context, text, near).start if text else None
-    start = locate(question.context, text, None).start if start is None else start
-    return None if start is None else (start, start + len(text))
-
-# %% ../../nbs/api/dashboards/passage.ipynb #510b62d1
-_LEGEND = {
+# %% ../../nbs/api/dashboards/passage.ipynb #58925028
+LEGEND = {
     "sw-gold": "gold answer",
     "sw-plausible": "plausible answer",
     "sw-predicted": "prediction",
@@ -59,10 +47,9 @@ _LEGEND = {
 }
 
 
-def _marks(question: Question, span: tuple[int, int] | None, abstained: bool) -> list[Mark]:
+def gold_marks(question: Question) -> list[Mark]:
     kinds = [(question.answers, "sw-gold"), (question.plausible_answers, "sw-plausible")]
-    marks = [(a.start, a.start + len(a.text), name) for answers, name in kinds for a in answers if a.start is not None]
-    return [*marks, (*span, "sw-withheld" if abstained else "sw-predicted")] if span else marks
+    return [(a.start, a.start + len(a.text), name) for answers, name in kinds for a in answers if a.start is not None]
 
 
 def answer_text(text: str) -> Html:
@@ -77,10 +64,11 @@ def question_card(
     question: Question, span: str, abstained: bool, prediction: Prediction | None, labelled: bool = True
 ) -> Html:
     """The question over its passage, with the gold answers and `span` marked."""
-    place = span_of(question, span, prediction)
-    marks = _marks(question, place, abstained)
+    candidates = prediction.candidates if prediction else ()
+    place = place_of(question, span, next((c.start for c in candidates if c.text == span), None))
+    marks = gold_marks(question) + ([(*place, "sw-withheld" if abstained else "sw-predicted")] if place else [])
     keys = "".join(
-        f'<mark class="sw-key {name}">{text}</mark>' for name, text in _LEGEND.items() if any(name in m for m in marks)
+        f'<mark class="sw-key {name}">{text}</mark>' for name, text in LEGEND.items() if any(name in m for m in marks)
     )
     golds = " · ".join(map(escape, dict.fromkeys(answer.text for answer in question.answers))) or answer_text("")
     remarks = [note("The predicted text is not in the passage.")] if span and place is None else []
@@ -108,3 +96,14 @@ def n_best_table(prediction: Prediction) -> Html:
 
     rows = [(answer_text(text), bar(probability)) for text, probability in entries]
     return html_table(pd.DataFrame(rows, columns=["Candidate", "Probability"], dtype=object))
+
+# %% ../../nbs/api/dashboards/passage.ipynb #03268b65
+def changes(old: str, new: str) -> Html:
+    before, after, pieces = re.findall(r"\w+\s*|\W", old), re.findall(r"\w+\s*|\W", new), []
+    for kind, left, right, start, end in SequenceMatcher(None, before, after).get_opcodes():
+        gone, come = "".join(before[left:right]), "".join(after[start:end])
+        edit = (
+            f"<del>{escape(gone.rstrip())}</del><ins>{escape(come.rstrip())}</ins>{' ' * (come or gone)[-1:].isspace()}"
+        )
+        pieces.append(_unmarked(come) if kind == "equal" else edit)
+    return Html("".join(pieces))

@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/dashboards/theme.ipynb #3593bb32
 import html
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -39,9 +39,23 @@ def chart(title: str, figure: go.Figure | None = None, *, height: int = 380, **l
     heading = {"text": title, "font": {"size": 15}}
     return figure.update_layout(template={"layout": template}, title=heading, height=height, **layout)
 
+# %% ../../nbs/api/dashboards/theme.ipynb #53bed6c4
+def two_by_two(counts: Any, meanings: Any, picks: Any, columns: list[str], rows: list[str]) -> go.Heatmap:
+    total = max(sum(map(sum, counts)), 1)
+    text = [[f"<b>{count:,}</b><br>{count / total:.1%}" for count in row] for row in counts]
+    scale = [[0, "rgba(43,131,198,0.3)"], [0.5, "rgba(128,128,128,0.15)"], [1, "rgba(226,113,29,0.3)"]]
+    style = {"colorscale": scale, "zmin": 0, "zmax": 1, "showscale": False, "xgap": 4, "ygap": 4, "hoverinfo": "none"}
+    return go.Heatmap(
+        z=meanings, x=columns, y=rows, text=text, texttemplate="%{text}", textfont_size=16, customdata=picks, **style
+    )
+
 # %% ../../nbs/api/dashboards/theme.ipynb #5e304406
 def plot_text(text: object) -> str:
     return html.escape(str(text), quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
+
+
+def shortened(text: object, most: int = 36) -> str:
+    return str(text) if len(str(text)) <= most else f"{str(text)[: most - most // 2 - 1]}…{str(text)[-(most // 2) :]}"
 
 
 def escape(text: object) -> str:
@@ -77,18 +91,31 @@ def _cell(value: object, tag: str, numeric: bool) -> str:
     return f'<{tag} class="sw-number">{text}</{tag}>' if numeric else f"<{tag}>{text}</{tag}>"
 
 
-def html_table(frame: pd.DataFrame) -> Html:
+def html_table(frame: pd.DataFrame, *, picks: Sequence[str] | None = None, selected: str | None = None) -> Html:
+    """`picks` makes the rows clickable, and says what each reports."""
     numeric = [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes]
 
-    def row(values: Iterable[object], tag: str) -> str:
-        return "<tr>" + "".join(_cell(v, tag, n) for v, n in zip(values, numeric, strict=True)) + "</tr>"
+    def row(values: Iterable[object], tag: str, pick: str | None = None) -> str:
+        link = "" if pick is None else f' data-pick="{escape(pick)}"' + ' class="sw-selected"' * (pick == selected)
+        return f"<tr{link}>" + "".join(_cell(v, tag, n) for v, n in zip(values, numeric, strict=True)) + "</tr>"
 
-    body = "".join(row(values, "td") for values in frame.itertuples(index=False))
+    body = "".join(
+        row(values, "td", picks[n] if picks else None) for n, values in enumerate(frame.itertuples(index=False))
+    )
     return Html(f'<table class="sw-plain"><thead>{row(frame.columns, "th")}</thead><tbody>{body}</tbody></table>')
 
 
 def run_label(name: str, number: int) -> Html:
     return Html(f'<span class="sw-dot" style="background:{run_colour(number)}"></span>{escape(name)}')
+
+
+def tiles(values: Mapping[str, str], picks: Collection[str] = ()) -> Html:
+    links = {label: f' data-pick="{escape(label)}"' * (label in picks) for label in values}
+    made = [
+        f'<div class="sw-tile"{links[label]}><b>{escape(value)}</b>{escape(label)}</div>'
+        for label, value in values.items()
+    ]
+    return Html(f'<div class="sw-tiles">{"".join(made)}</div>')
 
 
 def note(text: str, kind: str = "note") -> Html:

@@ -21,7 +21,7 @@ from squad_workbench.exceptions import WorkbenchError
 
 # %% ../../nbs/api/data/augmentation.ipynb #a1021e78
 _WORD = re.compile(r"[\w\u0300-\u036f]+(?:['’]\w+)*")
-_FUNCTION_WORDS = frozenset(
+FUNCTION_WORDS = frozenset(
     re.findall(
         r"\w+",
         """a about above across after against all along also although am among an and any are around as at be because
@@ -42,7 +42,7 @@ def _swapped(passage: str, kept: set[int], rate: float, seed: int, synonyms: Syn
 
     def swap(match: re.Match[str]) -> str:
         word = match[0]
-        if generator.random() >= rate or not (word.isascii() and word.isalpha()) or word.lower() in _FUNCTION_WORDS:
+        if generator.random() >= rate or not (word.isascii() and word.isalpha()) or word.lower() in FUNCTION_WORDS:
             return word
         if not kept.isdisjoint(range(*match.span())) or not (choices := synonyms(word.lower())):
             return word

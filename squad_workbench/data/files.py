@@ -77,13 +77,17 @@ def check_free(path: Path, overwrite: bool) -> None:
 
 
 def write_text(path: PathLike, text: str, *, overwrite: bool = False) -> Path:
+    return write_bytes(path, text.encode(), overwrite=overwrite)
+
+
+def write_bytes(path: PathLike, content: bytes, *, overwrite: bool = False) -> Path:
     path = Path(path)
     check_free(path, overwrite)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.write_text(text, encoding="utf-8", newline="")
+            draft.write_bytes(content)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

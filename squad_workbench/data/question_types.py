@@ -39,11 +39,11 @@ def _asks(text: str, word: re.Match[str]) -> bool:
 
 # %% ../../nbs/api/data/question_types.ipynb #f3a52823
 _LITERAL = {
-    "Date": "[Oo]n what date",
-    "Other time": "[Ww]hat (?:decade|century|year)",
-    "City": "[Ww]h(?:at|ich) city",
-    "State": "[Ww]h(?:at|ich) state",
-    "Country": "[Ww]h(?:at|ich) country",
+    "Date": "On what date",
+    "Other time": "what (?:decade|century|year)",
+    "City": "(?:Which|[Ww]hat) city",
+    "State": "(?:Which|[Ww]hat) state",
+    "Country": "(?:Which|[Ww]hat) country",
     "Percentage": "percent",
     "Duration": "How long",
     "Money": "How much",

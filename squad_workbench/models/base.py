@@ -49,6 +49,9 @@ class QuestionModel(nn.Module):
     def cut(self, questions: Sequence[Question]) -> Windows:
         return self._cutter(self.windowing)(questions)
 
+    def question_offsets(self, question: str) -> list[tuple[int, int]]:
+        return list(self._cutter(self.windowing).backend.encode(question, add_special_tokens=False).offsets)
+
     def batch(self, windows: Windows, rows: Any) -> Batch:
         return windows.batch(rows)
 

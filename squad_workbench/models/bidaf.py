@@ -109,7 +109,7 @@ class BiDAF(QuestionModel):
         """A window's question and passage words, as they were typed."""
         owner, part = windows.owner[row], slice(windows.first[row], windows.first[row] + windows.size[row])
         asked, passage = " ".join(windows.questions[owner].question.split()), windows.passages[owner]
-        offsets = self._cutter(self.windowing).backend.encode(asked, add_special_tokens=False).offsets
+        offsets = self.question_offsets(asked)
         spans = zip(passage.starts[part].tolist(), passage.ends[part].tolist(), strict=True)
         question = [asked[start:end] for start, end in offsets[: len(windows.question_ids[owner])]]
         return question, [passage.text[start:end] for start, end in spans]

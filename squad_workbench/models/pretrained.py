@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer
 from transformers.activations import NewGELUActivation
@@ -42,6 +43,12 @@ def from_pretrained(auto: Any, name: str, **options: Any) -> Any:
     except Exception as error:  # The hub, its HTTP client, safetensors and the loaders share no base class.
         where = "" if Path(name).is_dir() else ", which is not a folder, from the Hugging Face Hub"
         raise WorkbenchError(f"Cannot load the model {name}{where}: {first_line(error)}") from error
+
+
+def hub_revision(name: str) -> str | None:
+    """The commit of a model that has been downloaded from the hub."""
+    config = None if Path(name).is_dir() else try_to_load_from_cache(name, "config.json")
+    return Path(config).parent.name if isinstance(config, str) else None
 
 
 def load_tokenizer(name: str) -> Any:

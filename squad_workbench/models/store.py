@@ -24,7 +24,14 @@ from squad_workbench.models.bidaf import BiDAF
 from squad_workbench.models.encoded import Classifier, EncoderModel, SpanModel
 from squad_workbench.models.head_lookup import HeadName, head_hash
 from squad_workbench.models.heads import HEADS, Linear
-from squad_workbench.models.pretrained import PretrainedReader, bare, from_pretrained, load_tokenizer, quietly
+from squad_workbench.models.pretrained import (
+    PretrainedReader,
+    bare,
+    from_pretrained,
+    hub_revision,
+    load_tokenizer,
+    quietly,
+)
 from squad_workbench.models.state_cache import weights_hash
 from squad_workbench.models.windows import Windowing
 
@@ -98,8 +105,7 @@ def load_weights(module: torch.nn.Module, path: Path) -> None:
 def load_model(name: str, head: HeadName | None = None) -> tuple[QuestionModel, str | None]:
     """The model in evaluation mode and its revision, from a hub name, a Hugging Face folder or one of ours."""
     if not (Path(name) / "reader.json").is_file():
-        published = PretrainedReader(name)
-        return published.eval(), getattr(published.network.config, "_commit_hash", None)
+        return PretrainedReader(name).eval(), hub_revision(name)
     description = read_json_values(Path(name) / "reader.json")[0]
     try:
         kind, network, revision = description["kind"], description["network"], description["revision"]

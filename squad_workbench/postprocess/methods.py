@@ -83,7 +83,7 @@ def verify(
     shared: bool = False,
     overwrite: bool = False,
 ) -> Predictions:
-    """Overrule `run` with a classifier: by two thresholds, by the best pair on the paper's grid, or by a learnt blend."""
+    """Overrule `run` with a classifier: by two thresholds, the best pair on the paper's grid, or a learnt blend."""
     check_out(out, overwrite)
     step: Step = Blend(tuned=True) if blend else Verify(no_answer=no_answer, has_answer=has_answer, tuned=tune)
     scored_on, inputs = gather(questions, list(named_runs([run, classifier]).values()), shared=shared)

@@ -64,7 +64,7 @@ def _stanza(folder: str) -> Tagger:
 def _hugging_face(name: str) -> Tagger:
     from transformers import AutoModelForTokenClassification, pipeline
 
-    from squad_workbench.models.pretrained import load_network, load_tokenizer, quietly, token_limit
+    from squad_workbench.models.pretrained import hub_revision, load_network, load_tokenizer, quietly, token_limit
 
     name = name or "dslim/bert-base-NER"
     network, tokenizer = load_network(AutoModelForTokenClassification, name, "entity tagger")[0], load_tokenizer(name)
@@ -76,7 +76,7 @@ def _hugging_face(name: str) -> Tagger:
     def tag(passage: str) -> list[Entity]:
         return [(e["start"], e["end"], e["entity_group"]) for e in tagging(passage)] if passage.strip() else []
 
-    version = _stamp(name) if Path(name).is_dir() else getattr(network.config, "_commit_hash", None)
+    version = _stamp(name) if Path(name).is_dir() else hub_revision(name)
     return Tagger(_scheme(network.config.id2label.values()), tag, version)
 
 # %% ../../nbs/api/postprocess/taggers.ipynb #798b808b

@@ -8,7 +8,7 @@ __all__ = ['load_predictions']
 # %% ../../nbs/api/runs/importing.ipynb #75e1b91d
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -197,13 +197,13 @@ def load_predictions(
         run.info["name"] = name
     return _with_abstentions(run, abstentions) if abstentions and "answer" in run.table else run
 
-# %% ../../nbs/api/runs/importing.ipynb #970fdd3a
-def named_runs(runs: Any) -> dict[str, Predictions]:
+# %% ../../nbs/api/runs/importing.ipynb #6eebd724
+def named_runs(runs: Any, load: Callable[[Any], Predictions] = load_predictions) -> dict[str, Predictions]:
     if isinstance(runs, Mapping) and not isinstance(runs, Predictions):
-        names, loaded = [str(name) for name in runs], [load_predictions(run) for run in runs.values()]
+        names, loaded = [str(name) for name in runs], [load(run) for run in runs.values()]
     else:
         sources = list(runs) if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
-        loaded = [load_predictions(source) for source in sources]
+        loaded = [load(source) for source in sources]
         names = _distinct([run.name for run in loaded], sources)
     if not loaded:
         raise WorkbenchError("Name at least one run.")

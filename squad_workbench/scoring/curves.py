@@ -45,3 +45,10 @@ def best_point(curve: pd.DataFrame, metric: str) -> tuple[float, float]:
     values = curve[metric].to_numpy()
     at = int(np.argmax(values >= values.max() - 1e-10))
     return float(curve.index[at]), float(values[at])
+
+# %% ../../nbs/api/scoring/curves.ipynb #dcd1cfda
+def held_out_f1(scored: Scored, fold: Any) -> float:
+    total = 0.0
+    for rows in (fold == number for number in np.unique(fold)):
+        total += scored.f1(best_point(threshold_curve(scored.take(~rows)), "f1")[0])[rows].sum()
+    return 100 * total / len(fold)

@@ -8,10 +8,14 @@ __all__ = ['evaluate']
 # %% ../../nbs/api/scoring/official.ipynb #cba65913
 from typing import Any
 
+import numpy as np
+
 from squad_workbench.data.loading import load_questions
+from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import warn
 from squad_workbench.runs.importing import load_predictions
 from squad_workbench.scoring.curves import best_point, threshold_curve
+from squad_workbench.scoring.metrics import contains_gold, gold_words
 from squad_workbench.scoring.scored import Scored, score
 
 # %% ../../nbs/api/scoring/official.ipynb #fa60acad
@@ -22,6 +26,13 @@ def official_scores(scored: Scored, threshold: float | None = None) -> dict[str,
             means = {"exact": 100 * float(exact[rows].mean()), "f1": 100 * float(f1[rows].mean()), "total": total}
             scores |= {prefix + key: value for key, value in means.items()}
     return scores
+
+# %% ../../nbs/api/scoring/official.ipynb #8651ef4d
+def contains_score(questions: Questions, scored: Scored, threshold: float | None = None) -> float:
+    right = scored.exact(threshold)
+    for row in np.flatnonzero((right == 0) & (scored.f1(threshold) > 0)).tolist():
+        right[row] = contains_gold(scored.spans[row], gold_words(answer.text for answer in questions[row].answers))
+    return 100 * float(right.mean())
 
 # %% ../../nbs/api/scoring/official.ipynb #de44511d
 def answerability_scores(scored: Scored, threshold: float | None = None) -> dict[str, float]:
@@ -69,13 +80,16 @@ def collapse(scores: dict[str, float]) -> str | None:
 
 # %% ../../nbs/api/scoring/official.ipynb #dcd4ba66
 def evaluate(questions: Any, run: Any, *, threshold: float | None = None) -> dict[str, float]:
-    """The official script's scores from 0 to 100, with `missing`, `abstention_rate` and `always_abstain_f1`.
+    """The official script's scores from 0 to 100, with `missing`, `abstention_rate`, `always_abstain_f1` and `contains`.
 
     `threshold` abstains where null odds exceed it; by default the run's own decisions stand. The `best_*` scores
     are tuned on these same questions. A classifier's run gets `accuracy`, `precision`, `recall` and `f1`.
     """
-    scored = score(load_questions(questions), load_predictions(run))
+    loaded = load_questions(questions)
+    scored = score(loaded, load_predictions(run))
     scores = summary(scored, threshold)
+    if scored.gives_spans:
+        scores["contains"] = contains_score(loaded, scored, threshold)
     if problem := collapse(scores):
         warn(f"{scored.name} {problem}.")
     if threshold is not None and (lost := (scored.abstains(threshold) & (scored.odds <= threshold)).sum()):

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/scoring/scored.ipynb #1990d499
+# %% ../../nbs/api/scoring/scored.ipynb #b7830230
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -94,6 +95,16 @@ def _warn_of_mismatch(questions: Questions, run: Predictions, missing: Flags) ->
     if made_on and len(run) == len(questions) and made_on["fingerprint"] != questions.fingerprint:
         warn(f"{run.name} was predicted on {made_on['name']}, whose text differs from that of {questions.name}.")
 
+# %% ../../nbs/api/scoring/scored.ipynb #24ffbc73
+def _warn_of_phrases(questions: Questions, name: str, spans: NDArray[Any]) -> None:
+    absent = Counter(span for span, question in zip(spans, questions, strict=True) if span not in question.context)
+    for phrase, count in absent.most_common(1):
+        if count >= max(3, len(questions) / 100):
+            warn(
+                f"{name} answers {phrase!r} {count:,} times where the passage lacks it. If that means no answer, "
+                "name it with --abstention (abstentions=[…] in load_predictions)."
+            )
+
 # %% ../../nbs/api/scoring/scored.ipynb #44be5aaf
 def score(questions: Questions, run: Predictions, *, quiet: bool = False) -> Scored:
     table, gives_spans = align(questions, run), "answer" in run.table
@@ -103,6 +114,8 @@ def score(questions: Questions, run: Predictions, *, quiet: bool = False) -> Sco
         _warn_of_mismatch(questions, run, missing)
     if gives_spans:
         spans = run.best_spans.reindex(table.index).fillna("").to_numpy(dtype=object)
+        if not quiet:
+            _warn_of_phrases(questions, run.name, spans)
         golds = [gold_words(answer.text for answer in question.answers) for question in questions]
         exact, f1 = np.array([exact_and_f1(span, gold) for span, gold in zip(spans, golds, strict=True)]).T
         null = np.array([() in gold for gold in golds], dtype=float)
