@@ -23,7 +23,9 @@ function render({ model, el }) {
     if (!plot.clientWidth) return;
     const { data, layout } = JSON.parse(model.get("figure"));
     layout.shapes = [...(layout.shapes ?? []), ...model.get("shapes")];
-    layout.template.layout.font.color = getComputedStyle(plot).color;
+    const { color } = getComputedStyle(plot); // The theme's text colour, light or dark.
+    layout.template.layout.font.color = color;
+    for (const trace of data) if (trace.type === "heatmap") trace.textfont = { ...trace.textfont, color };
     layout.width = plot.clientWidth;
     await Plotly.react(plot, data, layout, { displaylogo: false, typesetMath: false });
     if (!listening) plot.on("plotly_click", ({ points: [point] }) => model.send({ picked: point.customdata ?? point.x }));

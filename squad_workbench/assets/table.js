@@ -23,7 +23,7 @@ function drawTable(root, page, send) {
       const cell = Object.assign(element(row, "td", "", kind === "number" ? "sw-number" : ""), { title: value, dir: "auto" });
       if (kind === "outcome") element(cell, "span", value, "sw-badge").dataset.outcome = value;
       else if (kind === "answer" && !value) element(cell, "i", "no answer", "sw-muted");
-      else cell.textContent = value;
+      else element(cell, "div", value);
     });
   }
   table.tabIndex = 0;

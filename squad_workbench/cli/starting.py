@@ -35,7 +35,7 @@ def _is_done(folder: Path, model: str) -> bool:
 
 # %% ../../nbs/api/cli/starting.ipynb #5cb897ae
 def demo(out: PathLike = DEMO_FOLDER, *, overwrite: bool = False) -> dict[str, Predictions]:
-    """Predict the sample with two small readers, and write their runs and a report in `out`. What is there is reused."""
+    """Predict the sample with two small readers, and keep their runs and a report in `out`, to be reused."""
     from squad_workbench.dashboards.reporting import report
 
     wanted = {Path(out) / name: model for name, model in DEMO_READERS.items()}

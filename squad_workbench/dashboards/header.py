@@ -5,16 +5,14 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/dashboards/header.ipynb #4c839c1d
-from typing import Any
-
+# %% ../../nbs/api/dashboards/header.ipynb #156537b5
 import ipywidgets
 import pandas as pd
 
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.abstention import threshold_range
 from squad_workbench.dashboards.state import State
-from squad_workbench.dashboards.theme import Html, escape, html_table, note, run_label
+from squad_workbench.dashboards.theme import Html, chip, escape, html_table, muted, note, run_label
 from squad_workbench.dashboards.widgets import Panel, button, row, visible
 from squad_workbench.scoring.curves import best_point
 from squad_workbench.scoring.official import answerability_scores, collapse, official_scores
@@ -72,7 +70,11 @@ def data_line(study: Study) -> str:
 class Header:
     def __init__(self, state: State) -> None:
         self.state, self._setting = state, False
-        self.scores, self.readout, self.chips = Panel(self._focus), Panel().add_class("sw-grow"), Panel(self._on_chip)
+        self.scores, self.readout, self.chips = (
+            Panel(self._focus),
+            Panel().add_class("sw-readout"),
+            Panel(self._on_chip),
+        )
         self.slider = ipywidgets.FloatSlider(description="Threshold", step=0.01, behavior="drag-tap").add_class(
             "sw-grow"
         )
@@ -112,27 +114,24 @@ class Header:
         answered = ~scored.abstains(threshold) & ~scored.missing
         precision = f"{100 * study.right(name)[answered].mean():.1f}%" if answered.any() else "–"
         lead = "" if scored.has_odds else "This run has no null odds, so no threshold. "
-        self.readout.show(
-            f'<span class="sw-muted">{lead}Coverage</span> {100 * answered.mean():.1f}% <span class="sw-muted">· Precision</span> {precision}'
-        )
+        coverage = f"{muted(f'{lead}Coverage')} {100 * answered.mean():.1f}%"
+        meaning = "The share of questions answered, and of those answers that match exactly"
+        self.readout.show(f'<span title="{meaning}">{coverage} {muted("· Precision")} {precision}</span>')
 
     def _chips(self) -> str:
         state = self.state
         if not state.filters:
             hint = "Click a run to focus on it, and a" if len(state.study.runs) > 1 else "Click a"
-            return f'<span class="sw-muted">{hint} bar or a cell to select its questions.</span>'
+            return muted(f"{hint} bar or a cell to select its questions.")
         rows = state.selected
-        chips = [
-            f'<button class="sw-chip" title="Remove this filter" data-pick="filter:{key}">{escape(f.label)} ✕</button>'
-            for key, f in state.filters.items()
-        ]
+        chips = "".join(chip(each.label, f"filter:{key}") for key, each in state.filters.items())
         f1 = (
             f" · F1 {state.study.f1(state.run)[rows].mean():.2f}"
             if rows.any() and state.run in state.study.readers
             else ""
         )
         count = f'<span class="sw-count"><b>{rows.sum():,}</b> of {len(rows):,} questions{f1}</span>'
-        return f'{count}{"".join(chips)}<button data-pick="clear">Clear</button><button data-pick="show">Show questions</button>'
+        return f'{count}{chips}<button data-pick="clear">Clear</button><button data-pick="show">Show questions</button>'
 
     def refresh(self) -> None:
         title = (

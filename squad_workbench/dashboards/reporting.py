@@ -24,7 +24,7 @@ from squad_workbench.analysis.discovery import find_weak
 from squad_workbench.analysis.outcomes import OUTCOMES
 from squad_workbench.analysis.slicing import slice_table
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.charts.abstention import answerability_figure, threshold_figure
+from squad_workbench.dashboards.charts.abstention import answerability_figure, threshold_figure, threshold_remarks
 from squad_workbench.dashboards.charts.comparison import comparison_figure
 from squad_workbench.dashboards.charts.errors import causes_figure, slices_figure
 from squad_workbench.dashboards.charts.lengths import lengths_figure
@@ -36,14 +36,11 @@ from squad_workbench.dashboards.views.comparison import ranking_panel
 from squad_workbench.dashboards.views.questions import COLUMNS
 from squad_workbench.data.files import PathLike, check_free, write_text
 from squad_workbench.runs.predictions import require
-from squad_workbench.scoring.curves import held_out_f1
 
 # %% ../../nbs/api/dashboards/reporting.ipynb #e7fb1150
 def _slices(study: Study, name: str) -> Iterator[Any]:
     weak = find_weak(study, name).drop(columns=["ids", "p_adjusted"])
-    yield note(
-        f"Where {name} is weaker than chance can explain, over every attribute and pair of attributes:{' nowhere.' * weak.empty}"
-    )
+    yield note(f"Slices of one or two attributes where {name} is weaker than chance explains:{' none.' * weak.empty}")
     if not weak.empty:
         yield html_table(weak.set_axis(["Slice", "Questions", "F1", "From", "To", "Elsewhere"], axis="columns"))
     for by in ("question_type", "answer_type", "overlap"):
@@ -54,12 +51,8 @@ def _slices(study: Study, name: str) -> Iterator[Any]:
 
 def _abstention(study: Study, name: str) -> Iterator[Any]:
     yield answerability_figure(study, name)
-    if (scored := study.scored[name]).has_odds:
-        yield threshold_figure(study, name)
-        if study.groups.fold.any():
-            yield note(
-                f"The best point is tuned on these questions. Held out, it scores {held_out_f1(scored, study.groups.fold):.2f}."
-            )
+    if study.scored[name].has_odds:
+        yield from [threshold_figure(study, name), threshold_remarks(study, name)]
     if any(scored.has_odds for scored in study.scored.values()):
         yield trust_figure(study)
 

@@ -25,7 +25,8 @@ def run_colour(number: int) -> str:
 
 # %% ../../nbs/api/dashboards/theme.ipynb #fdd0dc20
 def chart(title: str, figure: go.Figure | None = None, *, height: int = 380, **layout: object) -> go.Figure:
-    axis = {"gridcolor": "rgba(128,128,128,0.18)", "zeroline": False, "automargin": True, "title": {"standoff": 8}}
+    axis = {"gridcolor": "rgba(128,128,128,0.18)", "zeroline": False, "automargin": True, "title": {"standoff": 10}}
+    axis["ticklabelstandoff"] = 4
     template = {
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": GREY},
         "title": {"x": 0, "xref": "container", "y": 1, "yref": "container", "yanchor": "top", "pad": {"t": 10, "l": 4}},
@@ -116,6 +117,19 @@ def tiles(values: Mapping[str, str], picks: Collection[str] = ()) -> Html:
         for label, value in values.items()
     ]
     return Html(f'<div class="sw-tiles">{"".join(made)}</div>')
+
+
+def muted(text: object) -> Html:
+    return Html(f'<span class="sw-muted">{escape(text)}</span>')
+
+
+def chip(label: str, pick: str) -> Html:
+    return Html(f'<button class="sw-chip" title="Remove" data-pick="{escape(pick)}">{escape(label)} ✕</button> ')
+
+
+def columns_card(main: str, side: str, below: str = "") -> Html:
+    parts = f'<div class="sw-wide">{main}</div><div>{side}</div>' + f'<div class="sw-full">{below}</div>' * bool(below)
+    return Html(f'<div class="sw-card sw-columns">{parts}</div>')
 
 
 def note(text: str, kind: str = "note") -> Html:

@@ -107,7 +107,7 @@ class Workbench(ipywidgets.VBox):  # type: ignore[misc]
 
     @property
     def selection(self) -> pd.DataFrame:
-        """The questions that pass the filters: the columns of `outcomes` for the run in focus, and the others' answers."""
+        """The questions that pass the filters: `outcomes` for the run in focus, and the others' answers."""
         return self._state.selection
 
     @property
@@ -136,7 +136,7 @@ class Workbench(ipywidgets.VBox):  # type: ignore[misc]
         self._header.set_threshold(value)
 
     def filter(self, query: Rule | None = None, **choices: str) -> None:
-        """Replace the filters: by an expression or function, and by `search`, `outcome`, `article` or `question_type`."""
+        """Set the filters: an expression or function, and `search`, `outcome`, `article` or `question_type`."""
         state, study = self._state, self._state.study
         known = {
             "outcome": ["Any error", *OUTCOMES],

@@ -80,7 +80,7 @@ def collapse(scores: dict[str, float]) -> str | None:
 
 # %% ../../nbs/api/scoring/official.ipynb #dcd4ba66
 def evaluate(questions: Any, run: Any, *, threshold: float | None = None) -> dict[str, float]:
-    """The official script's scores from 0 to 100, with `missing`, `abstention_rate`, `always_abstain_f1` and `contains`.
+    """The official scores from 0 to 100, with `missing`, `abstention_rate`, `always_abstain_f1` and `contains`.
 
     `threshold` abstains where null odds exceed it; by default the run's own decisions stand. The `best_*` scores
     are tuned on these same questions. A classifier's run gets `accuracy`, `precision`, `recall` and `f1`.

@@ -59,6 +59,7 @@ def _fit(job: Job, folder: Path) -> None:
     run = known or infer_shared(model, job.dev, precision=precision)
     if not rank():
         revision, labels = save_model(model, folder / "model"), trainer.data.labels
+        where = {"device": device.type, "precision": precision, "processes": trainer.args.world_size}
         run.info = {
             "recipe": {"model": str(folder.resolve() / "model"), "revision": revision, **asdict(model.windowing)},
             "questions": provenance(job.dev),
@@ -68,7 +69,7 @@ def _fit(job: Job, folder: Path) -> None:
                 **{"questions": provenance(job.train), "windows": len(trainer.data), **notes},
                 **{"unlocated_answers": labels.unlocated, "answers_in_no_window": labels.too_long},
             },
-            "timing": {"seconds": round(time.monotonic() - began, 1), "device": device.type, "precision": precision},
+            "timing": {"seconds": round(time.monotonic() - began, 1), **where},
             "history": history,
         }
         write_run(run, folder)

@@ -42,8 +42,8 @@ PRESETS: dict[str, tuple[dict[str, Any], str]] = {
     "classifier-large": ({**_CLASSIFIER, **_LARGE}, "A: accuracy 86, F1 86"),
 }
 
-# %% ../../nbs/api/training/presets.ipynb #f18c6caa
-def preset(name: str | Settings, **overrides: Any) -> Settings:
+# %% ../../nbs/api/training/presets.ipynb #e25772c7
+def preset(name: str | Settings, /, **overrides: Any) -> Settings:
     """The settings of a preset, or a copy of other settings, with `overrides` applied."""
     if not isinstance(name, Settings) and name not in PRESETS:
         raise unknown("preset", name, PRESETS)

@@ -12,8 +12,19 @@ import numpy as np
 import plotly.graph_objects as go
 
 from squad_workbench.analysis.study import Study, study_of
-from squad_workbench.dashboards.theme import GREY, RIGHT, WRONG, chart, plot_text, run_colour, shortened, two_by_two
-from squad_workbench.scoring.curves import best_point
+from squad_workbench.dashboards.theme import (
+    GREY,
+    RIGHT,
+    WRONG,
+    Html,
+    chart,
+    note,
+    plot_text,
+    run_colour,
+    shortened,
+    two_by_two,
+)
+from squad_workbench.scoring.curves import best_point, held_out_f1
 
 # %% ../../../nbs/api/dashboards/charts/abstention.ipynb #e22d6fac
 def matrix_cell(study: Study, name: str, answerable: bool, abstains: bool) -> Any:
@@ -42,6 +53,7 @@ def answerability_figure(study: Study, name: str, rows: Any = slice(None)) -> go
             "hoverinfo": "none",
             "width": min(0.7, 0.16 * len(shares) + 0.1),
         },
+        textposition=["inside" if share > 30 else "outside" for share in shares],
         insidetextanchor="start",
     )
     truth, names = (
@@ -127,6 +139,14 @@ def threshold_figure(study: Study, name: str) -> go.Figure:
     figure.add_scatter(x=[at], y=[best], mode="markers", name=label, marker=mark, hoverinfo="skip")
     figure.update_xaxes(title="Threshold: abstain where the null odds are higher", range=[low, high], hoverformat=".2f")
     return figure.update_yaxes(title="Score", range=[0, 102])
+
+# %% ../../../nbs/api/dashboards/charts/abstention.ipynb #9c7740b6
+def threshold_remarks(study: Study, name: str) -> Html:
+    scored, (_, unit), fold = study.scored[name], study.groups, study.groups.fold
+    fair = f" Held out by {unit}, it scores {held_out_f1(scored, fold):.2f}." if fold.any() else ""
+    lost = f"This run kept no span for {scored.lost_spans:,} abstentions, so a threshold can only make it abstain more."
+    tuned = note(f"The curves cover all the questions, and the best point is tuned on them.{fair}")
+    return Html(tuned + (note(lost, "warning") if scored.lost_spans else ""))
 
 # %% ../../../nbs/api/dashboards/charts/abstention.ipynb #e61b7c8f
 def plot_threshold(questions: Any, run: Any) -> go.Figure:

@@ -14,12 +14,12 @@ from squad_workbench.dashboards.charts.abstention import (
     matrix_cell,
     threshold_figure,
     threshold_line,
+    threshold_remarks,
 )
 from squad_workbench.dashboards.charts.trust import trust_figure
 from squad_workbench.dashboards.state import Filter, View
 from squad_workbench.dashboards.theme import note, tiles
 from squad_workbench.dashboards.widgets import Chart, Panel
-from squad_workbench.scoring.curves import held_out_f1
 from squad_workbench.scoring.official import answerability_scores
 
 # %% ../../../nbs/api/dashboards/views/abstention.ipynb #b055c978
@@ -57,20 +57,11 @@ class ThresholdView(View):
         self.state.changed()
 
     def draw(self) -> None:
-        name, scored = self.state.run, self.study.scored[self.state.run]
+        name = self.state.run
         if self._drawn != name:
             self.chart.show(threshold_figure(self.study, name))
-            groups, self._drawn = self.study.groups, name
-            fair = (
-                f" Chosen without each fold of {groups.unit}s in turn, it scores {held_out_f1(scored, groups.fold):.2f} held out."
-                if groups.fold.any()
-                else ""
-            )
-            lost = f"This run kept no span for its {scored.lost_spans:,} abstentions, so a threshold can only make it abstain more."
-            self.remarks.show(
-                note(f"The curves cover all the questions, and the best point is tuned on them.{fair}"),
-                note(lost, "warning") if scored.lost_spans else "",
-            )
+            self.remarks.show(threshold_remarks(self.study, name))
+            self._drawn = name
         threshold = self.study.thresholds[name]
         self.chart.shapes = [] if threshold is None else [threshold_line(threshold)]
 

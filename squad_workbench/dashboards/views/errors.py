@@ -71,7 +71,7 @@ class SlicesView(View):
         self.state.set_filter("slice", self.state.among(str(found["slice"]), found["ids"]))
 
     def _search(self) -> str:
-        found, self._searched = find_weak(self.study, self.state.run, self.against.value), self._subject()
+        found, self._searched = find_weak(self.study, self.state.run, self.against.value or None), self._subject()
         numbers = {
             str(found.columns[2]): "Difference" if self.against.value else "F1",
             "low": "From",
@@ -82,19 +82,22 @@ class SlicesView(View):
         columns += [Column(key, title, "66px", "number", "{:.1f}") for key, title in numbers.items()]
         self.found.show(found, [*columns, Column("p_adjusted", "Adjusted p", "76px", "number", "{:.1g}")])
         visible(self.found, not found.empty)
-        return f"Searched all {len(self.study.questions):,} questions over one or two attributes, and found {len(found) or 'no'} weak slice{'s' * (len(found) != 1)} that chance can't explain."
+        count = f"{len(found) or 'no'} weak slice{'s' * (len(found) != 1)}"
+        return f"Searched all the questions over one or two attributes, and found {count} that chance can't explain."
 
     def draw(self) -> None:
         study, name = self.study, self.state.run
         self.offer(self.by, list(study.attributes(name)))
         self.offer(
             self.against,
-            [("Not compared", None), *((f"minus {other}", other) for other in study.readers if other != name)],
+            [("Not compared", ""), *((f"minus {other}", other) for other in study.readers if other != name)],
         )
         visible(self.found, self._searched == self._subject() and not self.found.frame.empty)
         rule = self.query.value.strip() or self.by.value
         self.labels = binned(computed(rule, study.questions, study.table(name)))
-        if (table := slice_table(study, name, self.labels, self.against.value, self.state.charted("slice"))).empty:
+        if (
+            table := slice_table(study, name, self.labels, self.against.value or None, self.state.charted("slice"))
+        ).empty:
             raise WorkbenchError(f"None of these questions has a value for {rule}.")
         self.chart.show(slices_figure(table, rule))
 

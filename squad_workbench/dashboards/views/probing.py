@@ -16,7 +16,7 @@ from squad_workbench.analysis.behaviour import behaviour_tests
 from squad_workbench.analysis.explanation import as_reader, explained
 from squad_workbench.dashboards.passage import answer_text, changes, n_best_table
 from squad_workbench.dashboards.state import State, View
-from squad_workbench.dashboards.theme import Html, escape, note
+from squad_workbench.dashboards.theme import Html, columns_card, escape, muted, note
 from squad_workbench.dashboards.widgets import Column, Panel, Table, button, dropdown, row, text_box
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.folder import leaves
@@ -28,9 +28,8 @@ def live_reader(state: State) -> Any:
         return state.reader
     run = state.study.runs[state.run]
     if any("imported" in leaf for leaf in leaves(run.recipe).values()):
-        raise WorkbenchError(
-            f"{run.name} rests on another tool's output, so there is no model to run. Focus on another run, or give Workbench a reader."
-        )
+        advice = "Focus on another run, or give Workbench a reader."
+        raise WorkbenchError(f"{run.name} rests on another tool's output, so there is no model to run. {advice}")
     return state.study.once("reader", state.run, lambda: as_reader(run))
 
 # %% ../../../nbs/api/dashboards/views/probing.ipynb #5464e2e3
@@ -46,7 +45,13 @@ def shaded(text: str, words: pd.DataFrame, column: str, peak: float) -> str:
         done = end
     return f'<div class="sw-passage" dir="auto">{"".join(pieces)}</div>'
 
-# %% ../../../nbs/api/dashboards/views/probing.ipynb #d45562b6
+# %% ../../../nbs/api/dashboards/views/probing.ipynb #d79c25e9
+def _likeliest(words: pd.DataFrame, edge: str) -> str:
+    best = words.set_index("word")[f"{edge}_probability"].nlargest(3)
+    listed = " · ".join(f"{word} {chance:.2f}" for word, chance in best[best >= 0.005].items())
+    return note(f"{edge.title()}s at: {listed}") if listed else ""
+
+
 class WhatIfView(View):
     def build(self) -> None:
         self.question, self.passage = (
@@ -92,21 +97,11 @@ class WhatIfView(View):
             for part, text in zip(("question", "passage"), texts, strict=True)
         ]
         said = answer_text(prediction.text) if prediction.candidates else "the chance of no answer"
-        answer = f'<div class="sw-question"><span class="sw-muted">{escape(name)}:</span> {said} <span class="sw-muted">{prediction.probability or 0:.3f}</span></div>'
-        likely = [
-            f"{end}s: "
-            + ", ".join(
-                f"{w} {p:.2f}"
-                for w, p in words.nlargest(3, f"{end}_probability")[["word", f"{end}_probability"]].to_numpy()
-            )
-            for end in ("start", "end")
-        ]
-        n_best = (
-            "".join(note(f"Likeliest {line}") for line in likely if prediction.candidates)
-            + f'<div class="sw-scroll">{n_best_table(prediction)}</div>'
-        )
+        chance = muted(f"{prediction.probability or 0:.3f}")
+        answer = f'<div class="sw-question">{muted(f"{name}:")} {said} {chance}</div>'
+        n_best = f'<div class="sw-scroll">{n_best_table(prediction)}</div>'
         self.result.show(
-            f'<div class="sw-card sw-columns"><div class="sw-wide">{answer}{"".join(marked)}</div><div>{n_best}</div></div>'
+            columns_card(answer + "".join(marked), _likeliest(words, "start") + _likeliest(words, "end") + n_best)
         )
 
     def draw(self) -> None:
@@ -120,11 +115,8 @@ class BehaviourView(View):
     def build(self) -> None:
         self.count = dropdown("Questions to try", [25, 50, 100, 250, 1000], lambda: None, 190)
         self.table, self.examples = Table(self._pick), Panel()
-        self.examples.show(
-            note(
-                "Each test edits questions that the reader gets right: a typo, a distracting sentence, a swapped name, or the answer's sentence removed."
-            )
-        )
+        edits = "a typo, a distracting sentence, a swapped name, or the answer's sentence removed"
+        self.examples.show(note(f"Each test edits questions that the reader gets right: {edits}."))
         self.controls.children = [
             row(button("Run the tests", partial(self.act, "Running the reader…", self._test), primary=True), self.count)
         ]
@@ -151,11 +143,10 @@ class BehaviourView(View):
         cards = []
         for case in self.table.frame["examples"][test][:10]:
             old = self.study.questions[case["id"]]
-            moved = f'<span class="sw-muted">Before</span> {answer_text(case["before"])} <span class="sw-muted">· After</span> {answer_text(case["after"])}'
+            moved = f"{muted('Before')} {answer_text(case['before'])} {muted('· After')} {answer_text(case['after'])}"
             question, passage = changes(old.question, case["question"]), changes(old.context, case["context"])
-            cards.append(
-                f'<div class="sw-card"><div class="sw-question">{question}</div>{moved}<div class="sw-passage">{passage}</div></div>'
-            )
+            card = f'<div class="sw-question">{question}</div>{moved}<div class="sw-passage">{passage}</div>'
+            cards.append(f'<div class="sw-card">{card}</div>')
         self.examples.show("".join(cards) or note("No failures."))
 
     def draw(self) -> None:

@@ -18,7 +18,7 @@ from squad_workbench.analysis.ranking import suspects_of
 from squad_workbench.analysis.sheets import export_selection
 from squad_workbench.dashboards.passage import answer_text, badge, n_best_table, question_card
 from squad_workbench.dashboards.state import Filter, State, View
-from squad_workbench.dashboards.theme import Html, escape, html_table, note, run_label
+from squad_workbench.dashboards.theme import Html, chip, columns_card, html_table, note, run_label
 from squad_workbench.dashboards.widgets import Column, Panel, Table, button, dropdown, row, text_box
 from squad_workbench.exceptions import WorkbenchError
 
@@ -50,15 +50,10 @@ def detail(state: State, id: str) -> Html:
     cause = study.causes(name)[at] if scored.gives_spans else None
     remarks = note(f"Cause: {cause}") if isinstance(cause, str) else ""
     tags = [tag for tag, ids in state.notes.tags.items() if id in ids]
-    remarks += "".join(
-        f'<button class="sw-chip" title="Remove this tag" data-pick="{escape(tag)}">{escape(tag)} ✕</button> '
-        for tag in tags
-    )
-    answers = html_table(pd.DataFrame(rows, columns=["Run", "Answer", ""], dtype=object))
+    remarks += "".join(chip(tag, tag) for tag in tags)
+    answers = html_table(pd.DataFrame(rows, columns=["Run", "Answer", "Outcome"], dtype=object))
     n_best = f'<div class="sw-scroll">{n_best_table(prediction)}</div>' if prediction else ""
-    return Html(
-        f'<div class="sw-card sw-columns"><div class="sw-wide">{card}{remarks}</div><div>{answers}{n_best}</div></div>'
-    )
+    return columns_card(card + remarks, n_best, answers)
 
 # %% ../../../nbs/api/dashboards/views/questions.ipynb #6e91fa63
 def _search(state: State, text: str) -> Filter:
@@ -127,11 +122,7 @@ class QuestionsView(View):
             text_box("A tag, or a slice's name"),
             text_box("A .json or .xlsx file", "selection.xlsx"),
         )
-        actions = {
-            "Tag this question": self._tag,
-            "Save selection as slice": self._save,
-            "Export selection": self._export,
-        }
+        actions = {"Tag this question": self._tag, "Save as slice": self._save, "Export selection": self._export}
         tag, save, export = (button(label, partial(self.act, "Saving…", action)) for label, action in actions.items())
         self.controls.children = [row(*self.inputs.values())]
         self.body.children = [self.table, self.detail, row(self.label, tag, save, self.file, export)]
@@ -199,11 +190,8 @@ class SuspectsView(View):
     def draw(self) -> None:
         table, index = suspects_of(self.study), self.study.base.index
         table = table[self.state.charted()[index.get_indexer(table.index)]]
-        self.summary.show(
-            note(
-                f"On {len(table):,} questions, most runs agree on an answer that scores under half. Some are label errors, and some are shared blind spots."
-            )
-        )
+        found = f"On {len(table):,} questions, most runs agree on an answer that scores under half."
+        self.summary.show(note(f"{found} Some are label errors, and some are shared blind spots."))
         agreed = [Column("agreed_answer", "The runs say", "22%", "answer"), Column("runs", "Runs", "44px", "number")]
         chosen = self.state.question if self.state.question in table.index else next(iter(table.index), None)
         self.table.show(table, COLUMNS[:2] + agreed, chosen)

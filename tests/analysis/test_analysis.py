@@ -1,0 +1,183 @@
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+
+import numpy as np
+import openpyxl
+import pytest
+from helpers import asked, n_best, noisy
+
+import squad_workbench as sw
+from squad_workbench.analysis.comparison import paired
+from squad_workbench.analysis.discovery import find_weak
+from squad_workbench.analysis.perturbations import PERTURBATIONS
+from squad_workbench.analysis.study import Study
+
+SAMPLE = sw.sample()
+GOLD = {question.id: question.answers[0].text if question.answers else "" for question in SAMPLE}
+
+
+@pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+@pytest.mark.parametrize(
+    ("golds", "run", "cause"),
+    [
+        ([], {"0": "wax"}, "Answered an unanswerable question"),
+        (["wax"], n_best(null=0.6, soft_wax=0.4), "Abstained, best span right"),
+        (["wax"], n_best(null=0.6, honey=0.4), "Abstained, span wrong or unknown"),
+        (["wax"], {"0": ""}, "Abstained, span wrong or unknown"),
+        (["wax"], {"0": "SOFT  WAX"}, "Span too long"),
+        (["wax", "make soft wax and honey"], {"0": "soft wax and honey"}, "Span too short"),
+        (["soft wax"], {"0": "wax and"}, "Partly overlapping"),
+        (["wax and honey"], {"0": "sun and rain"}, "Wrong sentence"),
+        (["wax"], {"0": "honey"}, "Wrong span, right sentence"),
+        (["wax"], {"0": "It is wax."}, "Not in the passage"),
+        (["wax"], {"1": "wax"}, "No prediction"),
+    ],
+)
+def test_each_cause(golds, run, cause):
+    questions = asked(golds, ["wax"], context="Bees make soft wax and honey. They like sun and rain.")
+    assert sw.outcomes(questions, run).loc["0", "cause"] == cause
+
+
+def test_real_losses_add_up_and_every_imperfect_question_has_a_cause(dev, systems):
+    for run in systems.values():
+        causes, scores = sw.errors(dev, run), sw.evaluate(dev, run)
+        assert causes["f1_lost"].sum() == pytest.approx(100 - scores["f1"])
+        assert causes["questions"].sum() == round(len(dev) * (1 - scores["exact"] / 100))
+
+
+def test_headroom_by_hand():
+    entries = [{"text": "honey", "probability": 0.6}, {"text": "wax", "probability": 0.4}]
+    table = sw.headroom(asked(["wax"], [], [], ["honey"]), dict.fromkeys("0123", entries))
+    assert table["gain"].tolist() == [50, 25, 75]
+
+
+def test_slices_by_attribute_extra_column_query_and_function():
+    questions = sw.load_questions(SAMPLE.to_frame().assign(shelf=np.arange(len(SAMPLE)) % 2))
+    run = {id: text if number % 2 else "no " + id for number, (id, text) in enumerate(GOLD.items())}
+    for by in ("shelf", "shelf > 0", lambda question: question.extra["shelf"]):
+        assert sw.slices(questions, run, by)["exact"].tolist() == [0, 100]
+    assert sw.slices(questions, GOLD, "shelf", against=run)["f1_difference"].round().tolist()[1] == 0
+    assert sw.slices(questions, run, "passage_words")["questions"].sum() == len(SAMPLE)
+    with pytest.raises(sw.WorkbenchError, match=r"'shelve'.*shelf"):
+        sw.slices(questions, run, "shelve")
+
+
+def simulated(questions, chance, seed):
+    right = np.random.default_rng(seed).random(len(questions)) < chance
+    return {
+        q.id: (q.answers[0].text if q.answers else "") if ok else f"zzz{q.id}"
+        for q, ok in zip(questions, right, strict=True)
+    }
+
+
+def test_a_planted_pair_is_found_once_and_noise_gives_nothing(dev):
+    study = Study(dev, {f"noise{seed}": simulated(dev, 0.85, seed) for seed in range(8)})
+    assert all(find_weak(study, name).empty for name in study.runs)
+    assert find_weak(study, "noise0", "noise1").empty
+    table = study.attributes("noise0")
+    planted = (table["question_type"] == "Person") & (table["answer_type"] == "no answer")
+    study.add("planted", sw.load_predictions(simulated(dev, np.where(planted, 0.55, 0.85), 99)))
+    for against in (None, "noise0"):
+        found = find_weak(study, "planted", against)
+        assert found["slice"].tolist() == ["question_type = Person and answer_type = no answer"]
+        assert found["ids"][0] == table.index[planted].tolist()
+
+
+def test_a_comparison_is_paired_and_adds_up():
+    found, mirrored = sw.compare(SAMPLE, GOLD, noisy(0)), sw.compare(SAMPLE, noisy(0), GOLD)
+    assert (
+        found.f1_difference
+        == pytest.approx(100 - sw.evaluate(SAMPLE, noisy(0))["f1"])
+        == found.causes["f1_difference"].sum()
+    )
+    assert (mirrored.low, mirrored.high) == pytest.approx((-found.high, -found.low))
+    assert sum(found.matrix.values()) == len(SAMPLE) and found.matrix["b_only"] == 0
+    assert "really better" in found.verdict and "really worse" in mirrored.verdict
+    assert "chance could explain" in sw.compare(SAMPLE, noisy(0), noisy(1)).verdict
+    same = sw.compare(SAMPLE, noisy(0), noisy(0))
+    assert same.identical and (same.low, same.high, same.p_value) == (0, 0, 1)
+    assert "resampling passages" in sw.compare(SAMPLE[:60], GOLD, noisy(0)).verdict
+
+
+def test_runs_that_cover_different_questions_can_be_compared_on_the_shared_ones():
+    part = dict(list(GOLD.items())[:100])
+    with pytest.warns(sw.WorkbenchWarning, match="--shared"):
+        assert sw.compare(SAMPLE, GOLD, part).f1_difference > 50
+    assert sw.compare(SAMPLE, GOLD, part, shared=True).identical
+
+
+def test_groups_of_seeds_are_not_fooled_by_seed_luck():
+    generator, articles, false_alarms = np.random.default_rng(0), np.arange(480) // 30, 0
+    for _ in range(400):
+        a, b = generator.normal(size=(2, 3, 480)) + generator.normal(0, 0.3, (2, 3, 1))
+        false_alarms += paired(a, b, articles).p_value < 0.05
+    assert 4 <= false_alarms <= 30
+    assert "articles and seeds" in sw.compare(SAMPLE, [noisy(0), noisy(1)], [noisy(2), noisy(3)]).verdict
+
+
+def test_calibration_and_risk_by_hand():
+    questions = asked(["wax"], ["honey"], ["wax"], [])
+    run = {
+        str(n): [{"text": "wax", "probability": p}, {"text": "", "probability": 1 - p}]
+        for n, p in enumerate([0.95, 0.95, 0.65, 0.55])
+    }
+    assert sw.reliability(questions, run)["error"].sum() == pytest.approx((2 * 45 + 35 + 55) / 4)
+    assert sw.risk_coverage(questions, run)[["coverage", "risk"]].round().to_numpy().tolist() == [
+        [50, 50],
+        [75, 33],
+        [100, 50],
+    ]
+    with pytest.raises(sw.WorkbenchError, match="only answers"):
+        sw.reliability(SAMPLE, GOLD)
+
+
+@pytest.mark.parametrize("name", PERTURBATIONS)
+def test_perturbations_are_seeded_and_keep_their_offsets(name):
+    edits = [[PERTURBATIONS[name](question, Random(question.id), SAMPLE) for question in SAMPLE] for _ in range(2)]
+    assert edits[0] == edits[1] and sum(map(bool, edits[0])) > 20
+    for old, new in zip(SAMPLE, edits[0], strict=True):
+        if new:
+            assert (new.question, new.context) != (old.question, old.context)
+            assert new.answerable == (old.answerable and name != "answer removed")
+            assert all(new.context.startswith(answer.text, answer.start) for answer in new.answers)
+
+
+def test_behaviour_tests_count_failures_of_a_reader_that_memorises(tiny_reader, monkeypatch):
+    reader, memory = sw.Reader.load(tiny_reader), {question.question: GOLD[question.id] for question in SAMPLE}
+    monkeypatch.setattr(
+        reader, "predict", lambda qs, progress: sw.load_predictions({q.id: memory.get(q.question, "zzz") for q in qs})
+    )
+    with pytest.warns(sw.WorkbenchWarning):
+        table = sw.behaviour_tests(SAMPLE, reader, count=30)
+    assert table["failure_rate"][["typo", "distractor", "answer removed"]].tolist() == [100, 0, 100]
+    assert table["examples"]["typo"][0]["after"] == "zzz"
+
+
+def test_notes_are_shared_and_belong_to_their_questions(tmp_path):
+    path = tmp_path / "notes.sqlite"
+    assert sw.Notes(SAMPLE, path).tags == {} and not path.exists()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda id: sw.Notes(SAMPLE, path).tag(id, "it's odd"), SAMPLE.ids[:12]))
+    notes = sw.Notes(SAMPLE[:3], path)
+    notes.untag(SAMPLE.ids[0], "it's odd")
+    notes.save_slice("first", SAMPLE.ids[:2])
+    with pytest.raises(sw.WorkbenchError, match="already a slice"):
+        notes.save_slice("first", SAMPLE.ids[:1])
+    again = sw.Notes(SAMPLE, path)
+    assert sorted(again.tags["it's odd"]) == SAMPLE.ids[1:12] and again.slices == {"first": SAMPLE.ids[:2]}
+    assert sw.Notes([{"id": SAMPLE.ids[1], "question": "Other?", "context": "Other."}], path).tags == {}
+
+
+def test_a_selection_exports_as_json_and_as_text_in_a_spreadsheet(tmp_path):
+    questions = asked(["=1+1"], [], context="So =1+1 \x0b is two", question="=SUM(A1)")
+    workbench = sw.Workbench(questions, [{"0": "=1+1", "1": "two"}])
+    workbench.filter(outcome="Right answer")
+    assert list(sw.load_questions(workbench.export(tmp_path / "a.json"))) == [questions[0]]
+    header, row = openpyxl.load_workbook(workbench.export(tmp_path / "a.xlsx")).active.rows
+    cells = {title.value: (cell.value, cell.data_type) for title, cell in zip(header, row, strict=True)}
+    assert [cells[name] for name in ("question", "answer", "id", "f1")] == [
+        ("=SUM(A1)", "s"),
+        ("=1+1", "s"),
+        ("0", "s"),
+        (100, "n"),
+    ]

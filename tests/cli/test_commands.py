@@ -1,0 +1,107 @@
+import json
+
+import pandas as pd
+import pytest
+from helpers import classifier, noisy
+
+import squad_workbench as sw
+from squad_workbench.cli import starting
+from squad_workbench.cli.main import main
+
+pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("warnings.formatwarning", __import__("warnings").formatwarning)  # main replaces it.
+    for seed in range(4):
+        noisy(seed).save(f"{'ab'[seed % 2]}{seed // 2}")
+    classifier([0.2 if question.answerable else 0.95 for question in sw.sample()], sw.sample().ids).save("doubter")
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line):
+        assert main([*line.split(), "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("line", "keys"),
+    [
+        ("check sample", "questions articles unanswerable repaired_offsets unlocated_answers"),
+        ("evaluate sample a0 --threshold -1.5", "exact f1 total HasAns_f1 NoAns_exact best_f1 best_f1_thresh missing"),
+        ("evaluate sample doubter", "accuracy precision recall f1"),
+        ("threshold sample a0", "threshold f1 held_out_f1"),
+        (
+            "threshold sample a0 --min-precision 0.8 --right 0.5 --out x",
+            "threshold held_out_precision held_out_coverage",
+        ),
+        ("verify sample a0 doubter --tune --out x", "f1 held_out_f1 no_answer"),
+        ("ensemble sample a0 b0 --weights 1,0.5 --out x", "weights f1 held_out_f1 oracle_f1 contributions"),
+        ("errors sample a0", "f1 causes"),
+        ("compare sample a0 b0", "f1_difference low high p_value"),
+        ("compare sample a? b?", "f1_difference verdict"),
+        ("export a0 --format nbest --out x", "out"),
+        ("report sample a0 b0 --out x", "bytes"),
+    ],
+)
+def test_json_and_text_output(run, capsys, line, keys):
+    assert set(keys.split()) <= set(run(line))
+    assert main(line.replace("--out x", "--out y").split()) == 0 and capsys.readouterr().out.strip()
+
+
+def test_commands_agree_with_each_other(run, spacy_model):
+    tuned = run("ensemble sample a0 b0 --tune --out vote")
+    assert run("evaluate sample vote")["f1"] == tuned["f1"] == pytest.approx(run("errors sample vote")["f1"])
+    difference = run("compare sample vote a0 --held-out")["f1_difference"]
+    assert difference == pytest.approx(tuned["held_out_f1"] - run("evaluate sample a0")["f1"])
+    reranked = run(f"rerank sample vote --tagger spacy:{spacy_model} --tune --out reranked")
+    assert reranked["f1"] >= tuned["f1"] and sum(row["questions"] for row in reranked["by_type"]) > 100
+
+
+def test_predict_then_export(run, tiny_reader, tiny_run):
+    assert run(f"predict {tiny_reader} sample --out mine --device cpu")["questions"] == len(sw.sample())
+    run("export mine --format csv --out mine.csv")
+    assert pd.read_csv("mine.csv", na_filter=False)["Predicted"].tolist() == tiny_run.table["answer"].tolist()
+
+
+def test_the_demo_saves_runs_and_a_report_and_reuses_them(tiny_reader, monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(starting, "DEMO_READERS", {"one": tiny_reader, "two": tiny_reader})
+    assert main(["demo"]) == 0 and "make lab" in capsys.readouterr().out
+    assert {path.name for path in (tmp_path / "runs" / "demo").iterdir()} == {"one", "two", "report.html"}
+    assert main(["demo"]) == 0 and "Reading" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("check absent.json", "absent.json does not exist"),
+        ("check a0", "is a folder"),
+        ("check a0/run.json", "does not hold questions"),
+        ("evaluate sample absent", "absent does not exist"),
+        ("evaluate sample .", "no run.json"),
+        ("predict ./absent sample --out x", "model folder ./absent does not exist"),
+        ("predict . sample --out x", "Cannot load the model"),
+        ("predict a0 sample --out x", "another tool's predictions"),
+        ("predict ./absent sample --out a0", "a0 already exists"),
+        ("predict ./absent sample --out a0/run.json/x", "Cannot write"),
+        ("export a0 --out a0/run.json", "already exists"),
+        ("lab sample", "one or more runs"),
+        ("train alberta --train sample --dev sample --out x", "Did you mean 'albert'"),
+        ("train albert --train sample --dev sample --out x -p out y", "Unknown setting 'out'"),
+        ("train albert --train sample --dev sample --out x -p name y", "Unknown setting 'name'"),
+        ("train albert --train sample --dev sample --out a0", "already exists"),
+        ("sweep absent.yaml --out x", "does not exist"),
+        ("threshold sample a0 --min-precision 95", "between 0 and 1"),
+        ("augment sample --out x --rate 20", "between 0 and 1"),
+    ],
+)
+def test_a_mistake_gets_one_line(capsys, tmp_path, line, message):
+    assert main(line.split()) == 1
+    output = capsys.readouterr()
+    assert output.out == "" and output.err.count("\n") == 1 and message in output.err
+    assert not list(tmp_path.glob("x*"))

@@ -1,0 +1,69 @@
+"""Small builders that several test modules share."""
+
+import os
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
+
+import numpy as np
+import pandas as pd
+
+import squad_workbench as sw
+
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+
+
+def asked(*answers, context="Bees make soft wax and honey.", question="What is made?"):
+    """One question for each list of gold answers, with the ids "0", "1", …"""
+    rows = [
+        {"question": question, "context": context, "answers": golds, "is_impossible": not golds} for golds in answers
+    ]
+    return sw.load_questions(rows)
+
+
+def n_best(**probabilities):
+    """A run on the question "0". Underscores in a name are spaces, and `null` is "no answer"."""
+    ranked = sorted(probabilities.items(), key=lambda item: -item[1])
+    entries = [{"text": "" if text == "null" else text.replace("_", " "), "probability": p} for text, p in ranked]
+    return sw.load_predictions({"0": entries})
+
+
+def noisy(seed, questions=None, spread=2.0):
+    """A reader of the sample that knows the tempting span, a decoy, and roughly whether there is an answer."""
+    questions = questions or sw.sample()
+    odds = np.random.default_rng(seed).normal([-3 if q.answerable else 0 for q in questions], spread)
+    lists = {}
+    for question, odd in zip(questions, odds, strict=True):
+        span = (question.answers or question.plausible_answers)[0].text
+        weights = {span: 1.0, " ".join(question.context.split()[1:3]): 0.25, "": float(np.exp(odd))}
+        lists[question.id] = [{"text": t, "probability": w} for t, w in sorted(weights.items(), key=lambda i: -i[1])]
+    return sw.load_predictions(lists).renamed(f"noisy{seed}")
+
+
+def classifier(probabilities, ids):
+    return sw.Predictions(pd.DataFrame({"null_probability": probabilities}, index=ids), info={"name": "classifier"})
+
+
+def same_predictions(one, other, tolerance=1e-4):
+    assert one.table["answer"].to_dict() == other.table["answer"].to_dict()
+    assert np.allclose(one.table["null_odds"], other.table["null_odds"][one.table.index], atol=tolerance)
+
+
+def python(*arguments, **options):
+    environment = {**os.environ, **ONE_THREAD, **options.pop("env", {})}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, env=environment, **options)
+
+
+@contextmanager
+def serving(handler):
+    """A loopback HTTP server, and its address."""
+    handler.log_message = lambda *args: None
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -1,0 +1,80 @@
+import ast
+import json
+from pathlib import Path
+
+import pytest
+from helpers import python
+
+import squad_workbench as sw
+
+ROOT = Path(__file__).parents[1]
+LAYERS = [
+    "exceptions",
+    "data",
+    "runs",
+    "scoring",
+    "models",
+    "postprocess",
+    "reader",
+    "training",
+    "analysis",
+    "dashboards",
+    "benchmarks",
+    "cli",
+]
+NOTEBOOKS = sorted(path for path in (ROOT / "nbs" / "api").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
+
+
+def imported_layers(path):
+    package = path.relative_to(ROOT).parts[:-1]
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            parts = [*(package[: len(package) - node.level + 1] if node.level else ()), *(node.module or "").split(".")]
+            if parts[0] == "squad_workbench" and len(parts) > 1 and parts[1]:
+                yield parts[1]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_package_imports_only_those_below_it(layer):
+    place = ROOT / "squad_workbench" / layer
+    files = list(place.rglob("*.py")) if place.is_dir() else [place.with_suffix(".py")]
+    assert {name for file in files for name in imported_layers(file)} <= set(LAYERS[: LAYERS.index(layer) + 1])
+
+
+def test_scoring_and_dashboards_never_import_torch():
+    code = """import sys, squad_workbench as sw, squad_workbench.cli.commands
+run = dict.fromkeys(sw.sample().ids, "wax")
+sw.evaluate("sample", run), sw.check("sample"), sw.ensemble("sample", [run, run]), sw.Workbench("sample", [run]), sw.report
+print(sorted({"torch", "transformers", "datasets"} & set(sys.modules)))"""
+    assert python("-c", code).stdout.strip() == "[]"
+
+
+def test_fitting_needs_no_notebook_libraries():
+    absent = ["datasets", "papermill", "nbdev", "plotly", "ipywidgets", "stanza", "nltk"]
+    done = python(
+        "-c", f"import sys; sys.modules.update(dict.fromkeys({absent})); from squad_workbench import fit, Reader"
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_every_public_name_exists_and_is_documented():
+    assert all(getattr(sw, name).__doc__ for name in sw.__all__)
+    with pytest.raises(AttributeError):
+        sw.nothing  # noqa: B018
+
+
+@pytest.fixture(scope="module")
+def notebook_results(tmp_path_factory):
+    """All the notebooks run in one process, which imports torch once."""
+    results = tmp_path_factory.mktemp("notebooks") / "results.json"
+    code = """import json, pathlib, sys
+from nbdev.test import test_nb
+pathlib.Path(sys.argv[1]).write_text(json.dumps({path: test_nb(path)[0] for path in sys.argv[2:]}))"""
+    done = python("-c", code, results, *NOTEBOOKS)
+    return json.loads(results.read_text()), done.stderr
+
+
+@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: str(path.relative_to(ROOT / "nbs" / "api")))
+def test_notebook_examples_hold(notebook, notebook_results):
+    passed, errors = notebook_results
+    assert passed[str(notebook)], errors
