@@ -22,8 +22,17 @@ from squad_workbench.models.head_lookup import HeadName
 from squad_workbench.models.inference import choose_device, infer, infer_shared
 from squad_workbench.models.store import load_model
 from squad_workbench.models.windows import Windowing
-from squad_workbench.postprocess.recipes import imported_members, replay
-from squad_workbench.runs.folder import Recipe, check_output, is_run, leaves, provenance, rank, read_info
+from squad_workbench.postprocess.recipes import as_used_on, imported_members, replay
+from squad_workbench.runs.folder import (
+    Recipe,
+    check_keeps_models,
+    check_output,
+    is_run,
+    leaves,
+    provenance,
+    rank,
+    read_info,
+)
 from squad_workbench.runs.predictions import Prediction, Predictions
 
 DEFAULT_MODEL = "deepset/roberta-base-squad2"
@@ -112,7 +121,7 @@ class Reader:
             options = {"precision": self.precision, "n_best": loaded.leaf["n_best"], "progress": progress}
             sources[key] = engine(loaded.model, questions, **options)
             sources[key].info = {"name": Path(loaded.leaf["model"]).name, "recipe": loaded.leaf}
-        return replay(self._recipe, questions, sources)
+        return replay(as_used_on(self._recipe, questions), questions, sources)
 
     def answer(self, question: str, passage: str) -> Prediction:
         """The answer's text, offsets and probability; `text` is `""` if the passage doesn't answer the question."""
@@ -150,6 +159,7 @@ def predict(
     """Predict `questions` and save the run as `out`. `options` are those of `Reader.load`."""
     check_output(Path(out), overwrite)
     loaded = load_questions(questions)
+    check_keeps_models(_recipe(model), Path(out))
     run = Reader.load(model, **options).predict(loaded, members=members)
     if not rank():
         run.save(out, overwrite=overwrite)

@@ -66,7 +66,7 @@ def browser():
 @pytest.fixture(scope="session")
 def few():
     """Ten questions on one short passage, four of them unanswerable."""
-    return sw.sample()[:10]
+    return sw.sample().subset(articles="Skarn Point Lighthouse")[:10]
 
 
 def _tiny_bert(folder, kind):

@@ -44,7 +44,8 @@ def test_a_package_imports_only_those_below_it(layer):
 def test_scoring_and_dashboards_never_import_torch():
     code = """import sys, squad_workbench as sw, squad_workbench.cli.commands
 run = dict.fromkeys(sw.sample().ids, "wax")
-sw.evaluate("sample", run), sw.check("sample"), sw.ensemble("sample", [run, run]), sw.Workbench("sample", [run]), sw.report
+sw.evaluate("sample", run), sw.check("sample"), sw.ensemble("sample", [run, run])
+sw.Workbench("sample", [run]), sw.report
 print(sorted({"torch", "transformers", "datasets"} & set(sys.modules)))"""
     assert python("-c", code).stdout.strip() == "[]"
 

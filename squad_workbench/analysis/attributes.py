@@ -70,6 +70,11 @@ def length_columns(questions: Questions) -> dict[str, list[float]]:
     }
 
 
+def joined(left: pd.DataFrame, right: pd.DataFrame, suffix: str = "_data") -> pd.DataFrame:
+    """Side by side. A name on the right that is taken gets the suffix."""
+    return left.join(right.rename(columns=lambda name: name + suffix if name in left else name))
+
+
 def attribute_columns(questions: Questions) -> pd.DataFrame:
     """The attributes that the question table lacks."""
     starts = np.array([q.answers[0].start if q.answers else None for q in questions], dtype=float)
@@ -81,7 +86,7 @@ def attribute_columns(questions: Questions) -> pd.DataFrame:
         "negation": [bool(_NEGATION.search(question.question)) for question in questions],
     }
     extra = pd.DataFrame([{k: v for k, v in q.extra.items() if pd.api.types.is_scalar(v)} for q in questions])
-    return pd.DataFrame(columns).join(extra.rename(columns=str), rsuffix="_data").set_axis(questions.ids)
+    return joined(pd.DataFrame(columns), extra.rename(columns=str)).set_axis(questions.ids)
 
 # %% ../../nbs/api/analysis/attributes.ipynb #81f7949e
 def computed(rule: Rule, questions: Questions, table: pd.DataFrame) -> "pd.Series[Any]":

@@ -17,7 +17,7 @@ from squad_workbench.analysis.causes import cause_table
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.importing import named_runs
-from squad_workbench.runs.predictions import require
+from squad_workbench.runs.predictions import Predictions, require
 from squad_workbench.scoring.resampling import Estimate, bootstrap_variance, estimate_from
 from squad_workbench.scoring.scored import Floats
 
@@ -101,6 +101,12 @@ def compare_in(study: Study, a: Sequence[str], b: Sequence[str], rows: Any = sli
         verdict, float(f1[0].mean()), float(f1[1].mean()), *found, f1[0].shape[1], identical, matrix, causes
     )
 
+# %% ../../nbs/api/analysis/comparison.ipynb #ebae8af5
+def _warn_of_mixed_settings(group: list[Predictions]) -> None:
+    jobs = [run.info["training"]["identity"] for run in group if "training" in run.info]
+    if mixed := sorted({name for job in jobs for name in job if job[name] != jobs[0].get(name)} - {"seed"}):
+        warn(f"The group of {group[0].name} is treated as seeds of one setting, but differs in {', '.join(mixed)}.")
+
 # %% ../../nbs/api/analysis/comparison.ipynb #989376b0
 def compare(questions: Any, a: Any, b: Any, *, shared: bool = False, held_out: bool = False) -> Comparison:
     """Is `a` better than `b`? Each is a run, or a list of runs that differ only in their seed.
@@ -110,7 +116,10 @@ def compare(questions: Any, a: Any, b: Any, *, shared: bool = False, held_out: b
     sides = [list(side) if isinstance(side, list | tuple) else [side] for side in (a, b)]
     if not all(sides):
         raise WorkbenchError("Each side of a comparison needs at least one run.")
-    runs = {name: run.held_out if held_out else run for name, run in named_runs(sides[0] + sides[1]).items()}
+    named = named_runs(sides[0] + sides[1])
+    runs = {name: run.held_out if held_out else run for name, run in named.items()}
+    for side in (list(named.values())[: len(sides[0])], list(named.values())[len(sides[0]) :]):
+        _warn_of_mixed_settings(side)
     study = Study(questions, runs, shared=shared)
     if not shared and len({scored.missing.tobytes() for scored in study.scored.values()}) > 1:
         warn("The runs cover different questions. To compare on those that both cover, use --shared (shared=True).")

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from squad_workbench.analysis.attributes import Rule, attribute_columns, computed
+from squad_workbench.analysis.attributes import Rule, attribute_columns, computed, joined
 from squad_workbench.analysis.causes import cause_of, span_cause_codes
 from squad_workbench.analysis.outcomes import question_columns, result_columns
 from squad_workbench.data.loading import load_questions
@@ -73,6 +73,11 @@ class Study:
     def f1(self, name: str) -> Floats:
         return 100 * self.scored[name].f1(self.thresholds[name])
 
+    def held_out_f1(self, name: str) -> float:
+        return self.once(
+            "held out", name, lambda: 100 * score(self.questions, self.runs[name].held_out, quiet=True).f1().mean()
+        )
+
     def right(self, name: str) -> Any:
         return self.scored[name].exact(self.thresholds[name]) == 1
 
@@ -119,25 +124,24 @@ class Study:
         causes = {"cause": self.causes(name)} if self.scored[name].gives_spans else {}
         return self.base.assign(**columns, **causes)
 
-    def attributes(self, name: str) -> pd.DataFrame:
-        def compute() -> pd.DataFrame:
-            table = self.base[["question_type", "article"]].join(attribute_columns(self.questions), rsuffix="_data")
-            for label, rule in self._rules.items():
-                table[label] = computed(rule, self.questions, table.join(self.base, rsuffix="_base"))
-            return table
+    @cached_property
+    def data_attributes(self) -> pd.DataFrame:
+        table = joined(self.base[["question_type", "article"]], attribute_columns(self.questions))
+        for label, rule in self._rules.items():
+            table[label] = computed(rule, self.questions, joined(self.base, table))
+        return table
 
+    def attributes(self, name: str) -> pd.DataFrame:
         own = (
             self.runs[name]
             .table.reindex(index=self.base.index, columns=["windows"])
             .assign(confidence=self.confidence(name).round(3))
         )
-        return self.once("attributes", "", compute).join(own.dropna(axis="columns", how="all"), rsuffix="_run")
+        return joined(self.data_attributes, own.dropna(axis="columns", how="all"), "_run")
 
     def table(self, name: str) -> pd.DataFrame:
         """Results and attributes together, for users' queries."""
-        return self.results(name).join(
-            self.attributes(name).drop(columns=["question_type", "article"]), rsuffix="_data"
-        )
+        return joined(self.results(name), self.attributes(name).drop(columns=["question_type", "article"]))
 
 # %% ../../nbs/api/analysis/study.ipynb #eb0b49d7
 def study_of(questions: Any, run: Any, threshold: float | None = None) -> tuple[Study, str]:

@@ -14,6 +14,7 @@ from squad_workbench.dashboards.charts.abstention import threshold_range
 from squad_workbench.dashboards.state import State
 from squad_workbench.dashboards.theme import Html, chip, escape, html_table, muted, note, run_label
 from squad_workbench.dashboards.widgets import Panel, button, row, visible
+from squad_workbench.postprocess.recipes import is_tuned
 from squad_workbench.scoring.curves import best_point
 from squad_workbench.scoring.official import answerability_scores, collapse, official_scores
 
@@ -31,12 +32,8 @@ def scores_panel(study: Study, focus: str | None = None) -> Html:
                 "HasAns F1": scores.get("HasAns_f1"),
                 "NoAns F1": scores.get("NoAns_f1"),
             }
-            if (
-                threshold is None
-                and study.runs[name].scores.get("tuned")
-                and len(study.runs[name]) == len(study.questions)
-            ):
-                shown["Held-out F1"] = study.runs[name].scores.get("held_out_f1")
+            if threshold is None and "held_out_answer" in study.runs[name].table and is_tuned(study.runs[name].recipe):
+                shown["Held-out F1"] = study.held_out_f1(name)
         else:
             scores = answerability_scores(scored, threshold) | {"majority_accuracy": max(baseline, 100 - baseline)}
             shown = {"Accuracy": scores["accuracy"]}

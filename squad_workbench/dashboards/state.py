@@ -15,6 +15,7 @@ import ipywidgets
 import numpy as np
 import pandas as pd
 
+from squad_workbench.analysis.attributes import Rule, computed, joined
 from squad_workbench.analysis.notes import Notes
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.theme import note
@@ -53,6 +54,14 @@ class State:
 
     def among(self, label: str, ids: Any, *, on_data: bool = True) -> Filter:
         return self.fixed(label, self.study.base.index.isin(ids), on_data=on_data)
+
+    def where(self, label: str, rule: Rule, choose: Callable[[Any], Any]) -> Filter:
+        """A filter on a rule's values. One that needs more than the data follows the run's results."""
+        study, name = self.study, self.run
+        try:
+            return self.fixed(label, choose(computed(rule, study.questions, joined(study.base, study.data_attributes))))
+        except WorkbenchError:
+            return Filter(label, lambda: choose(computed(rule, study.questions, study.table(name))))
 
     def _passing(self, filters: Any) -> Flags:
         rows = np.ones(len(self.study.questions), dtype=bool)

@@ -150,10 +150,10 @@ class Workbench(ipywidgets.VBox):  # type: ignore[misc]
                 raise unknown(key, value, known[key])
         filters = {key: FILTERS[key](state, value) for key, value in choices.items()}
         if query is not None:
-            if not pd.api.types.is_bool_dtype(rows := computed(query, study.questions, study.table(self.run))):
+            if not pd.api.types.is_bool_dtype(computed(query, study.questions, study.table(self.run))):
                 raise WorkbenchError("A filter must be true or false for each question, as in 'passage_words > 200'.")
-            filters["query"] = state.fixed(
-                query if isinstance(query, str) else query.__name__, rows, on_data=callable(query)
+            filters["query"] = state.where(
+                query if isinstance(query, str) else query.__name__, query, lambda rows: rows
             )
         state.filters = filters
         self._refresh()

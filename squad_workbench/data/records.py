@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/data/records.ipynb #11c16a07
+# %% ../../nbs/api/data/records.ipynb #f380f54c
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -38,7 +39,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _offset(value: Any) -> int | None:
-    if is_missing(value):
+    if is_missing(value) or value == "":
         return None
     if not as_text(value, "answer_start").removeprefix("-").isdecimal():
         raise WorkbenchError(f"answer_start must be a whole number, not {value!r:.60}")
@@ -55,12 +56,19 @@ def _answers(value: Any, context: str) -> tuple[Answer, ...]:
         if len(texts) != len(starts):
             raise WorkbenchError(f"{len(texts)} answer texts have {len(starts)} offsets")
         for raw, start in zip(texts, starts, strict=True):
-            if (text := as_text(raw, "an answer")).strip():
+            if (
+                re.match(r"""\[?\{\s*["'](text|answer_start)["']|\[["']|\[]$""", text := as_text(raw, "an answer"))
+                and text not in context
+            ):
+                raise WorkbenchError(f"the answer {text!r:.40} is a list that was saved as text. Use JSON or Parquet")
+            if text.strip():
                 answers.append(locate(context, text, _offset(start)))
     return tuple(answers)
 
 # %% ../../nbs/api/data/records.ipynb #9e2a733e
-_FIELDS = frozenset({"id", "title", "question", "context", "answers", "answer", "is_impossible", "plausible_answers"})
+_FIELDS = frozenset(
+    {"id", "title", "question", "context", "answers", "answer", "answer_start", "is_impossible", "plausible_answers"}
+)
 
 
 def _flag(value: Any) -> bool | None:
@@ -77,7 +85,10 @@ def _question(record: Mapping[str, Any], number: int, passages: dict[str, str]) 
         raise WorkbenchError(f"there is no {lacking[0]!r} among its fields {list(record)}")
     context = as_text(record["context"], "the context")
     context = passages.setdefault(context, context)  # One copy of a passage serves all its questions.
-    answers = _answers(record.get("answers", record.get("answer")), context)
+    given = record.get("answers", record.get("answer"))
+    if _listed(given) and "answer_start" in record and not isinstance(_listed(given)[0], Mapping):
+        given = {"text": given, "answer_start": record["answer_start"]}
+    answers = _answers(given, context)
     plausible = _answers(record.get("plausible_answers"), context)
     if _flag(record.get("is_impossible")):
         answers, plausible = (), plausible or answers

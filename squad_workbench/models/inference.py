@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/models/inference.ipynb #f6c1a111
+# %% ../../nbs/api/models/inference.ipynb #66b75bd2
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -27,6 +28,8 @@ from squad_workbench.runs.predictions import Predictions, concatenate
 def choose_device(device: str | None, precision: str | None) -> tuple[torch.device, str]:
     try:
         chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        if chosen == torch.device("cuda") and "LOCAL_RANK" in os.environ:  # Each launched process has its own GPU.
+            chosen = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % max(torch.cuda.device_count(), 1))
         torch.empty(1, device=chosen)
     except (RuntimeError, AssertionError, ImportError) as error:
         raise WorkbenchError(f"Cannot use the device {device!r}: {first_line(error)}") from None
@@ -126,7 +129,7 @@ def infer_shared(model: QuestionModel, questions: Sequence[Question], **options:
     from accelerate import PartialState
     from accelerate.utils import gather_object
 
-    state = PartialState()
+    state = PartialState(cpu=next(model.parameters()).device.type == "cpu")
     options["progress"] = options.get("progress", False) and state.is_main_process
     with state.split_between_processes(list(questions)) as share:
         mine = [infer(model, share, **options)] if share else []

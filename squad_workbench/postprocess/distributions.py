@@ -15,6 +15,19 @@ from scipy.special import expit
 from squad_workbench.runs.predictions import MAX_ODDS, Predictions, require
 from squad_workbench.scoring.scored import Floats
 
+# %% ../../nbs/api/postprocess/distributions.ipynb #6e016600
+def own_odds(run: Predictions) -> Floats:
+    """The run's null odds, or certainty where it gives only its decision."""
+    certain = pd.Series(np.where(require(run, "answer", "This step") == "", MAX_ODDS, -MAX_ODDS), run.table.index)
+    return (run.table["null_odds"].fillna(certain) if "null_odds" in run.table else certain).to_numpy(dtype=float)
+
+
+def centred_odds(run: Predictions) -> Floats:
+    odds, abstained = own_odds(run), (run.table["answer"] == "").to_numpy()
+    highest, lowest = odds[~abstained].max(initial=-np.inf), odds[abstained].min(initial=np.inf)
+    one_cut = -MAX_ODDS < highest < lowest < MAX_ODDS
+    return odds - (highest + lowest) / 2 if one_cut and not highest <= 0 < lowest else odds
+
 # %% ../../nbs/api/postprocess/distributions.ipynb #8640fb8b
 class Distribution(NamedTuple):
     null_logit: Floats  # One for each question.
@@ -36,9 +49,7 @@ def distribution(run: Predictions) -> Distribution:
     spans["share"] = weight / weight.groupby(spans["row"]).transform("sum")
     spans = spans[["row", "text", "start", "end", "share"]].reset_index(drop=True)
 
-    certain = np.where(answers == "", MAX_ODDS, -MAX_ODDS)
-    odds = table["null_odds"].to_numpy(dtype=float) if "null_odds" in table else np.full(len(table), np.nan)
-    return Distribution(np.where(np.isnan(odds), certain, odds + np.log(first_share(spans, len(table)))), spans)
+    return Distribution(centred_odds(run) + np.log(first_share(spans, len(table))), spans)
 
 
 def first_share(spans: pd.DataFrame, count: int) -> Floats:
@@ -65,9 +76,3 @@ def assemble(like: Predictions, spans: pd.DataFrame, odds: Any, abstain: Any = N
 
 def with_odds(run: Predictions, odds: Any, abstain: Any = None) -> Predictions:
     return assemble(run, distribution(run).spans, odds, abstain)
-
-
-def own_odds(run: Predictions) -> Floats:
-    """The run's null odds, or certainty where it gives only its decision."""
-    certain = pd.Series(np.where(require(run, "answer", "This step") == "", MAX_ODDS, -MAX_ODDS), run.table.index)
-    return (run.table["null_odds"].fillna(certain) if "null_odds" in run.table else certain).to_numpy(dtype=float)

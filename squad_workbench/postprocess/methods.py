@@ -124,6 +124,8 @@ def rerank(
     taggers = tuple(map(full_name, [tagger] if isinstance(tagger, str) else tagger))
     step = Rerank(taggers=taggers, rule=rule, misc=misc, literal=literal, keep_abstention=keep_abstention, tuned=tune)
     scored_on, inputs = gather(questions, [load_predictions(run)])
+    if not inputs.runs[0].candidates["id"].duplicated().any():
+        raise WorkbenchError(f"Re-ranking needs an n-best list, and the run {inputs.runs[0].name!r} has none.")
     result = run_step(step, scored_on, inputs)
     if scored_on.labelled:
         result.info["scores"]["by_type"] = _by_type(step, inputs, result)

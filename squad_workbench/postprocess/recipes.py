@@ -54,8 +54,18 @@ def applied(step: Step, inputs: Inputs) -> Predictions:
     for key, source in (item for run in inputs.runs for item in sources_of(run).items()):
         first = result.sources.setdefault(key, source)
         if "imported" in source.recipe and not first.table.equals(source.table):
-            raise WorkbenchError(f"Two different runs are both called {source.name!r}. Give them different names.")
+            raise WorkbenchError(
+                f"Two different imported runs are both called {source.name!r}. Rename one, and redo its steps."
+            )
     return result
+
+
+def as_used_on(recipe: Recipe, questions: Questions) -> Recipe:
+    """On other questions than it was tuned on, a step is a fixed part of the system, and is not fitted again."""
+    if "inputs" not in recipe:
+        return recipe
+    step = {**recipe["step"], "tuned": recipe["step"].get("tuned_on") == questions.fingerprint}
+    return {"step": step, "inputs": [as_used_on(part, questions) for part in recipe["inputs"]]}
 
 
 def replay(recipe: Recipe, questions: Questions, sources: Sources) -> Predictions:

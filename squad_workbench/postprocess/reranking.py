@@ -17,7 +17,7 @@ from scipy.special import expit
 from squad_workbench.data.offsets import find_text
 from squad_workbench.data.question_types import question_type
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.postprocess.distributions import Distribution, assemble, distribution, own_odds
+from squad_workbench.postprocess.distributions import Distribution, assemble, centred_odds, distribution
 from squad_workbench.postprocess.entity_cache import entities
 from squad_workbench.postprocess.steps import Inputs, Step
 from squad_workbench.postprocess.taggers import load_tagger
@@ -57,8 +57,6 @@ class _Evidence(NamedTuple):
 
 def _evidence(inputs: Inputs, taggers: tuple[str, ...], misc: bool, literal: bool) -> _Evidence:
     run, questions = inputs.runs[0], inputs.questions
-    if not run.candidates["id"].duplicated().any():
-        raise WorkbenchError(f"Re-ranking needs an n-best list, and the run {run.name!r} has none.")
     wanted = {kind: {name: _expected(kind, load_tagger(name).scheme, misc) for name in taggers} for kind in EXPECTED}
     asked = [question_type(question.question, literal=literal) for question in questions]
     kinds = np.array([kind if any(wanted.get(kind, {}).values()) else "" for kind in asked])
@@ -124,8 +122,8 @@ class Rerank(Step):
         np.maximum.at(best, row, after)
         spans = source.spans.assign(share=after / np.bincount(row, after, count)[row])
         spans = spans.iloc[np.lexsort([np.where(touched[row], -after, 0), row])]
-        decided = touched & (not self.keep_abstention) & (own_odds(run) < MAX_ODDS)  # A forced abstention stands.
-        odds = np.where(decided, log_odds(expit(source.null_logit), best), own_odds(run))
+        decided = touched & (not self.keep_abstention) & (centred_odds(run) < MAX_ODDS)  # A forced abstention stands.
+        odds = np.where(decided, log_odds(expit(source.null_logit), best), centred_odds(run))
         return assemble(run, spans, odds, np.where(decided, odds > 0, run.table["answer"] == ""))
 
     def _f1_at(self, inputs: Inputs, strength: float) -> Floats:

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/postprocess/running.ipynb #96e10d92
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import load_questions
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.postprocess.recipes import applied, held_out_answers
+from squad_workbench.postprocess.recipes import applied, held_out_answers, is_tuned
 from squad_workbench.postprocess.steps import Inputs, Step
 from squad_workbench.runs.folder import check_output, provenance
 from squad_workbench.runs.predictions import Predictions
@@ -56,8 +57,16 @@ def run_step(step: Step, questions: Questions, inputs: Inputs) -> Predictions:
         raise WorkbenchError(
             f"Tuning needs labels, and {questions.name} has none. Tune on other questions and predict these."
         )
-    result = applied(step.fit(inputs, np.ones(len(inputs.questions), dtype=bool)) if step.tuned else step, inputs)
-    fitted = {name: value for name, value in result.recipe["step"].items() if name != "kind"}
+    if step.tuned:
+        step = replace(
+            step.fit(inputs, np.ones(len(inputs.questions), dtype=bool)), tuned_on=inputs.questions.fingerprint
+        )
+    return with_scores(applied(step, inputs), questions, inputs)
+
+
+def with_scores(result: Predictions, questions: Questions, inputs: Inputs) -> Predictions:
+    fitted = {name: value for name, value in result.recipe["step"].items() if name not in ("kind", "tuned_on")}
+    fitted["tuned"] = is_tuned(result.recipe)
     result.info |= {"questions": provenance(inputs.questions), "scores": fitted}
     if questions.labelled:
         result.table["held_out_answer"] = held_out_answers(result, inputs)

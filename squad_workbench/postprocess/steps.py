@@ -39,6 +39,7 @@ class Inputs:
 class Step:
     kind: ClassVar[str]
     tuned: bool = False
+    tuned_on: str | None = None  # The questions' fingerprint.
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
         raise NotImplementedError

@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/api/postprocess/taggers.ipynb #233d3c96
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -102,11 +103,15 @@ def _code_points(text: str) -> Iterator[int]:
 
 def _corenlp(url: str) -> Tagger:
     from stanza.server import CoreNLPClient, StartServer
+    from stanza.server.client import ShouldRetryException
 
     if not re.match("https?://", url):
         raise WorkbenchError("Give the CoreNLP server's address, as in corenlp:http://localhost:9000.")
     client = CoreNLPClient(start_server=StartServer.DONT_START, endpoint=url.rstrip("/"), output_format="json")
-    if not client.is_alive():  # Or the client would wait two minutes for it.
+    alive = False
+    with suppress(ShouldRetryException):
+        alive = client.is_alive()
+    if not alive:  # Or the client would wait two minutes for it.
         raise WorkbenchError(f"No CoreNLP server answers at {url}.")
 
     def tag(passage: str) -> list[Entity]:

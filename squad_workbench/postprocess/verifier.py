@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.postprocess.distributions import own_odds, with_odds
+from squad_workbench.postprocess.distributions import centred_odds, with_odds
 from squad_workbench.postprocess.steps import Inputs, Step
 from squad_workbench.runs.predictions import MAX_ODDS, Predictions, log_odds, require
 from squad_workbench.scoring.calibration import fit_logistic, logits_of
@@ -59,7 +59,7 @@ class Verify(Step):
 
     def apply(self, inputs: Inputs) -> Predictions:
         run = inputs.runs[0]
-        odds = self._decided(inputs, own_odds(run), MAX_ODDS, -MAX_ODDS)
+        odds = self._decided(inputs, centred_odds(run), MAX_ODDS, -MAX_ODDS)
         return with_odds(run, odds, self._decided(inputs, (run.table["answer"] == "").to_numpy(), True, False))
 
 # %% ../../nbs/api/postprocess/verifier.ipynb #22c93872
@@ -70,7 +70,7 @@ class Blend(Step):
 
     def _features(self, inputs: Inputs) -> Floats:
         probability = _probability(inputs)
-        return np.column_stack([own_odds(inputs.runs[0]), log_odds(probability, 1 - probability)]).clip(-20, 20)
+        return np.column_stack([centred_odds(inputs.runs[0]), log_odds(probability, 1 - probability)]).clip(-20, 20)
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
         gain = (inputs.scored.null_score - inputs.scored.span_f1)[rows]

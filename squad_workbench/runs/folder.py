@@ -142,8 +142,16 @@ def publish(finished: Path, out: Path, overwrite: bool) -> None:
         shutil.rmtree(old, ignore_errors=True)
 
 
+def check_keeps_models(recipe: Recipe, out: Path) -> None:
+    if any(Path(leaf.get("model", "")).is_relative_to(out.resolve()) for leaf in leaves(recipe).values()):
+        raise WorkbenchError(
+            f"{out} holds a model that the new run needs, so it won't be replaced. Choose another name."
+        )
+
+
 def save_run(predictions: Predictions, folder: PathLike, *, overwrite: bool = False) -> Path:
     out = Path(folder)
+    check_keeps_models(predictions.recipe, out)
     with _draft(out) as draft:
         write_run(predictions, draft)
         publish(draft, out, overwrite)

@@ -16,7 +16,7 @@ import pandas as pd
 
 from squad_workbench.data.files import read_json_values, reading
 from squad_workbench.data.records import as_text, is_missing
-from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.folder import is_run, read_run, read_table
 from squad_workbench.runs.predictions import MAX_ODDS, Predictions, log_odds
 
@@ -86,7 +86,8 @@ def _from_mapping(answers: Mapping[Any, Any]) -> Predictions:
     texts = [_answer(value, id) for id, value in answers.items()]
     return Predictions(pd.DataFrame({"answer": texts}, index=[as_text(id, "an id") for id in answers]))
 
-# %% ../../nbs/api/runs/importing.ipynb #f3ae0f92
+# %% ../../nbs/api/runs/importing.ipynb #9cff2899
+_OUTPUTS = ("response", "output", "completion", "generation", "generated_text", "model_answer", "pred")
 _COLUMNS = {
     "id": ["id", "qid", "question_id"],
     "answer": ["predicted", "prediction", "prediction_text", "predicted_answer", "answer", "text"],
@@ -100,12 +101,20 @@ def _from_rows(rows: pd.DataFrame, fields: Mapping[str, str | None]) -> Predicti
         names = [given.lower()] if (given := fields[role]) else usual
         if (name := next((name for name in names if name in rows), None)) is None or rows[[name]].shape[1] > 1:
             raise WorkbenchError(f"it needs one {role} column ({' or '.join(names)}), and has {list(rows)[:12]}")
+        if not given and name in ("answer", "text") and (rival := next((r for r in _OUTPUTS if r in rows), None)):
+            raise WorkbenchError(f"either {name!r} or {rival!r} could be the prediction. Name it with --answer-field")
         found[role] = rows[name].tolist()
+    if nulls := sum(map(is_missing, found["answer"])):
+        warn(
+            f"{nulls:,} predictions are null, and are read as abstentions. If they are failures, leave those rows out."
+        )
     ids = [as_text(id, "an id") for id in found["id"]]
     table = pd.DataFrame({"answer": list(map(_answer, found["answer"], ids))}, index=ids)
-    for name in ("no_answer_probability", "null_odds"):
-        if name in rows and (name == "null_odds" or rows[name].nunique() > 1):
-            table["null_odds"] = _odds(dict(zip(ids, rows[name], strict=True)))
+    if "null_odds" in rows:
+        table["null_odds"] = _odds(dict(zip(ids, rows["null_odds"], strict=True)))
+    elif "no_answer_probability" in rows and rows["no_answer_probability"].nunique() > 1:
+        given_odds = _odds(dict(zip(ids, rows["no_answer_probability"], strict=True)))
+        table["null_odds"] = log_odds(given_odds, 1 - given_odds) if given_odds.between(0, 1).all() else given_odds
     return Predictions(table)
 
 
@@ -115,6 +124,8 @@ def _csv_rows(path: Path) -> pd.DataFrame:
             path, header=None, sep=None, engine="python", dtype=str, na_filter=False, encoding="utf-8-sig"
         )
     cells = cells[(cells.fillna("") != "").any(axis="columns")]
+    if (short := cells.isna().any(axis="columns")).any():
+        raise WorkbenchError(f"{path}: the row that starts {cells[short].iloc[0, 0]!r:.40} has too few fields.")
     return cells[1:].set_axis(cells.iloc[0].tolist(), axis="columns")
 
 # %% ../../nbs/api/runs/importing.ipynb #9ca280af
@@ -159,6 +170,11 @@ def _from_script_folder(folder: Path) -> Predictions:
         table["null_odds"] = _odds(odds)
     return Predictions(table, ranked.candidates)
 
+# %% ../../nbs/api/runs/importing.ipynb #abd8a393
+def _name_of(path: Path) -> str:
+    """Many tools call their file `predictions.json`, so that one is named after its folder."""
+    return path.name if path.is_dir() else path.parent.name if path.stem == "predictions" else path.stem
+
 # %% ../../nbs/api/runs/importing.ipynb #6a69b334
 def _with_abstentions(run: Predictions, phrases: Iterable[str]) -> Predictions:
     def plain(texts: "pd.Series[str]") -> "pd.Series[str]":
@@ -166,9 +182,10 @@ def _with_abstentions(run: Predictions, phrases: Iterable[str]) -> Predictions:
 
     listed = plain(pd.Series([phrases] if isinstance(phrases, str) else list(phrases), dtype="str"))
     answers = run.table["answer"].mask(plain(run.table["answer"]).isin(listed), "")
-    return Predictions(
-        run.table.assign(answer=answers), run.candidates[~plain(run.candidates["text"]).isin(listed)], run.info
-    )
+    if answers.equals(run.table["answer"]):
+        return run
+    spans = run.candidates[~plain(run.candidates["text"]).isin(listed)]
+    return Predictions(run.table.assign(answer=answers), spans, {"name": run.name})
 
 # %% ../../nbs/api/runs/importing.ipynb #b9d66d64
 def load_predictions(
@@ -193,7 +210,7 @@ def load_predictions(
         except (WorkbenchError, UnicodeEncodeError) as error:
             where = path or f"this {type(source).__name__}"
             raise WorkbenchError(f"Cannot read predictions from {where}: {str(error).rstrip('.')}.") from None
-        name = "run" if path is None else path.resolve().name if path.is_dir() else path.stem
+        name = "run" if path is None else _name_of(path.resolve())
         run.info["name"] = name
     return _with_abstentions(run, abstentions) if abstentions and "answer" in run.table else run
 

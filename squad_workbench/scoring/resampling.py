@@ -55,8 +55,9 @@ def estimate_from(mean: float, variance: float, freedom: float) -> Estimate:
 
     if not freedom > 0:
         return Estimate(mean, np.nan, np.nan, np.nan)
-    error = max(variance, 1e-24) ** 0.5
-    margin = float(stdtrit(freedom, 0.975)) * variance**0.5
+    if (error := variance**0.5) < 1e-12:  # Every group agrees, which is only as sure as a sign test makes it.
+        return Estimate(mean, mean, mean, 2.0**-freedom if mean else 1.0)
+    margin = float(stdtrit(freedom, 0.975)) * error
     return Estimate(mean, mean - margin, mean + margin, float(2 * stdtr(freedom, -abs(mean) / error)))
 
 

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from accelerate.utils import gather_object
 from torch import Tensor, nn
 from transformers import TrainerCallback
 
@@ -77,6 +78,22 @@ class Steps(TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
         if not math.isfinite(logs.get("loss", 0) + logs.get("grad_norm", 0)):
             raise WorkbenchError(f"The loss is not finite at step {state.global_step}. Lower learning_rate.")
+
+# %% ../../nbs/api/training/callbacks.ipynb #7c4d14a5
+class TimeLimit(TrainerCallback):
+    def __init__(self, minutes: float | None) -> None:
+        self.minutes = minutes
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.began = time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if (
+            self.minutes
+            and control.should_log
+            and any(gather_object([time.monotonic() - self.began > 60 * self.minutes]))
+        ):
+            control.should_training_stop = control.should_evaluate = control.should_save = True
 
 # %% ../../nbs/api/training/callbacks.ipynb #1c1f5364
 def say(message: str) -> None:

@@ -50,6 +50,7 @@ class Settings(BaseModel):
 
     epochs: float = Field(2, gt=0, description="Passes over the training data")
     max_steps: PositiveInt | None = Field(None, description="Optimiser steps, in place of `epochs`")
+    max_minutes: float | None = Field(None, gt=0, description="Stop after this long, wherever the schedule is")
     batch_size: PositiveInt = Field(6, description="Windows in a batch, over all processes together")
     gradient_accumulation: PositiveInt = Field(1, description="Batches in an optimiser step")
     optimizer: Literal["adamw", "adadelta"] = Field("adamw", description="AdamW is the fused one")

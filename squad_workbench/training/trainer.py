@@ -25,7 +25,7 @@ from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.official import collapse, summary
 from squad_workbench.scoring.scored import score
 from squad_workbench.training.batching import LengthGrouped, TrainingWindows
-from squad_workbench.training.callbacks import Progress, Steps, Trainee, say
+from squad_workbench.training.callbacks import Progress, Steps, TimeLimit, Trainee, say
 from squad_workbench.training.settings import Settings
 
 # %% ../../nbs/api/training/trainer.ipynb #111e5aa4
@@ -101,7 +101,11 @@ class ReaderTrainer(Trainer):
                 data_collator=lambda rows: {"batch": self.data.collate(rows)},  # type: ignore[arg-type]
                 train_dataset=self.data,
                 eval_dataset=dev,
-                callbacks=[Steps(self.trainee, self.sampler, steps_per_epoch), Progress()],
+                callbacks=[
+                    Steps(self.trainee, self.sampler, steps_per_epoch),
+                    TimeLimit(settings.max_minutes),
+                    Progress(),
+                ],
                 optimizer_cls_and_kwargs=adadelta if settings.optimizer == "adadelta" else None,
             )
         except (ValueError, RuntimeError) as error:  # Such as a tracker in report_to that isn't installed.

@@ -122,7 +122,7 @@ def test_slider_matrix_cell_and_table_row(page):
 
 def test_users_text_shows_as_typed_and_notes_are_kept(page):
     show(page, "Errors", "Slices")
-    page.locator(".sw-view select").first.select_option("article")
+    page.get_by_label("By", exact=True).select_option("article")
     expect(page.locator(".ytick text", has_text=ODD)).to_have_count(1)
     show(page, "Questions", "Questions")
     page.get_by_placeholder("Search questions").fill("professional pay")
@@ -181,7 +181,7 @@ def test_the_live_views(page, tiny_reader):
         f"{prediction.text or 'no answer'} {prediction.probability:.3f}"
     )
     show(page, "Probe", "Behaviour tests")
-    page.locator(".sw-view select").select_option("250")
+    page.get_by_label("Questions to try").select_option("250")
     page.get_by_role("button", name="Run the tests").click()
     expect(page.locator(".sw-view")).to_contain_text(re.compile("Failure rate|No test applies"))
 

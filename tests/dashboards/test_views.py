@@ -56,6 +56,15 @@ def test_the_threshold_moves_the_header_and_a_cells_selection():
     assert workbench.threshold is None and workbench._header.slider.value == 0
 
 
+def test_a_query_on_results_follows_the_threshold_and_one_on_data_narrows_the_charts():
+    workbench = sw.Workbench(SAMPLE, noisy(0))
+    workbench.filter("f1 < 50")
+    workbench.threshold = -4
+    assert (workbench.selection["f1"] < 50).all() and workbench._state.charted().all()
+    workbench.filter("passage_words > 200")
+    assert workbench._state.charted().sum() == len(workbench.selection) == 57
+
+
 def test_a_bars_click_selects_just_its_questions(tiny_run):
     workbench = sw.Workbench(SAMPLE, [noisy(0), tiny_run])
     view = opened(workbench, "Lengths")

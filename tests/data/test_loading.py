@@ -105,6 +105,7 @@ QA = {"id": "q1", "question": "What?", "answers": [{"text": "wax", "answer_start
         (squad(QA, {"id": "q2", "question": "?", "answers": [], "is_impossible": False}), "'q2'.*no answer"),
         (squad({**QA, "question": "\ud83e"}), "'q1'.*surrogate"),
         ([1, 2], "record 1"),
+        (squad({**QA, "answers": str(QA["answers"])}), "'q1'.*saved as text"),
     ],
 )
 def test_a_bad_file_is_named_with_its_fault(tmp_path, content, message):
@@ -130,6 +131,11 @@ def test_numbers_and_words_like_none_stay_text():
         "8": ["1871"],
         "9": [],
     }
+
+
+def test_a_flat_offset_column_picks_the_occurrence():
+    [question] = sw.load_questions([{"question": "?", "context": "wax or wax", "answer": "wax", "answer_start": "7"}])
+    assert question.answers == (sw.Answer("wax", 7),)
 
 
 def test_subsets_and_splits():

@@ -167,6 +167,8 @@ def test_from_a_tuned_ensemble_to_a_submission(tiny_reader, tiny_run, tmp_path):
     tuned = sw.threshold(SAMPLE, project / "vote", project / "final")
     final = project.rename(tmp_path / "moved") / "final"
 
+    with pytest.raises(sw.WorkbenchError, match="holds a model that the new run needs"):
+        sw.threshold(SAMPLE, final, final.with_name("bidaf"), overwrite=True)
     test_set = sw.load_questions(SAMPLE[::5].to_frame()[["id", "question", "context"]])
     with pytest.raises(sw.WorkbenchError, match="--member theirs=FILE"):
         sw.predict(final, test_set, tmp_path / "test")
@@ -185,6 +187,17 @@ def test_a_recipe_of_models_answers_like_a_reader(tiny_run):
         chain[question.id].null_odds, abs=1e-3
     )
     assert sw.explain(reader, question.question, question.context)["importance"].any()
+
+
+def test_a_member_that_abstained_at_its_own_threshold_keeps_its_decisions():
+    rows = sw.outcomes(SAMPLE, noisy(0), threshold=-3)[["answer", "null_odds"]]
+    assert sw.ensemble(SAMPLE, [rows]).table["answer"].tolist() == rows["answer"].tolist()
+
+
+def test_a_recipe_replayed_on_other_questions_is_not_tuned_again(tiny_run):
+    reader = sw.Reader.load(sw.threshold(SAMPLE[:100], tiny_run))
+    scores = [sw.ensemble(part, [reader.predict(part, progress=False)]).scores for part in (SAMPLE[:100], SAMPLE[100:])]
+    assert [each["tuned"] for each in scores] == [True, False] and scores[1]["held_out_f1"] == pytest.approx(scores[1]["f1"])
 
 
 def test_a_lone_member_is_unchanged(tiny_run):

@@ -40,6 +40,11 @@ def test_json_lines_with_named_fields_and_phrases(tmp_path):
     assert (round(scores["exact"]), scores["contains"]) == (67, 100)
 
 
+def test_a_no_answer_probability_becomes_log_odds():
+    rows = [{"id": n, "prediction_text": "wax", "no_answer_probability": p} for n, p in enumerate([0.5, 0.1])]
+    assert sw.load_predictions(rows).table["null_odds"].tolist() == pytest.approx([0, np.log(1 / 9)])
+
+
 def test_an_unnamed_abstention_phrase_is_noticed():
     with pytest.warns(sw.WorkbenchWarning, match="'Unknown' 3 times"):
         sw.evaluate(asked([], [], [], ["wax"]), {0: "Unknown", 1: "Unknown", 2: "Unknown", 3: "wax"})
@@ -64,6 +69,8 @@ def test_csv_as_spreadsheets_save_it(tmp_path, text):
         ("a.json", '{"data": [{"paragraphs": []}]}', "questions, not predictions"),
         ("a.json", '{"1": {"text": "wax"}}', "prediction for '1' must be text"),
         ("a.json", "{}", "empty"),
+        ("a.csv", "Id,Predicted\n1,wax\n2\n", "too few fields"),
+        ("a.jsonl", '{"id": 1, "answer": "gold", "response": "wax"}', "either 'answer' or 'response'"),
     ],
 )
 def test_bad_predictions_are_refused_with_the_cause(tmp_path, name, text, message):

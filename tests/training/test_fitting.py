@@ -43,7 +43,7 @@ def short():
     context = "Ines Varga built the tower in 1871 and Callum Roe sold the iron."
     rows = [
         ("Who built the tower?", "Ines Varga"),
-        ("When?", "1871"),
+        ("When was it built?", "1871"),
         ("What was sold there?", "iron"),
         ("Why?", None),
         ("How much stone?", None),
@@ -206,6 +206,10 @@ def test_the_best_weights_are_kept(fit, few, monkeypatch):
     monkeypatch.undo()
     assert best.info["training"]["kept_step"] == 2
     assert best.recipe["revision"] == fit("short", max_steps=2, schedule="constant").recipe["revision"]
+
+
+def test_a_time_limit_ends_training_with_a_whole_run(fit):
+    assert fit(max_steps=300, max_minutes=1e-9).info["training"]["kept_step"] == 3
 
 
 def test_a_diverging_loss_stops_training(fit):

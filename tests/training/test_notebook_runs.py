@@ -69,8 +69,8 @@ def test_killed_and_resumed_it_reaches_the_same_weights_and_keeps_its_report(tin
     done = python(*arguments, "--resume", "--json")
     assert done.returncode == 0, done.stderr
     assert "Resuming from step" in done.stderr and "step 80/80  dev exact" in done.stderr
-    code = f"import squad_workbench as sw; sw.fit('albert', train='sample', dev='sample', out={str(tmp_path / 'whole')!r}, **{SETTINGS | settings})"
-    python("-c", code)
+    options = {"train": "sample", "dev": "sample", "out": str(tmp_path / "whole"), **SETTINGS, **settings}
+    python("-c", f"import squad_workbench as sw; sw.fit('albert', **{options})")
     resumed, unbroken = sw.load_predictions(tmp_path / "run"), sw.load_predictions(tmp_path / "whole")
     assert resumed.recipe["revision"] == unbroken.recipe["revision"]
     assert json.loads(done.stdout)["f1"] == unbroken.scores["f1"]

@@ -12,13 +12,13 @@ from typing import Any
 
 import ipywidgets
 
-from squad_workbench.dashboards.state import View
+from squad_workbench.dashboards.state import Filter, View
 from squad_workbench.dashboards.theme import escape, note, run_label, tiles
 from squad_workbench.dashboards.widgets import Panel, button, row, text_box
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.postprocess.recipes import applied, step_of
 from squad_workbench.postprocess.reranking import Rerank
-from squad_workbench.postprocess.running import gather, run_step
+from squad_workbench.postprocess.running import gather, run_step, with_scores
 from squad_workbench.postprocess.steps import Inputs, Step
 from squad_workbench.postprocess.taggers import full_name
 from squad_workbench.postprocess.verifier import Verify
@@ -97,12 +97,11 @@ class CombineView(View):
         )
         verifier = [no_answer[1], has_answer[1]] if self.classifier else [hint]
         self.body.children = [self.tiles, *(line for _, line in weights), reward[1], *verifier, actions]
-        self.widget.children, self.chain = [self.body, self.message], None
+        self.widget.children, self._tuned = [self.body, self.message], dict[str, Step]()
+        self.chain: _Chain | None = None
 
     def _steps(self) -> list[Step]:
-        """The sliders' steps. What else tuning fitted for the vote stays until Reset."""
-        vote = self.chain.stages[0][0] if self.chain and self.chain.stages else Vote(weights=(1.0,))
-        steps: list[Step] = [replace(vote, weights=tuple(slider.value for slider in self.weights), tuned=False)]  # type: ignore[call-arg]
+        steps: list[Step] = [Vote(weights=tuple(slider.value for slider in self.weights))]
         if self.classifier:
             steps.append(Verify(no_answer=self.no_answer.value, has_answer=self.has_answer.value or None))
         if self.reward.value > 1:
@@ -121,7 +120,9 @@ class CombineView(View):
         self._show()
 
     def _by_hand(self) -> None:
-        self._run(self._steps())
+        """A step keeps what tuning fitted until one of its own sliders moves."""
+        self._run([self._tuned.get(repr(step), step) for step in self._steps()])
+        self.state.changed()
 
     def _reset(self) -> None:
         with self.quietly():
@@ -132,21 +133,23 @@ class CombineView(View):
                 (self.reward, 1),
             ]:
                 slider.value = value
-        self._run([Vote(weights=(1.0,) * len(self.names)), *self._steps()[1:]])
+        self._tuned.clear()
+        self._by_hand()
 
     def _tune(self) -> None:
         self._run([Vote(weights=(1.0,) * len(self.names), select="expected-f1"), *self._steps()[1:]], tune=True)
-        fitted = {
-            name: value
-            for step, _, _ in (self.chain.stages if self.chain else ())
-            for name, value in step.to_json().items()
-        }
+        steps = [step for step, _, _ in (self.chain.stages if self.chain else ())]
+        fitted = {name: value for step in steps for name, value in step.to_json().items()}
         with self.quietly():
             for slider, weight in zip(self.weights, fitted["weights"], strict=True):
                 slider.value = weight
             self.no_answer.value, self.has_answer.value = fitted.get("no_answer", 0.99), fitted.get("has_answer") or 0
+        self._tuned = {repr(shown): step for shown, step in zip(self._steps(), steps, strict=True)}
+        self.state.changed()
 
     def _save(self) -> str:
+        if self.chain and not self.result.scores:
+            with_scores(self.result, self.chain.members.questions, self.chain.stages[-1][1])
         folder = self.result.save(self.folder.value).resolve()
         if folder.name not in self.study.runs:
             self.study.add(folder.name, self.result.renamed(folder.name))
@@ -158,12 +161,10 @@ class CombineView(View):
         return {"Fixed": after & ~before, "Broken": before & ~after & covered}
 
     def _pick(self, kind: str) -> None:
-        self.state.set_filter(
-            "combined", self.state.fixed(f"{kind} by combining", self._changes()[kind], on_data=False)
-        )
+        self.state.set_filter("combined", Filter(f"{kind} by combining", lambda: self._changes()[kind]))
 
     def _show(self) -> None:
-        rows, held_out = ~self.scored.missing, self.result.scores.get("held_out_f1")
+        rows, held_out = ~self.scored.missing, self.result.scores.get("tuned") and self.result.scores.get("held_out_f1")
         f1, before = 100 * self.scored.f1()[rows].mean(), self.study.f1(self.state.run)[rows].mean()
         scores = {
             "EM": f"{100 * self.scored.exact()[rows].mean():.2f}",

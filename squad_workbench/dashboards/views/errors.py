@@ -63,8 +63,9 @@ class SlicesView(View):
 
     def _pick(self, label: str) -> None:
         rule = self.query.value.strip() or self.by.value
-        on_data = rule in self.study.attributes(self.state.run) and rule != "confidence"
-        self.state.set_filter("slice", self.state.fixed(f"{rule} = {label}", self.labels == label, on_data=on_data))
+        self.state.set_filter(
+            "slice", self.state.where(f"{rule} = {label}", rule, lambda values: binned(values) == label)
+        )
 
     def _pick_found(self, number: str) -> None:
         found = self.found.frame.loc[int(number)]
@@ -94,10 +95,8 @@ class SlicesView(View):
         )
         visible(self.found, self._searched == self._subject() and not self.found.frame.empty)
         rule = self.query.value.strip() or self.by.value
-        self.labels = binned(computed(rule, study.questions, study.table(name)))
-        if (
-            table := slice_table(study, name, self.labels, self.against.value or None, self.state.charted("slice"))
-        ).empty:
+        labels = binned(computed(rule, study.questions, study.table(name)))
+        if (table := slice_table(study, name, labels, self.against.value or None, self.state.charted("slice"))).empty:
             raise WorkbenchError(f"None of these questions has a value for {rule}.")
         self.chart.show(slices_figure(table, rule))
 

@@ -86,8 +86,11 @@ def _outcome(state: State, outcome: str) -> Filter:
 
 def _noted(state: State, label: str) -> Filter:
     kind, _, name = label.partition(" ")
-    return state.among(
-        f"Notes: {label}", (state.notes.tags if kind == "tag" else state.notes.slices).get(name, []), on_data=False
+    index, notes = state.study.base.index, state.notes
+    return Filter(
+        f"Notes: {label}",
+        lambda: index.isin((notes.tags if kind == "tag" else notes.slices).get(name, [])),
+        kind != "tag",
     )
 
 
