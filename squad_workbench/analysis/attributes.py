@@ -96,14 +96,14 @@ def computed(rule: Rule, questions: Questions, table: pd.DataFrame) -> "pd.Serie
         values = table[rule] if rule in table else table.eval(rule, engine="python")
     except Exception as error:  # An expression can fail in any way.
         raise WorkbenchError(
-            f"Cannot evaluate {rule!r}: {first_line(error)}. The columns are {', '.join(table)}."
+            f"Cannot evaluate {rule!r}: {first_line(error)}. The columns are {', '.join(table.columns)}."
         ) from None
     if not isinstance(values, pd.Series):
         raise WorkbenchError(f"{rule!r} must give a value for each question, as in 'passage_words > 200'.")
     return values
 
 
-def binned(values: "pd.Series[Any]") -> pd.Categorical:
+def binned(values: "pd.Series[Any]") -> "pd.Categorical[str]":
     """Ordered, readable labels; a missing value stays missing."""
     if not pd.api.types.is_numeric_dtype(values) or pd.api.types.is_bool_dtype(values):
         return pd.Categorical(values.map(str, na_action="ignore").replace("", None))

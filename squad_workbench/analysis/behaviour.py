@@ -24,7 +24,7 @@ from squad_workbench.scoring.scored import score
 def _cases(
     right: Questions, everything: Questions, tests: Mapping[str, Perturbation], seed: int
 ) -> list[tuple[str, str, Question]]:
-    cases = []
+    cases: list[tuple[str, str, Question]] = []
     for name, perturb in tests.items():
         for question in right:
             if (edited := perturb(question, Random(f"{seed}:{name}:{question.id}"), everything)) is None:
@@ -60,5 +60,5 @@ def behaviour_tests(
         {"cases": pd.Series([name for name, _, _ in cases]).value_counts().reindex(list(tests), fill_value=0)}
     )
     table["failures"] = [len(failures[name]) for name in tests]
-    table = table.assign(failure_rate=100 * table["failures"] / table["cases"], examples=list(failures.values()))
+    table = table.assign(failure_rate=100 * table["failures"] / table["cases"], examples=pd.Series(failures))
     return table.rename_axis("test")

@@ -79,7 +79,7 @@ def span_cause_codes(questions: Any, scored: Scored, starts: list[int | None]) -
     return codes
 
 
-def cause_of(scored: Scored, span_codes: Any, threshold: float | None = None) -> pd.Categorical:
+def cause_of(scored: Scored, span_codes: Any, threshold: float | None = None) -> "pd.Categorical[str]":
     abstains = scored.abstains(threshold)
     rules = [scored.missing, scored.exact(threshold) == 1, abstains & (scored.span_f1 >= 0.5), abstains]
     codes = [_CODE["No prediction"], -1, _CODE["Abstained, best span right"], _CODE["Abstained, span wrong or unknown"]]

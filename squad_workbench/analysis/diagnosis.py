@@ -31,7 +31,7 @@ def errors(questions: Any, run: Any, *, threshold: float | None = None) -> pd.Da
 # %% ../../nbs/api/analysis/diagnosis.ipynb #f16f5948
 def _best_of_n(study: Study, name: str) -> Floats:
     scored, spans = study.scored[name], study.runs[name].candidates
-    best, rows = scored.span_f1.copy(), study.base.index.get_indexer(spans["id"])
+    best, rows = scored.span_f1.copy(), study.base.index.get_indexer(pd.Index(spans["id"]))
     wanted = (rows >= 0) & (scored.answerable & (best < 1))[rows]
     for row, text in zip(rows[wanted].tolist(), spans["text"][wanted], strict=True):
         best[row] = max(best[row], exact_and_f1(text, gold_words(a.text for a in study.questions[row].answers))[1])

@@ -39,7 +39,7 @@ class _Cut(NamedTuple):
     codes: Any  # Each question's cell; -1 for none.
 
 
-def _cuts(labels: Mapping[str, pd.Categorical], pairs: bool) -> Iterator[_Cut]:
+def _cuts(labels: Mapping[str, "pd.Categorical[str]"], pairs: bool) -> Iterator[_Cut]:
     for name, label in labels.items():
         yield _Cut((name,), label.codes.astype(int))
     for (one, first), (other, second) in combinations(labels.items(), 2) if pairs else ():
@@ -74,7 +74,7 @@ def find_weak(
 ) -> pd.DataFrame:
     table, values = study.attributes(name).drop(columns="confidence", errors="ignore"), values_of(study, name, against)
     labels = {str(column): binned(table[column]) for column in table}
-    cuts, left, found = list(_cuts(labels, pairs)), np.ones(len(values), dtype=bool), []
+    cuts, left, found = list(_cuts(labels, pairs)), np.ones(len(values), dtype=bool), list[Any]()
     tried = max(sum(int((np.bincount(cut.codes + 1)[1:] >= min_questions).sum()) for cut in cuts), 1)
     while len(found) < 20 and (
         best := _strongest(cuts, values, study.passages, left, min_questions, np.log(tried / level))

@@ -57,7 +57,9 @@ def _gradient(reader: "Reader", texts: dict[str, str], table: pd.DataFrame, deci
     if (model := reader._only_model) is None:
         raise WorkbenchError(f"{reader.name} is a chain of steps, which has no gradient. Use occlusion.")
     best = next(((c.start or 0, c.end or 0) for c in decision.candidates), None)
-    by_part = dict(zip(texts, character_salience(model, Question("0", *texts.values()), best), strict=True))
+    by_part = dict(
+        zip(texts, character_salience(model, Question("0", texts["question"], texts["passage"]), best), strict=True)
+    )
     return [by_part[part][start:end].sum() for part, start, end in table[["part", "start", "end"]].to_numpy()]
 
 # %% ../../nbs/api/analysis/explanation.ipynb #d3caf17b

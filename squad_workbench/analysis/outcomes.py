@@ -27,7 +27,7 @@ OUTCOMES = [
 ]
 
 
-def outcome_of(scored: Scored, threshold: float | None = None) -> pd.Categorical:
+def outcome_of(scored: Scored, threshold: float | None = None) -> "pd.Categorical[str]":
     abstains, exact = scored.abstains(threshold), scored.exact(threshold) == 1
     rules = [
         (scored.missing, "No prediction"),

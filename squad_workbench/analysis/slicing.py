@@ -27,7 +27,7 @@ def slice_estimate(study: Study, values: Floats, rows: Any) -> Estimate:
 
 
 def slice_table(
-    study: Study, name: str, labels: pd.Categorical, against: str | None = None, rows: Any = True
+    study: Study, name: str, labels: "pd.Categorical[str]", against: str | None = None, rows: Any = True
 ) -> pd.DataFrame:
     values, right, found = values_of(study, name, against), study.right(name), []
     for code, label in enumerate(labels.categories):

@@ -74,9 +74,8 @@ class Study:
         return 100 * self.scored[name].f1(self.thresholds[name])
 
     def held_out_f1(self, name: str) -> float:
-        return self.once(
-            "held out", name, lambda: 100 * score(self.questions, self.runs[name].held_out, quiet=True).f1().mean()
-        )
+        scored = self.once("held out", name, lambda: score(self.questions, self.runs[name].held_out, quiet=True))
+        return 100 * float(scored.f1().mean())
 
     def right(self, name: str) -> Any:
         return self.scored[name].exact(self.thresholds[name]) == 1
@@ -94,7 +93,7 @@ class Study:
 
         def compute() -> pd.DataFrame:
             spans = self.runs[name].candidates
-            chosen = spans["text"].to_numpy() == self.runs[name].best_spans.reindex(spans["id"]).to_numpy()
+            chosen = np.asarray(spans["text"].to_numpy() == self.runs[name].best_spans.reindex(spans["id"]).to_numpy())
             return spans[chosen].drop_duplicates("id").set_index("id").reindex(self.questions.ids)
 
         return self.once("best", name, compute)
@@ -102,7 +101,7 @@ class Study:
     def starts(self, name: str) -> list[int | None]:
         return [None if start is pd.NA else start for start in self.best_candidates(name)["start"].tolist()]
 
-    def causes(self, name: str) -> pd.Categorical:
+    def causes(self, name: str) -> "pd.Categorical[str]":
         require(self.runs[name], "answer", "Finding the causes of errors")
         codes = self.once(
             "causes", name, lambda: span_cause_codes(self.questions, self.scored[name], self.starts(name))

@@ -16,7 +16,9 @@ from squad_workbench.exceptions import WorkbenchError
 
 # %% ../../nbs/api/analysis/trust.ipynb #1c0535e5
 def decisions(study: Study, name: str, rows: Any = slice(None)) -> pd.DataFrame:
-    table = pd.DataFrame({"confidence": study.confidence(name), "right": study.right(name)})[rows].dropna()
+    table: pd.DataFrame = pd.DataFrame({"confidence": study.confidence(name), "right": study.right(name)})[
+        rows
+    ].dropna()
     if table.empty:
         raise WorkbenchError(f"Confidence needs null odds or an n-best list, and the run {name!r} has only answers.")
     return table

@@ -31,7 +31,7 @@ DEMO_READERS = {
 # %% ../../nbs/api/cli/starting.ipynb #3ef1989f
 def _is_done(folder: Path, model: str) -> bool:
     info = read_info(folder) if is_run(folder) else {"recipe": {}}
-    return info["recipe"].get("model") == model and info["questions"]["fingerprint"] == sample().fingerprint
+    return bool(info["recipe"].get("model") == model and info["questions"]["fingerprint"] == sample().fingerprint)
 
 # %% ../../nbs/api/cli/starting.ipynb #5cb897ae
 def demo(out: PathLike = DEMO_FOLDER, *, overwrite: bool = False) -> dict[str, Predictions]:

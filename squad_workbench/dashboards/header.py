@@ -75,7 +75,7 @@ class Header:
         self.slider = ipywidgets.FloatSlider(description="Threshold", step=0.01, behavior="drag-tap").add_class(
             "sw-grow"
         )
-        self.slider.observe(lambda change: self._setting or self.set_threshold(change["new"]), "value")
+        self.slider.observe(lambda change: None if self._setting else self.set_threshold(change["new"]), "value")
         best = button("Best F1", lambda: self.set_threshold(best_point(state.study.curve(state.run), "f1")[0]))
         self._controls = [self.slider, best, button("As saved", lambda: self.set_threshold(None))]
         self.widget = ipywidgets.VBox([self.scores, row(*self._controls, self.readout), self.chips])

@@ -81,11 +81,11 @@ class Html(str):
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text("<HTML>")
 
-# %% ../../nbs/api/dashboards/theme.ipynb #8d34c8ae
-def _cell(value: object, tag: str, numeric: bool) -> str:
+# %% ../../nbs/api/dashboards/theme.ipynb #13635d86
+def _cell(value: Any, tag: str, numeric: bool) -> str:
     if isinstance(value, Html):
         text = str(value)
-    elif pd.isna(value):  # type: ignore[call-overload]
+    elif pd.isna(value):
         text = "–"
     else:
         text = f"{value:,.2f}" if isinstance(value, float) else f"{value:,}" if type(value) is int else escape(value)

@@ -80,9 +80,9 @@ class Table(_Clickable):
         self._draw()
 
     def sorted(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return (
-            frame.sort_values(self.sort, ascending=not self.descending, kind="stable") if self.sort in frame else frame
-        )  # type: ignore[call-overload,no-any-return]
+        if self.sort is None or self.sort not in frame:
+            return frame
+        return frame.sort_values(self.sort, ascending=not self.descending, kind="stable")
 
     def _draw(self) -> None:
         self.first = min(max(self.first, 0), max(len(self.frame) - 1, 0) // self.size * self.size)

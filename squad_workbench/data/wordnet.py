@@ -52,9 +52,13 @@ def _reader(folder: PathLike | None) -> Any:
     with warnings.catch_warnings(action="ignore"):
         return English(root, None)
 
-# %% ../../nbs/api/data/wordnet.ipynb #83343ca2
-@cache
+# %% ../../nbs/api/data/wordnet.ipynb #585f580d
 def wordnet_synonyms(folder: PathLike | None = None) -> Synonyms:
+    return _synonyms_in(None if folder is None else Path(folder))
+
+
+@cache
+def _synonyms_in(folder: Path | None) -> Synonyms:
     reader = _reader(folder)
 
     @cache

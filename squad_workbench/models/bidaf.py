@@ -56,7 +56,7 @@ class AttentionFlow(nn.Module):
 
     def similarity(self, passage: Tensor, question: Tensor, question_mask: Tensor) -> Tensor:
         of_passage, of_question, of_product = self.weights
-        scores = (passage * of_product + of_question) @ question.mT + (passage @ of_passage)[..., None]
+        scores: Tensor = (passage * of_product + of_question) @ question.mT + (passage @ of_passage)[..., None]
         return scores.float().masked_fill(~question_mask[:, None], MASKED)  # (windows, passage, question)
 
     def forward(self, passage: Tensor, question: Tensor, passage_mask: Tensor, question_mask: Tensor) -> Tensor:

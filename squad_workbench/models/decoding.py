@@ -48,7 +48,7 @@ def _merged(windows: Windows, spans: Spans, n_best: int) -> pd.DataFrame:
     ends = np.concatenate([passage.ends for passage in windows.passages])[spans.last.numpy()[window, rank] + shift]
     found = pd.DataFrame({"owner": windows.owner[window], "start": starts, "end": ends, "score": score[window, rank]})
     found = found[ends > starts].sort_values(["owner", "score", "start", "end"], ascending=[True, False, True, True])
-    return found.drop_duplicates(["owner", "start", "end"]).groupby("owner").head(n_best)
+    return pd.DataFrame(found.drop_duplicates(["owner", "start", "end"]).groupby("owner").head(n_best))
 
 # %% ../../nbs/api/models/decoding.ipynb #68a01730
 def decode(windows: Windows, spans: Spans, *, n_best: int) -> Predictions:

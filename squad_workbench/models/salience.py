@@ -45,12 +45,12 @@ def _gradient_norms(model: QuestionModel, batch: dict[str, Tensor], span: tuple[
             margin = logits[null].sum() - (0 if span is None else logits[span[0], 0] + logits[span[1], 1])
         else:
             margin = logits[1] - logits[0]
-        return torch.autograd.grad(margin, held[0])[0].reshape(-1, held[0].shape[-1]).norm(dim=-1).cpu()
+        return torch.autograd.grad(margin, held[0])[0].flatten(0, -2).square().sum(-1).sqrt().cpu()
 
 # %% ../../nbs/api/models/salience.ipynb #a7ee5826
 def character_salience(
     model: QuestionModel, question: Question, best: tuple[int, int] | None
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each token's salience at its first character, for the question (its words single-spaced) and the passage."""
     windows, asked = model.cut([question]), " ".join(question.question.split())
     passage, row, span = windows.passages[0], 0, None

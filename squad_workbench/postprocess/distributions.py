@@ -19,7 +19,7 @@ from squad_workbench.scoring.scored import Floats
 def own_odds(run: Predictions) -> Floats:
     """The run's null odds, or certainty where it gives only its decision."""
     certain = pd.Series(np.where(require(run, "answer", "This step") == "", MAX_ODDS, -MAX_ODDS), run.table.index)
-    return (run.table["null_odds"].fillna(certain) if "null_odds" in run.table else certain).to_numpy(dtype=float)
+    return np.asarray(run.table["null_odds"].fillna(certain) if "null_odds" in run.table else certain, dtype=np.float64)
 
 
 def centred_odds(run: Predictions) -> Floats:
@@ -37,7 +37,7 @@ class Distribution(NamedTuple):
 def distribution(run: Predictions) -> Distribution:
     table, listed = run.table, run.candidates
     answers = require(run, "answer", "This step")
-    listed = listed.assign(row=table.index.get_indexer(listed["id"]))
+    listed = listed.assign(row=table.index.get_indexer(pd.Index(listed["id"])))
     listed = listed.assign(chosen=listed["text"].to_numpy() == answers.to_numpy()[listed["row"]])
     unlisted = np.setdiff1d(np.flatnonzero(answers != ""), listed["row"][listed["chosen"]])
     extra = pd.DataFrame({"row": unlisted, "text": answers.array[unlisted], "chosen": True, "probability": 1.0})

@@ -65,18 +65,18 @@ def _evidence(inputs: Inputs, taggers: tuple[str, ...], misc: bool, literal: boo
     }
     source = distribution(run)
     counts = np.zeros((2, len(source.spans)))
-    for row, spans in source.spans[kinds[source.spans["row"]] != ""].groupby("row"):
-        passage, labels = questions[int(row)].context, wanted[kinds[row]]  # type: ignore[call-overload,arg-type]
+    typed: Any = source.spans[kinds[source.spans["row"]] != ""]
+    for row, spans in typed.groupby("row"):
+        passage, labels = questions[int(row)].context, wanted[kinds[row]]
         inside = bytearray(len(passage))
         for start, end in [
             entity[:2] for name in taggers for entity in tags[name][passage] if entity[2] in labels[name]
         ]:
             inside[start:end] = b"\1" * (end - start)
-        for at, text, start in zip(spans.index, spans["text"], spans["start"], strict=True):
-            start = find_text(passage, text) if pd.isna(start) else start
+        for at, text, given in zip(spans.index, spans["text"], spans["start"], strict=True):
+            left = find_text(passage, text) if pd.isna(given) else given
             hits = [
-                start is not None and 1 in inside[start + w.start() : start + w.end()]
-                for w in re.finditer(r"\S+", text)
+                left is not None and 1 in inside[left + w.start() : left + w.end()] for w in re.finditer(r"\S+", text)
             ]
             counts[:, at] = hits.count(True), hits.count(False)
     return _Evidence(source, kinds, counts[0], counts[1])

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import load_questions
@@ -31,7 +32,7 @@ def gather(questions: Any, runs: Sequence[Predictions], *, shared: bool = False)
     loaded = load_questions(questions)
     for run in runs:
         align(loaded, run)
-    covered = np.array([run.table.index.get_indexer(loaded.ids) >= 0 for run in runs])
+    covered = np.array([run.table.index.get_indexer(pd.Index(loaded.ids)) >= 0 for run in runs])
     if not shared and (gaps := covered.any(0) & ~covered).any():
         short = int(gaps.sum(1).argmax())
         raise WorkbenchError(

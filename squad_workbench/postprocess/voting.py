@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/postprocess/voting.ipynb #eeef0242
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -89,10 +89,10 @@ class Vote(Step):
         found = minimize(_smooth_loss, start, args=(contest,), **options).x
         log_weights, log_scales, offsets = found[:-1].reshape(3, -1)
         weights = np.exp(log_weights) / np.exp(log_weights).mean()
-        fitted: Any = {"weights": weights, "scales": np.exp(log_scales), "offsets": offsets}
-        return replace(
-            self, bias=round(found[-1].item(), 4), **{k: tuple(v.round(4).tolist()) for k, v in fitted.items()}
+        weights, scales, offsets = (
+            tuple(values.round(4).tolist()) for values in (weights, np.exp(log_scales), offsets)
         )
+        return replace(self, weights=weights, scales=scales, offsets=offsets, bias=round(found[-1].item(), 4))
 
     def apply(self, inputs: Inputs) -> Predictions:
         ballots, support = self._ballots(inputs)

@@ -41,7 +41,7 @@ def _odds(values: Mapping[Any, Any]) -> "pd.Series[float]":
 def _n_best_row(id: str, entries: Any) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     if not isinstance(entries, list) or not all(isinstance(entry, dict) and "text" in entry for entry in entries):
         raise WorkbenchError(f"the n-best of {id!r} must be a list of objects with a 'text'")
-    spans, null = [], {"probability": math.nan, "score": math.nan}
+    spans, null = [], dict[str, Any](probability=math.nan, score=math.nan)
     for entry in entries:
         numbers = {key: _number(entry.get(key), f"a {key} of {id!r}") for key in _ENTRY_NUMBERS}
         span = {"id": id, "text": _answer(entry["text"], id), **numbers}
@@ -108,7 +108,7 @@ def _from_rows(rows: pd.DataFrame, fields: Mapping[str, str | None]) -> Predicti
         warn(
             f"{nulls:,} predictions are null, and are read as abstentions. If they are failures, leave those rows out."
         )
-    ids = [as_text(id, "an id") for id in found["id"]]
+    ids = [as_text(id, "an id").strip() for id in found["id"]]
     table = pd.DataFrame({"answer": list(map(_answer, found["answer"], ids))}, index=ids)
     if "null_odds" in rows:
         table["null_odds"] = _odds(dict(zip(ids, rows["null_odds"], strict=True)))

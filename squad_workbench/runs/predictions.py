@@ -140,7 +140,7 @@ class Predictions(Mapping[str, Prediction]):
         wanted = pd.Index(list(ids), dtype="str")
         table = self.table.loc[wanted[self.table.index.get_indexer(wanted) >= 0]]
         info = {k: v for k, v in self.info.items() if k not in ("questions", "scores") or len(table) == len(self)}
-        part = Predictions(table, self.candidates[table.index.get_indexer(self.candidates["id"]) >= 0], info)
+        part = Predictions(table, self.candidates[table.index.get_indexer(pd.Index(self.candidates["id"])) >= 0], info)
         part.sources = {key: source.subset(wanted) for key, source in self.sources.items()}
         return part
 

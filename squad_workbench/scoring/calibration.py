@@ -22,7 +22,7 @@ from squad_workbench.scoring.scored import Flags, Floats, Scored
 # %% ../../nbs/api/scoring/calibration.ipynb #8155cb90
 def span_is_right(questions: Questions, scored: Scored, right: str | float) -> Flags:
     if right == "exact":
-        return scored.answerable & (scored.span_exact == 1)
+        return np.asarray(scored.answerable & (scored.span_exact == 1))
     if right == "contains":
         pairs = zip(questions, scored.spans, strict=True)
         return scored.answerable & [contains_gold(span, gold_words(a.text for a in q.answers)) for q, span in pairs]
@@ -39,7 +39,8 @@ def signs(run: Predictions) -> Floats:
     best, second = (pd.Series(share[rank == n].to_numpy(), spans["id"][rank == n]).reindex(ids) for n in (0, 1))
     odds = run.table["null_odds"].clip(-30, 30)
     length = np.log1p([len(span.split()) for span in run.best_spans])
-    return np.nan_to_num(np.column_stack([odds, np.logaddexp(0, odds), np.log(best.clip(lower=1e-6)), second, length]))
+    columns: list[Any] = [odds, np.logaddexp(0, odds), np.log(best.clip(lower=1e-6)), second, length]
+    return np.asarray(np.nan_to_num(np.column_stack(columns)))
 
 # %% ../../nbs/api/scoring/calibration.ipynb #a94be709
 def fit_logistic(features: Floats, target: Any, weights: Any = 1.0) -> Floats:

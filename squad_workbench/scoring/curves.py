@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from squad_workbench.scoring.scored import Floats, Scored
+from squad_workbench.scoring.scored import Scored
 
 # %% ../../nbs/api/scoring/curves.ipynb #78788f56
 def threshold_curve(scored: Scored) -> pd.DataFrame:
@@ -21,7 +21,7 @@ def threshold_curve(scored: Scored) -> pd.DataFrame:
     order = np.argsort(scored.odds, kind="stable")[: (~np.isnan(scored.odds)).sum()]
     last_of_tie = np.append(True, np.diff(scored.odds[order], append=np.inf) != 0)
 
-    def running(answering: Any, abstaining: Any) -> Floats:
+    def running(answering: Any, abstaining: Any) -> Any:
         gains = np.where(scored.abstains(np.inf), 0, answering - abstaining)[order]
         return np.cumsum(np.append(np.where(start, abstaining, answering).sum(), gains), dtype=float)[last_of_tie]
 

@@ -20,8 +20,12 @@ from squad_workbench.scoring.scored import Scored, score
 
 # %% ../../nbs/api/scoring/official.ipynb #fa60acad
 def official_scores(scored: Scored, threshold: float | None = None) -> dict[str, float]:
-    exact, f1, scores = scored.exact(threshold), scored.f1(threshold), {}
-    for prefix, rows in [("", slice(None)), ("HasAns_", scored.answerable), ("NoAns_", ~scored.answerable)]:
+    exact, f1, scores = scored.exact(threshold), scored.f1(threshold), dict[str, float]()
+    for prefix, rows in [
+        ("", np.ones(len(f1), dtype=bool)),
+        ("HasAns_", scored.answerable),
+        ("NoAns_", ~scored.answerable),
+    ]:
         if total := len(f1[rows]):
             means = {"exact": 100 * float(exact[rows].mean()), "f1": 100 * float(f1[rows].mean()), "total": total}
             scores |= {prefix + key: value for key, value in means.items()}

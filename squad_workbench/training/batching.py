@@ -52,4 +52,4 @@ class LengthGrouped(Sampler[int]):
         shuffled, rest = np.split(generator.permutation(len(self)), [len(self) - len(self) % self.batch_size])
         pool = np.arange(len(shuffled)) // (50 * self.batch_size)
         batches = shuffled[np.lexsort([self.lengths[shuffled], pool])].reshape(-1, self.batch_size)
-        return iter(np.append(generator.permutation(batches), rest).tolist())
+        yield from np.append(generator.permutation(batches), rest).tolist()

@@ -104,17 +104,18 @@ class Progress(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.began, self.first_step, self.last_said = time.monotonic(), state.global_step, -math.inf
 
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if state.is_world_process_zero and (now := time.monotonic()) - self.last_said > 15:
+            left = (now - self.began) * (state.max_steps - state.global_step) / (state.global_step - self.first_step)
+            loss = next((f"  loss {log['loss']:.3f}" for log in reversed(state.log_history) if "loss" in log), "")
+            say(f"step {state.global_step:,}/{state.max_steps:,}{loss}  {timedelta(seconds=round(left))} left")
+            self.last_said = now
+
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
-        if not state.is_world_process_zero:
-            return
-        now, place = time.monotonic(), f"step {state.global_step:,}/{state.max_steps:,}"
-        if "eval_f1" in logs:
+        if state.is_world_process_zero and "eval_f1" in logs:
+            place = f"step {state.global_step:,}/{state.max_steps:,}"
             shown = ("exact", "f1", "HasAns_f1", "NoAns_f1", "accuracy", "precision", "recall")
             say(
                 f"{place}  dev "
                 + "  ".join(f"{key} {logs[f'eval_{key}']:.1f}" for key in shown if f"eval_{key}" in logs)
             )
-        elif "loss" in logs and (now - self.last_said > 15 or state.global_step == state.max_steps):
-            left = (now - self.began) * (state.max_steps - state.global_step) / (state.global_step - self.first_step)
-            say(f"{place}  loss {logs['loss']:.3f}  {timedelta(seconds=round(left))} left")
-            self.last_said = now

@@ -49,7 +49,7 @@ def _beside(value: Any, folder: Path) -> Any:
 # %% ../../nbs/api/training/plans.ipynb #0a7a7b19
 def _trials(entry: Any, plan: dict[str, Any], folder: Path) -> Iterator[Trial]:
     own = {"preset": entry} if isinstance(entry, str) else _mapping(entry, "a run")
-    name = own.pop("preset", None)
+    name = str(own.pop("preset", None))
     stem, grid = (
         str(own.pop("name", name)),
         _mapping(plan.get("grid", {}), "grid") | _mapping(own.pop("grid", {}), "grid"),

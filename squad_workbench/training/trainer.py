@@ -98,7 +98,7 @@ class ReaderTrainer(Trainer):
             super().__init__(
                 self.trainee,
                 _arguments(settings, folder, steps_per_epoch, where[0].type == "cpu", self.precision),
-                data_collator=lambda rows: {"batch": self.data.collate(rows)},  # type: ignore[arg-type]
+                data_collator=lambda rows: {"batch": self.data.collate(rows)},
                 train_dataset=self.data,
                 eval_dataset=dev,
                 callbacks=[

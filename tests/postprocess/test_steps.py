@@ -197,7 +197,9 @@ def test_a_member_that_abstained_at_its_own_threshold_keeps_its_decisions():
 def test_a_recipe_replayed_on_other_questions_is_not_tuned_again(tiny_run):
     reader = sw.Reader.load(sw.threshold(SAMPLE[:100], tiny_run))
     scores = [sw.ensemble(part, [reader.predict(part, progress=False)]).scores for part in (SAMPLE[:100], SAMPLE[100:])]
-    assert [each["tuned"] for each in scores] == [True, False] and scores[1]["held_out_f1"] == pytest.approx(scores[1]["f1"])
+    assert [each["tuned"] for each in scores] == [True, False] and scores[1]["held_out_f1"] == pytest.approx(
+        scores[1]["f1"]
+    )
 
 
 def test_a_lone_member_is_unchanged(tiny_run):

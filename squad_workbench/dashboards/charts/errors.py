@@ -22,8 +22,8 @@ def causes_figure(study: Study, names: list[str], rows: Any = slice(None)) -> go
     tables = {
         name: cause_table(pd.DataFrame({"cause": study.causes(name), "f1": study.f1(name)})[rows]) for name in names
     }
-    total = sum(table[["questions", "f1_lost"]] for table in tables.values())
-    order = pd.DataFrame(total).query("questions > 0").sort_values("f1_lost", ascending=False).index
+    total = pd.concat(tables.values()).groupby(level=0)[["questions", "f1_lost"]].sum()
+    order = total.query("questions > 0").sort_values("f1_lost", ascending=False).index
     figure = chart(
         "Why are points lost?", height=120 + len(order) * max(32, 15 * len(names) + 10), showlegend=len(names) > 1
     )

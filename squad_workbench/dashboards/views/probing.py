@@ -76,7 +76,8 @@ class WhatIfView(View):
             self.passage,
             row(ask, button("Undo my edits", self._fill), self.method, self.shade),
         ]
-        self.body.children, self._filled, self._asked = [self.result], None, None
+        self.body.children, self._filled = [self.result], ""
+        self._asked: Any = None
 
     def _fill(self) -> None:
         question = self.study.questions[self.state.question or 0]

@@ -33,7 +33,7 @@ COLUMNS = [
 # %% ../../../nbs/api/dashboards/views/questions.ipynb #d8dce9fe
 def detail(state: State, id: str) -> Html:
     study, name = state.study, state.run
-    at, rows = int(study.base.index.get_indexer([id])[0]), []
+    at, rows = int(study.base.index.get_indexer(pd.Index([id]))[0]), []
     for number, (other, scored) in enumerate(study.scored.items()):
         one, threshold = scored.take([at]), study.thresholds[other]
         text = "" if one.abstains(threshold)[0] else one.spans[0] if one.gives_spans else "(answerable)"
@@ -41,7 +41,7 @@ def detail(state: State, id: str) -> Html:
             (
                 run_label(other, number),
                 "–" if one.missing[0] else answer_text(text),
-                badge(outcome_of(one, threshold)[0]),
+                badge(str(outcome_of(one, threshold)[0])),
             )
         )
     scored, prediction = study.scored[name], study.runs[name].get(id)
