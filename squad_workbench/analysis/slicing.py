@@ -33,6 +33,9 @@ def slice_table(
     for code, label in enumerate(labels.categories):
         if (inside := (labels.codes == code) & rows).any():
             mean, low, high, p_value = slice_estimate(study, values, inside)
+            if low == high:
+                unseen = 1 - 0.025 ** (1 / inside.sum())
+                low, high = mean - unseen * (mean + 100 * (against is not None)), mean + unseen * (100 - mean)
             if against is None:
                 scores = {"exact": 100 * right[inside].mean(), "f1": mean, "low": max(low, 0), "high": min(high, 100)}
             else:

@@ -120,7 +120,7 @@ class Predictions(Mapping[str, Prediction]):
         """A tuned run's cross-validated answers, which are the fair ones to compare. Any other run is itself."""
         if "held_out_answer" not in self.table:
             return self
-        return Predictions(self.table["held_out_answer"].to_frame("answer"), info={"name": self.name})
+        return Predictions(self.table["held_out_answer"].to_frame("answer"), self.candidates, {"name": self.name})
 
     @cached_property
     def best_spans(self) -> "pd.Series[str]":

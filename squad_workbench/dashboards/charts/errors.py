@@ -34,7 +34,10 @@ def causes_figure(study: Study, names: list[str], rows: Any = slice(None)) -> go
             x=shown["f1_lost"].tolist(),
             name=plot_text(name),
             marker_color=run_colour(list(study.runs).index(name)),
-            text=[f"{lost:.2f} · {count:,} question{'s' * (count != 1)}" for _, count, lost in shown.to_numpy()],
+            text=[
+                f"{lost:.2f} · {count:,} question{'s' * (count != 1)}" * bool(count)
+                for _, count, lost in shown.to_numpy()
+            ],
             hovertext=[CAUSES[cause] for cause in shown["cause"]],
             customdata=[[name, cause] for cause in shown["cause"]],
         )
