@@ -25,7 +25,7 @@ function render({ model, el }) {
     layout.shapes = [...(layout.shapes ?? []), ...model.get("shapes")];
     const { color } = getComputedStyle(plot); // The theme's text colour, light or dark.
     layout.template.layout.font.color = color;
-    for (const trace of data) if (trace.type === "heatmap") trace.textfont = { ...trace.textfont, color };
+    for (const trace of data) if (trace.type === "heatmap") trace.textfont = { color, ...trace.textfont };
     layout.width = plot.clientWidth;
     await Plotly.react(plot, data, layout, { displaylogo: false, typesetMath: false });
     if (!listening) plot.on("plotly_click", ({ points: [point] }) => model.send({ picked: point.customdata ?? point.x }));

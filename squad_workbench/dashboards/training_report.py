@@ -47,7 +47,12 @@ def training_figure(histories: dict[str, tuple[int, list[dict[str, Any]]]]) -> g
                 legend = {"name": label, "legendgroup": label, "showlegend": key == "loss"}
                 figure.add_scatter(x=points["step"], y=points[key], **style, **legend, row=1, col=column)
         figure.update_yaxes(title=title, row=1, col=column)
-    return chart("How did training go?", figure.update_xaxes(title="Step", rangemode="tozero"))
+    return chart(
+        "How did training go?",
+        figure.update_xaxes(title="Step", rangemode="tozero"),
+        margin_t=44,
+        legend={"y": -0.2, "yanchor": "top"},
+    )
 
 # %% ../../nbs/api/dashboards/training_report.ipynb #4ebc6063
 def plot_training(runs: Any) -> go.Figure:

@@ -7,8 +7,9 @@ __all__ = []
 
 # %% ../../nbs/api/models/pretrained.ipynb #e720a53a
 import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +37,17 @@ def quietly() -> Iterator[None]:
         logging.set_tqdm_hook(hook)
 
 
-def from_pretrained(auto: Any, name: str, **options: Any) -> Any:
+def from_pretrained(auto: Any, name: str, usable: Callable[[Any], bool] = lambda _: True, **options: Any) -> Any:
+    """What is already downloaded is used as it is. Without a network, asking the hub first takes minutes to fail."""
+    load = partial(auto.from_pretrained, name, trust_remote_code=False, **options)
     try:
         with quietly():
-            return auto.from_pretrained(name, trust_remote_code=False, **options)
+            with suppress(OSError, ValueError):
+                if usable(found := load(local_files_only=True)):
+                    return found
+            return load()
     except Exception as error:  # The hub, its HTTP client, safetensors and the loaders share no base class.
-        where = "" if Path(name).is_dir() else ", which is not a folder, from the Hugging Face Hub"
+        where = "" if Path(name).is_dir() else " (it is no folder, so check that it is a name on the Hugging Face Hub)"
         raise WorkbenchError(f"Cannot load the model {name}{where}: {first_line(error)}") from error
 
 
@@ -52,8 +58,10 @@ def hub_revision(name: str) -> str | None:
 
 
 def load_tokenizer(name: str) -> Any:
-    tokenizer = from_pretrained(AutoTokenizer, name)
-    if len(tokenizer) <= len(tokenizer.all_special_ids):  # What transformers builds when the files are absent.
+    def has_words(tokenizer: Any) -> bool:
+        return len(tokenizer) > len(tokenizer.all_special_ids)  # Without its files, transformers builds an empty one.
+
+    if not has_words(tokenizer := from_pretrained(AutoTokenizer, name, has_words)):
         raise WorkbenchError(f"{name} has no tokenizer files. Save the tokenizer beside the model.")
     return tokenizer
 

@@ -1,10 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler
 
 import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import python, same_predictions
+from helpers import python, same_predictions, serving
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -114,7 +115,18 @@ def test_a_real_reader_answers_and_abstains_and_then_works_offline():
     assert reader.answer("Who built the lighthouse?", passage).start == passage.index("Ines")
     assert reader.answer("How tall is the lighthouse?", passage).abstained
     code = f"import squad_workbench as sw; print(sw.Reader.load({REAL!r}).answer('Who left?', 'Ines left.').text)"
-    assert python("-c", code, env={"HF_HUB_OFFLINE": "1"}).stdout.strip() == "Ines"
+    asked = []
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+        do_GET = do_HEAD
+
+    with serving(Hub) as url:
+        assert python("-c", code, env={"HF_ENDPOINT": url}).stdout.strip() == "Ines"
+    assert not [path for path in asked if REAL in path]
 
 
 def test_two_processes_predict_each_question_once(tiny_reader, tiny_run, tmp_path):

@@ -49,12 +49,13 @@ def plot_comparison(questions: Any, a: Any, b: Any, **options: Any) -> go.Figure
 
 # %% ../../../nbs/api/dashboards/charts/comparison.ipynb #c884b73e
 def _heat_map(title: str, table: pd.DataFrame, digits: int, **options: Any) -> go.Figure:
-    scale = [[0, "rgba(43,131,198,0.08)"], [1, "rgba(43,131,198,0.6)"]]
+    scale = [[0, "#EAF3FA"], [1, "#80B5DD"]]
     cells = go.Heatmap(
         z=table.to_numpy().tolist(),
         texttemplate=f"%{{z:.{digits}f}}",
         colorscale=scale,
         showscale=False,
+        textfont_color="#1F2328",
         xgap=3,
         ygap=3,
         hoverinfo="none",
