@@ -37,7 +37,7 @@ from squad_workbench.training.trainer import ReaderTrainer
 Results = list[dict[str, Any]]
 
 # %% ../../nbs/api/benchmarks/suite.ipynb #83e9d4ab
-def prediction(questions: Questions, model: str = "deepset/tinyroberta-squad2", rounds: int = 3) -> Results:
+def prediction(questions: Questions, model: str = "deepset/tinyroberta-squad2", rounds: int = 2) -> Results:
     reader, tokenizer = Reader.load(model), load_tokenizer(model)
     network, answers = from_pretrained(AutoModelForQuestionAnswering, model).to(reader.device), dict[str, Any]()
     contenders = {

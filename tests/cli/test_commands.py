@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import pandas as pd
 import pytest
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarnin
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("warnings.formatwarning", __import__("warnings").formatwarning)  # main replaces it.
+    monkeypatch.setattr("warnings.formatwarning", warnings.formatwarning)  # main replaces it.
     for seed in range(4):
         noisy(seed).save(f"{'ab'[seed % 2]}{seed // 2}")
     classifier([0.2 if question.answerable else 0.95 for question in sw.sample()], sw.sample().ids).save("doubter")
