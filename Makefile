@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo lab test lint export check-export docs bench
 
-$(BIN)/.installed: settings.ini pyproject.toml constraints.txt
+$(BIN)/.installed: settings.ini constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,spacy]"
 	touch $@
