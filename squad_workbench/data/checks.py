@@ -5,16 +5,30 @@
 # %% auto #0
 __all__ = ['check']
 
-# %% ../../nbs/api/data/checks.ipynb #0b41e5d8
+# %% ../../nbs/api/data/checks.ipynb #89c4ad81
+import re
 from collections import Counter
 from typing import Any
 
 from squad_workbench.data.loading import load_questions
 from squad_workbench.data.questions import Questions
+from squad_workbench.exceptions import warn
 
 # %% ../../nbs/api/data/checks.ipynb #74850772
 def shared_passages(first: Questions, second: Questions) -> int:
     return len({question.context for question in first} & {question.context for question in second})
+
+# %% ../../nbs/api/data/checks.ipynb #783a20fd
+_NO_SPACES = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}")
+
+
+def unspaced_answers(questions: Questions) -> int:
+    return sum(any(_NO_SPACES.search(answer.text) for answer in question.answers) for question in questions)
+
+
+def warn_of_script(unspaced: int, questions: int) -> None:
+    if unspaced >= max(questions / 20, 1):
+        warn(f"{unspaced:,} answers are in a script without spaces, where F1 is little more than exact match.")
 
 # %% ../../nbs/api/data/checks.ipynb #b461e8a3
 def check(questions: Any, *, against: Any = None) -> dict[str, int]:
@@ -32,5 +46,6 @@ def check(questions: Any, *, against: Any = None) -> dict[str, int]:
         "unlocated_answers": offsets["unlocated"],
         "duplicate_questions": len(loaded) - len({(q.question.strip(), q.context) for q in loaded}),
         "long_answers": sum(min((len(a.text.split()) for a in q.answers), default=0) > 30 for q in loaded),
+        "unspaced_answers": unspaced_answers(loaded),
     }
     return counts if against is None else counts | {"shared_passages": shared_passages(loaded, load_questions(against))}

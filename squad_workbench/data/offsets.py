@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/data/offsets.ipynb #c21ed0f4
 import re
+import unicodedata
 
 from squad_workbench.data.questions import Answer
 
@@ -30,9 +31,19 @@ def find_text(context: str, text: str) -> int | None:
     whole = re.search(rf"(?<!\w){re.escape(text)}(?!\w)", context)
     return whole.start() if whole else first
 
+# %% ../../nbs/api/data/offsets.ipynb #1cfeea4f
+def _as_in_passage(context: str, text: str) -> str | None:
+    for form in ("NFC", "NFD"):
+        words = unicodedata.normalize(form, text).split()  # type: ignore[arg-type, unused-ignore]
+        if words and (found := re.search(r"\s+".join(map(re.escape, words)), context)):
+            return found[0]
+    return None
+
 # %% ../../nbs/api/data/offsets.ipynb #4ac3db8f
 def locate(context: str, text: str, start: int | None) -> Answer:
     """The answer with a checked offset. It keeps its text, and has no offset, where it can't be placed."""
+    if text not in context and (spelt := _as_in_passage(context, text)):
+        return Answer(spelt, locate(context, spelt, start).start, "repaired")
     if start is None or start < 0:
         return Answer(text, find_text(context, text), "inferred")
     if context.startswith(text, start):

@@ -17,6 +17,8 @@ from squad_workbench.data.offsets import locate
 from squad_workbench.data.questions import Answer, Question, Questions
 from squad_workbench.exceptions import WorkbenchError
 
+MAX_PASSAGE = 5_000_000  # Characters: longer than any novel.
+
 # %% ../../nbs/api/data/records.ipynb #e2dd54c3
 def is_missing(value: object) -> bool:
     return value is None or value is pd.NA or (isinstance(value, float) and value != value)
@@ -31,7 +33,10 @@ def as_text(value: object, what: str) -> str:
         raise WorkbenchError(f"{what} must be text, not {value!r:.60}")
     return str(int(value)) if float(value).is_integer() else str(value)
 
-# %% ../../nbs/api/data/records.ipynb #95acafab
+# %% ../../nbs/api/data/records.ipynb #c6db17aa
+_LIST_AS_TEXT = re.compile(r"""\[?\{\s*["'](text|answer_start|start|end)["']|\[["']|\[]$""")
+
+
 def _listed(value: Any) -> list[Any]:
     if is_missing(value):
         return []
@@ -41,9 +46,12 @@ def _listed(value: Any) -> list[Any]:
 def _offset(value: Any) -> int | None:
     if is_missing(value) or value == "":
         return None
-    if not as_text(value, "answer_start").removeprefix("-").isdecimal():
+    if type(value) is int:
+        return value
+    # Not 1.000, which may be a thousand.
+    if not re.fullmatch(r"[-+]?\d{1,18}(\.00?|(\.\d+)?[eE]\+?\d\d?)?", text := as_text(value, "answer_start").strip()):
         raise WorkbenchError(f"answer_start must be a whole number, not {value!r:.60}")
-    return int(value)
+    return round(float(text))
 
 
 def _answers(value: Any, context: str) -> tuple[Answer, ...]:
@@ -56,34 +64,37 @@ def _answers(value: Any, context: str) -> tuple[Answer, ...]:
         if len(texts) != len(starts):
             raise WorkbenchError(f"{len(texts)} answer texts have {len(starts)} offsets")
         for raw, start in zip(texts, starts, strict=True):
-            if (
-                re.match(r"""\[?\{\s*["'](text|answer_start)["']|\[["']|\[]$""", text := as_text(raw, "an answer"))
-                and text not in context
-            ):
+            if _LIST_AS_TEXT.match(text := as_text(raw, "an answer")) and text not in context:
                 raise WorkbenchError(f"the answer {text!r:.40} is a list that was saved as text. Use JSON or Parquet")
             if text.strip():
                 answers.append(locate(context, text, _offset(start)))
     return tuple(answers)
 
-# %% ../../nbs/api/data/records.ipynb #9e2a733e
+# %% ../../nbs/api/data/records.ipynb #d6c9e170
 _FIELDS = frozenset(
     {"id", "title", "question", "context", "answers", "answer", "answer_start", "is_impossible", "plausible_answers"}
 )
 
 
 def _flag(value: Any) -> bool | None:
-    if is_missing(value):
+    if is_missing(value) or not (word := str(value).strip().lower()):
         return None
-    flag = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}.get(str(value).lower())
-    if flag is None:
+    if word not in ("true", "yes", "1", "1.0", "false", "no", "0", "0.0"):
         raise WorkbenchError(f"is_impossible must be true or false, not {value!r:.60}")
-    return flag
+    return word[0] in "ty1"
 
 
+def check_passage(passage: str) -> str:
+    if len(passage) > MAX_PASSAGE:
+        raise WorkbenchError(f"the passage has {len(passage):,} characters, and the limit is {MAX_PASSAGE:,}. Split it")
+    return passage
+
+# %% ../../nbs/api/data/records.ipynb #351b8705
 def _question(record: Mapping[str, Any], number: int, passages: dict[str, str]) -> Question:
     if lacking := [key for key in ("question", "context") if key not in record]:
-        raise WorkbenchError(f"there is no {lacking[0]!r} among its fields {list(record)}")
-    context = as_text(record["context"], "the context")
+        advice = f"Name it with --column {lacking[0]}=NAME"
+        raise WorkbenchError(f"there is no {lacking[0]!r} among its fields {list(record)[:12]}. {advice}")
+    context = check_passage(as_text(record["context"], "the context"))
     context = passages.setdefault(context, context)  # One copy of a passage serves all its questions.
     given = record.get("answers", record.get("answer"))
     if _listed(given) and "answer_start" in record and not isinstance(_listed(given)[0], Mapping):
