@@ -1,13 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
-QUARTO := .tools/quarto
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo lab test lint export check-export docs bench
+.PHONY: demo lab test lint export check-export docs check-docs try-install bench
 
 $(BIN)/.installed: settings.ini constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,spacy]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,int8,spacy]"
 	touch $@
 
 demo: $(BIN)/.installed
@@ -23,7 +22,7 @@ test: $(BIN)/.installed
 lint: $(BIN)/.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	$(BIN)/mypy squad_workbench tools
 
 # Deleting the modules first also removes those whose notebook is gone.
 export: $(BIN)/.installed
@@ -35,15 +34,26 @@ check-export: export
 	@test -z "$$(git status --porcelain -- squad_workbench nbs)" || { git status --short -- squad_workbench nbs; \
 		echo "The modules and the notebooks differ from what is committed. Run make export and nbdev-clean, and commit."; exit 1; }
 
+# Run the command $(2) with the program $(1) on the PATH, taking it from conda-forge if it isn't installed.
+with = if command -v $(1) >/dev/null; then $(2); \
+	elif command -v micromamba >/dev/null; then \
+		test -d .tools/$(1) || micromamba create --yes --quiet --prefix $(CURDIR)/.tools/$(1) --channel conda-forge $(1); \
+		micromamba run --prefix $(CURDIR)/.tools/$(1) $(2); \
+	else echo "This needs $(1) or micromamba on the PATH."; exit 1; fi
+
 # Without Quarto on the PATH, nbdev-docs would try to install it with sudo.
 docs: $(BIN)/.installed
-	@if command -v quarto >/dev/null; then $(BIN)/nbdev-docs; \
-	elif command -v micromamba >/dev/null; then \
-		test -d $(QUARTO) || micromamba create --yes --quiet --prefix $(CURDIR)/$(QUARTO) --channel conda-forge quarto; \
-		micromamba run --prefix $(CURDIR)/$(QUARTO) $(BIN)/nbdev-docs; \
-	else echo "make docs needs Quarto (quarto.org) or micromamba on the PATH."; exit 1; fi
+	@$(call with,quarto,env PYTHONPATH=$(CURDIR)/tools $(BIN)/nbdev-docs)
+	$(BIN)/python -c "import plotly.offline as p; open('_docs/plotly.min.js', 'wb').write(p.get_plotlyjs().encode())"
+	@echo "Open _docs/index.html"
+
+check-docs: docs
+	@$(call with,lychee,lychee --offline --no-progress --include-fragments _docs README.md CONTRIBUTING.md)
+
+try-install: $(BIN)/.installed
+	$(BIN)/pytest tests/installed.py
 
 DATA ?= sample
 bench: $(BIN)/.installed
 	mkdir -p runs
-	$(BIN)/papermill nbs/experiments/benchmark.ipynb runs/benchmark.ipynb --log-output -p data $(DATA)
+	$(BIN)/papermill nbs/experiments/benchmark.ipynb runs/benchmark.ipynb --log-output -p data $(DATA) $(ARGS)

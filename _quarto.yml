@@ -9,6 +9,8 @@ format:
     toc: true
     code-overflow: wrap
     css: styles.css
+    include-in-header:
+      text: <script src="/plotly.min.js"></script>
 
 website:
   title: SQuAD Workbench
@@ -19,13 +21,20 @@ website:
     contents:
       - href: index.md
         text: Overview
-      - guides/tour.ipynb
-      - guides/diagnosis.ipynb
+      - text: "---"
+      - href: guides/tour.ipynb
+      - href: guides/diagnosis.ipynb
+      - href: guides/own_data.ipynb
+      - href: guides/on_a_gpu.md
+      - href: guides/combine.ipynb
+      - text: "---"
       - guides/data.md
+      - guides/formats.md
       - guides/dashboards.md
       - guides/training.md
       - guides/combining.md
       - guides/commands.md
+      - text: "---"
       - guides/results.md
       - guides/performance.md
       - guides/architecture.md

@@ -50,6 +50,7 @@ _MODULES = {
     "dashboards.charts.trust": "plot_trust",
     "dashboards.charts.comparison": "plot_comparison plot_agreement plot_verifier",
     "dashboards.training_report": "plot_training",
+    "benchmarks.suite": "benchmark",
     "cli.starting": "demo lab",
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names.split()}

@@ -33,6 +33,11 @@ def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
+def missing_extra(what: str, extra: str) -> WorkbenchError:
+    advice = f"Install it as you did the package, such as pip install '.[{extra}]' in a checkout."
+    return WorkbenchError(f"{what} needs the extra {extra!r}. {advice}")
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> WorkbenchError:
     """The error for a misspelt name: it offers the nearest match, or else all the choices."""
     choices = list(known)

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Reader', 'predict']
 
-# %% ../nbs/api/reader.ipynb #170a12be
+# %% ../nbs/api/reader.ipynb #911de0d5
+import json
 import os
 import time
 from collections.abc import Mapping
@@ -16,10 +17,12 @@ from typing import Any
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import load_questions
 from squad_workbench.data.questions import Question, Questions
+from squad_workbench.data.records import check_passage
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.head_lookup import HeadName
 from squad_workbench.models.inference import choose_device, infer, infer_shared
+from squad_workbench.models.state_cache import weights_hash
 from squad_workbench.models.store import load_model
 from squad_workbench.models.windows import Windowing
 from squad_workbench.postprocess.recipes import as_used_on, imported_members, replay
@@ -33,6 +36,7 @@ from squad_workbench.runs.folder import (
     rank,
     read_info,
 )
+from squad_workbench.runs.parts import Parts, parts_folder
 from squad_workbench.runs.predictions import Prediction, Predictions
 
 DEFAULT_MODEL = "deepset/roberta-base-squad2"
@@ -50,11 +54,15 @@ def _recipe(source: PathLike | Predictions) -> Recipe:
         raise WorkbenchError(f"The model folder {name} does not exist.")
     return {"model": str(path.resolve()) if path.is_dir() else name}
 
-
+# %% ../nbs/api/reader.ipynb #d5d52e27
 @dataclass(frozen=True)
 class _Loaded:
     model: QuestionModel
     leaf: Recipe  # As this reader runs it, which a caller's options may have changed.
+
+    def parts(self, folder: Path, precision: str) -> Parts:
+        maker = [self.leaf, weights_hash(self.model), self.model.describe(), precision]
+        return Parts(folder, json.dumps(maker, default=str))
 
 
 def _load_leaf(leaf: Recipe, head: HeadName | None, n_best: int | None, windowing: dict[str, int | None]) -> _Loaded:
@@ -87,11 +95,13 @@ class Reader:
         max_answer_tokens: int | None = None,
         n_best: int | None = None,
         head: HeadName | None = None,
+        compile: bool = False,
     ) -> "Reader":
         """Load a hub name, a model's folder or a run.
 
         The defaults are what the model was trained with here, or else windows of 384 tokens that overlap by 128,
         questions cut to 64, answers of at most 30, and 20 candidates. `head` names a head of your own again.
+        `precision` is `"fp32"`, `"bf16"` or, on a CPU, `"int8"`. `compile` uses `torch.compile`.
         """
         where, precision = choose_device(device, precision)
         if n_best is not None and n_best < 1:
@@ -105,7 +115,7 @@ class Reader:
             raise WorkbenchError(f"{name} holds another tool's predictions, not a model.")
         models = {key: _load_leaf(leaf, head, n_best, windowing) for key, leaf in own.items()}
         for loaded in models.values():
-            loaded.model.to(where)
+            loaded.model.to(where).speed_up(precision, compile)
         return cls(name, recipe, models, str(where), precision)
 
     def __repr__(self) -> str:
@@ -115,11 +125,13 @@ class Reader:
     def _only_model(self) -> QuestionModel | None:
         return None if "inputs" in self._recipe else next(iter(self._models.values())).model
 
-    def _run(self, questions: Questions, members: Mapping[str, Any], engine: Any, progress: bool) -> Predictions:
+    def _run(
+        self, questions: Questions, members: Mapping[str, Any], read: Any, progress: bool, parts: Path | None = None
+    ) -> Predictions:
         sources = imported_members(self._recipe, members, questions)
         for key, loaded in self._models.items():
             options = {"precision": self.precision, "n_best": loaded.leaf["n_best"], "progress": progress}
-            sources[key] = engine(loaded.model, questions, **options)
+            sources[key] = read(loaded.model, questions, parts=parts and loaded.parts(parts, self.precision), **options)
             sources[key].info = {"name": Path(loaded.leaf["model"]).name, "recipe": loaded.leaf}
         return replay(as_used_on(self._recipe, questions), questions, sources)
 
@@ -129,7 +141,7 @@ class Reader:
             raise WorkbenchError(
                 f"answer takes two strings, not {type(question).__name__} and {type(passage).__name__}."
             )
-        run = self._run(Questions([Question("0", question, passage)], labelled=False), {}, infer, False)
+        run = self._run(Questions([Question("0", question, check_passage(passage))], labelled=False), {}, infer, False)
         if "answer" not in run.table:
             raise WorkbenchError(f"{self.name} is a classifier, which gives no answers. Use predict.")
         return run["0"]
@@ -138,10 +150,15 @@ class Reader:
         self, questions: Any, *, members: Mapping[str, Any] | None = None, progress: bool = True
     ) -> Predictions:
         """Predictions for all `questions`. `members` gives a recipe's imported members' predictions on them."""
-        loaded, began = load_questions(questions), time.monotonic()
+        return self._predict(load_questions(questions), members, progress)
+
+    def _predict(
+        self, loaded: Questions, members: Mapping[str, Any] | None, progress: bool, parts: Path | None = None
+    ) -> Predictions:
+        began = time.monotonic()
         if not len(loaded):
             raise WorkbenchError("There are no questions to predict.")
-        run = self._run(loaded, members or {}, infer_shared if "RANK" in os.environ else infer, progress)
+        run = self._run(loaded, members or {}, infer_shared if "RANK" in os.environ else infer, progress, parts)
         timing = {"seconds": round(time.monotonic() - began, 2), "device": self.device, "precision": self.precision}
         run.info.update(name=self.name, questions=provenance(loaded), timing=timing)
         return run
@@ -160,7 +177,9 @@ def predict(
     check_output(Path(out), overwrite)
     loaded = load_questions(questions)
     check_keeps_models(_recipe(model), Path(out))
-    run = Reader.load(model, **options).predict(loaded, members=members)
-    if not rank():
-        run.save(out, overwrite=overwrite)
+    reader = Reader.load(model, **options)
+    with parts_folder(Path(out)) as parts:
+        run = reader._predict(loaded, members, True, parts)
+        if not rank():
+            run.save(out, overwrite=overwrite)
     return run.renamed(Path(out).resolve().name)

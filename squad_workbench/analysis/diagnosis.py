@@ -13,6 +13,7 @@ import pandas as pd
 
 from squad_workbench.analysis.causes import cause_table
 from squad_workbench.analysis.study import Study, study_of
+from squad_workbench.runs.predictions import candidates_by_row
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words
 from squad_workbench.scoring.scored import Floats
 
@@ -30,11 +31,12 @@ def errors(questions: Any, run: Any, *, threshold: float | None = None) -> pd.Da
 
 # %% ../../nbs/api/analysis/diagnosis.ipynb #f16f5948
 def _best_of_n(study: Study, name: str) -> Floats:
-    scored, spans = study.scored[name], study.runs[name].candidates
-    best, rows = scored.span_f1.copy(), study.base.index.get_indexer(pd.Index(spans["id"]))
-    wanted = (rows >= 0) & (scored.answerable & (best < 1))[rows]
-    for row, text in zip(rows[wanted].tolist(), spans["text"][wanted], strict=True):
-        best[row] = max(best[row], exact_and_f1(text, gold_words(a.text for a in study.questions[row].answers))[1])
+    scored, best = study.scored[name], study.scored[name].span_f1.copy()
+    missed = study.runs[name].subset(study.base.index[scored.answerable & (best < 1)])
+    rows, spans = study.base.index.get_indexer(missed.table.index).tolist(), candidates_by_row(missed)
+    golds = [gold_words(answer.text for answer in study.questions[row].answers) for row in rows]
+    for at, text in zip(spans["row"].tolist(), spans["text"], strict=True):
+        best[rows[at]] = max(best[rows[at]], exact_and_f1(text, golds[at])[1])
     return best
 
 

@@ -14,17 +14,18 @@ import pandas as pd
 from squad_workbench.data.files import PathLike, write_bytes
 from squad_workbench.data.loading import save_questions
 from squad_workbench.data.questions import Questions
+from squad_workbench.data.spreadsheets import CELL_LIMIT
 from squad_workbench.exceptions import WorkbenchError, warn
-
-_CELL = 32_767  # The most characters that a cell holds.
 
 # %% ../../nbs/api/analysis/sheets.ipynb #7e03b839
 def _workbook(table: pd.DataFrame) -> bytes:
     import xlsxwriter
 
     buffer, rows = io.BytesIO(), table.reset_index().astype(object)
-    if any(len(context) > _CELL for context in table["context"]):
-        warn(f"A cell holds {_CELL:,} characters, so longer passages are cut short. Export JSON to keep them whole.")
+    if any(len(context) > CELL_LIMIT for context in table["context"]):
+        warn(
+            f"A cell holds {CELL_LIMIT:,} characters, so longer passages are cut short. Export JSON to keep them whole."
+        )
     with xlsxwriter.Workbook(buffer) as workbook:
         sheet = workbook.add_worksheet("questions")
         for row, values in enumerate([list(rows), *rows.to_numpy().tolist()]):

@@ -20,15 +20,15 @@ from squad_workbench.analysis.outcomes import question_columns, result_columns
 from squad_workbench.data.loading import load_questions
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.importing import named_runs
-from squad_workbench.runs.predictions import Predictions, require
+from squad_workbench.runs.predictions import Predictions, blocks, candidates_by_row, require
 from squad_workbench.scoring.curves import threshold_curve
 from squad_workbench.scoring.resampling import Groups, groups_of
 from squad_workbench.scoring.scored import Floats, Scored, score
 
 T = TypeVar("T")
 
-# %% ../../nbs/api/analysis/study.ipynb #8e5790a0
-class Study:
+# %% ../../nbs/api/analysis/study.ipynb #6d7e6ded
+class _ScoredRuns:
     def __init__(
         self, questions: Any, runs: Any, *, shared: bool = False, attributes: Mapping[str, Rule] | None = None
     ) -> None:
@@ -88,13 +88,19 @@ class Study:
             require(self.runs[name], "null_odds", "A threshold")
         return self.once("curve", name, lambda: threshold_curve(self.scored[name]))
 
+# %% ../../nbs/api/analysis/study.ipynb #65b043d7
+class Study(_ScoredRuns):
     def best_candidates(self, name: str) -> pd.DataFrame:
         """For each question, the candidate that is the run's best span; empty where it has none."""
 
         def compute() -> pd.DataFrame:
-            spans = self.runs[name].candidates
-            chosen = np.asarray(spans["text"].to_numpy() == self.runs[name].best_spans.reindex(spans["id"]).to_numpy())
-            return spans[chosen].drop_duplicates("id").set_index("id").reindex(self.questions.ids)
+            run = self.runs[name]
+            parts: Any = (candidates_by_row(run, rows) for rows in blocks(len(run)))
+            best: pd.DataFrame = pd.concat(
+                [part[part["text"] == run.best_spans.array.take(part["row"])] for part in parts]
+            )
+            best = best.drop_duplicates("row")
+            return best.set_index(run.table.index[best["row"]]).reindex(self.questions.ids)
 
         return self.once("best", name, compute)
 

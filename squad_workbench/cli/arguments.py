@@ -35,9 +35,12 @@ def _flag(help: str) -> dict[str, Any]:
 def _value(metavar: str, help: str, kind: Any = str, **options: Any) -> dict[str, Any]:
     return {"metavar": metavar, "help": help, "type": kind, **options}
 
-# %% ../../nbs/api/cli/arguments.ipynb #b3b553c4
+# %% ../../nbs/api/cli/arguments.ipynb #965674c0
+_COLUMN = {"--column": _value("ROLE=NAME", "name a column, as in question=Frage; may be repeated", action="append")}
 _DATA = {
-    "data": _value("DATA", "a file of questions, a hub name with its split (rajpurkar/squad_v2:validation), or sample")
+    "data": _value("DATA", "a file of questions, a hub name with its split (rajpurkar/squad_v2:validation), or sample"),
+    **_COLUMN,
+    "--split": _value("NAME", "a workbook's sheet, or a hub data set's split"),
 }
 _RUN = {"run": _value("RUN", "a run folder, a predictions file, or a script's output folder")}
 _RUNS = {"runs": _value("RUN", "run folders, predictions files, or scripts' output folders", nargs="+")}
@@ -55,8 +58,8 @@ _IMPORT = {
 }
 Command = tuple[str, dict[str, dict[str, Any]]]
 
-# %% ../../nbs/api/cli/arguments.ipynb #302707aa
-_READING: dict[str, Command] = {
+# %% ../../nbs/api/cli/arguments.ipynb #30400c45
+_STARTING: dict[str, Command] = {
     "demo": (
         "Run two small readers on the embedded sample",
         {"--out": _value("DIR", "by default runs/demo", default="runs/demo"), **_OVERWRITE},
@@ -64,12 +67,17 @@ _READING: dict[str, Command] = {
     "lab": (
         "Open runs, or the demo, in JupyterLab",
         {
+            **_DATA,
             "data": {**_DATA["data"], "nargs": "?"},
             "runs": {**_RUNS["runs"], "nargs": "*"},
             "--port": _value("N", "by default 8888", int, default=8888),
             "--no-browser": _flag("only print the address"),
         },
     ),
+}
+
+# %% ../../nbs/api/cli/arguments.ipynb #302707aa
+_READING: dict[str, Command] = {
     "check": (
         "Count and check a set of questions",
         {**_DATA, "--against": _value("DATA", "count passages shared with this set")},
@@ -80,7 +88,9 @@ _READING: dict[str, Command] = {
             "model": _value("MODEL", "a hub name, a model's folder or a run"),
             **_DATA,
             **_OUT,
-            "--precision": _value("P", "fp32 or bf16; by default bf16 on a GPU that has it"),
+            "--precision": _value("P", "fp32, bf16 or, on a CPU, int8; by default bf16 on a GPU that has it"),
+            "--compile": _flag("use torch.compile, which pays on a GPU and many questions"),
+            "--resume": _flag("accepted as for train; an interrupted prediction goes on without it too"),
             "--device": _value("D", "such as cpu or cuda:1; by default CUDA where there is one"),
             "--max-length": _value("N", "tokens in a window; by default 384", int),
             "--overlap": _value("N", "tokens that windows share; by default 128", int),
@@ -110,6 +120,7 @@ _TRAINING: dict[str, Command] = {
             "preset": _value("PRESET", "such as albert, bert-bilstm, bidaf or classifier"),
             "--train": _value("DATA", "the training questions", required=True),
             "--dev": _value("DATA", "the questions to score", required=True),
+            **_COLUMN,
             **_OUT,
             "-p": {
                 "nargs": 2,
@@ -127,6 +138,7 @@ _TRAINING: dict[str, Command] = {
             "--out": _value("DIR", "the folder for the runs", required=True),
             "--train": _value("DATA", "in place of the plan's"),
             "--dev": _value("DATA", "in place of the plan's"),
+            **_COLUMN,
         },
     ),
     "augment": (
@@ -172,6 +184,10 @@ _STEPS: dict[str, Command] = {
             **_SHARED,
         },
     ),
+}
+
+# %% ../../nbs/api/cli/arguments.ipynb #af7e1e82
+_COMBINING: dict[str, Command] = {
     "rerank": (
         "Reward candidates that hold the kind of entity asked for",
         {
@@ -223,12 +239,12 @@ _ANALYSIS: dict[str, Command] = {
     "report": ("Write one HTML file that works offline", {**_DATA, **_RUNS, **_FILE, **_SHARED, **_IMPORT}),
 }
 
-
+# %% ../../nbs/api/cli/arguments.ipynb #01064146
 def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="squad-workbench", description="Train extractive readers, and find out why they fail.")
     top.add_argument("--version", action="version", version=__version__)
     commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, (summary, arguments) in (_READING | _TRAINING | _STEPS | _ANALYSIS).items():
+    for name, (summary, arguments) in (_STARTING | _READING | _TRAINING | _STEPS | _COMBINING | _ANALYSIS).items():
         command = commands.add_parser(name, help=summary, description=f"{summary}.")
         for flag, options in arguments.items():
             command.add_argument(flag, **options)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import squad_workbench as sw
+from squad_workbench.data.checks import warn_of_script
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.importing import named_runs
 
@@ -24,13 +25,9 @@ Result = tuple[Mapping[str, Any], str]
 def _shown(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_shown, value))
-    return (
-        f"{value:,}"
-        if type(value) is int
-        else f"{value:.{2 if abs(value) >= 1 or not value else 4}f}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, float):
+        return f"{value:.{2 if abs(value) >= 1 or not value else 4}f}"
+    return f"{value:,}" if type(value) is int else str(value)
 
 
 def _lines(values: Mapping[str, Any], *keys: str) -> str:
@@ -49,6 +46,27 @@ def _options(args: Namespace, names: str) -> dict[str, Any]:
 def _run(args: Namespace, source: str) -> Any:
     return sw.load_predictions(source, abstentions=args.abstention or (), **_options(args, "id_field answer_field"))
 
+# %% ../../nbs/api/cli/commands.ipynb #843b9b42
+def _pairs(texts: list[str] | None, form: str, split: Any = str.split) -> dict[str, str]:
+    if odd := [text for text in texts or () if "=" not in text]:
+        raise WorkbenchError(f"{form}, not {odd[0]!r}.")
+    return dict(split(text, "=", 1) for text in texts or ())
+
+
+def with_questions(args: Namespace) -> Namespace:
+    columns, split = _pairs(vars(args).get("column"), "--column takes ROLE=NAME"), vars(args).get("split")
+    given = {name: vars(args).get(name) for name in ("data", "train", "dev", "against") if columns or split}
+    if args.command == "lab":  # Its notebook does the loading.
+        return Namespace(**vars(args), columns=columns)
+    if columns and args.command == "sweep" and not (args.train and args.dev):
+        raise WorkbenchError("--column applies to --train and --dev, so give both.")
+    loaded = {
+        name: sw.load_questions(source, columns=columns, split=split if name == "data" else None)
+        for name, source in given.items()
+        if source
+    }
+    return Namespace(**vars(args) | loaded)
+
 # %% ../../nbs/api/cli/commands.ipynb #ea46653b
 def demo(args: Namespace) -> Result:
     import pandas as pd
@@ -60,39 +78,36 @@ def demo(args: Namespace) -> Result:
         "`make lab` (or `squad-workbench lab`)" if args.out == "runs/demo" else f"`squad-workbench lab sample {runs}`"
     )
     heading = f"Scores on the {len(sw.sample())} model-labelled sample questions:"
-    return {
-        "runs": scores
-    }, f"{heading}\n\n{_table(table)}\n\nThe runs and report.html are in {args.out}. {opening} opens them."
+    closing = f"The runs and report.html are in {args.out}. {opening} opens them."
+    return {"runs": scores}, f"{heading}\n\n{_table(table)}\n\n{closing}"
 
 
 def lab(args: Namespace) -> Result:
-    if status := sw.lab(args.data, args.runs, port=args.port, browser=not args.no_browser):
+    if status := sw.lab(args.data, args.runs, browser=not args.no_browser, **_options(args, "port columns split")):
         raise WorkbenchError(f"JupyterLab stopped with status {status}.")
     return {}, ""
 
-
+# %% ../../nbs/api/cli/commands.ipynb #37eae645
 def check(args: Namespace) -> Result:
     counts = sw.check(args.data, against=args.against)
     if counts["labelled"] and not counts["unanswerable"]:
         warn("No question is unanswerable, so this set can neither teach nor test abstaining.")
+    if counts["long_answers"] >= max(counts["questions"] / 100, 1):
+        share = f"{counts['long_answers'] / counts['questions']:.0%}"
+        warn(f"{share} of the questions have only answers of over 30 words. Predict with a higher --max-answer-tokens.")
+    warn_of_script(counts["unspaced_answers"], counts["questions"])
     return counts, _lines(counts)
 
 
 def predict(args: Namespace) -> Result:
-    options = _options(
-        args, "precision device max_length overlap max_question_tokens max_answer_tokens n_best head overwrite"
-    )
-    if odd := [member for member in args.member or () if "=" not in member]:
-        raise WorkbenchError(f"--member takes NAME=RUN, not {odd[0]!r}.")
-    members = dict(member.rsplit("=", 1) for member in args.member or ())
+    options = _options(args, "precision device compile n_best head overwrite")
+    options |= _options(args, "max_length overlap max_question_tokens max_answer_tokens")
+    members = _pairs(args.member, "--member takes NAME=RUN", str.rsplit)
     run = sw.predict(args.model, args.data, args.out, members=members, **options)
-    return {
-        "questions": len(run),
-        "out": args.out,
-        **run.info["timing"],
-    }, f"Saved {len(run):,} predictions in {args.out}."
+    values = {"questions": len(run), "out": args.out, **run.info["timing"]}
+    return values, f"Saved {len(run):,} predictions in {args.out}."
 
-
+# %% ../../nbs/api/cli/commands.ipynb #66081f78
 def evaluate(args: Namespace) -> Result:
     scores = sw.evaluate(args.data, _run(args, args.run), threshold=args.threshold)
     tuned = "\n\nbest_* is tuned on these questions. The threshold command gives the held-out score."
@@ -100,9 +115,8 @@ def evaluate(args: Namespace) -> Result:
 
 
 def export(args: Namespace) -> Result:
-    return {
-        "out": str(sw.export(args.run, args.out, format=args.format, overwrite=args.overwrite))
-    }, f"Wrote {args.out}."
+    path = sw.export(args.run, args.out, format=args.format, overwrite=args.overwrite)
+    return {"out": str(path)}, f"Wrote {args.out}."
 
 # %% ../../nbs/api/cli/commands.ipynb #552d9dd3
 def train(args: Namespace) -> Result:
@@ -200,23 +214,7 @@ def report(args: Namespace) -> Result:
     path = sw.report(args.data, runs, args.out, shared=args.shared, overwrite=args.overwrite)
     return {"out": str(path), "bytes": path.stat().st_size}, f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB)."
 
-
-_ALL = [
-    demo,
-    lab,
-    check,
-    predict,
-    evaluate,
-    export,
-    train,
-    sweep,
-    augment,
-    threshold,
-    verify,
-    rerank,
-    ensemble,
-    errors,
-    compare,
-    report,
-]
+# %% ../../nbs/api/cli/commands.ipynb #4e16308d
+_ALL = [demo, lab, check, predict, evaluate, export, train, sweep, augment]
+_ALL += [threshold, verify, rerank, ensemble, errors, compare, report]
 COMMANDS: dict[str, Callable[[Namespace], Result]] = {command.__name__: command for command in _ALL}

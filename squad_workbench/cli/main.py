@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/cli/main.ipynb #7e9833ce
+# %% ../../nbs/api/cli/main.ipynb #ec56eac1
+import io
 import json
 import math
 import sys
@@ -26,14 +27,16 @@ def _strict(value: Any) -> Any:
 
 # %% ../../nbs/api/cli/main.ipynb #3c608d0d
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every character.
     args = parser().parse_args(arguments)
     plain_warnings()
     try:
-        from squad_workbench.cli.commands import COMMANDS
+        from squad_workbench.cli.commands import COMMANDS, with_questions
         from squad_workbench.runs.folder import rank
 
         with redirect_stdout(sys.stderr):
-            values, text = COMMANDS[args.command](args)
+            values, text = COMMANDS[args.command](with_questions(args))
     except (WorkbenchError, OSError) as error:
         print(f"Error: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 1

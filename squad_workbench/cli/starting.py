@@ -10,13 +10,14 @@ import hashlib
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from squad_workbench.analysis.study import Study
 from squad_workbench.data.files import PathLike
+from squad_workbench.data.loading import load_questions
 from squad_workbench.data.sample import sample
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.folder import check_output, is_run, read_info, read_run
@@ -53,7 +54,7 @@ def demo(out: PathLike = DEMO_FOLDER, *, overwrite: bool = False) -> dict[str, P
     return runs
 
 # %% ../../nbs/api/cli/starting.ipynb #11a1c553
-def tour_for(data: PathLike | None, runs: Sequence[PathLike], folder: Path) -> Path:
+def tour_for(data: PathLike | None, runs: Sequence[PathLike], folder: Path, **reading: Any) -> Path:
     import papermill
 
     parameters: dict[str, Any] = {"demo_folder": str(Path(DEMO_FOLDER).resolve())}
@@ -61,10 +62,11 @@ def tour_for(data: PathLike | None, runs: Sequence[PathLike], folder: Path) -> P
     if data is not None:
         if not runs:
             raise WorkbenchError("Name one or more runs after the data, or nothing at all to open the demo.")
-        Study(data, list(runs))  # A mistake shows here, and not in the browser.
+        Study(load_questions(data, **reading), list(runs))  # A mistake shows here, and not in the browser.
         located = [str(Path(source).resolve()) if Path(source).exists() else str(source) for source in (data, *runs)]
-        parameters = {"data": located[0], "runs": located[1:]}
-        path = folder / f"lab-{hashlib.sha256(repr(located).encode()).hexdigest()[:6]}.ipynb"
+        given = {name: value for name, value in reading.items() if value}
+        parameters = {"data": located[0], "runs": located[1:], **given}
+        path = folder / f"lab-{hashlib.sha256(repr([*located, *given.items()]).encode()).hexdigest()[:6]}.ipynb"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
         papermill.execute_notebook(
@@ -72,13 +74,22 @@ def tour_for(data: PathLike | None, runs: Sequence[PathLike], folder: Path) -> P
         )
     return path
 
-# %% ../../nbs/api/cli/starting.ipynb #ddeef8d5
-def lab(data: PathLike | None = None, runs: Sequence[PathLike] = (), *, port: int = 8888, browser: bool = True) -> int:
+# %% ../../nbs/api/cli/starting.ipynb #0cb09cb8
+def lab(
+    data: PathLike | None = None,
+    runs: Sequence[PathLike] = (),
+    *,
+    port: int = 8888,
+    browser: bool = True,
+    columns: Mapping[str, str] | None = None,
+    split: str | None = None,
+) -> int:
     """Open `runs` on `data` in JupyterLab, or the demo with neither, and wait until it is shut down.
 
-    The server listens on this machine only, and needs Jupyter's token.
+    The server listens on this machine only, and needs Jupyter's token. `columns` and `split` are `load_questions`'s.
     """
-    notebook = tour_for(data, [runs] if isinstance(runs, str | os.PathLike) else runs, Path("runs"))
+    runs = [runs] if isinstance(runs, str | os.PathLike) else runs
+    notebook = tour_for(data, runs, Path("runs"), columns=dict(columns or {}), split=split)
     options = ["--ip=127.0.0.1", f"--port={port}", "--ServerApp.root_dir=.", *([] if browser else ["--no-browser"])]
     options += [f"--LabApp.default_url=/lab/tree/{notebook.as_posix()}"]
     options += ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []

@@ -63,41 +63,22 @@ def data_line(study: Study) -> str:
     )
     return escape(f"{questions.name} · {len(questions):,} questions · {labels}")
 
-# %% ../../nbs/api/dashboards/header.ipynb #c4380188
-class Header:
+# %% ../../nbs/api/dashboards/header.ipynb #d31cbd74
+class _ThresholdBar:
     def __init__(self, state: State) -> None:
-        self.state, self._setting = state, False
-        self.scores, self.readout, self.chips = (
-            Panel(self._focus),
-            Panel().add_class("sw-readout"),
-            Panel(self._on_chip),
-        )
-        self.slider = ipywidgets.FloatSlider(description="Threshold", step=0.01, behavior="drag-tap").add_class(
-            "sw-grow"
-        )
+        self.state, self._setting, self.readout = state, False, Panel().add_class("sw-readout")
+        self.slider = ipywidgets.FloatSlider(description="Threshold", step=0.01, behavior="drag-tap")
         self.slider.observe(lambda change: None if self._setting else self.set_threshold(change["new"]), "value")
         best = button("Best F1", lambda: self.set_threshold(best_point(state.study.curve(state.run), "f1")[0]))
-        self._controls = [self.slider, best, button("As saved", lambda: self.set_threshold(None))]
-        self.widget = ipywidgets.VBox([self.scores, row(*self._controls, self.readout), self.chips])
-
-    def _focus(self, name: str) -> None:
-        self.state.run = name
-        self.state.changed()
+        self._controls = [self.slider.add_class("sw-grow"), best, button("As saved", lambda: self.set_threshold(None))]
+        self.widget = row(*self._controls, self.readout)
 
     def set_threshold(self, threshold: float | None) -> None:
         self.state.study.scored[self.state.run].abstains(threshold)  # Refuses a run that has no null odds.
         self.state.study.thresholds[self.state.run] = threshold
         self.state.changed()
 
-    def _on_chip(self, pick: str) -> None:
-        if pick == "show":
-            return self.state.go_to("Questions")
-        self.state.filters = {
-            key: kept for key, kept in self.state.filters.items() if pick not in ("clear", f"filter:{key}")
-        }
-        self.state.changed()
-
-    def _draw_threshold(self) -> None:
+    def draw(self) -> None:
         study, name = self.state.study, self.state.run
         scored, threshold = study.scored[name], study.thresholds[name]
         for control in self._controls:
@@ -114,6 +95,25 @@ class Header:
         coverage = f"{muted(f'{lead}Coverage')} {100 * answered.mean():.1f}%"
         meaning = "The share of questions answered, and of those answers that match exactly"
         self.readout.show(f'<span title="{meaning}">{coverage} {muted("· Precision")} {precision}</span>')
+
+# %% ../../nbs/api/dashboards/header.ipynb #c4380188
+class Header:
+    def __init__(self, state: State) -> None:
+        self.state, self.bar = state, _ThresholdBar(state)
+        self.scores, self.chips = Panel(self._focus), Panel(self._on_chip)
+        self.widget = ipywidgets.VBox([self.scores, self.bar.widget, self.chips])
+
+    def _focus(self, name: str) -> None:
+        self.state.run = name
+        self.state.changed()
+
+    def _on_chip(self, pick: str) -> None:
+        if pick == "show":
+            return self.state.go_to("Questions")
+        self.state.filters = {
+            key: kept for key, kept in self.state.filters.items() if pick not in ("clear", f"filter:{key}")
+        }
+        self.state.changed()
 
     def _chips(self) -> str:
         state = self.state
@@ -135,5 +135,5 @@ class Header:
             f'<span class="sw-title">SQuAD Workbench</span><span class="sw-muted">{data_line(self.state.study)}</span>'
         )
         self.scores.show(title, scores_panel(self.state.study, self.state.run))
-        self._draw_threshold()
+        self.bar.draw()
         self.chips.show(f'<div class="sw-chips">{self._chips()}</div>')

@@ -21,7 +21,7 @@ from squad_workbench.analysis.sheets import export_selection
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.header import Header
 from squad_workbench.dashboards.runs import RunsView
-from squad_workbench.dashboards.state import State, View
+from squad_workbench.dashboards.state import Filter, State, View
 from squad_workbench.dashboards.views.abstention import AnswerabilityView, ThresholdView, TrustView
 from squad_workbench.dashboards.views.combine import CombineView
 from squad_workbench.dashboards.views.comparison import CompareView, RankingView
@@ -54,6 +54,26 @@ def _navigation(current: str) -> str:
     siblings = next(views for views in TABS.values() if current in views)
     tabs = buttons("sw-tabs", ((tab, next(iter(views)), views is siblings) for tab, views in TABS.items()))
     return tabs + buttons("sw-views", ((name, name, name == current) for name in siblings))
+
+# %% ../../nbs/api/dashboards/workbench.ipynb #1917280c
+def _filters(state: State, query: Rule | None, choices: Mapping[str, str]) -> dict[str, Filter]:
+    study = state.study
+    known = {
+        "outcome": ["Any error", *OUTCOMES],
+        "article": study.questions.articles,
+        "question_type": sorted(study.base["question_type"].unique()),
+    }
+    for key, value in choices.items():
+        if key not in ("search", *known):
+            raise unknown("filter", key, ["search", *known])
+        if value not in known.get(key, [value]):
+            raise unknown(key, value, known[key])
+    filters = {key: FILTERS[key](state, value) for key, value in choices.items()}
+    if query is not None:
+        if not pd.api.types.is_bool_dtype(computed(query, study.questions, study.table(state.run))):
+            raise WorkbenchError("A filter must be true or false for each question, as in 'passage_words > 200'.")
+        filters["query"] = state.where(query if isinstance(query, str) else query.__name__, query, lambda rows: rows)
+    return filters
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #90ede208
 class Workbench(ipywidgets.VBox):  # type: ignore[misc]
@@ -133,29 +153,11 @@ class Workbench(ipywidgets.VBox):  # type: ignore[misc]
 
     @threshold.setter
     def threshold(self, value: float | None) -> None:
-        self._header.set_threshold(value)
+        self._header.bar.set_threshold(value)
 
     def filter(self, query: Rule | None = None, **choices: str) -> None:
         """Set the filters: an expression or function, and `search`, `outcome`, `article` or `question_type`."""
-        state, study = self._state, self._state.study
-        known = {
-            "outcome": ["Any error", *OUTCOMES],
-            "article": study.questions.articles,
-            "question_type": sorted(study.base["question_type"].unique()),
-        }
-        for key, value in choices.items():
-            if key not in ("search", *known):
-                raise unknown("filter", key, ["search", *known])
-            if value not in known.get(key, [value]):
-                raise unknown(key, value, known[key])
-        filters = {key: FILTERS[key](state, value) for key, value in choices.items()}
-        if query is not None:
-            if not pd.api.types.is_bool_dtype(computed(query, study.questions, study.table(self.run))):
-                raise WorkbenchError("A filter must be true or false for each question, as in 'passage_words > 200'.")
-            filters["query"] = state.where(
-                query if isinstance(query, str) else query.__name__, query, lambda rows: rows
-            )
-        state.filters = filters
+        self._state.filters = _filters(self._state, query, choices)
         self._refresh()
 
     def export(self, path: PathLike, *, overwrite: bool = False) -> Path:

@@ -29,6 +29,7 @@ class QuestionModel(nn.Module):
 
     kind: ClassVar[str]
     gives_spans: ClassVar[bool] = True
+    threads_help = True  # Whether several threads may each run a batch.
 
     def __init__(self, tokenizer: Any, token_limit: int | None = None) -> None:
         super().__init__()
@@ -57,6 +58,11 @@ class QuestionModel(nn.Module):
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         return span_loss(logits, batch)
+
+    def speed_up(self, precision: str, compile: bool) -> None:
+        """Get ready to predict in int8, or compiled."""
+        if compile or precision == "int8":
+            raise WorkbenchError(f"int8 and compile are for transformers, and this model is a {type(self).__name__}.")
 
     def describe(self) -> dict[str, Any]:
         """What is needed, beside the weights and the tokenizer, to build this network again."""

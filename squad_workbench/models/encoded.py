@@ -13,34 +13,32 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.head_lookup import HeadName, checked_head, head_hash
 from squad_workbench.models.heads import Masks
-from squad_workbench.models.pretrained import network_inputs, takes_segments, token_limit
+from squad_workbench.models.pretrained import TransformerModel
 from squad_workbench.models.state_cache import StateCache
 from squad_workbench.models.windows import Batch
 
-# %% ../../nbs/api/models/encoded.ipynb #01f24996
-class EncoderModel(QuestionModel):
+# %% ../../nbs/api/models/encoded.ipynb #085ce464
+class EncoderModel(TransformerModel):
     def __init__(self, encoder: Any, tokenizer: Any, frozen: bool) -> None:
-        super().__init__(tokenizer, token_limit(encoder))
+        super().__init__(encoder, tokenizer)
         self.encoder, self.frozen = encoder.requires_grad_(not frozen), frozen
         self.cache: StateCache | None = None
-        self._segments = takes_segments(encoder, tokenizer)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         self.encoder.train(mode and not self.frozen)
         return self
 
-    def _encode(self, batch: Batch) -> Tensor:
-        states: Tensor = self.encoder(**network_inputs(batch, self._segments)).last_hidden_state
+    def call_network(self, inputs: Batch) -> Tensor:
+        states: Tensor = self.encoder(**inputs).last_hidden_state
         return states
 
     def hidden(self, batch: Batch) -> Tensor:
         if not self.frozen:
-            return self._encode(batch)
-        return (self.cache.states(batch, self._encode) if self.cache else self._encode(batch).half()).float()
+            return self.transformed(batch)
+        return (self.cache.states(batch, self.transformed) if self.cache else self.transformed(batch).half()).float()
 
     def describe(self) -> dict[str, Any]:
         return {"frozen": self.frozen}

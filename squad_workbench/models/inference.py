@@ -8,7 +8,9 @@ __all__ = []
 # %% ../../nbs/api/models/inference.ipynb #66b75bd2
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -18,23 +20,26 @@ import torch
 from tqdm.auto import tqdm
 
 from squad_workbench.data.questions import Question
-from squad_workbench.exceptions import WorkbenchError, first_line, unknown
+from squad_workbench.exceptions import WorkbenchError, first_line, unknown, warn
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.decoding import Spans, best_spans, decode
 from squad_workbench.models.windows import Batch, Ints, Windows
+from squad_workbench.runs.parts import Parts
 from squad_workbench.runs.predictions import Predictions, concatenate
 
 # %% ../../nbs/api/models/inference.ipynb #2ec69dd9
 def choose_device(device: str | None, precision: str | None) -> tuple[torch.device, str]:
     try:
-        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        chosen = torch.device(device or ("cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"))
         if chosen == torch.device("cuda") and "LOCAL_RANK" in os.environ:  # Each launched process has its own GPU.
             chosen = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % max(torch.cuda.device_count(), 1))
         torch.empty(1, device=chosen)
     except (RuntimeError, AssertionError, ImportError) as error:
         raise WorkbenchError(f"Cannot use the device {device!r}: {first_line(error)}") from None
-    if precision not in (None, "fp32", "bf16"):
-        raise unknown("precision", precision, ["fp32", "bf16"])
+    if precision not in (None, "fp32", "bf16", "int8"):
+        raise unknown("precision", precision, ["fp32", "bf16", "int8"])
+    if precision == "int8" and chosen.type != "cpu":
+        raise WorkbenchError(f"int8 is for CPUs. On {device}, use bf16.")
     native = chosen.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return chosen, precision or ("bf16" if native else "fp32")
 
@@ -51,8 +56,8 @@ def batches_by_length(lengths: Ints, budget: int) -> Iterator[Ints]:
         start += count
 
 
-def token_budget(device: torch.device) -> int:
-    return 1024 if device.type == "cpu" else 32_768
+SIZES = {"cpu": (512, 150_000), "gpu": (65_536, 4_000_000)}  # Tokens in a batch, and characters in a chunk.
+NO_MEMORY = "Lower max_length, free the device, or use another."
 
 # %% ../../nbs/api/models/inference.ipynb #90bd9552
 def _token_counts(windows: Windows) -> dict[str, Any]:
@@ -65,35 +70,92 @@ def _token_counts(windows: Windows) -> dict[str, Any]:
         "windows": np.bincount(windows.owner),
     }
 
-# %% ../../nbs/api/models/inference.ipynb #704a7339
-def _predict_windows(
-    model: QuestionModel, windows: Windows, make_batch: Callable[[Ints], Batch], n_best: int, bar: Any
-) -> Predictions:
-    device = next(model.parameters()).device
-    order, results = list(batches_by_length(windows.lengths, token_budget(device))), []
-    share = 1 / np.bincount(windows.owner)[windows.owner]  # Of a question, for the progress bar.
-    for rows in order:
-        batch = {name: tensor.to(device, non_blocking=True) for name, tensor in make_batch(rows).items()}
-        logits, result = model(batch), tuple[torch.Tensor, ...]()
-        if model.gives_spans:  # Twice n_best, as spans that cover the same characters merge.
-            result = best_spans(logits, batch, max_tokens=model.windowing.max_answer_tokens, keep=2 * n_best)
-        results.append(result or (logits.float().softmax(-1)[:, 1],))
-        bar.update(share[rows].sum())
-    restore = torch.from_numpy(np.argsort(np.concatenate(order)))
-    columns = [torch.cat(column).cpu()[restore] for column in zip(*results, strict=True)]
-    if not columns[0].isfinite().all():
+# %% ../../nbs/api/models/inference.ipynb #03cfd50c
+Reduced = tuple[torch.Tensor, ...]
+
+
+def _reduced(model: QuestionModel, batch: Batch, device: torch.device, n_best: int) -> Reduced:
+    if device.type == "cuda":
+        batch = {name: tensor.pin_memory() for name, tensor in batch.items()}
+    batch = {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
+    if not model.gives_spans:
+        return (model(batch).float().softmax(-1)[:, 1],)
+    # Twice n_best, as spans that cover the same characters merge.
+    return best_spans(model(batch), batch, max_tokens=model.windowing.max_answer_tokens, keep=2 * n_best)
+
+# %% ../../nbs/api/models/inference.ipynb #8896b140
+def _side_by_side(work: Callable[[Ints], Reduced], batches: list[Ints]) -> Iterator[Reduced]:
+    def alone() -> None:
+        torch.get_num_threads()  # A thread takes the default at its first use, which must come before this setting.
+        torch.set_num_threads(1)
+
+    cores = torch.get_num_threads()
+    pool = ThreadPoolExecutor(cores, initializer=alone)
+    try:
+        yield from pool.map(work, batches)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)
+
+# %% ../../nbs/api/models/inference.ipynb #819ab602
+@dataclass
+class _Runner:
+    model: QuestionModel
+    device: torch.device
+    precision: str
+    budget: int
+    n_best: int
+    bar: Any
+
+    def _results(self, windows: Windows, batches: list[Ints]) -> Iterator[Reduced]:
+        def work(rows: Ints) -> Reduced:
+            with torch.inference_mode(), autocast(self.device, self.precision):
+                return _reduced(self.model, self.model.batch(windows, rows), self.device, self.n_best)
+
+        cores = torch.get_num_threads() if self.device.type == "cpu" and self.model.threads_help else 1
+        enough = len(batches) >= (2 if self.precision == "int8" else 2 * cores)
+        return _side_by_side(work, batches) if cores > 1 and enough else map(work, batches)
+
+    def _batches(self, windows: Windows) -> Iterator[tuple[Ints, Reduced]]:
+        left = np.arange(len(windows))
+        while len(left):
+            batches: list[Ints] = [left[rows] for rows in batches_by_length(windows.lengths[left], self.budget)]
+            done = 0
+            try:
+                for result in self._results(windows, batches):
+                    yield batches[done], result
+                    done += 1
+                return
+            except torch.OutOfMemoryError:
+                if len(rows := batches[done]) == 1:
+                    raise WorkbenchError(f"{self.device} has no memory even for one window. {NO_MEMORY}") from None
+            left, self.budget = np.concatenate(batches[done:]), len(rows) // 2 * int(windows.lengths[rows[0]])
+            warn(f"{self.device} ran out of memory, so batches now hold at most {self.budget:,} tokens.")
+
+    def columns(self, windows: Windows) -> list[torch.Tensor]:
+        """The reduced results of every window, in order, fetched from the device at once."""
+        share, order, results = 1 / np.bincount(windows.owner)[windows.owner], [], []
+        for rows, result in self._batches(windows):
+            order.append(rows)
+            results.append(result)
+            self.bar.update(share[rows].sum())
+        restore = torch.from_numpy(np.argsort(np.concatenate(order)))
+        return [torch.cat(column).cpu()[restore] for column in zip(*results, strict=True)]
+
+# %% ../../nbs/api/models/inference.ipynb #bc416d89
+def _predicted(runner: _Runner, questions: Sequence[Question]) -> Predictions:
+    windows = runner.model.cut(questions)
+    if not (columns := runner.columns(windows))[0].isfinite().all():
         raise WorkbenchError("The model gave scores that are not finite. Its weights are damaged, or it diverged.")
-    if model.gives_spans:
-        decoded = decode(windows, Spans(*columns), n_best=n_best)
+    if runner.model.gives_spans:
+        decoded = decode(windows, Spans(*columns), n_best=runner.n_best)
     else:
         lowest = pd.Series(columns[0].double().numpy()).groupby(windows.owner).min()
-        decoded = Predictions(
-            lowest.set_axis([question.id for question in windows.questions]).to_frame("null_probability")
-        )
+        decoded = Predictions(lowest.set_axis([question.id for question in questions]).to_frame("null_probability"))
     return Predictions(decoded.table.assign(**_token_counts(windows)), decoded.candidates)
 
 # %% ../../nbs/api/models/inference.ipynb #83b35142
-def _chunks(questions: Sequence[Question], characters: int = 2_000_000) -> Iterator[list[Question]]:
+def _chunks(questions: Sequence[Question], characters: int) -> Iterator[list[Question]]:
     chunk, size = [], 0
     for question in questions:
         chunk.append(question)
@@ -103,7 +165,7 @@ def _chunks(questions: Sequence[Question], characters: int = 2_000_000) -> Itera
     if chunk:
         yield chunk
 
-
+# %% ../../nbs/api/models/inference.ipynb #1b2afd7d
 def infer(
     model: QuestionModel,
     questions: Sequence[Question],
@@ -111,18 +173,22 @@ def infer(
     precision: str = "fp32",
     n_best: int = 20,
     progress: bool = False,
+    parts: Parts | None = None,
 ) -> Predictions:
     """Predictions of a model that is in evaluation mode, on the device where it is."""
-    parts, layout = [], "{l_bar}{bar}| {n:.0f}/{total} questions [{elapsed}<{remaining}]"
-    with (
-        torch.inference_mode(),
-        autocast(next(model.parameters()).device, precision),
-        tqdm(total=len(questions), desc="Predicting", bar_format=layout, smoothing=0, disable=not progress) as bar,
-    ):
-        for chunk in _chunks(questions):
-            windows = model.cut(chunk)
-            parts.append(_predict_windows(model, windows, partial(model.batch, windows), n_best, bar))
-    return concatenate(parts)
+    device, done = next(model.parameters()).device, list[Predictions]()
+    tokens, characters = SIZES["cpu" if device.type == "cpu" else "gpu"]
+    layout = "{l_bar}{bar}| {n:.0f}/{total} questions [{elapsed}<{remaining}]"
+    bar = tqdm(total=len(questions), desc="Predicting", bar_format=layout, smoothing=0, disable=not progress)
+    runner = _Runner(model, device, precision, 0 if precision == "int8" else tokens, n_best, bar)
+    with bar:
+        for chunk in _chunks(questions, characters):
+            predict, before = partial(_predicted, runner, chunk), bar.n
+            done.append(parts.recall(chunk, predict) if parts else predict())
+            if progress and bar.n == before:  # Recalled, so it says nothing of the time that is left.
+                bar.initial += len(chunk)
+                bar.update(len(chunk))
+    return concatenate(done)
 
 # %% ../../nbs/api/models/inference.ipynb #8e65e9a6
 def infer_shared(model: QuestionModel, questions: Sequence[Question], **options: Any) -> Predictions:

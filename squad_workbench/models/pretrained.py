@@ -22,9 +22,13 @@ from transformers.utils import logging
 
 from squad_workbench.exceptions import WorkbenchError, first_line
 from squad_workbench.models.base import QuestionModel
+from squad_workbench.models.quantising import quantise
 from squad_workbench.models.windows import Batch
 
-# %% ../../nbs/api/models/pretrained.ipynb #87de0e9c
+# %% ../../nbs/api/models/pretrained.ipynb #d3009fe7
+SAFELY: dict[str, Any] = {"dtype": torch.float32, "attn_implementation": None}  # SDPA, where the model has it.
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     level = logging.get_verbosity()
@@ -75,7 +79,7 @@ def fuse_activations(network: nn.Module) -> None:
 # %% ../../nbs/api/models/pretrained.ipynb #feb6c15a
 def load_network(auto: Any, name: str, role: str, **options: Any) -> tuple[Any, set[str]]:
     """The network, with every weight it needs, and the names of the stored weights that it left unused."""
-    network, report = from_pretrained(auto, name, dtype=torch.float32, output_loading_info=True, **options)
+    network, report = from_pretrained(auto, name, **SAFELY, weights_only=True, output_loading_info=True, **options)
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise WorkbenchError(
             f"{name} is not a trained {role}: it lacks the weights {', '.join(missing[:2])}. "
@@ -105,19 +109,47 @@ def takes_segments(network: Any, tokenizer: Any) -> bool:
     ).parameters
 
 
-def network_inputs(batch: Batch, segments: bool) -> Batch:
-    inputs = {"input_ids": batch["input_ids"], "attention_mask": batch["attention_mask"].long()}
-    return {**inputs, "token_type_ids": batch["token_type_ids"]} if segments else inputs
-
-
 def token_limit(network: Any) -> int | None:
     positions = getattr(network.config, "max_position_embeddings", -1)
     table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
     padding = getattr(table, "padding_idx", None)
     return positions - (0 if padding is None else padding + 1) if positions > 0 else None
 
-# %% ../../nbs/api/models/pretrained.ipynb #7946a34c
-class PretrainedReader(QuestionModel):
+# %% ../../nbs/api/models/pretrained.ipynb #22cca686
+_BERTS = ("albert", "bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta")
+
+
+class TransformerModel(QuestionModel):
+    """A model whose work is nearly all in one Hugging Face network."""
+
+    def __init__(self, network: Any, tokenizer: Any) -> None:
+        super().__init__(tokenizer, token_limit(network))
+        self.input_names = ["input_ids", "token_type_ids"][: 1 + takes_segments(network, tokenizer)]
+        self._ready_mask = network.config.model_type in _BERTS and network.config._attn_implementation == "sdpa"
+        self._compiled: Callable[[Batch], Tensor] | None = None
+        self._encoder: Callable[[], nn.Module] = lambda: network.base_model  # As a child, it would be saved twice.
+
+    def speed_up(self, precision: str, compile: bool) -> None:
+        if compile and precision == "int8":
+            raise WorkbenchError("Choose either int8 or compile.")
+        if compile:
+            self._compiled, self.threads_help = torch.compile(self.through_network, dynamic=True), False
+        elif precision == "int8":
+            quantise(self._encoder())
+
+    def call_network(self, inputs: Batch) -> Tensor:
+        """`(windows, tokens, features)` from the network's own inputs."""
+        raise NotImplementedError
+
+    def through_network(self, batch: Batch) -> Tensor:
+        mask = batch["attention_mask"][:, None, None] if self._ready_mask else batch["attention_mask"].long()
+        return self.call_network({**{name: batch[name] for name in self.input_names}, "attention_mask": mask})
+
+    def transformed(self, batch: Batch) -> Tensor:
+        return self._compiled(batch) if self._compiled and not torch.is_grad_enabled() else self.through_network(batch)
+
+# %% ../../nbs/api/models/pretrained.ipynb #7e26124d
+class PretrainedReader(TransformerModel):
     """Any model that `AutoModelForQuestionAnswering` loads."""
 
     kind = "pretrained"
@@ -130,9 +162,12 @@ class PretrainedReader(QuestionModel):
                 f"{name} has weights that {type(network).__name__} would drop ({', '.join(dropped[:2])}), "
                 "so it was trained with another head and would give wrong answers."
             )
-        super().__init__(load_tokenizer(name), token_limit(network))
-        self.network, self._segments = network, takes_segments(network, self.tokenizer)
+        super().__init__(network, load_tokenizer(name))
+        self.network = network
+
+    def call_network(self, inputs: Batch) -> Tensor:
+        output = self.network(**inputs)
+        return torch.stack([output.start_logits, output.end_logits], dim=-1)
 
     def forward(self, batch: Batch) -> Tensor:
-        output = self.network(**network_inputs(batch, self._segments))
-        return torch.stack([output.start_logits, output.end_logits], dim=-1)
+        return self.transformed(batch)

@@ -8,6 +8,8 @@ __all__ = []
 # %% ../../nbs/api/models/store.ipynb #2f9de8bf
 import copy
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,7 @@ from squad_workbench.models.encoded import Classifier, EncoderModel, SpanModel
 from squad_workbench.models.head_lookup import HeadName, head_hash
 from squad_workbench.models.heads import HEADS, Linear
 from squad_workbench.models.pretrained import (
+    SAFELY,
     PretrainedReader,
     bare,
     from_pretrained,
@@ -47,6 +50,16 @@ def _as_pretrained(model: QuestionModel) -> Any:
     setattr(network, network.base_model_prefix, model.encoder)
     network.qa_outputs = model.head.output
     return None if any(weight.is_meta for weight in network.parameters()) else network
+
+
+@contextmanager
+def saving(folder: Path) -> Iterator[None]:
+    """torch and safetensors each report a full disk in a way of their own."""
+    try:
+        yield
+    except (OSError, RuntimeError, SafetensorError) as error:
+        advice = "If the disk is full, make room and add --resume."
+        raise WorkbenchError(f"Cannot write in {folder}: {first_line(error).rstrip('.')}. {advice}") from error
 
 
 def save_model(model: QuestionModel, folder: Path) -> str:
@@ -84,7 +97,7 @@ def _untrained(name: str, kind: str, network: dict[str, Any], head: HeadName | N
     tokenizer = load_tokenizer(name)
     if kind == BiDAF.kind:
         return BiDAF(tokenizer, **network)
-    encoder = bare(AutoModel.from_config(from_pretrained(AutoConfig, name), dtype=torch.float32))
+    encoder = bare(AutoModel.from_config(from_pretrained(AutoConfig, name), trust_remote_code=False, **SAFELY))
     if kind == Classifier.kind:
         return Classifier(encoder, tokenizer, frozen=network["frozen"])
     return SpanModel(encoder, tokenizer, _stored_head(network, head, name), network["options"], network["frozen"])
@@ -110,12 +123,11 @@ def load_model(name: str, head: HeadName | None = None) -> tuple[QuestionModel, 
     try:
         kind, network, revision = description["kind"], description["network"], description["revision"]
         windowing = Windowing(**description["windowing"])
+        model = PretrainedReader(name) if kind == PretrainedReader.kind else _untrained(name, kind, network, head)
     except (KeyError, TypeError) as error:
-        raise WorkbenchError(f"{Path(name) / 'reader.json'} is damaged: {first_line(error)}.") from None
-    if kind == PretrainedReader.kind:
-        model: QuestionModel = PretrainedReader(name)
-    else:
-        model = _untrained(name, kind, network, head)
+        problem = f"is damaged, or from a later release: {first_line(error)}"
+        raise WorkbenchError(f"{Path(name) / 'reader.json'} {problem}.") from None
+    if kind != PretrainedReader.kind:
         load_weights(model, Path(name) / "weights.safetensors")
     model.windowing = windowing
     return model.eval(), revision

@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/postprocess/ballots.ipynb #8fe6a9a1
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ import pandas as pd
 from scipy import sparse
 
 from squad_workbench.data.offsets import find_text
-from squad_workbench.postprocess.distributions import distribution
+from squad_workbench.postprocess.distributions import centred_odds, first_share, span_shares
 from squad_workbench.postprocess.steps import Inputs
+from squad_workbench.runs.predictions import blocks
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words, words
 from squad_workbench.scoring.scored import Floats
 
@@ -48,26 +49,42 @@ class Ballots:
     @cached_property
     def agreement(self) -> Floats:
         """`(answers, members)`: the F1 that an answer can expect if the member's shares are the truth."""
-        return np.asarray(pairwise_f1(self.row, self.answers["text"].tolist()) @ self.shares)
+        agreement = np.empty_like(self.shares)
+        for part in self.parts:
+            agreement[part] = pairwise_f1(self.row[part], self.answers["text"].iloc[part].tolist()) @ self.shares[part]
+        return agreement
+
+    @property
+    def parts(self) -> list[slice]:
+        """The answers of each block of questions."""
+        return [slice(*np.searchsorted(self.row, [rows.start, rows.stop])) for rows in blocks(len(self.null_logits))]
 
     def f1_of(self, answers: Any) -> Floats:
         """The real F1 of some of the answers. This reads the labels."""
-        golds = [gold_words(answer.text for answer in question.answers) for question in self.inputs.questions]
+        golds = lru_cache(1)(lambda row: gold_words(answer.text for answer in self.inputs.questions[row].answers))
         pairs = zip(self.row[answers].tolist(), self.answers["text"].iloc[answers], strict=True)
-        return np.array([exact_and_f1(text, golds[row])[1] for row, text in pairs])
+        return np.array([exact_and_f1(text, golds(row))[1] for row, text in pairs])
+
+# %% ../../nbs/api/postprocess/ballots.ipynb #37c199c6
+def _merged(members: list[pd.DataFrame], inputs: Inputs, merge: str) -> tuple[pd.DataFrame, Floats]:
+    spans = pd.concat([member.assign(member=n) for n, member in enumerate(members)], ignore_index=True)
+    spans = _placed(spans, inputs).sort_values("row", kind="stable")
+    keys = ["row", "text", *(["start"] if merge == "offsets" else [])]
+    number = spans.groupby(keys, sort=False, dropna=False).ngroup()
+    answers = spans.loc[~number.duplicated(), ["row", "text", "start", "end"]]
+    shares = np.zeros((len(answers), len(members)))
+    np.add.at(shares, (number, spans["member"]), spans["share"])
+    return answers.astype({"row": "int32", "start": "Int32", "end": "Int32"}), shares
 
 
 def collect(inputs: Inputs, merge: str) -> Ballots:
-    members = [distribution(run) for run in inputs.runs]
-    spans = pd.concat([member.spans.assign(member=n) for n, member in enumerate(members)], ignore_index=True)
-    spans = _placed(spans, inputs).sort_values("row", kind="stable")
-    number = spans.groupby(
-        ["row", "text", *(["start"] if merge == "offsets" else [])], sort=False, dropna=False
-    ).ngroup()
-    answers = spans.loc[~number.duplicated(), ["row", "text", "start", "end"]].reset_index(drop=True)
-    shares = np.zeros((len(answers), len(members)))
-    np.add.at(shares, (number, spans["member"]), spans["share"])
-    return Ballots(inputs, answers, shares, np.column_stack([member.null_logit for member in members]))
+    null_logits, parts = np.column_stack([centred_odds(run) for run in inputs.runs]), []
+    for rows in blocks(count := len(null_logits)):
+        members = [span_shares(run, rows) for run in inputs.runs]
+        null_logits[rows] += np.log([first_share(member, count)[rows] for member in members]).T
+        parts.append(_merged(members, inputs, merge))
+    answers, shares = zip(*parts, strict=True)
+    return Ballots(inputs, pd.concat(answers, ignore_index=True), np.concatenate(shares), null_logits)
 
 # %% ../../nbs/api/postprocess/ballots.ipynb #e890f55f
 def pairwise_f1(rows: Any, texts: list[str]) -> Any:

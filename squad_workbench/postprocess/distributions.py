@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from squad_workbench.runs.predictions import MAX_ODDS, Predictions, require
+from squad_workbench.runs.predictions import MAX_ODDS, Predictions, candidates_by_row, require
 from squad_workbench.scoring.scored import Floats
 
 # %% ../../nbs/api/postprocess/distributions.ipynb #6e016600
@@ -34,12 +34,10 @@ class Distribution(NamedTuple):
     spans: pd.DataFrame  # `row` (of the question), `text`, `start`, `end` and `share`; the run's choice first.
 
 
-def distribution(run: Predictions) -> Distribution:
-    table, listed = run.table, run.candidates
-    answers = require(run, "answer", "This step")
-    listed = listed.assign(row=table.index.get_indexer(pd.Index(listed["id"])))
-    listed = listed.assign(chosen=listed["text"].to_numpy() == answers.to_numpy()[listed["row"]])
-    unlisted = np.setdiff1d(np.flatnonzero(answers != ""), listed["row"][listed["chosen"]])
+def span_shares(run: Predictions, rows: slice = slice(None)) -> pd.DataFrame:
+    listed, answers = candidates_by_row(run, rows), require(run, "answer", "This step")
+    listed = listed.assign(chosen=listed["text"] == answers.array.take(listed["row"]))
+    unlisted = np.setdiff1d(np.arange(len(run))[rows][answers.iloc[rows] != ""], listed["row"][listed["chosen"]])
     extra = pd.DataFrame({"row": unlisted, "text": answers.array[unlisted], "chosen": True, "probability": 1.0})
     spans = pd.concat([listed, extra], ignore_index=True).sort_values(
         ["row", "chosen"], ascending=[True, False], kind="stable"
@@ -47,13 +45,16 @@ def distribution(run: Predictions) -> Distribution:
     rank, weight = spans.groupby("row").cumcount(), spans["probability"].fillna(0)
     weight = weight.where(weight.groupby(spans["row"]).transform("sum") > 0, 0.5**rank)  # Only their order is known.
     spans["share"] = weight / weight.groupby(spans["row"]).transform("sum")
-    spans = spans[["row", "text", "start", "end", "share"]].reset_index(drop=True)
+    return spans[["row", "text", "start", "end", "share"]].reset_index(drop=True)
 
-    return Distribution(centred_odds(run) + np.log(first_share(spans, len(table))), spans)
+# %% ../../nbs/api/postprocess/distributions.ipynb #a53b0b5e
+def distribution(run: Predictions) -> Distribution:
+    spans = span_shares(run)
+    return Distribution(centred_odds(run) + np.log(first_share(spans, len(run))), spans)
 
 
 def first_share(spans: pd.DataFrame, count: int) -> Floats:
-    first, shares = spans.drop_duplicates("row"), np.ones(count)
+    first, shares = spans[["row", "share"]].drop_duplicates("row"), np.ones(count)
     shares[first["row"]] = first["share"].clip(lower=1e-30)
     return shares
 

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/postprocess/recipes.ipynb #e1681de4
-from collections.abc import Mapping, Sequence
+# %% ../../nbs/api/postprocess/recipes.ipynb #5f347f77
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -89,33 +89,29 @@ def imported_members(recipe: Recipe, members: Mapping[str, Any], questions: Ques
             raise WorkbenchError(f"The member {name} covers only {len(run):,} of the {len(questions):,} questions.")
     return {names[name]: run for name, run in runs.items()}
 
-# %% ../../nbs/api/postprocess/recipes.ipynb #7c45844f
-def _variants(
-    step: Step, parts: Sequence[Recipe], given: Inputs, sources: Sources, folds: list[Flags]
-) -> list[Predictions]:
-    """The step's result for each fold, with it and all below it fitted on the other folds."""
-    columns = []
+# %% ../../nbs/api/postprocess/recipes.ipynb #de60047e
+def _variants(recipe: Recipe, given: Inputs, sources: Sources, folds: list[Flags]) -> Iterator[tuple[Step, Inputs]]:
+    """For each fold in turn, the step and its inputs, with it and all below it fitted on the other folds."""
+    step, parts = step_of(recipe), recipe["inputs"]
+    columns: list[Iterable[Predictions]] = []
     for part, run in zip(parts, given.runs, strict=True):
         if is_tuned(part):
             below = Inputs(given.questions, [replay(child, given.questions, sources) for child in part["inputs"]])
-            columns.append(_variants(step_of(part), part["inputs"], below, sources, folds))
+            columns.append(fitted.apply(inputs) for fitted, inputs in _variants(part, below, sources, folds))
         else:
             columns.append([run] * len(folds))
-    refitted, results = any(map(is_tuned, parts)), []
+    refitted = any(map(is_tuned, parts))
     for fold, runs in zip(folds, zip(*columns, strict=True), strict=True):
         inputs = Inputs(given.questions, runs) if refitted else given
-        results.append((step.fit(inputs, ~fold) if step.tuned else step).apply(inputs))
-    return results
+        yield step.fit(inputs, ~fold) if step.tuned else step, inputs
 
-
+# %% ../../nbs/api/postprocess/recipes.ipynb #d036a192
 def held_out_answers(result: Predictions, inputs: Inputs) -> "pd.Series[str]":
     answers, recipe = result.table["answer"].copy(), result.recipe
     if is_tuned(recipe):
         fold = groups_of(inputs.questions).fold
         if len(folds := [fold == number for number in np.unique(fold)]) < 2:
             raise WorkbenchError("Tuning needs questions on two or more passages, so that some can be held out.")
-        for rows, variant in zip(
-            folds, _variants(step_of(recipe), recipe["inputs"], inputs, result.sources, folds), strict=True
-        ):
-            answers[rows] = variant.table["answer"][rows]
+        for rows, (step, given) in zip(folds, _variants(recipe, inputs, result.sources, folds), strict=True):
+            answers[rows] = step.answers(given)[rows]
     return answers

@@ -47,5 +47,9 @@ class Step:
     def apply(self, inputs: Inputs) -> Predictions:
         raise NotImplementedError
 
+    def answers(self, inputs: Inputs) -> Any:
+        """The decisions alone, which is all that a held-out score needs."""
+        return self.apply(inputs).table["answer"]
+
     def to_json(self) -> dict[str, Any]:
         return {"kind": self.kind, **asdict(self)}

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.data.sentences import sentence_spans
-from squad_workbench.exceptions import WorkbenchError, first_line, unknown
+from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra, unknown
 
 Entity = tuple[int, int, str]  # Start and end characters, and the type.
 
@@ -85,9 +85,7 @@ def _spacy(name: str) -> Tagger:
     try:
         import spacy
     except ImportError:
-        raise WorkbenchError(
-            "The spaCy tagger needs the extra 'spacy': pip install '.[spacy]' in the checkout."
-        ) from None
+        raise missing_extra("The spaCy tagger", "spacy") from None
     nlp = spacy.load(name or "en_core_web_sm", exclude=["tagger", "parser", "lemmatizer", "attribute_ruler"])
     labels = [label for labels in nlp.pipe_labels.values() for label in labels]
     return Tagger(

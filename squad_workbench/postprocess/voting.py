@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/postprocess/voting.ipynb #eeef0242
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -32,12 +32,20 @@ class _Contest(NamedTuple):
     f1: Floats  # (questions, 1 + contenders), the null first
 
 
+def _best(rows: Any, votes: Floats, count: int) -> tuple[Any, Any]:
+    """The places of each question's `count` highest votes, best first, and their ranks from 0."""
+    order = np.lexsort([-votes, rows])
+    rank = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
+    return order[rank < count], rank[rank < count]
+
+
 def _contest(ballots: Ballots, support: Floats) -> _Contest:
     count, members = ballots.null_logits.shape
-    rank = pd.Series(support.max(1, initial=0)).groupby(ballots.row).rank(method="first", ascending=False).to_numpy(int)
-    kept = np.flatnonzero(rank <= _CONTENDERS)
     dense, f1 = np.zeros((count, _CONTENDERS, members)), np.zeros((count, 1 + _CONTENDERS))
-    dense[ballots.row[kept], rank[kept] - 1], f1[ballots.row[kept], rank[kept]] = support[kept], ballots.f1_of(kept)
+    for part in ballots.parts:
+        kept, rank = _best(ballots.row[part], support[part].max(1, initial=0), _CONTENDERS)
+        kept += part.start
+        dense[ballots.row[kept], rank], f1[ballots.row[kept], rank + 1] = support[kept], ballots.f1_of(kept)
     f1[:, 0] = [() in gold_words(answer.text for answer in question.answers) for question in ballots.inputs.questions]
     return _Contest(dense, ballots.null_logits, f1)
 
@@ -94,17 +102,20 @@ class Vote(Step):
         )
         return replace(self, weights=weights, scales=scales, offsets=offsets, bias=round(found[-1].item(), 4))
 
-    def apply(self, inputs: Inputs) -> Predictions:
+    def answers(self, inputs: Inputs) -> Any:
+        return self.apply(inputs, n_best=1).table["answer"]
+
+    def apply(self, inputs: Inputs, n_best: int = 20) -> Predictions:
         ballots, support = self._ballots(inputs)
         logits = np.asarray(self.scales) * ballots.null_logits + np.asarray(self.offsets)
-        answering = (self.weights * expit(-logits))[ballots.row]
-        votes, mass = (support * answering).sum(1), (ballots.shares * answering).sum(1)
-        order = np.lexsort([-votes, ballots.row])
-        order = order[mass[order] > 0]
-        rank = np.arange(len(order)) - np.searchsorted(ballots.row[order], ballots.row[order])
-        order, best = order[rank < 20], np.zeros(len(logits))
-        np.maximum.at(best, ballots.row, votes)
-        total = np.bincount(ballots.row[order], mass[order], minlength=len(logits))
-        spans = ballots.answers.iloc[order].assign(share=mass[order] / total[ballots.row[order]])
+        answering, best, spans = self.weights * expit(-logits), np.zeros(len(logits)), []
+        for part in ballots.parts:
+            rows = ballots.row[part]
+            votes, mass = ((each[part] * answering[rows]).sum(1) for each in (support, ballots.shares))
+            np.maximum.at(best, rows, votes)
+            order = _best(rows, np.where(mass > 0, votes, -1), n_best)[0]
+            order = order[mass[order] > 0]
+            total = np.bincount(rows[order], mass[order])[rows[order]]
+            spans.append(ballots.answers.iloc[part].iloc[order].assign(share=mass[order] / total))
         odds = log_odds(expit(logits) @ np.asarray(self.weights), best) + self.bias
-        return assemble(inputs.runs[0], spans, odds)
+        return assemble(inputs.runs[0], pd.concat(spans, ignore_index=True), odds)

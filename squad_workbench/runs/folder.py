@@ -18,9 +18,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from squad_workbench import __version__
-from squad_workbench.data.files import PathLike, check_free, read_json_values, reading
+from squad_workbench.data.files import PathLike, check_free, read_json_values, read_parquet
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.predictions import Predictions
@@ -157,7 +158,35 @@ def save_run(predictions: Predictions, folder: PathLike, *, overwrite: bool = Fa
         publish(draft, out, overwrite)
     return out
 
-# %% ../../nbs/api/runs/folder.ipynb #484e42cf
+# %% ../../nbs/api/runs/folder.ipynb #2a2ec748
+def partial_folder(out: Path) -> Path:
+    return out.resolve().with_name(f"{out.resolve().name}.partial")
+
+
+@contextmanager
+def locked(folder: Path, role: str, wait: float) -> Iterator[None]:
+    lock = FileLock(folder / f".{role}.lock")
+    try:
+        lock.acquire(timeout=wait)
+    except Timeout:
+        raise WorkbenchError(f"Another process is working in {folder}. Wait for it, or stop it.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+# %% ../../nbs/api/runs/folder.ipynb #6cb6d27d
+def _is_recipe(node: Any) -> bool:
+    if not isinstance(node, dict):
+        return False
+    if "inputs" not in node:
+        return isinstance(node.get("imported", node.get("model")), str)
+    parts = node["inputs"]
+    return (
+        isinstance(node.get("step"), dict) and isinstance(parts, list) and bool(parts) and all(map(_is_recipe, parts))
+    )
+
+
 def read_info(folder: Path) -> dict[str, Any]:
     info = read_json_values(folder / "run.json")[0]
     if not isinstance(info, dict) or not isinstance(info.get("format_version"), int):
@@ -167,21 +196,22 @@ def read_info(folder: Path) -> dict[str, Any]:
             f"{folder} has format version {info['format_version']}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade squad-workbench."
         )
-    if not isinstance(info.get("recipe"), dict):
-        raise WorkbenchError(f"{folder / 'run.json'} is damaged: it has no recipe.")
+    if not _is_recipe(info.get("recipe")):
+        raise WorkbenchError(f"{folder / 'run.json'} is damaged: it has no whole recipe.")
+    if odd := [key for key in ("questions", "scores", "training", "timing") if not isinstance(info.get(key, {}), dict)]:
+        raise WorkbenchError(f"{folder / 'run.json'} is damaged: its {odd[0]!r} is not an object.")
     if (folder / "history.json").exists():
         info["history"] = read_json_values(folder / "history.json")[0]
     recipe = map_leaves(info["recipe"], lambda leaf: _found(leaf, folder))
     return {**info, "recipe": recipe, "name": folder.resolve().name}
 
-
-def read_table(path: Path) -> pd.DataFrame:
-    with reading(path):
-        return pd.read_parquet(path)
-
-
+# %% ../../nbs/api/runs/folder.ipynb #3e1f6826
 def _read_tables(folder: Path, info: dict[str, Any]) -> Predictions:
-    return Predictions(read_table(folder / "predictions.parquet"), read_table(folder / "candidates.parquet"), info)
+    table, candidates = read_parquet(folder / "predictions.parquet"), read_parquet(folder / "candidates.parquet")
+    whole = table.index.name == "id" and {"answer", "null_probability"} & set(table) and "text" in candidates
+    if not whole or len(table) != info.get("questions", {}).get("count", len(table)):
+        raise WorkbenchError(f"{folder} is damaged: its tables are not the ones that were saved.")
+    return Predictions(table, candidates, info)
 
 
 def read_run(folder: Path) -> Predictions:

@@ -14,10 +14,12 @@ from typing import Any
 
 import pandas as pd
 
-from squad_workbench.data.files import read_json_values, reading
+from squad_workbench.data.columns import plain_name
+from squad_workbench.data.files import extension, read_json_values, read_parquet
 from squad_workbench.data.records import as_text, is_missing
+from squad_workbench.data.tables import TABLES, Formatted, read_table
 from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.runs.folder import is_run, read_run, read_table
+from squad_workbench.runs.folder import is_run, read_run
 from squad_workbench.runs.predictions import MAX_ODDS, Predictions, log_odds
 
 # %% ../../nbs/api/runs/importing.ipynb #d3615c30
@@ -27,6 +29,8 @@ def _answer(value: Any, id: Any) -> str:
 
 
 def _number(value: Any, what: str) -> float:
+    if isinstance(value, str):  # As a spreadsheet writes them. None of these numbers runs to thousands.
+        value = value.strip().replace("−", "-").replace(",", ".")
     try:
         return math.nan if is_missing(value) or value == "" else float(value)
     except (TypeError, ValueError):
@@ -94,21 +98,28 @@ _COLUMNS = {
 }
 
 
+def _wanted(fields: Mapping[str, str | None]) -> dict[str, list[str]]:
+    return {role: [plain_name(given)] if (given := fields[role]) else usual for role, usual in _COLUMNS.items()}
+
+
 def _from_rows(rows: pd.DataFrame, fields: Mapping[str, str | None]) -> Predictions:
-    rows = (rows.reset_index() if rows.index.name else rows).rename(columns=lambda name: str(name).strip().lower())
-    found = {}
-    for role, usual in _COLUMNS.items():
-        names = [given.lower()] if (given := fields[role]) else usual
+    rows, found = (rows.reset_index() if rows.index.name else rows).rename(columns=plain_name), {}
+    for role, names in _wanted(fields).items():
         if (name := next((name for name in names if name in rows), None)) is None or rows[[name]].shape[1] > 1:
             raise WorkbenchError(f"it needs one {role} column ({' or '.join(names)}), and has {list(rows)[:12]}")
-        if not given and name in ("answer", "text") and (rival := next((r for r in _OUTPUTS if r in rows), None)):
+        if (
+            not fields[role]
+            and name in ("answer", "text")
+            and (rival := next((r for r in _OUTPUTS if r in rows), None))
+        ):
             raise WorkbenchError(f"either {name!r} or {rival!r} could be the prediction. Name it with --answer-field")
         found[role] = rows[name].tolist()
     if nulls := sum(map(is_missing, found["answer"])):
         warn(
             f"{nulls:,} predictions are null, and are read as abstentions. If they are failures, leave those rows out."
         )
-    ids = [as_text(id, "an id").strip() for id in found["id"]]
+    if "" in (ids := [as_text(id, "an id").strip() for id in found["id"]]):
+        raise WorkbenchError(f"the prediction {found['answer'][ids.index('')]!r:.40} has no id")
     table = pd.DataFrame({"answer": list(map(_answer, found["answer"], ids))}, index=ids)
     if "null_odds" in rows:
         table["null_odds"] = _odds(dict(zip(ids, rows["null_odds"], strict=True)))
@@ -117,25 +128,25 @@ def _from_rows(rows: pd.DataFrame, fields: Mapping[str, str | None]) -> Predicti
         table["null_odds"] = log_odds(given_odds, 1 - given_odds) if given_odds.between(0, 1).all() else given_odds
     return Predictions(table)
 
+# %% ../../nbs/api/runs/importing.ipynb #1c48df29
+def _table_rows(path: Path, fields: Mapping[str, str | None]) -> pd.DataFrame:
+    wanted = _wanted(fields)
+    if not (rows := read_table(path, wanted, "Name them with --id-field and --answer-field.")):
+        raise WorkbenchError(f"{path} has a header and no predictions.")
+    for place, row in rows.items():
+        for name, cell in row.items():
+            if isinstance(cell, Formatted) and plain_name(name) in wanted["answer"]:
+                raise WorkbenchError(f"{path}, {place}: {cell.complaint}.")
+    return pd.DataFrame(rows.values(), dtype=object)
 
-def _csv_rows(path: Path) -> pd.DataFrame:
-    with reading(path):  # Without a header row, pandas reports a row with too many fields and doesn't shift it.
-        cells = pd.read_csv(
-            path, header=None, sep=None, engine="python", dtype=str, na_filter=False, encoding="utf-8-sig"
-        )
-    cells = cells[(cells.fillna("") != "").any(axis="columns")]
-    if (short := cells.isna().any(axis="columns")).any():
-        raise WorkbenchError(f"{path}: the row that starts {cells[short].iloc[0, 0]!r:.40} has too few fields.")
-    return cells[1:].set_axis(cells.iloc[0].tolist(), axis="columns")
 
-# %% ../../nbs/api/runs/importing.ipynb #9ca280af
-def _read_file(path: Path) -> Any:
-    if path.suffix.lower() in (".csv", ".tsv"):
-        return _csv_rows(path)
-    if path.suffix.lower() == ".parquet":
-        return read_table(path)
+def _read_file(path: Path, fields: Mapping[str, str | None]) -> Any:
+    if extension(path) in TABLES:
+        return _table_rows(path, fields)
+    if extension(path) == ".parquet":
+        return read_parquet(path)
     values = read_json_values(path)
-    one_row = isinstance(values[0], dict) and (path.suffix.lower() == ".jsonl" or "id" in values[0])
+    one_row = isinstance(values[0], dict) and (extension(path) == ".jsonl" or "id" in values[0])
     return values[0] if len(values) == 1 and not one_row else values
 
 
@@ -161,7 +172,7 @@ def _script_file(folder: Path, wanted: str) -> dict[str, Any] | None:
 def _from_script_folder(folder: Path) -> Predictions:
     answers, lists, odds = (_script_file(folder, wanted) for wanted in ("predictions", "nbest", "null_odds"))
     if not answers and not lists:
-        unfinished = " Its training is unfinished: add --resume" if (folder / "job.json").exists() else ""
+        unfinished = " It is unfinished: run its command again with --resume" if folder.suffix == ".partial" else ""
         raise WorkbenchError(f"it has no run.json and no *predictions*.json.{unfinished}".removesuffix("."))
     run = _from_mapping(answers or lists or {})
     table, ranked = run.table, _from_n_best(lists).subset(run) if answers and lists else run
@@ -173,7 +184,8 @@ def _from_script_folder(folder: Path) -> Predictions:
 # %% ../../nbs/api/runs/importing.ipynb #abd8a393
 def _name_of(path: Path) -> str:
     """Many tools call their file `predictions.json`, so that one is named after its folder."""
-    return path.name if path.is_dir() else path.parent.name if path.stem == "predictions" else path.stem
+    stem = Path(path.name.removesuffix(".gz")).stem
+    return path.name if path.is_dir() else path.parent.name if stem == "predictions" else stem
 
 # %% ../../nbs/api/runs/importing.ipynb #6a69b334
 def _with_abstentions(run: Predictions, phrases: Iterable[str]) -> Predictions:
@@ -201,9 +213,9 @@ def load_predictions(
     elif path and is_run(path):
         run = read_run(path)
     else:
-        value = _read_file(path) if path and not path.is_dir() else source
+        fields = {"id": id_field, "answer": answer_field}
+        value = _read_file(path, fields) if path and not path.is_dir() else source
         try:
-            fields = {"id": id_field, "answer": answer_field}
             run = _from_script_folder(path) if path and path.is_dir() else _parsed(value, fields)
             if not len(run):
                 raise WorkbenchError("it is empty")

@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
+import pyarrow.compute
 
 from squad_workbench.data.files import PathLike
 from squad_workbench.exceptions import WorkbenchError
@@ -81,10 +83,10 @@ class Predictions(Mapping[str, Prediction]):
         return iter(self.table.index.tolist())
 
     def __getitem__(self, id: str) -> Prediction:
-        row: Any = self.table.loc[id]
+        row: Any = self.table.iloc[row_number := self.table.index.get_loc(id)]
         candidates = tuple(
             Candidate(text, _optional(start, int), _optional(end, int), _optional(probability, float))
-            for _, text, start, end, probability in self.candidates.iloc[self._rows.get(id, [])].to_numpy()
+            for _, text, start, end, probability in self.candidates.iloc[self._rows.get(row_number, [])].to_numpy()
         )
         text, null = row.get("answer", ""), _optional(row.get("null_probability"), float)
         chosen = next((c for c in candidates if c.text == text), Candidate(text, None, None, None if text else null))
@@ -97,8 +99,14 @@ class Predictions(Mapping[str, Prediction]):
         return f"<Predictions {self.name!r}: {len(self):,} questions with {', '.join(parts)}{spans}>"
 
     @cached_property
+    def _owners(self) -> Any:
+        """Each candidate's row of the table, or -1. Arrow finds them without making millions of Python strings."""
+        found = pyarrow.compute.index_in(pyarrow.array(self.candidates["id"]), pyarrow.array(self.table.index))
+        return np.asarray(found.fill_null(-1))
+
+    @cached_property
     def _rows(self) -> dict[Any, Any]:
-        return dict(self.candidates.groupby("id", sort=False).indices)
+        return dict(pd.Series(self._owners).groupby(self._owners).indices)
 
     @property
     def name(self) -> str:
@@ -126,7 +134,8 @@ class Predictions(Mapping[str, Prediction]):
     def best_spans(self) -> "pd.Series[str]":
         """What each question would get if abstaining were not allowed; `""` where the run kept no span."""
         answers = require(self, "answer", "Choosing a span")
-        best = self.candidates.drop_duplicates("id").set_index("id")["text"].reindex(answers.index)
+        first = self.candidates[["id", "text"]].iloc[np.unique(self._owners, return_index=True)[1]]
+        best = first.set_index("id")["text"].reindex(answers.index)
         return answers.where(answers != "", best.fillna(""))
 
     def renamed(self, name: str) -> "Predictions":
@@ -138,9 +147,14 @@ class Predictions(Mapping[str, Prediction]):
     def subset(self, ids: Iterable[str]) -> "Predictions":
         """The predictions for those of `ids` that the run covers, in that order."""
         wanted = pd.Index(list(ids), dtype="str")
-        table = self.table.loc[wanted[self.table.index.get_indexer(wanted) >= 0]]
+        if wanted.equals(self.table.index):  # The frames are shared, since candidates can run to millions.
+            same = Predictions(self.table, self.candidates, self.info)
+            same.sources = dict(self.sources)
+            return same
+        rows = self.table.index.get_indexer(wanted)
+        table = self.table.iloc[rows := rows[rows >= 0]]
         info = {k: v for k, v in self.info.items() if k not in ("questions", "scores") or len(table) == len(self)}
-        part = Predictions(table, self.candidates[table.index.get_indexer(pd.Index(self.candidates["id"])) >= 0], info)
+        part = Predictions(table, self.candidates[np.isin(self._owners, rows)], info)
         part.sources = {key: source.subset(wanted) for key, source in self.sources.items()}
         return part
 
@@ -156,6 +170,19 @@ def require(predictions: Predictions, column: str, purpose: str) -> "pd.Series[A
         lack = {"answer": "answers", "null_odds": "null odds", "null_probability": "no-answer probabilities"}[column]
         raise WorkbenchError(f"{purpose} needs {lack}, and the run {predictions.name!r} has none.")
     return predictions.table[column]
+
+
+def candidates_by_row(predictions: Predictions, rows: slice = slice(None)) -> pd.DataFrame:
+    """The candidates of some rows of the table, with the `row` of each in place of its id."""
+    (first, last, _), owners = rows.indices(len(predictions)), predictions._owners
+    inside = (owners >= first) & (owners < last)
+    spans: pd.DataFrame = predictions.candidates.drop(columns="id")[inside]
+    return spans.assign(row=owners[inside].astype(np.intp))
+
+
+def blocks(count: int, size: int = 4000) -> list[slice]:
+    """Rows to work on at a time, so that temporary copies of their candidates stay small."""
+    return [slice(first, min(first + size, count)) for first in range(0, count, size)]
 
 
 def concatenate(parts: Sequence[Predictions]) -> Predictions:

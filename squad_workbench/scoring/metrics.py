@@ -15,8 +15,8 @@ from functools import lru_cache
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
-# %% ../../nbs/api/scoring/metrics.ipynb #6be3b06c
-@lru_cache(maxsize=1 << 18)
+# %% ../../nbs/api/scoring/metrics.ipynb #d6700e5c
+@lru_cache(maxsize=1 << 16)
 def words(text: str) -> tuple[str, ...]:
     return tuple(_ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split())
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from squad_workbench.data.checks import unspaced_answers, warn_of_script
 from squad_workbench.data.loading import load_questions
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import warn
@@ -94,6 +95,7 @@ def evaluate(questions: Any, run: Any, *, threshold: float | None = None) -> dic
     scores = summary(scored, threshold)
     if scored.gives_spans:
         scores["contains"] = contains_score(loaded, scored, threshold)
+        warn_of_script(unspaced_answers(loaded), len(loaded))
     if problem := collapse(scores):
         warn(f"{scored.name} {problem}.")
     if threshold is not None and (lost := (scored.abstains(threshold) & (scored.odds <= threshold)).sum()):

@@ -9,6 +9,7 @@ __all__ = []
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -97,8 +98,10 @@ def _warn_of_mismatch(questions: Questions, run: Predictions, missing: Flags) ->
 
 # %% ../../nbs/api/scoring/scored.ipynb #24ffbc73
 def _warn_of_phrases(questions: Questions, name: str, spans: NDArray[Any]) -> None:
-    absent = Counter(span for span, question in zip(spans, questions, strict=True) if span not in question.context)
-    for phrase, count in absent.most_common(1):
+    absent = [(span, q.context) for span, q in zip(spans, questions, strict=True) if span not in q.context]
+    if respelt := sum(any(normalize(form, span) in passage for form in ("NFC", "NFD")) for span, passage in absent):
+        warn(f"{name} encodes accents otherwise than the passage in {respelt:,} answers, which costs them points.")
+    for phrase, count in Counter(span for span, _ in absent).most_common(1):
         if count >= max(3, len(questions) / 100):
             warn(
                 f"{name} answers {phrase!r} {count:,} times where the passage lacks it. If that means no answer, "

@@ -36,10 +36,13 @@ class TrainingWindows(Dataset[int]):
     def __getitem__(self, index: int) -> int:
         return int(self.labels.rows[index])
 
-    def collate(self, rows: list[int]) -> Batch:
+    def collate(self, rows: list[int] | Ints) -> Batch:
         return {**self.model.batch(self.windows, rows), "span": torch.from_numpy(self.labels.spans[rows])}
 
-# %% ../../nbs/api/training/batching.ipynb #e66f3661
+# %% ../../nbs/api/training/batching.ipynb #878a8086
+POOL = 50
+
+
 class LengthGrouped(Sampler[int]):
     def __init__(self, lengths: Ints, batch_size: int, seed: int) -> None:
         self.lengths, self.batch_size, self.seed, self.epoch = lengths, batch_size, seed, 0
@@ -50,6 +53,6 @@ class LengthGrouped(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         generator = np.random.default_rng([self.seed, self.epoch])
         shuffled, rest = np.split(generator.permutation(len(self)), [len(self) - len(self) % self.batch_size])
-        pool = np.arange(len(shuffled)) // (50 * self.batch_size)
+        pool = np.arange(len(shuffled)) // (POOL * self.batch_size)
         batches = shuffled[np.lexsort([self.lengths[shuffled], pool])].reshape(-1, self.batch_size)
         yield from np.append(generator.permutation(batches), rest).tolist()

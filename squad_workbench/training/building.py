@@ -90,4 +90,8 @@ def build_model(settings: Settings, train: Questions, precision: str = "fp32") -
     if isinstance(model, EncoderModel) and model.frozen and settings.cache_gb:
         key = f"{model.encoder.config.model_type}-{weights_hash(model.encoder)}-{precision}"
         model.cache = StateCache(cache_folder() / "states.sqlite", key, settings.cache_gb * 1e9)
+        model.threads_help = False  # A connection to SQLite belongs to one thread.
+    if isinstance(model, EncoderModel) and settings.compile:
+        model.encoder.compile(dynamic=True)  # In place, so the weights keep their names.
+        model.threads_help = False
     return model

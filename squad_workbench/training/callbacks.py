@@ -35,8 +35,9 @@ class Trainee(nn.Module):
     def _followed(self) -> list[nn.Parameter]:
         return [weight for weight in self.model.parameters() if weight.requires_grad] if self.decay else []
 
-    def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        return {"loss": self.model.loss(self.model(batch), batch)}
+    def forward(self, batch: dict[str, Tensor], share: float = 1.0) -> dict[str, Tensor]:
+        """`share` is the part of a whole batch that these windows are."""
+        return {"loss": share * self.model.loss(self.model(batch), batch)}
 
     @torch.no_grad()
     def update_average(self, step: int) -> None:

@@ -19,14 +19,14 @@ from squad_workbench.data.augmentation import augment
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.questions import Questions
 from squad_workbench.models.inference import choose_device, infer_shared
-from squad_workbench.models.store import save_model
-from squad_workbench.runs.folder import provenance, rank, read_run, write_run
+from squad_workbench.models.store import save_model, saving
+from squad_workbench.runs.folder import locked, provenance, rank, read_run, write_run
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.official import summary
 from squad_workbench.scoring.scored import score
 from squad_workbench.training.building import build_model
 from squad_workbench.training.callbacks import say
-from squad_workbench.training.jobs import Job, locked, make_job, warn_of_overlap, workspace
+from squad_workbench.training.jobs import Job, make_job, warn_of_overlap, workspace
 from squad_workbench.training.launching import launch
 from squad_workbench.training.settings import Settings
 from squad_workbench.training.trainer import ReaderTrainer
@@ -58,7 +58,8 @@ def _fit(job: Job, folder: Path) -> None:
     known = trainer.evaluated.get(step) if len(watched) == len(job.dev) else None
     run = known or infer_shared(model, job.dev, precision=precision)
     if not rank():
-        revision, labels = save_model(model, folder / "model"), trainer.data.labels
+        with saving(folder):
+            revision, labels = save_model(model, folder / "model"), trainer.data.labels
         where = {"device": device.type, "precision": precision, "processes": trainer.args.world_size}
         run.info = {
             "recipe": {"model": str(folder.resolve() / "model"), "revision": revision, **asdict(model.windowing)},
@@ -72,7 +73,8 @@ def _fit(job: Job, folder: Path) -> None:
             "timing": {"seconds": round(time.monotonic() - began, 1), **where},
             "history": history,
         }
-        write_run(run, folder)
+        with saving(folder):
+            write_run(run, folder)
     trainer.accelerator.wait_for_everyone()
 
 

@@ -16,14 +16,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from squad_workbench.data.checks import shared_passages
 from squad_workbench.data.files import read_json_values, write_text
 from squad_workbench.data.loading import load_questions
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.runs.folder import check_output, publish, rank
+from squad_workbench.runs.folder import check_output, locked, partial_folder, publish, rank
 from squad_workbench.training.presets import preset
 from squad_workbench.training.settings import INCIDENTAL, Settings
 
@@ -73,23 +71,6 @@ def make_job(name: str | Settings, train: Any, dev: Any, overrides: dict[str, An
 def warn_of_overlap(job: Job) -> None:
     if shared := shared_passages(job.train, job.dev):
         warn(f"{shared:,} passages are in both the training and the dev data, so the dev scores are too high.")
-
-# %% ../../nbs/api/training/jobs.ipynb #ee1bdd20
-def partial_folder(out: Path) -> Path:
-    return out.resolve().with_name(f"{out.resolve().name}.partial")
-
-
-@contextmanager
-def locked(folder: Path, role: str, wait: float) -> Iterator[None]:
-    lock = FileLock(folder / f".{role}.lock")
-    try:
-        lock.acquire(timeout=wait)
-    except Timeout:
-        raise WorkbenchError(f"Another process is training in {folder}. Wait for it, or stop it.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 # %% ../../nbs/api/training/jobs.ipynb #eb8c30b4
 def _prepare(folder: Path, job: Job, resume: bool, overwrite: bool) -> None:

@@ -18,6 +18,7 @@ _B = {"encoder": "google-bert/bert-base-uncased"}
 _AUGMENTED = {"epochs": 3, "augment_rate": 0.2, "change_answers": True}
 _CLASSIFIER = {"model": "classifier", "epochs": 3, "learning_rate": 1e-5}
 _LARGE = {"encoder": "albert/albert-large-v2", "learning_rate": 5e-6, "batch_size": 3}
+_FAST = {"batch_size": 96, "learning_rate": 7e-5, "warmup": 0.1, "checkpoint_steps": 2000}
 _BIDAF = {
     **{"model": "bidaf", "epochs": 30, "batch_size": 64, "max_answer_tokens": 15, "weight_average": 0.999},
     **{"optimizer": "adadelta", "learning_rate": 0.5, "schedule": "constant", "max_grad_norm": 5},
@@ -27,6 +28,7 @@ PRESETS: dict[str, tuple[dict[str, Any], str]] = {
     "bert": ({"encoder": "google-bert/bert-base-cased"}, "A: 73.86 / 77.24"),
     "bert-uncased": (_B, "B: 73.00 / 76.07"),
     "albert": ({}, "A: 79.06 / 81.91"),
+    "albert-fast": (_FAST, "not in the papers: albert, set for a modern GPU"),
     "albert-linear5": ({"head": "linear5"}, "A: 78.35 / 81.52"),
     "albert-highway": ({"head": "highway", "epochs": 3}, "A: 78.30 / 81.21"),
     "bert-extra-layers": ({**_B, "head": "transformer", "encoder_dropout": 0.2}, "B: 72.52 / 75.61"),

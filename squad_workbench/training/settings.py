@@ -70,6 +70,7 @@ class Settings(BaseModel):
     report_to: str = Field("none", description="Trainer's trackers, such as `wandb,tensorboard`")
     device: Literal["cpu", "cuda"] | None = Field(None, description="By default CUDA where there is one")
     precision: Literal["fp32", "bf16"] | None = Field(None, description="By default bf16 on a GPU that has it")
+    compile: bool = Field(False, description="Compile the encoder with `torch.compile`")
     processes: PositiveInt = Field(1, description="Train in this many processes, one for each GPU")
 
     def __init__(self, **values: Any) -> None:
@@ -100,10 +101,12 @@ class Settings(BaseModel):
 # %% ../../nbs/api/training/settings.ipynb #07e18757
 _ONLY_FOR = {
     **dict.fromkeys(["head", "head_options", "layers", "activation"], ("reader",)),
-    **dict.fromkeys(["encoder", "encoder_dropout", "freeze_encoder"], ("reader", "classifier")),
+    **dict.fromkeys(["encoder", "encoder_dropout", "freeze_encoder", "compile"], ("reader", "classifier")),
     **dict.fromkeys(["characters", "hidden_size", "glove", "glove_words"], ("bidaf",)),
 }
-INCIDENTAL = frozenset({"cache_gb", "checkpoint_steps", "max_checkpoints", "report_to", "device", "processes"})
+INCIDENTAL = frozenset(
+    {"cache_gb", "checkpoint_steps", "max_checkpoints", "report_to", "device", "compile", "processes"}
+)
 
 
 def _plain(value: Any) -> Any:

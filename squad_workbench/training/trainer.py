@@ -12,6 +12,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from transformers import PrinterCallback, Trainer, TrainingArguments
@@ -20,7 +21,7 @@ from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.inference import infer_shared
-from squad_workbench.models.store import load_weights
+from squad_workbench.models.store import load_weights, saving
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.official import collapse, summary
 from squad_workbench.scoring.scored import score
@@ -28,7 +29,7 @@ from squad_workbench.training.batching import LengthGrouped, TrainingWindows
 from squad_workbench.training.callbacks import Progress, Steps, TimeLimit, Trainee, say
 from squad_workbench.training.settings import Settings
 
-# %% ../../nbs/api/training/trainer.ipynb #111e5aa4
+# %% ../../nbs/api/training/trainer.ipynb #26ed8caf
 def _arguments(
     settings: Settings, folder: Path, steps_per_epoch: int, on_cpu: bool, precision: str
 ) -> TrainingArguments:
@@ -77,8 +78,33 @@ def _latest_whole(folder: Path) -> tuple[Path | None, dict[str, Any]]:
             shutil.rmtree(checkpoint, ignore_errors=True)
     return None, {}
 
-# %% ../../nbs/api/training/trainer.ipynb #44133106
-class ReaderTrainer(Trainer):
+# %% ../../nbs/api/training/trainer.ipynb #521c4abe
+class _PiecewiseTrainer(Trainer):
+    data: TrainingWindows
+    pieces, _step, _batches = 1, -1, list[list[int]]()
+
+    def _in_pieces(self, model: Any, rows: list[int]) -> Any:
+        whole_step, parts = super().training_step, np.array_split(rows, min(self.pieces, len(rows)))
+        return sum(whole_step(model, {"batch": self.data.collate(p), "share": len(p) / len(rows)}) for p in parts)
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
+        earlier = self._batches if self._step == self.state.global_step else []
+        self._step, self._batches, again = self.state.global_step, [*earlier, rows := inputs["rows"]], False
+        while True:
+            try:
+                if self.pieces == 1:
+                    return super().training_step(model, {"batch": inputs["batch"]})
+                return [self._in_pieces(model, batch) for batch in (self._batches if again else [rows])][-1]
+            except torch.OutOfMemoryError:
+                if self.args.world_size > 1 or self.pieces >= len(rows):
+                    advice = "Lower batch_size and raise gradient_accumulation, or lower max_length."
+                    raise WorkbenchError(f"{self.args.device} ran out of memory. {advice}") from None
+            model.zero_grad()
+            self.pieces, again = 2 * self.pieces, True
+            warn(f"{self.args.device} ran out of memory, so each batch now goes through in {self.pieces} pieces.")
+
+# %% ../../nbs/api/training/trainer.ipynb #d7033767
+class ReaderTrainer(_PiecewiseTrainer):
     def __init__(
         self,
         model: QuestionModel,
@@ -98,7 +124,7 @@ class ReaderTrainer(Trainer):
             super().__init__(
                 self.trainee,
                 _arguments(settings, folder, steps_per_epoch, where[0].type == "cpu", self.precision),
-                data_collator=lambda rows: {"batch": self.data.collate(rows)},
+                data_collator=lambda rows: {"batch": self.data.collate(rows), "rows": rows},
                 train_dataset=self.data,
                 eval_dataset=dev,
                 callbacks=[
@@ -121,10 +147,8 @@ class ReaderTrainer(Trainer):
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         if self.args.should_save:
             Path(output_dir or ".").mkdir(parents=True, exist_ok=True)
-            weights = {
-                name: weight.clone().contiguous() for name, weight in self.trainee.state_dict().items()
-            }  # Untied.
-            safetensors.torch.save_file(weights, Path(output_dir or ".") / "model.safetensors")
+            untied = {name: weight.clone().contiguous() for name, weight in self.trainee.state_dict().items()}
+            safetensors.torch.save_file(untied, Path(output_dir or ".") / "model.safetensors")
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         with self.trainee.evaluating() as model:
@@ -138,6 +162,10 @@ class ReaderTrainer(Trainer):
             warn(f"At step {self.state.global_step:,} the model {problem}.")
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
+
+    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        with saving(Path(self.args.output_dir or ".")):
+            super()._save_checkpoint(*args, **kwargs)
 
     def run(self) -> tuple[int, list[dict[str, Any]]]:
         """Train from the latest checkpoint, if any. The model ends with the weights of the step that is returned."""

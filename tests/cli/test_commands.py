@@ -106,3 +106,33 @@ def test_a_mistake_gets_one_line(capsys, tmp_path, line, message):
     output = capsys.readouterr()
     assert output.out == "" and output.err.count("\n") == 1 and message in output.err
     assert not list(tmp_path.glob("x*"))
+
+
+def test_named_columns_reach_every_command(run, tmp_path):
+    rows = [(q.id, q.question, q.context, q.answers[0].text if q.answers else "") for q in sw.sample()]
+    pd.DataFrame(rows, columns=["id", "Frage", "context", "Antwort"]).to_excel("mine.xlsx", sheet_name="dev")
+    named = "mine.xlsx --column question=Frage --column answer=Antwort --split dev"
+    assert run(f"check {named}")["unanswerable"] == sw.check("sample")["unanswerable"]
+    assert run(f"evaluate {named} a0")["f1"] == run("evaluate sample a0")["f1"]
+    tour = starting.tour_for("mine.xlsx", ["a0"], tmp_path, columns={"question": "Frage", "answer": "Antwort"})
+    assert "Antwort" in tour.read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "remarks"),
+    [
+        ("covid-qa.json", ["No question is unanswerable", "14% of the questions have only answers of over 30 words"]),
+        ("xquad.zh.json", ["No question is unanswerable", "script without spaces"]),
+        ("xquad.de.json", ["No question is unanswerable"]),
+    ],
+)
+def test_other_real_sets_are_checked_predicted_and_shown(run, real_data, tiny_reader, file, remarks):
+    with pytest.warns(sw.WorkbenchWarning) as caught:
+        run(f"check {real_data / 'other' / file}")
+    assert all(remark in str(warning.message) for remark, warning in zip(remarks, caught, strict=True))
+    questions = sw.load_questions(real_data / "other" / file).sample(8)
+    predicted = sw.predict(tiny_reader, questions, "mine")
+    assert all(q.context[c.start : c.end] == c.text for q in questions for c in predicted[q.id].candidates)
+    workbench = sw.Workbench(questions, predicted)
+    workbench.show("Questions")
+    assert "<mark" in workbench._views["Questions"].detail.html

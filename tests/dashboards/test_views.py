@@ -48,12 +48,12 @@ def test_the_threshold_moves_the_header_and_a_cells_selection():
     workbench = sw.Workbench(SAMPLE, [noisy(0), noisy(1)])
     opened(workbench, "Answerability").chart.receive({"picked": [False, False]})
     for threshold in (-2.0, 1.5):
-        workbench._header.slider.value = threshold
+        workbench._header.bar.slider.value = threshold
         scores = sw.evaluate(SAMPLE, noisy(0), threshold=threshold)
         assert workbench.threshold == threshold and f"{scores['f1']:.2f}" in workbench._header.scores.html
         assert len(workbench.selection) == round(scores["NoAns_total"] * (1 - scores["NoAns_f1"] / 100))
     workbench.run = "noisy1"
-    assert workbench.threshold is None and workbench._header.slider.value == 0
+    assert workbench.threshold is None and workbench._header.bar.slider.value == 0
 
 
 def test_a_query_on_results_follows_the_threshold_and_one_on_data_narrows_the_charts():
@@ -92,7 +92,7 @@ def test_combine_follows_its_sliders_tunes_and_saves(tmp_path, monkeypatch):
     runs = [noisy(0), noisy(1)]
     workbench = sw.Workbench(SAMPLE, [*runs, doubter()], tagger="all")
     view = opened(workbench, "Combine")
-    view.weights[0].value, view.no_answer.value, view.reward.value = 2.0, 1.0, 4.0
+    view.sliders.weights[0].value, view.sliders.no_answer.value, view.sliders.reward.value = 2.0, 1.0, 4.0
     expected = sw.rerank(SAMPLE, sw.ensemble(SAMPLE, runs, weights=[2, 1]), tagger="all", rule="x4")
     assert view.result.table["answer"].equals(expected.table["answer"])
     view.tiles.receive({"picked": "Fixed"})
@@ -102,8 +102,8 @@ def test_combine_follows_its_sliders_tunes_and_saves(tmp_path, monkeypatch):
     view.folder.value = str(tmp_path / "mine")
     view._save()
     saved = sw.load_predictions(tmp_path / "mine")
-    assert view.no_answer.value == 0.995 and np.allclose(
-        [w.value for w in view.weights], saved.recipe["inputs"][0]["inputs"][0]["step"]["weights"]
+    assert view.sliders.no_answer.value == 0.995 and np.allclose(
+        [w.value for w in view.sliders.weights], saved.recipe["inputs"][0]["inputs"][0]["step"]["weights"]
     )
     assert f"{saved.scores['held_out_f1']:.2f}" in workbench._header.scores.html
 

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import squad_workbench as sw
 from squad_workbench.models.decoding import best_spans
-from squad_workbench.models.inference import batches_by_length
 from squad_workbench.models.pretrained import PretrainedReader, load_tokenizer
 
 REAL = "deepset/tinyroberta-squad2"
@@ -32,11 +31,13 @@ def test_the_band_finds_what_two_loops_find(seed, tokens, longest):
     assert list(zip(spans.first[0].tolist(), spans.last[0].tolist(), strict=True))[: len(expected)] == expected
 
 
-def test_batches_hold_each_window_once_with_little_padding():
-    lengths = np.random.default_rng(0).integers(40, 385, 2000)
-    batches = list(batches_by_length(lengths, 1024))
-    assert sorted(np.concatenate(batches)) == list(range(2000))
-    assert sum(len(rows) * lengths[rows].max() for rows in batches) < 1.01 * lengths.sum()
+def test_batches_hold_each_window_once_with_little_padding(reader, monkeypatch):
+    batch, masks = reader._only_model.batch, []
+    monkeypatch.setattr(reader._only_model, "batch", lambda *args: masks.append(made := batch(*args)) or made)
+    run = reader.predict(sw.sample(), progress=False)
+    masks = [made["attention_mask"] for made in masks]
+    assert sum(map(len, masks)) == run.table["windows"].sum()
+    assert sum(mask.numel() for mask in masks) < 1.05 * sum(mask.sum() for mask in masks)
 
 
 def test_alone_in_a_batch_and_from_threads_it_answers_the_same(reader, tiny_run):

@@ -286,7 +286,7 @@ def test_bad_settings_are_refused(fit, tmp_path, settings, message):
 
 
 def test_presets_hold_the_papers_settings():
-    assert len(sw.presets()) == 16
+    assert len(sw.presets()) == 17
     for name in sw.presets().index:
         assert sw.preset(name).batch_size == {"classifier-large": 3, "bidaf": 64, "bidaf-chars": 64}.get(name, 6)
     assert (sw.preset("albert").learning_rate, sw.preset("albert-highway").epochs) == (3e-5, 3)

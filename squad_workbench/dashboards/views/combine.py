@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../nbs/api/dashboards/views/combine.ipynb #9ea289b7
+# %% ../../../nbs/api/dashboards/views/combine.ipynb #f41e9f53
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import ipywidgets
 
-from squad_workbench.dashboards.state import Filter, View
+from squad_workbench.dashboards.state import Filter, State, View
 from squad_workbench.dashboards.theme import escape, note, run_label, tiles
 from squad_workbench.dashboards.widgets import Panel, button, row, text_box
 from squad_workbench.exceptions import WorkbenchError
@@ -24,7 +25,7 @@ from squad_workbench.postprocess.taggers import full_name
 from squad_workbench.postprocess.verifier import Verify
 from squad_workbench.postprocess.voting import Vote
 from squad_workbench.runs.predictions import Predictions
-from squad_workbench.scoring.scored import score
+from squad_workbench.scoring.scored import Scored, score
 
 # %% ../../../nbs/api/dashboards/views/combine.ipynb #6671c959
 class _Chain:
@@ -51,62 +52,74 @@ class _Chain:
         self.stages = done
         return done[-1][2]
 
-# %% ../../../nbs/api/dashboards/views/combine.ipynb #d264ea19
-class CombineView(View):
-    def _slider(
-        self, label: str, value: float, low: float, high: float, step: float, digits: int = 2
-    ) -> tuple[Any, Any]:
-        slider = ipywidgets.FloatSlider(
-            value, min=low, max=high, step=step, readout_format=f".{digits}f", continuous_update=False
-        )
-        slider.observe(lambda _: self.act("Combining…", self._by_hand), "value")
-        name = Panel()
+# %% ../../../nbs/api/dashboards/views/combine.ipynb #544ecbe1
+class _Sliders:
+    def __init__(self, state: State, classifier: str | None, moved: Callable[[], None]) -> None:
+        self.classifier, self.tagger, self._moved, self.rows = classifier, state.tagger, moved, list[Any]()
+        labels = [run_label(name, list(state.study.runs).index(name)) for name in state.study.readers]
+        self.weights = [self._add(f"Weight of {label}", 1, 0, max(3, len(labels)), 0.01) for label in labels]
+        self.reward = self._add(f"Entity reward, by {escape(self.tagger.partition(':')[0])} (×1 is off)", 1, 1, 4, 0.05)
+        self.no_answer = self._add(f"Abstain where {escape(classifier)} is above", 0.99, 0.5, 1, 0.005, 3)
+        self.has_answer = self._add("Answer where it is below (0 is never)", 0, 0, 0.5, 0.0005, 4)
+        if not classifier:
+            self.rows[-2:] = [hint := Panel()]
+            hint.show(note("Open a classifier's run too, and the verifier's two thresholds appear here."))
+
+    def _add(self, label: str, value: float, low: float, high: float, step: float, digits: int = 2) -> Any:
+        options = {"readout_format": f".{digits}f", "continuous_update": False}
+        slider, name = ipywidgets.FloatSlider(value, min=low, max=high, step=step, **options), Panel()
+        slider.observe(lambda _: self._moved(), "value")
         name.show(label)
         name.layout.width = "270px"
-        return slider, row(name, slider.add_class("sw-grow"))
+        self.rows.append(row(name, slider.add_class("sw-grow")))
+        return slider
 
-    def build(self) -> None:
-        study, self.names = self.study, self.study.readers
-        self.classifier = next((name for name in study.runs if name not in self.names), None)
-        weights = [
-            self._slider(
-                f"Weight of {run_label(name, list(study.runs).index(name))}", 1, 0, max(3, len(self.names)), 0.01
-            )
-            for name in self.names
-        ]
-        no_answer = self._slider(f"Abstain where {escape(self.classifier)} is above", 0.99, 0.5, 1, 0.005, 3)
-        has_answer = self._slider("Answer where it is below (0 is never)", 0, 0, 0.5, 0.0005, 4)
-        reward = self._slider(
-            f"Entity reward, by {escape(self.state.tagger.partition(':')[0])} (×1 is off)", 1, 1, 4, 0.05
-        )
-        self.weights, self.no_answer, self.has_answer, self.reward = (
-            [w for w, _ in weights],
-            no_answer[0],
-            has_answer[0],
-            reward[0],
-        )
-        hint = Panel()
-        hint.show(note("Open a classifier's run too, and the verifier's two thresholds appear here."))
-        self.tiles, self.folder = Panel(self._pick), text_box("The new run's folder", "runs/combined")
-        tune = button("Tune", partial(self.act, "Tuning in five folds…", self._tune), primary=True)
-        actions = row(
-            tune,
-            button("Reset", partial(self.act, "Combining…", self._reset)),
-            self.folder,
-            button("Save as a run", partial(self.act, "Saving…", self._save)),
-        )
-        verifier = [no_answer[1], has_answer[1]] if self.classifier else [hint]
-        self.body.children = [self.tiles, *(line for _, line in weights), reward[1], *verifier, actions]
-        self.widget.children, self._tuned = [self.body, self.message], dict[str, Step]()
-        self.chain: _Chain | None = None
-
-    def _steps(self) -> list[Step]:
+    def steps(self) -> list[Step]:
         steps: list[Step] = [Vote(weights=tuple(slider.value for slider in self.weights))]
         if self.classifier:
             steps.append(Verify(no_answer=self.no_answer.value, has_answer=self.has_answer.value or None))
         if self.reward.value > 1:
-            steps.append(Rerank(taggers=(full_name(self.state.tagger),), rule=f"x{self.reward.value:g}"))
+            steps.append(Rerank(taggers=(full_name(self.tagger),), rule=f"x{self.reward.value:g}"))
         return steps
+
+    def follow(self, steps: list[Step]) -> None:
+        """Show what `steps` hold, and the defaults for the rest."""
+        fitted = {name: value for step in steps for name, value in step.to_json().items()}
+        for slider, weight in zip(self.weights, fitted.get("weights", [1] * len(self.weights)), strict=True):
+            slider.value = weight
+        self.no_answer.value, self.has_answer.value = fitted.get("no_answer", 0.99), fitted.get("has_answer") or 0
+        self.reward.value = float(fitted.get("rule", "x1")[1:])
+
+# %% ../../../nbs/api/dashboards/views/combine.ipynb #6cc5ca34
+def _changes(state: State, scored: Scored) -> dict[str, Any]:
+    before, after = state.study.right(state.run), scored.exact() == 1
+    return {"Fixed": after & ~before, "Broken": before & ~after & ~scored.missing}
+
+
+def _summary(state: State, result: Predictions, scored: Scored) -> str:
+    rows, held_out = ~scored.missing, result.scores.get("tuned") and result.scores.get("held_out_f1")
+    f1, before = 100 * scored.f1()[rows].mean(), state.study.f1(state.run)[rows].mean()
+    scores = {"EM": f"{100 * scored.exact()[rows].mean():.2f}", "F1": f"{f1:.2f}"}
+    scores |= {"Held-out F1": f"{held_out:.2f}" if held_out else "–", "Change in F1": f"{f1 - before:+.2f}"}
+    counts = {kind: f"{changed.sum():,}" for kind, changed in _changes(state, scored).items()}
+    scope = "" if rows.all() else f" Scores are on the {rows.sum():,} questions that every run covers."
+    caution = "" if held_out else " Settings chosen by eye flatter the score: Tune gives a held-out one."
+    remark = note(f"The change, and the fixed and broken questions, are against {state.run}.{scope}{caution}")
+    return tiles(scores | counts, picks=counts) + remark
+
+# %% ../../../nbs/api/dashboards/views/combine.ipynb #d264ea19
+class CombineView(View):
+    def build(self) -> None:
+        self.names = self.study.readers
+        self.classifier = next((name for name in self.study.runs if name not in self.names), None)
+        self.sliders = _Sliders(self.state, self.classifier, partial(self.act, "Combining…", self._by_hand))
+        self.tiles, self.folder = Panel(self._pick), text_box("The new run's folder", "runs/combined")
+        tune = button("Tune", partial(self.act, "Tuning in five folds…", self._tune), primary=True)
+        reset = button("Reset", partial(self.act, "Combining…", self._reset))
+        save = button("Save as a run", partial(self.act, "Saving…", self._save))
+        self.body.children = [self.tiles, *self.sliders.rows, row(tune, reset, self.folder, save)]
+        self.widget.children, self._tuned = [self.body, self.message], dict[str, Step]()
+        self.chain: _Chain | None = None
 
     def _run(self, steps: list[Step], tune: bool = False) -> None:
         if self.chain is None:
@@ -121,30 +134,21 @@ class CombineView(View):
 
     def _by_hand(self) -> None:
         """A step keeps what tuning fitted until one of its own sliders moves."""
-        self._run([self._tuned.get(repr(step), step) for step in self._steps()])
+        self._run([self._tuned.get(repr(step), step) for step in self.sliders.steps()])
         self.state.changed()
 
     def _reset(self) -> None:
         with self.quietly():
-            for slider, value in [
-                *((weight, 1) for weight in self.weights),
-                (self.no_answer, 0.99),
-                (self.has_answer, 0),
-                (self.reward, 1),
-            ]:
-                slider.value = value
+            self.sliders.follow([])
         self._tuned.clear()
         self._by_hand()
 
     def _tune(self) -> None:
-        self._run([Vote(weights=(1.0,) * len(self.names), select="expected-f1"), *self._steps()[1:]], tune=True)
+        self._run([Vote(weights=(1.0,) * len(self.names), select="expected-f1"), *self.sliders.steps()[1:]], tune=True)
         steps = [step for step, _, _ in (self.chain.stages if self.chain else ())]
-        fitted = {name: value for step in steps for name, value in step.to_json().items()}
         with self.quietly():
-            for slider, weight in zip(self.weights, fitted["weights"], strict=True):
-                slider.value = weight
-            self.no_answer.value, self.has_answer.value = fitted.get("no_answer", 0.99), fitted.get("has_answer") or 0
-        self._tuned = {repr(shown): step for shown, step in zip(self._steps(), steps, strict=True)}
+            self.sliders.follow(steps)
+        self._tuned = {repr(shown): step for shown, step in zip(self.sliders.steps(), steps, strict=True)}
         self.state.changed()
 
     def _save(self) -> str:
@@ -156,28 +160,15 @@ class CombineView(View):
             self.state.changed()
         return f"Saved {folder}."
 
-    def _changes(self) -> dict[str, Any]:
-        before, after, covered = self.study.right(self.state.run), self.scored.exact() == 1, ~self.scored.missing
-        return {"Fixed": after & ~before, "Broken": before & ~after & covered}
-
     def _pick(self, kind: str) -> None:
-        self.state.set_filter("combined", Filter(f"{kind} by combining", lambda: self._changes()[kind]))
+        self.state.set_filter(
+            "combined", Filter(f"{kind} by combining", lambda: _changes(self.state, self.scored)[kind])
+        )
 
     def _show(self) -> None:
-        rows, held_out = ~self.scored.missing, self.result.scores.get("tuned") and self.result.scores.get("held_out_f1")
-        f1, before = 100 * self.scored.f1()[rows].mean(), self.study.f1(self.state.run)[rows].mean()
-        scores = {
-            "EM": f"{100 * self.scored.exact()[rows].mean():.2f}",
-            "F1": f"{f1:.2f}",
-            "Held-out F1": f"{held_out:.2f}" if held_out else "–",
-        }
-        counts = {kind: f"{changed.sum():,}" for kind, changed in self._changes().items()}
-        scope = "" if rows.all() else f" Scores are on the {rows.sum():,} questions that every run covers."
-        caution = "" if held_out else " Settings chosen by eye flatter the score: Tune gives a held-out one."
-        remark = note(f"The change, and the fixed and broken questions, are against {self.state.run}.{scope}{caution}")
-        self.tiles.show(tiles({**scores, "Change in F1": f"{f1 - before:+.2f}", **counts}, picks=counts), remark)
+        self.tiles.show(_summary(self.state, self.result, self.scored))
 
     def draw(self) -> None:
         if not self.names:
             raise WorkbenchError("Combining needs a run that gives answers.")
-        self._show() if self.chain and self.chain.stages else self._run(self._steps())
+        self._show() if self.chain and self.chain.stages else self._run(self.sliders.steps())

@@ -51,7 +51,7 @@ def _likeliest(words: pd.DataFrame, edge: str) -> str:
     listed = " · ".join(f"{word} {chance:.2f}" for word, chance in best[best >= 0.005].items())
     return note(f"{edge.title()}s at: {listed}") if listed else ""
 
-
+# %% ../../../nbs/api/dashboards/views/probing.ipynb #d45562b6
 class WhatIfView(View):
     def build(self) -> None:
         self.question, self.passage = (

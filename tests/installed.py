@@ -1,0 +1,99 @@
+"""The package as a stranger gets it: in a new environment outside the checkout. `make try-install` runs this."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture(scope="module")
+def options(home):
+    jupyter = {f"JUPYTER_{name}_DIR": str(home / "jupyter") for name in ("CONFIG", "DATA", "RUNTIME")}
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")}
+    path = os.pathsep.join([str(home / "venv" / "bin"), os.defpath])
+    return {"cwd": home, "text": True, "env": inherited | jupyter | {"PATH": path}}
+
+
+@pytest.fixture(scope="module")
+def run(home, options):
+    def run(*command, status=0):
+        done = subprocess.run(list(map(str, command)), capture_output=True, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr * bool(status)
+
+    run(sys.executable, "-m", "build", "--outdir", "dist", ROOT)  # The sdist, and the wheel from that.
+    run(sys.executable, "-m", "venv", "venv")
+    run("pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt", *home.glob("dist/*.whl"))
+    assert run("python", "-c", "import squad_workbench as sw; print(sw.__file__)").startswith(str(home))
+    return run
+
+
+def test_demo(run, home):
+    assert json.loads(run("squad-workbench", "demo", "--json"))["runs"]["tinyroberta"]["f1"] > 60
+    assert (home / "runs" / "demo" / "report.html").stat().st_size > 1_000_000
+
+
+@pytest.mark.parametrize("guide", sorted((ROOT / "nbs" / "guides").glob("*.ipynb")), ids=lambda path: path.stem)
+def test_the_tutorials_run(run, home, guide):
+    run("papermill", guide, home / guide.name)
+    assert json.loads((home / guide.name).read_text())["metadata"]["papermill"]["exception"] is None
+
+
+def trained(run, home, name):
+    small = "-p max_steps 2 -p hidden_size 8 -p batch_size 4 -p dev_questions 8"
+    run(*f"squad-workbench train bidaf --train sample --dev sample --out {name} {small}".split())
+    return (home / name / "report.ipynb").exists()
+
+
+def test_train(run, home):
+    assert trained(run, home, "from-wheel")
+
+
+def test_lab_opens_the_tour_with_this_python_as_its_kernel(run, home, options):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = ["squad-workbench", "lab", "--no-browser", "--port", str(port)]
+    streams = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(command, **streams, **options) as server:
+        try:
+            token = next(
+                found[1] for line in server.stderr if (found := re.search(r"127\.0\.0\.1\S+token=(\w+)", line))
+            )
+
+            def get(path):
+                return json.load(urllib.request.urlopen(f"http://127.0.0.1:{port}/api/{path}?token={token}"))
+
+            assert get("contents/runs/tour.ipynb")["content"]["cells"]
+            assert get("kernelspecs")["kernelspecs"]["python3"]["spec"]["argv"][0] == "python"  # Jupyter's own.
+        finally:
+            os.killpg(server.pid, signal.SIGTERM)
+
+
+@pytest.mark.parametrize(
+    ("line", "extra"),
+    [
+        ("predict deepset/tinyroberta-squad2 sample --precision int8", "[int8]"),
+        ("rerank sample runs/demo/tinyroberta --tagger spacy", "[spacy]"),
+    ],
+)
+def test_a_missing_extra_is_named(run, line, extra):
+    assert extra in run("squad-workbench", *line.split(), "--out", "x", status=1)
+
+
+def test_from_a_git_url(run, home):
+    run("pip", "install", "--quiet", "--no-deps", "--force-reinstall", f"git+{ROOT.as_uri()}")
+    assert trained(run, home, "from-git") and "tinyroberta" in run("squad-workbench", "demo")

@@ -1,0 +1,27 @@
+"""What nbdev does to each notebook on its way to the docs site, beyond its defaults (`doc_procs` in pyproject.toml)."""
+
+from typing import Any
+
+import plotly.io
+
+_PLOTLY = "application/vnd.plotly.v1+json"
+
+
+def show_source(cell: Any) -> None:
+    """Keep exported cells, which nbdev would drop, since the prose explains them. A module's imports are folded."""
+    directives = cell.directives_.keys() if cell.cell_type == "code" and cell.get("source") else set()
+    if directives & {"default_exp", "hide"}:
+        del cell["source"]
+    elif directives & {"export", "exporti"}:
+        imports = cell.source.lstrip().startswith(("import ", "from "))
+        options = "#| code-fold: true\n#| code-summary: Imports" if imports else "#| classes: module-source"
+        cell.source = f"{options}\n{cell.source}"
+
+
+def live_figures(cell: Any) -> None:
+    """Turn stored plotly figures into HTML. `make docs` puts one copy of plotly.js at the site's root."""
+    for output in cell.get("outputs", []):
+        if figure := output.get("data", {}).get(_PLOTLY):
+            figure = {"data": figure["data"], "layout": figure["layout"]}
+            options = {"include_plotlyjs": False, "full_html": False, "validate": False, "default_height": 420}
+            output["data"] = {"text/html": plotly.io.to_html(figure, **options)}
