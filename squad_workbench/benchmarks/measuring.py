@@ -71,9 +71,11 @@ def matmul_peak(device: str, precision: str) -> float:
     """Floating-point operations a second."""
     import torch
 
-    size, kind = 2048 if device == "cpu" else 8192, torch.bfloat16 if precision == "bf16" else torch.float32
-    matrix = torch.randn(size, size, device=device, dtype=kind)
-    return float(2 * size**3 / in_turn({"": lambda: (matrix @ matrix)[0, 0].item()}, 12)[""].min())
+    def rate(size: int) -> float:
+        matrix = torch.randn(size, size, device=device, dtype=torch.bfloat16 if precision == "bf16" else torch.float32)
+        return float(2 * size**3 / in_turn({"": lambda: (matrix @ matrix)[0, 0].item()}, 15)[""].min())
+
+    return max(map(rate, [512, 768, 1024, 2048] if device == "cpu" else [4096, 8192]))
 
 
 def hardware() -> str:
