@@ -18,7 +18,11 @@ class WorkbenchError(ValueError):
 class WorkbenchWarning(UserWarning):
     """The work went on, but its result needs care."""
 
-# %% ../nbs/api/exceptions.ipynb #def8e9ab
+# %% ../nbs/api/exceptions.ipynb #033a01e2
+class MissingColumn(WorkbenchError):
+    """The data lacks a column that was asked for."""
+
+
 def warn(message: str) -> None:
     warnings.warn(message, WorkbenchWarning, stacklevel=3)
 

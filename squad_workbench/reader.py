@@ -21,7 +21,7 @@ from squad_workbench.data.records import check_passage
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.head_lookup import HeadName
-from squad_workbench.models.inference import choose_device, infer, infer_shared
+from squad_workbench.models.inference import choose_device, infer, infer_shared, needing_memory
 from squad_workbench.models.state_cache import weights_hash
 from squad_workbench.models.store import load_model
 from squad_workbench.models.windows import Windowing
@@ -115,7 +115,8 @@ class Reader:
             raise WorkbenchError(f"{name} holds another tool's predictions, not a model.")
         models = {key: _load_leaf(leaf, head, n_best, windowing) for key, leaf in own.items()}
         for loaded in models.values():
-            loaded.model.to(where).speed_up(precision, compile)
+            with needing_memory(where, "Free it, or use another device."):
+                loaded.model.to(where).speed_up(precision, compile)
         return cls(name, recipe, models, str(where), precision)
 
     def __repr__(self) -> str:

@@ -79,3 +79,14 @@ pathlib.Path(sys.argv[1]).write_text(json.dumps({path: test_nb(path)[0] for path
 def test_notebook_examples_hold(notebook, notebook_results):
     passed, errors = notebook_results
     assert passed[str(notebook)], errors
+
+
+def test_no_notebook_stores_widget_state_or_a_copy_of_plotly():
+    for path in (ROOT / "nbs").glob("[!.]*/**/*.ipynb"):
+        assert "widgets" not in json.loads(path.read_text("utf-8"))["metadata"] and path.stat().st_size < 500_000, path
+
+
+def test_check_imports_neither_torch_nor_pandas():
+    code = "import sys; from squad_workbench.cli.main import main; main(['check', 'sample']); print(*sys.modules)"
+    modules = set(python("-c", code).stdout.split())
+    assert "squad_workbench.data.checks" in modules and not {"torch", "pandas"} & modules

@@ -38,9 +38,8 @@ def _value(metavar: str, help: str, kind: Any = str, **options: Any) -> dict[str
 # %% ../../nbs/api/cli/arguments.ipynb #965674c0
 _COLUMN = {"--column": _value("ROLE=NAME", "name a column, as in question=Frage; may be repeated", action="append")}
 _DATA = {
-    "data": _value("DATA", "a file of questions, a hub name with its split (rajpurkar/squad_v2:validation), or sample"),
+    "data": _value("DATA", "a file, a sheet (book.xlsx:dev), a hub split (rajpurkar/squad_v2:validation), or sample"),
     **_COLUMN,
-    "--split": _value("NAME", "a workbook's sheet, or a hub data set's split"),
 }
 _RUN = {"run": _value("RUN", "a run folder, a predictions file, or a script's output folder")}
 _RUNS = {"runs": _value("RUN", "run folders, predictions files, or scripts' output folders", nargs="+")}

@@ -16,8 +16,7 @@ from typing import Any
 
 import squad_workbench as sw
 from squad_workbench.data.checks import warn_of_script
-from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.runs.importing import named_runs
+from squad_workbench.exceptions import MissingColumn, WorkbenchError, warn
 
 Result = tuple[Mapping[str, Any], str]
 
@@ -46,6 +45,12 @@ def _options(args: Namespace, names: str) -> dict[str, Any]:
 def _run(args: Namespace, source: str) -> Any:
     return sw.load_predictions(source, abstentions=args.abstention or (), **_options(args, "id_field answer_field"))
 
+
+def _runs(args: Namespace, sources: list[str]) -> dict[str, Any]:
+    from squad_workbench.runs.importing import named_runs
+
+    return named_runs(sources, lambda source: _run(args, source)) if "abstention" in args else named_runs(sources)
+
 # %% ../../nbs/api/cli/commands.ipynb #843b9b42
 def _pairs(texts: list[str] | None, form: str, split: Any = str.split) -> dict[str, str]:
     if odd := [text for text in texts or () if "=" not in text]:
@@ -54,17 +59,17 @@ def _pairs(texts: list[str] | None, form: str, split: Any = str.split) -> dict[s
 
 
 def with_questions(args: Namespace) -> Namespace:
-    columns, split = _pairs(vars(args).get("column"), "--column takes ROLE=NAME"), vars(args).get("split")
-    given = {name: vars(args).get(name) for name in ("data", "train", "dev", "against") if columns or split}
-    if args.command == "lab":  # Its notebook does the loading.
+    columns = _pairs(vars(args).get("column"), "--column takes ROLE=NAME")
+    if args.command == "lab" or not columns:  # The lab's notebook does its own loading.
         return Namespace(**vars(args), columns=columns)
-    if columns and args.command == "sweep" and not (args.train and args.dev):
-        raise WorkbenchError("--column applies to --train and --dev, so give both.")
-    loaded = {
-        name: sw.load_questions(source, columns=columns, split=split if name == "data" else None)
-        for name, source in given.items()
-        if source
-    }
+    loaded, errors = {}, []
+    for name in [name for name in ("data", "train", "dev", "against") if vars(args).get(name)]:
+        try:
+            loaded[name] = sw.load_questions(vars(args)[name], columns=columns)
+        except MissingColumn as error:
+            errors.append(error)
+    if not loaded:
+        raise errors[0] if errors else WorkbenchError("--column applies to --train and --dev, not to the plan's data.")
     return Namespace(**vars(args) | loaded)
 
 # %% ../../nbs/api/cli/commands.ipynb #ea46653b
@@ -83,7 +88,7 @@ def demo(args: Namespace) -> Result:
 
 
 def lab(args: Namespace) -> Result:
-    if status := sw.lab(args.data, args.runs, browser=not args.no_browser, **_options(args, "port columns split")):
+    if status := sw.lab(args.data, args.runs, browser=not args.no_browser, **_options(args, "port columns")):
         raise WorkbenchError(f"JupyterLab stopped with status {status}.")
     return {}, ""
 
@@ -177,10 +182,8 @@ def rerank(args: Namespace) -> Result:
 
 
 def ensemble(args: Namespace) -> Result:
-    inputs, options = (
-        (sw.load_questions(args.data), named_runs(args.runs)),
-        _options(args, "weights tune merge select shared"),
-    )
+    inputs = sw.load_questions(args.data), _runs(args, args.runs)
+    options = _options(args, "weights tune merge select shared")
     result = sw.ensemble(*inputs, args.out, overwrite=args.overwrite, **options)
     if len(args.runs) < 2 or not inputs[0].labelled:
         return _step(result, "weights")
@@ -200,7 +203,7 @@ def errors(args: Namespace) -> Result:
 def compare(args: Namespace) -> Result:
     patterns = [[text] if Path(text).exists() else sorted(glob.glob(text)) or [text] for text in (args.a, args.b)]  # noqa: PTH207
     paths = [[path for path in side if len(side) == 1 or not path.endswith(".partial")] for side in patterns]
-    runs = list(named_runs(paths[0] + paths[1], lambda source: _run(args, source)).values())
+    runs = list(_runs(args, paths[0] + paths[1]).values())
     found = sw.compare(
         args.data, runs[: len(paths[0])], runs[len(paths[0]) :], shared=args.shared, held_out=args.held_out
     )
@@ -210,7 +213,7 @@ def compare(args: Namespace) -> Result:
 
 
 def report(args: Namespace) -> Result:
-    runs = named_runs(args.runs, lambda source: _run(args, source))
+    runs = _runs(args, args.runs)
     path = sw.report(args.data, runs, args.out, shared=args.shared, overwrite=args.overwrite)
     return {"out": str(path), "bytes": path.stat().st_size}, f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB)."
 

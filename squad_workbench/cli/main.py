@@ -5,10 +5,13 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/cli/main.ipynb #ec56eac1
+# %% ../../nbs/api/cli/main.ipynb #fbdfcfc9
+import atexit
+import gc
 import io
 import json
 import math
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
@@ -31,9 +34,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every character.
     args = parser().parse_args(arguments)
     plain_warnings()
+    gc.set_threshold(50_000)  # Imports and data make many objects and little garbage, and a last sweep is no use.
+    atexit.register(gc.freeze)
     try:
         from squad_workbench.cli.commands import COMMANDS, with_questions
-        from squad_workbench.runs.folder import rank
 
         with redirect_stdout(sys.stderr):
             values, text = COMMANDS[args.command](with_questions(args))
@@ -43,6 +47,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
-    if not rank():
+    if os.environ.get("RANK", "0") == "0":  # Under a launcher, the first process speaks for all.
         print(json.dumps(_strict(values)) if args.json else text)
     return 1 if values.get("failed") else 0

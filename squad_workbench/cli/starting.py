@@ -19,6 +19,7 @@ from squad_workbench.analysis.study import Study
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import load_questions
 from squad_workbench.data.sample import sample
+from squad_workbench.data.tables import path_and_sheet
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.folder import check_output, is_run, read_info, read_run
 from squad_workbench.runs.predictions import Predictions
@@ -54,7 +55,7 @@ def demo(out: PathLike = DEMO_FOLDER, *, overwrite: bool = False) -> dict[str, P
     return runs
 
 # %% ../../nbs/api/cli/starting.ipynb #11a1c553
-def tour_for(data: PathLike | None, runs: Sequence[PathLike], folder: Path, **reading: Any) -> Path:
+def tour_for(data: PathLike | None, runs: Sequence[PathLike], folder: Path, columns: Any = None) -> Path:
     import papermill
 
     parameters: dict[str, Any] = {"demo_folder": str(Path(DEMO_FOLDER).resolve())}
@@ -62,9 +63,9 @@ def tour_for(data: PathLike | None, runs: Sequence[PathLike], folder: Path, **re
     if data is not None:
         if not runs:
             raise WorkbenchError("Name one or more runs after the data, or nothing at all to open the demo.")
-        Study(load_questions(data, **reading), list(runs))  # A mistake shows here, and not in the browser.
-        located = [str(Path(source).resolve()) if Path(source).exists() else str(source) for source in (data, *runs)]
-        given = {name: value for name, value in reading.items() if value}
+        Study(load_questions(data, columns=columns), list(runs))  # A mistake shows here, and not in the browser.
+        located = [str(Path(s).resolve() if path_and_sheet(s)[0].exists() else s) for s in (data, *runs)]
+        given = {"columns": dict(columns)} if columns else {}
         parameters = {"data": located[0], "runs": located[1:], **given}
         path = folder / f"lab-{hashlib.sha256(repr([*located, *given.items()]).encode()).hexdigest()[:6]}.ipynb"
     if not path.exists():
@@ -82,14 +83,13 @@ def lab(
     port: int = 8888,
     browser: bool = True,
     columns: Mapping[str, str] | None = None,
-    split: str | None = None,
 ) -> int:
     """Open `runs` on `data` in JupyterLab, or the demo with neither, and wait until it is shut down.
 
-    The server listens on this machine only, and needs Jupyter's token. `columns` and `split` are `load_questions`'s.
+    The server listens on this machine only, and needs Jupyter's token. `columns` is as for `load_questions`.
     """
     runs = [runs] if isinstance(runs, str | os.PathLike) else runs
-    notebook = tour_for(data, runs, Path("runs"), columns=dict(columns or {}), split=split)
+    notebook = tour_for(data, runs, Path("runs"), columns)
     options = ["--ip=127.0.0.1", f"--port={port}", "--ServerApp.root_dir=.", *([] if browser else ["--no-browser"])]
     options += [f"--LabApp.default_url=/lab/tree/{notebook.as_posix()}"]
     options += ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/data/columns.ipynb #7b932875
+# %% ../../nbs/api/data/columns.ipynb #e042464a
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
@@ -14,7 +15,7 @@ from typing import Any
 
 from squad_workbench.data.files import read_text
 from squad_workbench.data.records import is_missing
-from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.exceptions import MissingColumn, WorkbenchError, unknown
 
 # %% ../../nbs/api/data/columns.ipynb #3d6773d6
 ROLES = {
@@ -50,9 +51,14 @@ def roles_of(names: Iterable[Any], columns: Mapping[str, str], source: str) -> d
         wanted = [plain_name(columns[role])] if role in columns else ROLES[role]
         found = [name for usual in wanted for name in names if plain_name(name) == usual and name not in roles.values()]
         if role in columns and not found:
-            raise unknown(f"column of {source}:", columns[role], map(str, names))
+            raise MissingColumn(*unknown(f"column of {source}:", columns[role], map(str, names)).args)
         found = [columns[role]] if columns.get(role) in found else found
-        if len(found) > 1 and (role == "answer" or plain_name(found[0]) == plain_name(found[1])):
+        if role == "context" and role not in columns and "context" not in map(plain_name, found):
+            documents = [name for name in names if plain_name(name) in ROLES["document"]]
+            found += documents * ([*map(plain_name, found)] == ["paragraph"])
+            found *= "document" not in columns
+        strict = role == "answer" or (role == "context" and "context" not in map(plain_name, found))
+        if len(found) > 1 and (strict or plain_name(found[0]) == plain_name(found[1])):
             raise WorkbenchError(
                 f"{source}: either {found[0]!r} or {found[1]!r} could be the {role}. Name it with --column {role}=NAME."
             )
@@ -66,7 +72,7 @@ def _blank(value: Any) -> bool:
 
 
 def _document(folder: Path, name: str) -> str:
-    path = folder / Path(name.strip().replace("\\", "/")).expanduser()
+    path = folder / os.path.expanduser(name.strip().replace("\\", "/"))  # noqa: PTH111 (Path's raises on "~5 km")
     try:
         if path.is_file():
             return read_text(path)
@@ -93,5 +99,7 @@ def with_roles(records: Iterable[Any], columns: Mapping[str, str], source: str, 
     rows = list(records)
     if not all(isinstance(row, Mapping) for row in rows):
         return rows
-    ours = not columns and all("question" in row and "context" in row for row in rows[:1])
+    names = {"answer" if name == "answers" else name for row in rows[:1] for name in row}
+    others = (usual for role in ("id", "title", "answer") if role not in names for usual in ROLES[role])
+    ours = not columns and {"question", "context"} <= names and set(map(plain_name, names)).isdisjoint(others)
     return rows if ours else renamed(rows, columns, source, folder)

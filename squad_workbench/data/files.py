@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/data/files.ipynb #eb0ea9df
 import csv
+import gc
 import gzip
 import json
 import os
@@ -17,12 +18,12 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
-import pyarrow.parquet
+from typing import TYPE_CHECKING, Any
 
 from squad_workbench.exceptions import WorkbenchError, first_line
+
+if TYPE_CHECKING:  # Importing pandas takes longer than reading a dev set, so this package does it only on demand.
+    import pandas as pd
 
 PathLike = str | os.PathLike[str]
 MAX_DEPTH = 100
@@ -67,7 +68,10 @@ def extension(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_parquet(path: Path) -> pd.DataFrame:
+def read_parquet(path: Path) -> "pd.DataFrame":
+    import pandas as pd
+    import pyarrow.parquet
+
     with reading(path):
         layout = pyarrow.parquet.read_metadata(path)
         stated = sum(layout.row_group(number).total_byte_size for number in range(layout.num_row_groups))
@@ -86,11 +90,8 @@ def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _too_deep(level: list[Any]) -> bool:
-    for _ in range(MAX_DEPTH + 1):
-        nested = (node.values() if type(node) is dict else node for node in level if type(node) in (dict, list))
-        if not (level := [child for children in nested for child in children]):
-            return False
-    return True
+    """The referents of lists and dicts are their items, found ten times sooner than by a loop."""
+    return all(level := gc.get_referents(*level) for _ in range(MAX_DEPTH + 1))
 
 
 def read_json_values(path: Path) -> list[Any]:
@@ -107,7 +108,8 @@ def read_json_values(path: Path) -> list[Any]:
                 value, position = decoder.raw_decode(text, position)
             except json.JSONDecodeError as error:
                 there = text[error.pos : error.pos + 20]
-                raise WorkbenchError(f"{path} is not valid JSON: {error}, at {there or 'its end'!r}.") from None
+                advice = " A table's name must end in .csv, .tsv or .xlsx." * ("json" not in extension(path))
+                raise WorkbenchError(f"{path} is not valid JSON: {error}, at {there or 'its end'!r}.{advice}") from None
             except RecursionError:
                 raise too_deep from None
             if _too_deep([value]):

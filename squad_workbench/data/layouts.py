@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/api/data/layouts.ipynb #7621c75b
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
@@ -53,6 +54,8 @@ def _mrqa(lines: list[Any], name: str) -> Iterator[Record]:
 
 # %% ../../nbs/api/data/layouts.ipynb #5be74e61
 def _region(region: Record, context: str) -> Record:
+    if "start" not in region:  # Typed in a text area, and not marked.
+        return {"text": region["text"]}
     text = region.get("text") or context[region["start"] : region["end"]]
     return {"text": text if text in context else text.replace("\\n", "\n"), "answer_start": region["start"]}
 
@@ -63,9 +66,7 @@ def _annotated(tasks: list[tuple[Record, list[Any] | None]], name: str) -> Itera
         warn(f"{name}: {len(tasks) - len(done):,} tasks have no annotation, and are left out.")
     for data, regions in done or tasks:
         record = {key: value for key, value in data.items() if key not in ("answer", "answers")}
-        if "context" not in record and "text" in record:
-            record["context"] = record.pop("text")
-        answers = [_region(region, record.get("context", "")) for region in regions or ()]
+        answers = [_region(region, record.get("context", record.get("text", ""))) for region in regions or ()]
         yield {**record, "answers": answers, "is_impossible": not answers} if done else record
 
 
@@ -75,7 +76,8 @@ def _label_studio(tasks: list[Any], name: str) -> Iterator[Record]:
         annotations = [each for each in task.get("annotations", []) if not each.get("was_cancelled")]
         values = [result.get("value", {}) for annotation in annotations for result in annotation["result"]]
         data = {**({"id": task["id"]} if "id" in task else {}), **task["data"]}
-        pairs.append((data, [value for value in values if "start" in value] if annotations else None))
+        regions = [value for value in values if "start" in value] or [value for value in values if "text" in value]
+        pairs.append((data, regions if annotations else None))
     return _annotated(pairs, name)
 
 # %% ../../nbs/api/data/layouts.ipynb #2a759dc1
@@ -83,8 +85,16 @@ _BOOKKEEPING = ("annotation_id", "annotator", "created_at", "updated_at", "lead_
 
 
 def _regions_in(value: Any) -> list[Any]:
-    value = json.loads(value) if isinstance(value, str) and value.startswith('[{"') and '"start"' in value else value
+    if isinstance(value, str) and value.startswith('[{"'):
+        with suppress(ValueError):
+            value = json.loads(value)
     return [item for item in value if isinstance(item, dict) and "start" in item] if isinstance(value, list) else []
+
+
+def is_label_studio(rows: list[Any]) -> bool:
+    """An `annotation_id` alone proves nothing, as other tables have one too."""
+    annotated = [row for row in rows if isinstance(row, dict) and "annotation_id" in row]
+    return any(_regions_in(value) for row in annotated for value in row.values())
 
 
 def label_studio_rows(rows: list[Record], name: str) -> list[Record]:
@@ -101,7 +111,7 @@ def label_studio_rows(rows: list[Record], name: str) -> list[Record]:
                 ]
             tasks[key] = data, regions
         return list(_annotated(list(tasks.values()), name))
-    except (KeyError, TypeError, json.JSONDecodeError) as error:
+    except (KeyError, TypeError, AttributeError) as error:
         raise WorkbenchError(f"{name} is a damaged Label Studio export: {first_line(error)}.") from None
 
 # %% ../../nbs/api/data/layouts.ipynb #3ee0e189
@@ -133,5 +143,4 @@ def json_records(values: list[Any], name: str) -> Iterable[Any]:
         layout = "Label Studio's export" if "data" in first else "MRQA"
         problem = f"lacks {error}" if isinstance(error, KeyError) else f"is malformed ({first_line(error)})"
         raise WorkbenchError(f"{name} looks like {layout}, but a record {problem}.") from None
-    exported = all(isinstance(row, dict) for row in rows) and any("annotation_id" in row for row in rows)
-    return label_studio_rows(rows, name) if exported and "answers" not in first else rows
+    return label_studio_rows(rows, name) if is_label_studio(rows) else rows

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from squad_workbench.data.columns import check_roles, with_roles
 from squad_workbench.data.files import PathLike, extension, read_json_values, read_parquet, write_text
@@ -23,7 +22,7 @@ from squad_workbench.data.questions import Answer, Question, Questions
 from squad_workbench.data.records import from_records
 from squad_workbench.data.sample import sample
 from squad_workbench.data.spreadsheets import table_records
-from squad_workbench.data.tables import TABLES
+from squad_workbench.data.tables import TABLES, path_and_sheet
 from squad_workbench.exceptions import WorkbenchError, first_line
 
 # %% ../../nbs/api/data/loading.ipynb #d798f465
@@ -38,7 +37,7 @@ def _hub_records(name: str, split: str | None) -> Iterable[Any]:
         raise WorkbenchError(f"Cannot load {name}:{split} from the Hugging Face Hub: {first_line(error)}") from error
 
 
-def _frame_records(frame: pd.DataFrame) -> list[Any]:
+def _frame_records(frame: Any) -> Any:
     return (frame.reset_index() if frame.index.name == "id" and "id" not in frame else frame).to_dict("records")
 
 
@@ -53,8 +52,10 @@ def _file_records(path: Path, sheet: str | None, columns: Mapping[str, str]) -> 
 
 # %% ../../nbs/api/data/loading.ipynb #e6402482
 def _memory_records(source: Any, split: str | None) -> Iterable[Any]:
+    import pandas as pd
+
     if isinstance(source, pd.DataFrame):
-        return _frame_records(source)
+        return list(_frame_records(source))
     if isinstance(source, Mapping):
         if split not in source:
             raise WorkbenchError(f"Choose one of {list(source)[:10]} with split=…, or pass a list of records.")
@@ -67,21 +68,21 @@ def _memory_records(source: Any, split: str | None) -> Iterable[Any]:
 def load_questions(source: Any, *, split: str | None = None, columns: Mapping[str, str] | None = None) -> Questions:
     """Read and check questions from a file, a hub name, a `Dataset`, a DataFrame, records or `"sample"`.
 
-    `split` names a hub data set's split or a workbook's sheet. `columns` names the data's own columns, as in
+    `split` names a hub data set's split or a workbook's sheet, as a colon does. `columns` names columns, as in
     `{"question": "Frage", "document": "Datei"}`.
     """
     if isinstance(source, Questions):
         return source
     columns = check_roles(columns or {})
     if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
+        path, sheet = path_and_sheet(source)
         if source == "sample" and not path.is_file():
             return sample()
         hub = re.fullmatch(r"([\w-]+/[\w.-]+)(?::(.+))?", str(source))
         if hub and not path.exists() and (hub[2] or split or not path.suffix):
             name, records = str(source), _hub_records(hub[1], hub[2] or split)
         else:
-            return from_records(_file_records(path, split, columns), path.name)
+            return from_records(_file_records(path, sheet or split, columns), path.name)
     else:
         name, records = type(source).__name__, _memory_records(source, split)
     return from_records(with_roles(records, columns, name, Path()), name)

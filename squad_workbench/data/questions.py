@@ -13,11 +13,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, overload
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from squad_workbench.exceptions import WorkbenchError, unknown
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # %% ../../nbs/api/data/questions.ipynb #98468332
 @dataclass(frozen=True, slots=True)
@@ -138,8 +139,10 @@ class Questions(Sequence[Question]):
             self.filter(lambda question: (question.title or question.context) in apart),
         )
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> "pd.DataFrame":
         """The flat Hugging Face form, which `load_questions` reads back."""
+        import pandas as pd
+
         return pd.DataFrame([_flat(question, self.labelled) for question in self])
 
 # %% ../../nbs/api/data/questions.ipynb #de6507be

@@ -11,17 +11,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from squad_workbench.data.offsets import locate
 from squad_workbench.data.questions import Answer, Question, Questions
-from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.exceptions import WorkbenchError, warn
 
 MAX_PASSAGE = 5_000_000  # Characters: longer than any novel.
 
 # %% ../../nbs/api/data/records.ipynb #e2dd54c3
 def is_missing(value: object) -> bool:
-    return value is None or value is pd.NA or (isinstance(value, float) and value != value)
+    return value is None or (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
 
 
 def as_text(value: object, what: str) -> str:
@@ -38,25 +37,37 @@ _LIST_AS_TEXT = re.compile(r"""\[?\{\s*["'](text|answer_start|start|end)["']|\[[
 
 
 def _listed(value: Any) -> list[Any]:
+    if type(value) is list:
+        return value
     if is_missing(value):
         return []
     return list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
 
 
 def _offset(value: Any) -> int | None:
-    if is_missing(value) or value == "":
-        return None
     if type(value) is int:
         return value
+    if is_missing(value) or value == "":
+        return None
     # Not 1.000, which may be a thousand.
     if not re.fullmatch(r"[-+]?\d{1,18}(\.00?|(\.\d+)?[eE]\+?\d\d?)?", text := as_text(value, "answer_start").strip()):
         raise WorkbenchError(f"answer_start must be a whole number, not {value!r:.60}")
     return round(float(text))
 
+# %% ../../nbs/api/data/records.ipynb #fc7d73f8
+def _is_in_place(item: Any, context: str) -> bool:
+    """Nearly every answer is a SQuAD object whose offset is right, and needs none of the checks."""
+    if type(item) is not dict or type(text := item.get("text")) is not str or not text.strip():
+        return False
+    return type(start := item.get("answer_start")) is int and start >= 0 and context.startswith(text, start)
+
 
 def _answers(value: Any, context: str) -> tuple[Answer, ...]:
     answers = []
     for item in _listed(value):
+        if _is_in_place(item, context):
+            answers.append(Answer(item["text"], item["answer_start"]))
+            continue
         if isinstance(item, Mapping) and "text" not in item:
             raise WorkbenchError(f"an answer needs a 'text', and this has {list(item)}")
         texts = _listed(item["text"] if isinstance(item, Mapping) else item)
@@ -77,6 +88,8 @@ _FIELDS = frozenset(
 
 
 def _flag(value: Any) -> bool | None:
+    if type(value) is bool:
+        return value
     if is_missing(value) or not (word := str(value).strip().lower()):
         return None
     if word not in ("true", "yes", "1", "1.0", "false", "no", "0", "0.0"):
@@ -97,7 +110,7 @@ def _question(record: Mapping[str, Any], number: int, passages: dict[str, str]) 
     context = check_passage(as_text(record["context"], "the context"))
     context = passages.setdefault(context, context)  # One copy of a passage serves all its questions.
     given = record.get("answers", record.get("answer"))
-    if _listed(given) and "answer_start" in record and not isinstance(_listed(given)[0], Mapping):
+    if "answer_start" in record and _listed(given) and not isinstance(_listed(given)[0], Mapping):
         given = {"text": given, "answer_start": record["answer_start"]}
     answers = _answers(given, context)
     plausible = _answers(record.get("plausible_answers"), context)
@@ -134,4 +147,7 @@ def from_records(records: Iterable[Any], name: str) -> Questions:
             f"{name}, question {contradicted[0]!r}: is_impossible is false but there is no answer "
             f"({len(contradicted):,} such questions). Add the answer, or set is_impossible to true."
         )
+    placed = [any(a.start is not None for a in question.answers) for question in questions if question.answers]
+    if placed.count(False) > len(placed) / 2:
+        warn(f"{name}: {placed.count(False):,} of {len(placed):,} answers are not in their passage. Check the columns.")
     return Questions(questions, name=name, labelled=labelled)

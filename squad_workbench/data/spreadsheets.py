@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.data.columns import ROLES, plain_name, renamed
-from squad_workbench.data.layouts import label_studio_rows
-from squad_workbench.data.tables import Formatted, read_table
+from squad_workbench.data.layouts import is_label_studio, label_studio_rows
+from squad_workbench.data.tables import Formatted, Lost, read_table
 from squad_workbench.exceptions import WorkbenchError, warn
 
 CELL_LIMIT = 32_767  # The most characters that a spreadsheet's cell holds.
@@ -26,10 +26,12 @@ def _checked(record: dict[str, Any], where: str) -> dict[str, Any]:
     for role in ("question", "context", "id"):
         if (role in record or role == "context") and not record.get(role, "").strip():
             raise WorkbenchError(f"{where} has no {role}. Fill it in on every row, or remove the row.")
+        if isinstance(record.get(role), Lost):
+            raise WorkbenchError(f"{where}: {record[role].complaint(role)}.")
     more = [record.pop(name) for name in list(record) if _MORE_ANSWERS.fullmatch(plain_name(name))]
     answers = [cell for cell in [record.pop("answer", ""), *more] if cell.strip()]
     if altered := [cell for cell in answers if isinstance(cell, Formatted) and cell not in record["context"]]:
-        raise WorkbenchError(f"{where}: {altered[0].complaint}.")
+        raise WorkbenchError(f"{where}: {altered[0].complaint('answer')}.")
     start, plain = record.pop("answer_start", ""), {name: f"{cell}" for name, cell in record.items()}
     plain |= {role: plain[role].strip() for role in ("id", "question", "title") if role in plain}
     starts = [start.strip(), *[None] * len(answers)][: len(answers)]
@@ -39,7 +41,7 @@ def _checked(record: dict[str, Any], where: str) -> dict[str, Any]:
 def _read_numbers(records: list[dict[str, Any]]) -> None:
     for name in set(records[0]) - {*ROLES, "answers"}:
         cells = [record[name].strip() for record in records]
-        if any(cells) and all(re.fullmatch(r"(-?(0|[1-9]\d{0,14})(\.\d+)?)?", cell) for cell in cells):
+        if any(cells) and all(re.fullmatch(r"(-?(0|[1-9]\d{0,14})(\.\d+)?)?", cell, re.ASCII) for cell in cells):
             for record, cell in zip(records, cells, strict=True):
                 record[name] = json.loads(cell or "null")
 
@@ -59,7 +61,7 @@ def table_records(path: Path, sheet: str | None, columns: Mapping[str, str]) -> 
     needs = {"question": names("question"), "context": names("context", "document")}
     if not (rows := read_table(path, needs, "Name yours with --column question=NAME --column context=NAME.", sheet)):
         return []
-    if "annotation_id" in next(iter(rows.values())):
+    if is_label_studio(list(rows.values())):
         return renamed(label_studio_rows(list(rows.values()), str(path)), columns, path.name, path.parent)
     records = renamed(rows.values(), columns, path.name, path.parent)
     checked = [_checked(record, f"{path}, {place}") for place, record in zip(rows, records, strict=True)]

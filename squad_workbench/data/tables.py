@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/api/data/tables.ipynb #c8dcc926
 import csv
 import io
+import os
 import re
 import warnings
 import zipfile
@@ -18,8 +19,8 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.data.columns import plain_name
-from squad_workbench.data.files import check_size, extension, read_text, reading
-from squad_workbench.exceptions import WorkbenchError, first_line, unknown
+from squad_workbench.data.files import PathLike, check_size, extension, read_text, reading
+from squad_workbench.exceptions import MissingColumn, WorkbenchError, first_line, unknown
 
 TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 Needs = Mapping[str, Sequence[str]]  # For each role, the names that its column may have.
@@ -39,7 +40,7 @@ def _no_header(path: Path, needs: Needs, top: Iterable[Sequence[str]], advice: s
         return WorkbenchError(f"{path} is empty.")
     role = next(role for role, usual in needs.items() if not _is_header(likeliest, {role: usual}))
     has = ", ".join(f"{cell!r:.30}" for cell in (likeliest or next(filter(None, rows)))[:12])
-    return WorkbenchError(f"{path} has no {role} column ({' or '.join(needs[role][:5])}) among {has}. {advice}")
+    return MissingColumn(f"{path} has no {role} column ({' or '.join(needs[role][:5])}) among {has}. {advice}")
 
 # %% ../../nbs/api/data/tables.ipynb #b2e40451
 def _parsed(lines: Iterable[str], above: int, **dialect: Any) -> Rows:
@@ -51,7 +52,21 @@ def _parsed(lines: Iterable[str], above: int, **dialect: Any) -> Rows:
         raise csv.Error(f"the quotes in the row at line {line} don't pair up ({error}).") from None
     return rows
 
+# %% ../../nbs/api/data/tables.ipynb #47763504
+def _tab_separated(lines: list[str], above: int) -> Rows:
+    literal = _parsed(lines, above, delimiter="\t", quoting=csv.QUOTE_NONE)
+    whole = len({len(cells) for cells in literal.values() if cells}) == 1 and '"' not in lines[0]
+    try:
+        quoted = _parsed(lines, above, delimiter="\t")
+    except csv.Error:
+        if not whole or any(re.fullmatch('".*"".*"', cell) for cells in literal.values() for cell in cells):
+            raise
+        return literal
+    if whole and (merged := [place for place in literal if place not in quoted and literal[place]]):
+        raise csv.Error(f"{merged[0]} is either a row or part of a quoted cell above it. Save the table as CSV.")
+    return quoted
 
+# %% ../../nbs/api/data/tables.ipynb #b27ac5da
 def _split(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
@@ -62,29 +77,29 @@ def _text_rows(path: Path, needs: Needs, advice: str) -> Rows:
     splits = [(at, mark, _split(line, mark)) for at, line in enumerate(lines[:_TITLE_ROWS]) for mark in ",;\t|"]
     for at, mark, cells in splits:
         if _is_header(cells, needs):
-            try:
-                return _parsed(lines[at:], at, delimiter=mark, skipinitialspace=f"{mark} " in lines[at])
-            except csv.Error:
-                if mark != "\t" or '"' in lines[at]:
-                    raise
-                return _parsed(lines[at:], at, delimiter=mark, quoting=csv.QUOTE_NONE)
+            if mark == "\t":
+                return _tab_separated(lines[at:], at)
+            return _parsed(lines[at:], at, delimiter=mark, skipinitialspace=f"{mark} " in lines[at])
     raise _no_header(path, needs, (cells for *_, cells in splits if len(cells) > 1 or len(lines) < 2), advice)
 
 # %% ../../nbs/api/data/tables.ipynb #0c928fb6
 class Formatted(str):
     """The value of a cell that may have been typed, or may show, as other text."""
 
-    @property
-    def complaint(self) -> str:
-        return f"the spreadsheet turned the answer into {self!r}. Format that column as text, and type the answer again"
+    def complaint(self, role: str) -> str:
+        return f"the spreadsheet turned the {role} into {self!r:.40}. Format that column as text, and type it again"
+
+
+class Lost(Formatted):
+    """An error, or a formula that was never computed."""
 
 
 def _cell_text(cell: Any) -> str:
     from openpyxl.utils.escape import unescape
 
     value = cell.value
-    if value is None or (isinstance(value, str) and cell.data_type != "e"):
-        return str(unescape(value or ""))
+    if value is None or isinstance(value, str):
+        return Lost(value) if value and cell.data_type == "e" else str(unescape(value or ""))
     if isinstance(value, datetime) and value.time() == time():
         return Formatted(value.date())
     if type(value) not in (int, float):
@@ -119,8 +134,13 @@ def _sheet_texts(path: Path) -> Iterator[tuple[str, list[list[str]]]]:
 
 
 def _computed(cell: Any, source: Any) -> str:
-    lost = source.data_type == "f" and cell.value is None and cell.data_type == "n"
-    return Formatted(source.value) if lost else _cell_text(cell)
+    lost = source.data_type == "f" and not cell.value and cell.data_type == "n"
+    return Lost(source.value) if lost else _cell_text(cell)
+
+# %% ../../nbs/api/data/tables.ipynb #c76416d8
+def path_and_sheet(source: PathLike) -> tuple[Path, str | None]:
+    named = re.fullmatch(r"(.+\.xls[xm]):(.+)", os.fspath(source), re.IGNORECASE)
+    return Path(named[1] if named else source).expanduser(), named[2] if named else None
 
 # %% ../../nbs/api/data/tables.ipynb #6b29e688
 def _workbook_rows(path: Path, needs: Needs, advice: str, sheet: str | None) -> Rows:
@@ -137,7 +157,8 @@ def _workbook_rows(path: Path, needs: Needs, advice: str, sheet: str | None) -> 
             numbered = enumerate(rows[tops[0] :], tops[0] + 1)
             found[title] = {f"row {at}": cells + [""] * (width - len(cells)) for at, cells in numbered if cells}
     if len(found) > 1:
-        raise WorkbenchError(f"{path} has such a table on each of the sheets {list(found)}. Name one with --split.")
+        choice = f"Name one, as in {path.name}:{next(iter(found))}."
+        raise WorkbenchError(f"{path} has such a table on each of the sheets {list(found)}. {choice}")
     if not found:
         raise _no_header(path, needs, (cells for rows in sheets.values() for cells in rows[:10]), advice)
     return next(iter(found.values()))

@@ -9,7 +9,7 @@ __all__ = []
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -44,6 +44,14 @@ def choose_device(device: str | None, precision: str | None) -> tuple[torch.devi
     return chosen, precision or ("bf16" if native else "fp32")
 
 
+@contextmanager
+def needing_memory(device: object, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise WorkbenchError(f"{device} ran out of memory. {advice}") from None
+
+
 def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
 
@@ -57,7 +65,6 @@ def batches_by_length(lengths: Ints, budget: int) -> Iterator[Ints]:
 
 
 SIZES = {"cpu": (512, 150_000), "gpu": (65_536, 4_000_000)}  # Tokens in a batch, and characters in a chunk.
-NO_MEMORY = "Lower max_length, free the device, or use another."
 
 # %% ../../nbs/api/models/inference.ipynb #90bd9552
 def _token_counts(windows: Windows) -> dict[str, Any]:
@@ -128,7 +135,9 @@ class _Runner:
                 return
             except torch.OutOfMemoryError:
                 if len(rows := batches[done]) == 1:
-                    raise WorkbenchError(f"{self.device} has no memory even for one window. {NO_MEMORY}") from None
+                    raise WorkbenchError(
+                        f"{self.device} has no memory even for one window. Lower max_length."
+                    ) from None
             left, self.budget = np.concatenate(batches[done:]), len(rows) // 2 * int(windows.lengths[rows[0]])
             warn(f"{self.device} ran out of memory, so batches now hold at most {self.budget:,} tokens.")
 

@@ -8,6 +8,7 @@ __all__ = ['load_predictions']
 # %% ../../nbs/api/runs/importing.ipynb #75e1b91d
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ import pandas as pd
 from squad_workbench.data.columns import plain_name
 from squad_workbench.data.files import extension, read_json_values, read_parquet
 from squad_workbench.data.records import as_text, is_missing
-from squad_workbench.data.tables import TABLES, Formatted, read_table
+from squad_workbench.data.tables import TABLES, Formatted, path_and_sheet, read_table
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.folder import is_run, read_run
 from squad_workbench.runs.predictions import MAX_ODDS, Predictions, log_odds
@@ -90,11 +91,11 @@ def _from_mapping(answers: Mapping[Any, Any]) -> Predictions:
     texts = [_answer(value, id) for id, value in answers.items()]
     return Predictions(pd.DataFrame({"answer": texts}, index=[as_text(id, "an id") for id in answers]))
 
-# %% ../../nbs/api/runs/importing.ipynb #9cff2899
-_OUTPUTS = ("response", "output", "completion", "generation", "generated_text", "model_answer", "pred")
+# %% ../../nbs/api/runs/importing.ipynb #00961ae8
+_OUTPUTS = re.compile("(?:^|_)(?:pred|output|response|completion|generat|model_answer)")
 _COLUMNS = {
     "id": ["id", "qid", "question_id"],
-    "answer": ["predicted", "prediction", "prediction_text", "predicted_answer", "answer", "text"],
+    "answer": ["predicted", "prediction", "predictions", "prediction_text", "predicted_answer", "answer", "text"],
 }
 
 
@@ -107,11 +108,7 @@ def _from_rows(rows: pd.DataFrame, fields: Mapping[str, str | None]) -> Predicti
     for role, names in _wanted(fields).items():
         if (name := next((name for name in names if name in rows), None)) is None or rows[[name]].shape[1] > 1:
             raise WorkbenchError(f"it needs one {role} column ({' or '.join(names)}), and has {list(rows)[:12]}")
-        if (
-            not fields[role]
-            and name in ("answer", "text")
-            and (rival := next((r for r in _OUTPUTS if r in rows), None))
-        ):
+        if not fields[role] and name in ("answer", "text") and (rival := next(filter(_OUTPUTS.search, rows), None)):
             raise WorkbenchError(f"either {name!r} or {rival!r} could be the prediction. Name it with --answer-field")
         found[role] = rows[name].tolist()
     if nulls := sum(map(is_missing, found["answer"])):
@@ -128,21 +125,21 @@ def _from_rows(rows: pd.DataFrame, fields: Mapping[str, str | None]) -> Predicti
         table["null_odds"] = log_odds(given_odds, 1 - given_odds) if given_odds.between(0, 1).all() else given_odds
     return Predictions(table)
 
-# %% ../../nbs/api/runs/importing.ipynb #1c48df29
-def _table_rows(path: Path, fields: Mapping[str, str | None]) -> pd.DataFrame:
+# %% ../../nbs/api/runs/importing.ipynb #00689acb
+def _table_rows(path: Path, sheet: str | None, fields: Mapping[str, str | None]) -> pd.DataFrame:
     wanted = _wanted(fields)
-    if not (rows := read_table(path, wanted, "Name them with --id-field and --answer-field.")):
+    if not (rows := read_table(path, wanted, "Name them with --id-field and --answer-field.", sheet)):
         raise WorkbenchError(f"{path} has a header and no predictions.")
     for place, row in rows.items():
         for name, cell in row.items():
             if isinstance(cell, Formatted) and plain_name(name) in wanted["answer"]:
-                raise WorkbenchError(f"{path}, {place}: {cell.complaint}.")
+                raise WorkbenchError(f"{path}, {place}: {cell.complaint('prediction')}.")
     return pd.DataFrame(rows.values(), dtype=object)
 
 
-def _read_file(path: Path, fields: Mapping[str, str | None]) -> Any:
+def _read_file(path: Path, sheet: str | None, fields: Mapping[str, str | None]) -> Any:
     if extension(path) in TABLES:
-        return _table_rows(path, fields)
+        return _table_rows(path, sheet, fields)
     if extension(path) == ".parquet":
         return read_parquet(path)
     values = read_json_values(path)
@@ -207,14 +204,14 @@ def load_predictions(
 
     `abstentions` are phrases that mean "no answer". `id_field` and `answer_field` name unusual columns.
     """
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    path, sheet = path_and_sheet(source) if isinstance(source, str | os.PathLike) else (None, None)
     if isinstance(source, Predictions):
         run = source
     elif path and is_run(path):
         run = read_run(path)
     else:
         fields = {"id": id_field, "answer": answer_field}
-        value = _read_file(path, fields) if path and not path.is_dir() else source
+        value = _read_file(path, sheet, fields) if path and not path.is_dir() else source
         try:
             run = _from_script_folder(path) if path and path.is_dir() else _parsed(value, fields)
             if not len(run):
@@ -222,7 +219,7 @@ def load_predictions(
         except (WorkbenchError, UnicodeEncodeError) as error:
             where = path or f"this {type(source).__name__}"
             raise WorkbenchError(f"Cannot read predictions from {where}: {str(error).rstrip('.')}.") from None
-        name = "run" if path is None else _name_of(path.resolve())
+        name = "run" if path is None else sheet or _name_of(path.resolve())
         run.info["name"] = name
     return _with_abstentions(run, abstentions) if abstentions and "answer" in run.table else run
 

@@ -46,12 +46,10 @@ def parts_folder(out: Path) -> Iterator[Path]:
     if rank():
         yield folder / "parts"
         return
-    if (folder / "job.json").exists():
-        raise WorkbenchError(f"{folder} holds unfinished training. Choose another output.")
     folder.mkdir(exist_ok=True)
     with locked(folder, "owner", wait=0):
         yield folder / "parts"
         shutil.rmtree(folder / "parts", ignore_errors=True)
     (folder / ".owner.lock").unlink(missing_ok=True)
-    with suppress(OSError):  # It holds something of the user's.
+    with suppress(OSError):  # It holds something else too, such as unfinished training.
         folder.rmdir()

@@ -12,13 +12,13 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
-_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]+")
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
 # %% ../../nbs/api/scoring/metrics.ipynb #d6700e5c
 @lru_cache(maxsize=1 << 16)
 def words(text: str) -> tuple[str, ...]:
-    return tuple(_ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split())
+    return tuple(_ARTICLES.sub(" ", _PUNCTUATION.sub("", text.lower())).split())
 
 # %% ../../nbs/api/scoring/metrics.ipynb #f41c428b
 def gold_words(answers: Iterable[str]) -> set[tuple[str, ...]]:

@@ -85,7 +85,8 @@ def align(questions: Questions, run: Predictions) -> pd.DataFrame:
 
 def _warn_of_mismatch(questions: Questions, run: Predictions, missing: Flags) -> None:
     if not questions.labelled:
-        warn(f"{questions.name} looks unlabelled: it has no answers and no is_impossible, so its scores mean nothing.")
+        advice = "If it has a column of answers, name it with --column answer=NAME."
+        warn(f"{questions.name} looks unlabelled, with no answers, so its scores mean nothing. {advice}")
     if missing.any():
         warn(
             f"{run.name} has no prediction for {missing.sum():,} of {len(missing):,} questions, such as "

@@ -18,7 +18,7 @@ import torch
 from squad_workbench.data.augmentation import augment
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.questions import Questions
-from squad_workbench.models.inference import choose_device, infer_shared
+from squad_workbench.models.inference import choose_device, infer_shared, needing_memory
 from squad_workbench.models.store import save_model, saving
 from squad_workbench.runs.folder import locked, provenance, rank, read_run, write_run
 from squad_workbench.runs.predictions import Predictions
@@ -52,7 +52,8 @@ def _fit(job: Job, folder: Path) -> None:
     if not rank():
         warn_of_overlap(job)
         say(f"Training on {len(trainer.data):,} windows for {trainer.args.max_steps:,} steps, {device} {precision}")
-    step, history = trainer.run()
+    with needing_memory(device, "Lower batch_size and raise gradient_accumulation, or lower max_length."):
+        step, history = trainer.run()
     if len(watched) < len(job.dev) and not rank():
         say(f"Predicting {len(job.dev):,} dev questions with the weights of step {step:,}")
     known = trainer.evaluated.get(step) if len(watched) == len(job.dev) else None

@@ -76,7 +76,7 @@ def warn_of_overlap(job: Job) -> None:
 def _prepare(folder: Path, job: Job, resume: bool, overwrite: bool) -> None:
     contents = [path for path in folder.iterdir() if not path.name.startswith(".")]
     if contents and not (folder / "job.json").is_file():
-        raise WorkbenchError(f"{folder} exists and is not an unfinished run. Move it, or choose another output.")
+        raise WorkbenchError(f"{folder} exists and is not unfinished training. Move it, or choose another output.")
     if any(folder.glob("checkpoints/checkpoint-*")) and (resume or not overwrite):
         if not resume:
             raise WorkbenchError(

@@ -43,7 +43,7 @@ def _beside(value: Any, folder: Path) -> Any:
     """A path that exists relative to the plan, in full. Hub names and built-in heads pass through."""
     if not isinstance(value, str):
         return value
-    file = value.rpartition(":")[0] if ".py:" in value else value
+    file = value.rpartition(":")[0] if re.search(r"\.(py|xls[xm]):", value) else value
     return str(folder.resolve() / value) if (folder / file).exists() else value
 
 # %% ../../nbs/api/training/plans.ipynb #0a7a7b19

@@ -97,8 +97,7 @@ class _PiecewiseTrainer(Trainer):
                 return [self._in_pieces(model, batch) for batch in (self._batches if again else [rows])][-1]
             except torch.OutOfMemoryError:
                 if self.args.world_size > 1 or self.pieces >= len(rows):
-                    advice = "Lower batch_size and raise gradient_accumulation, or lower max_length."
-                    raise WorkbenchError(f"{self.args.device} ran out of memory. {advice}") from None
+                    raise
             model.zero_grad()
             self.pieces, again = 2 * self.pieces, True
             warn(f"{self.args.device} ran out of memory, so each batch now goes through in {self.pieces} pieces.")
@@ -134,7 +133,7 @@ class ReaderTrainer(_PiecewiseTrainer):
                 ],
                 optimizer_cls_and_kwargs=adadelta if settings.optimizer == "adadelta" else None,
             )
-        except (ValueError, RuntimeError) as error:  # Such as a tracker in report_to that isn't installed.
+        except (ValueError, RuntimeError) as error:  # Such as a tracker that isn't installed, or a full GPU.
             raise WorkbenchError(first_line(error)) from error
         self.remove_callback(PrinterCallback)
 
@@ -147,7 +146,9 @@ class ReaderTrainer(_PiecewiseTrainer):
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         if self.args.should_save:
             Path(output_dir or ".").mkdir(parents=True, exist_ok=True)
-            untied = {name: weight.clone().contiguous() for name, weight in self.trainee.state_dict().items()}
+            untied = {
+                name: weight.to("cpu", copy=True).contiguous() for name, weight in self.trainee.state_dict().items()
+            }
             safetensors.torch.save_file(untied, Path(output_dir or ".") / "model.safetensors")
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:

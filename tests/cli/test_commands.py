@@ -111,11 +111,14 @@ def test_a_mistake_gets_one_line(capsys, tmp_path, line, message):
 def test_named_columns_reach_every_command(run, tmp_path):
     rows = [(q.id, q.question, q.context, q.answers[0].text if q.answers else "") for q in sw.sample()]
     pd.DataFrame(rows, columns=["id", "Frage", "context", "Antwort"]).to_excel("mine.xlsx", sheet_name="dev")
-    named = "mine.xlsx --column question=Frage --column answer=Antwort --split dev"
+    named = "mine.xlsx:dev --column question=Frage --column answer=Antwort"
+    sw.save_questions(sw.sample()[:1], "other.json")
+    assert run(f"check {named} --against other.json")["shared_passages"] == 1
+    assert main(f"check {named} --column id=Nummer".split()) == 1
     assert run(f"check {named}")["unanswerable"] == sw.check("sample")["unanswerable"]
     assert run(f"evaluate {named} a0")["f1"] == run("evaluate sample a0")["f1"]
-    tour = starting.tour_for("mine.xlsx", ["a0"], tmp_path, columns={"question": "Frage", "answer": "Antwort"})
-    assert "Antwort" in tour.read_text()
+    tour = starting.tour_for("mine.xlsx:dev", ["a0"], tmp_path, columns={"question": "Frage", "answer": "Antwort"})
+    assert "Antwort" in tour.read_text() and str(tmp_path / "mine.xlsx:dev") in tour.read_text()
 
 
 @pytest.mark.parametrize(

@@ -132,3 +132,23 @@ def test_the_real_report_with_three_runs_is_under_15_mb(dev, systems, tmp_path):
         dev, {name: systems[name] for name in ("xlnet", "bert-base", "bert-leaderboard")}, tmp_path / "a.html"
     )
     assert path.stat().st_size < 15e6
+
+
+def test_the_slider_scores_nothing_again_and_views_are_made_once_and_late(monkeypatch):
+    workbench = sw.Workbench(SAMPLE, [noisy(0), noisy(1)])
+    assert list(workbench._views) == ["Causes"]
+    chart = opened(workbench, "Threshold").chart
+    figure = chart.figure
+    monkeypatch.setattr("squad_workbench.scoring.scored.exact_and_f1", None)
+    monkeypatch.setattr("squad_workbench.analysis.study.threshold_curve", None)
+    workbench.threshold = -1.0
+    assert opened(workbench, "Threshold").chart is chart and chart.figure is figure and chart.shapes[0]["x0"] == -1
+    assert len(json.dumps(chart.get_state())) < 200_000
+
+
+def test_a_run_that_lost_its_spans_and_one_that_always_abstains_are_called_out():
+    bare = sw.Predictions(noisy(0).table[["answer", "null_odds"]])
+    assert "abstain more" in opened(sw.Workbench(SAMPLE, bare), "Threshold").remarks.html
+    with pytest.warns(sw.WorkbenchWarning, match="abstains on 100%"):
+        scores = sw.evaluate(SAMPLE, dict.fromkeys(SAMPLE.ids, ""))
+    assert (scores["always_abstain_f1"], scores["HasAns_f1"], scores["abstention_rate"]) == (scores["f1"], 0, 100)

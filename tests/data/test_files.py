@@ -10,7 +10,7 @@ from datetime import datetime
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import squad_workbench as sw
@@ -77,6 +77,7 @@ def test_an_untidy_table_reads_as_the_clean_one(load, name, form):
 
 @given(st.text(',;\t"\r\n a', min_size=1).filter(str.strip), st.sampled_from(",;\t"))
 def test_a_passage_is_never_altered(tmp_path_factory, passage, mark):
+    assume(mark != "\t" or "\t" not in passage)  # With a line break too, that can be two unquoted rows.
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes(
         delimited([["question", "context"], ["?", passage]], delimiter=mark, lineterminator="\r\n").encode()
@@ -110,8 +111,27 @@ def test_columns_can_be_named_in_any_format(load):
 
 
 def test_records_with_our_names_keep_their_other_fields():
-    [question] = sw.load_questions([{"qid": "x", "question": "?", "context": "wax wax", "answer": "wax", "start": 4}])
-    assert (question.id, question.answers[0].start, question.extra) == ("0", 0, {"qid": "x", "start": 4})
+    [question] = sw.load_questions([{"question": "?", "context": "wax wax", "answer": "wax", "start": 4}])
+    assert (question.answers[0].start, question.extra) == (0, {"start": 4})
+    [question] = sw.load_questions([{"qid": "x", "question": "?", "context": "wax", "Answer": "wax"}])
+    assert (question.id, question.answerable) == ("x", True)
+
+
+def test_an_annotation_id_alone_is_not_label_studio(load):
+    rows = [{"question": "Who?", "context": "Bob did.", "answer": "Bob", "annotation_id": 3}]
+    assert load("a.json", rows)[0].answerable and load("a.csv", pd.DataFrame(rows).to_csv())[0].answerable
+
+
+def test_answers_that_are_mostly_not_in_their_passages_get_a_warning(load):
+    with pytest.warns(sw.WorkbenchWarning, match="1 of 1 answers are not in their passage"):
+        load("a.csv", "question,context,answer\nWho?,3,Bob\n")
+
+
+def test_a_passage_that_is_an_error_or_a_formula_is_refused(tmp_path):
+    pd.DataFrame({"question": ["?"], "context": ["== History == Bees."]}).to_excel(tmp_path / "a.xlsx")
+    for path in (tmp_path / "a.xlsx", workbook(tmp_path / "b.xlsx", dev=[HEADER, [1, "?", "#N/A"]])):
+        with pytest.raises(sw.WorkbenchError, match="row 2: the spreadsheet turned the context into"):
+            sw.load_questions(path)
 
 
 def test_documents_stand_in_for_passages(load, tmp_path):
@@ -136,6 +156,11 @@ def test_documents_stand_in_for_passages(load, tmp_path):
         ('question,context\nWho?,"Bees\nWhat?,Wax\n', "quotes in the row at line 2"),
         ('question,context\nWho?,"Bees\nand wax"\nWhat?,\n', "line 4 has no context"),
         ("question,context,answer,gold\nWho?,wax,wax,\n", "either 'answer' or 'gold'"),
+        ("question,paragraph,text\nWho?,3,wax\n", "either 'paragraph' or 'text'"),
+        ("question,paragraph,document\nWho?,3,a.txt\n", "either 'paragraph' or 'document'"),
+        ("question,document\nWho?,~5 km away\n", "is not a file"),
+        ('question\tcontext\nA?\t"x\nB?\ty\nC?\tz"\n', "line 3 is either a row"),
+        ('question\tcontext\nA?\t"Say ""hi"""\nB?\t"y\n', "quotes in the row at line 3"),
         ("question,context,context\nWho?,a,b\n", "two columns called 'context'"),
         ("question,document\nWho?,absent.txt\n", "'absent.txt' is not a file"),
         ("question,context\nWho?,café\n".encode("cp1252"), "Save it as UTF-8"),
@@ -151,8 +176,8 @@ def test_a_workbook_with_a_title_numbers_and_other_sheets(tmp_path):
     path = workbook(tmp_path / "a.xlsx", notes=[["Read me"]], dev=[["Our questions"], [], *rows])
     assert list(sw.load_questions(path)) == CLEAN
     workbook(path, train=rows[:2], dev=rows)
-    assert list(sw.load_questions(path, split="dev")) == CLEAN
-    with pytest.raises(sw.WorkbenchError, match=r"\['train', 'dev'\].*--split"):
+    assert list(sw.load_questions(path, split="dev")) == list(sw.load_questions(f"{path}:dev")) == CLEAN
+    with pytest.raises(sw.WorkbenchError, match=r"\['train', 'dev'\].*a\.xlsx:train"):
         sw.load_questions(path)
 
 

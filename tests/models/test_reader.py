@@ -157,3 +157,9 @@ def test_two_processes_predict_each_question_once(tiny_reader, tiny_run, tmp_pat
     run = sw.load_predictions(tmp_path / "run")
     assert list(run) == sw.sample().ids and done.stdout.count("Saved") == 1
     same_predictions(run, tiny_run)
+
+
+def test_a_span_in_two_windows_is_one_candidate(tiny_reader):
+    reader = sw.Reader.load(tiny_reader, max_length=16, overlap=8, max_question_tokens=2, max_answer_tokens=1)
+    candidates = reader.answer("Who?", "the " * 25).candidates
+    assert len({(span.start, span.end) for span in candidates}) == len(candidates) == 20

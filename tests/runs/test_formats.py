@@ -69,6 +69,7 @@ def test_csv_as_spreadsheets_save_it(tmp_path, text):
         ("a.json", '{"data": [{"paragraphs": []}]}', "questions, not predictions"),
         ("a.json", '{"1": {"text": "wax"}}', "prediction for '1' must be text"),
         ("a.json", "{}", "empty"),
+        ("a.csv", "id,answer,Model prediction\n1,gold,wax\n", "either 'answer' or 'model_prediction'"),
         ("a.csv", "Id,Predicted\n1,wax\n2\n", "too few fields"),
         ("a.jsonl", '{"id": 1, "answer": "gold", "response": "wax"}', "either 'answer' or 'response'"),
     ],

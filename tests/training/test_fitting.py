@@ -3,6 +3,7 @@ import warnings
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import transformers
 from helpers import python, same_predictions
@@ -197,6 +198,31 @@ def test_resuming_reaches_the_same_weights(fit, monkeypatch, tmp_path, preset, s
     assert fit(**settings, resume=True).recipe["revision"] == unbroken.recipe["revision"]
 
 
+def test_an_fp16_checkpoint_with_gamma_and_beta_trains_in_fp32_and_resumes(fit, tiny_encoder, monkeypatch, tmp_path):
+    old = shutil.copytree(tiny_encoder, tmp_path / "old")
+    transformers.AutoConfig.from_pretrained(old, dtype="float16").save_pretrained(old)
+    weights = safetensors.torch.load_file(old / "model.safetensors")
+    renamed = {n.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): w for n, w in weights.items()}
+    safetensors.torch.save_file(
+        {name: (1.5 * weight).half() for name, weight in renamed.items()}, old / "model.safetensors"
+    )
+    settings = {"encoder": old, "checkpoint_steps": 2, "keep": "last"}
+    unbroken, begin = fit("unbroken", **settings), Steps.on_step_begin
+    saved = safetensors.torch.load_file(tmp_path / "unbroken" / "model" / "model.safetensors")
+    assert {weight.dtype for weight in saved.values()} == {torch.float32}
+    assert saved["bert.embeddings.LayerNorm.weight"].mean() == pytest.approx(1.5, abs=0.05)
+
+    def interrupt(self, args, state, control, **kwargs):
+        if state.global_step == 3:
+            raise KeyboardInterrupt
+        begin(self, args, state, control)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Steps, "on_step_begin", interrupt)
+        fit(**settings)
+    assert fit(**settings, resume=True).recipe["revision"] == unbroken.recipe["revision"]
+
+
 def test_the_best_weights_are_kept(fit, few, monkeypatch):
     from squad_workbench.training import trainer
 
@@ -232,8 +258,10 @@ def test_overlap_of_train_and_dev_gets_a_warning(fit, few):
 
 
 def test_a_frozen_encoder_runs_once_for_all_heads_within_its_bound(fit, few, monkeypatch, tmp_path):
-    encoded, encode = [], EncoderModel._encode
-    monkeypatch.setattr(EncoderModel, "_encode", lambda self, b: encoded.append(len(b["input_ids"])) or encode(self, b))
+    encoded, encode = [], EncoderModel.transformed
+    monkeypatch.setattr(
+        EncoderModel, "transformed", lambda self, b: encoded.append(len(b["input_ids"])) or encode(self, b)
+    )
     monkeypatch.setenv("SQUAD_WORKBENCH_CACHE", str(tmp_path / "roomy"))
     cached = {head: fit(head, head=head, freeze_encoder=True, max_steps=9) for head in ("linear", "bilstm")}
     assert sum(encoded) == len(few)
@@ -288,5 +316,6 @@ def test_bad_settings_are_refused(fit, tmp_path, settings, message):
 def test_presets_hold_the_papers_settings():
     assert len(sw.presets()) == 17
     for name in sw.presets().index:
-        assert sw.preset(name).batch_size == {"classifier-large": 3, "bidaf": 64, "bidaf-chars": 64}.get(name, 6)
+        unusual = {"albert-fast": 96, "classifier-large": 3, "bidaf": 64, "bidaf-chars": 64}
+        assert sw.preset(name).batch_size == unusual.get(name, 6)
     assert (sw.preset("albert").learning_rate, sw.preset("albert-highway").epochs) == (3e-5, 3)
