@@ -1595,6 +1595,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                   'squad_workbench/postprocess/voting.py'),
                                                     'squad_workbench.postprocess.voting._contest': ( 'api/postprocess/voting.html#_contest',
                                                                                                      'squad_workbench/postprocess/voting.py'),
+                                                    'squad_workbench.postprocess.voting._smooth_f1': ( 'api/postprocess/voting.html#_smooth_f1',
+                                                                                                       'squad_workbench/postprocess/voting.py'),
                                                     'squad_workbench.postprocess.voting._smooth_loss': ( 'api/postprocess/voting.html#_smooth_loss',
                                                                                                          'squad_workbench/postprocess/voting.py')},
             'squad_workbench.reader': { 'squad_workbench.reader.Reader': ('api/reader.html#reader', 'squad_workbench/reader.py'),

@@ -62,9 +62,10 @@ class _Int8Linear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if torch.is_grad_enabled():
             return nn.functional.linear(x, self.weight, self.bias)
-        largest = x.abs().amax(-1, keepdim=True).clamp_(min=1e-6)
-        y = torch.from_numpy(self.session.run(None, {"x": (x / largest).numpy()})[0])
-        return y.mul_(largest) if self.bias is None else torch.addcmul(self.bias, y, largest, out=y)
+        rest = x - (mean := x.flatten(0, -2).mean(0))
+        largest = rest.abs().amax(-1, keepdim=True).clamp_(min=1e-6)
+        y = torch.from_numpy(self.session.run(None, {"x": rest.div_(largest).numpy()})[0])
+        return torch.addcmul(nn.functional.linear(mean, self.weight, self.bias), y, largest, out=y)
 
 # %% ../../nbs/api/models/quantising.ipynb #6b259b6a
 def quantise(network: nn.Module) -> None:

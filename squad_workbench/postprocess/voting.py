@@ -18,7 +18,7 @@ from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.postprocess.ballots import Ballots, collect
 from squad_workbench.postprocess.distributions import assemble
 from squad_workbench.postprocess.steps import Inputs, Step
-from squad_workbench.runs.predictions import Predictions, log_odds
+from squad_workbench.runs.predictions import Predictions, blocks, log_odds
 from squad_workbench.scoring.metrics import gold_words
 from squad_workbench.scoring.scored import Flags, Floats
 
@@ -49,9 +49,9 @@ def _contest(ballots: Ballots, support: Floats) -> _Contest:
     f1[:, 0] = [() in gold_words(answer.text for answer in question.answers) for question in ballots.inputs.questions]
     return _Contest(dense, ballots.null_logits, f1)
 
-# %% ../../nbs/api/postprocess/voting.ipynb #8b28530a
-def _smooth_loss(parameters: Floats, contest: _Contest) -> tuple[float, Floats]:
-    """Minus the summed smooth F1, and its gradient. `parameters` are log w, log a, b and beta."""
+# %% ../../nbs/api/postprocess/voting.ipynb #9316bf6c
+def _smooth_f1(parameters: Floats, contest: _Contest) -> tuple[float, Floats]:
+    """The summed smooth F1, and its gradient. `parameters` are log w, log a, b and beta."""
     (log_weights, log_scales, offsets), bias = parameters[:-1].reshape(3, -1), np.exp(parameters[-1])
     weights, scaled = np.exp(log_weights), np.exp(log_scales) * contest.null_logits
     null = expit(scaled + offsets)
@@ -66,7 +66,13 @@ def _smooth_loss(parameters: Floats, contest: _Contest) -> tuple[float, Floats]:
     by_logit = weights * (for_null - for_spans) * null * (1 - null)
     by_weight = weights * (for_null * null + for_spans * (1 - null))
     gradient = [*by_weight.sum(0), *(by_logit * scaled).sum(0), *by_logit.sum(0), (for_null * null @ weights).sum()]
-    return _PENALTY * parameters @ parameters / 2 - expected.sum(), _PENALTY * parameters - np.array(gradient)
+    return float(expected.sum()), np.array(gradient)
+
+
+def _smooth_loss(parameters: Floats, contest: _Contest) -> tuple[float, Floats]:
+    parts = (_Contest(*(array[rows] for array in contest)) for rows in blocks(len(contest.f1)))  # Each fits the cache.
+    f1, gradients = zip(*(_smooth_f1(parameters, part) for part in parts), strict=True)
+    return _PENALTY * parameters @ parameters / 2 - sum(f1), _PENALTY * parameters - sum(gradients)
 
 # %% ../../nbs/api/postprocess/voting.ipynb #7f80253b
 @dataclass(frozen=True, kw_only=True)

@@ -108,7 +108,11 @@ def _from_rows(rows: pd.DataFrame, fields: Mapping[str, str | None]) -> Predicti
     for role, names in _wanted(fields).items():
         if (name := next((name for name in names if name in rows), None)) is None or rows[[name]].shape[1] > 1:
             raise WorkbenchError(f"it needs one {role} column ({' or '.join(names)}), and has {list(rows)[:12]}")
-        if not fields[role] and name in ("answer", "text") and (rival := next(filter(_OUTPUTS.search, rows), None)):
+        if (
+            not fields[role]
+            and name in ("answer", "text")
+            and (rival := next(filter(_OUTPUTS.search, map(str, rows)), None))
+        ):
             raise WorkbenchError(f"either {name!r} or {rival!r} could be the prediction. Name it with --answer-field")
         found[role] = rows[name].tolist()
     if nulls := sum(map(is_missing, found["answer"])):
