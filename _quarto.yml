@@ -9,8 +9,8 @@ format:
     toc: true
     code-overflow: wrap
     css: styles.css
-    include-in-header:
-      text: <script src="/plotly.min.js"></script>
+    grid:
+      body-width: 960px
 
 website:
   title: SQuAD Workbench

@@ -5,17 +5,21 @@ from typing import Any
 import plotly.io
 
 _PLOTLY = "application/vnd.plotly.v1+json"
+_LIBRARY = '<script src="/plotly.min.js"></script>'  # Quarto makes this path relative.
 
 
 def show_source(cell: Any) -> None:
-    """Keep exported cells, which nbdev would drop, since the prose explains them. A module's imports are folded."""
+    """Keep exported cells, which nbdev would drop, since the prose explains them.
+
+    Imports are folded, and so is a public definition, which nbdev describes below it.
+    """
     directives = cell.directives_.keys() if cell.cell_type == "code" and cell.get("source") else set()
     if directives & {"default_exp", "hide"}:
         del cell["source"]
     elif directives & {"export", "exporti"}:
         imports = cell.source.lstrip().startswith(("import ", "from "))
-        options = "#| code-fold: true\n#| code-summary: Imports" if imports else "#| classes: module-source"
-        cell.source = f"{options}\n{cell.source}"
+        fold = f"#| code-fold: true\n#| code-summary: {'Imports' if imports else 'Source'}\n"
+        cell.source = f"#| classes: module-source\n{fold * (imports or 'export' in directives)}{cell.source}"
 
 
 def live_figures(cell: Any) -> None:
@@ -24,4 +28,4 @@ def live_figures(cell: Any) -> None:
         if figure := output.get("data", {}).get(_PLOTLY):
             figure = {"data": figure["data"], "layout": figure["layout"]}
             options = {"include_plotlyjs": False, "full_html": False, "validate": False, "default_height": 420}
-            output["data"] = {"text/html": plotly.io.to_html(figure, **options)}
+            output["data"] = {"text/html": _LIBRARY + plotly.io.to_html(figure, **options)}
