@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/dashboards/header.ipynb #156537b5
+# %% ../../nbs/api/dashboards/header.ipynb #62bb56f1
+import math
+
 import ipywidgets
 import pandas as pd
 
@@ -29,8 +31,8 @@ def scores_panel(study: Study, focus: str | None = None) -> Html:
             shown = {
                 "EM": scores["exact"],
                 "F1": scores["f1"],
-                "HasAns F1": scores.get("HasAns_f1"),
-                "NoAns F1": scores.get("NoAns_f1"),
+                "HasAns F1": scores.get("HasAns_f1", math.nan),
+                "NoAns F1": scores.get("NoAns_f1", math.nan),
             }
             if threshold is None and "held_out_answer" in study.runs[name].table and is_tuned(study.runs[name].recipe):
                 shown["Held-out F1"] = study.held_out_f1(name)

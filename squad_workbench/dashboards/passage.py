@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/dashboards/passage.ipynb #ebd61557
+# %% ../../nbs/api/dashboards/passage.ipynb #62585fd4
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -21,12 +21,13 @@ from squad_workbench.scoring.metrics import gold_words
 
 Mark = tuple[int, int, str]  # Start, end and CSS class.
 
-# %% ../../nbs/api/dashboards/passage.ipynb #e6eea9e6
-def _unmarked(text: str, keep: int = 700) -> str:
-    if len(text) < 4 * keep:
+# %% ../../nbs/api/dashboards/passage.ipynb #7be4eb75
+def _unmarked(text: str, after_span: bool, before_span: bool) -> str:
+    if len(text) < 2800:
         return escape(text)
-    fold = f"<details><summary>{len(text) - 2 * keep:,} more characters</summary>{escape(text[keep:-keep])}</details>"
-    return escape(text[:keep]) + fold + escape(text[-keep:])
+    start, end = 300 * (after_span or not before_span), len(text) - 300 * before_span
+    fold = f"<details><summary>{end - start:,} more characters</summary>{escape(text[start:end])}</details>"
+    return escape(text[:start]) + fold + escape(text[end:])
 
 
 def highlighted(passage: str, marks: Sequence[Mark]) -> str:
@@ -34,8 +35,8 @@ def highlighted(passage: str, marks: Sequence[Mark]) -> str:
     pieces = []
     for left, right in pairwise(edges):
         classes = " ".join(sorted({name for start, end, name in marks if start <= left and right <= end}))
-        text = passage[left:right]
-        pieces.append(f'<mark class="{classes}">{escape(text)}</mark>' if classes else _unmarked(text))
+        text, beside = passage[left:right], (left > 0, right < len(passage))
+        pieces.append(f'<mark class="{classes}">{escape(text)}</mark>' if classes else _unmarked(text, *beside))
     return f'<div class="sw-passage" dir="auto">{"".join(pieces)}</div>'
 
 # %% ../../nbs/api/dashboards/passage.ipynb #58925028
@@ -59,7 +60,7 @@ def answer_text(text: str) -> Html:
 def badge(outcome: str) -> Html:
     return Html(f'<span class="sw-badge" data-outcome="{escape(outcome)}">{escape(outcome)}</span>')
 
-# %% ../../nbs/api/dashboards/passage.ipynb #2869811d
+# %% ../../nbs/api/dashboards/passage.ipynb #4d31d31d
 def question_card(
     question: Question, span: str, abstained: bool, prediction: Prediction | None, labelled: bool = True
 ) -> Html:
