@@ -72,7 +72,7 @@ def _smooth_f1(parameters: Floats, contest: _Contest) -> tuple[float, Floats]:
 def _smooth_loss(parameters: Floats, contest: _Contest) -> tuple[float, Floats]:
     parts = (_Contest(*(array[rows] for array in contest)) for rows in blocks(len(contest.f1)))  # Each fits the cache.
     f1, gradients = zip(*(_smooth_f1(parameters, part) for part in parts), strict=True)
-    return _PENALTY * parameters @ parameters / 2 - sum(f1), _PENALTY * parameters - sum(gradients)
+    return float(_PENALTY * parameters @ parameters / 2 - sum(f1)), _PENALTY * parameters - sum(gradients)
 
 # %% ../../nbs/api/postprocess/voting.ipynb #7f80253b
 @dataclass(frozen=True, kw_only=True)
