@@ -22,7 +22,7 @@ from squad_workbench.scoring.metrics import gold_words
 Mark = tuple[int, int, str]  # Start, end and CSS class.
 
 # %% ../../nbs/api/dashboards/passage.ipynb #7be4eb75
-def _unmarked(text: str, after_span: bool, before_span: bool) -> str:
+def _unmarked(text: str, after_span: bool = True, before_span: bool = True) -> str:
     if len(text) < 2800:
         return escape(text)
     start, end = 300 * (after_span or not before_span), len(text) - 300 * before_span
