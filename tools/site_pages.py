@@ -1,5 +1,6 @@
 """What nbdev does to each notebook on its way to the docs site, beyond its defaults (`doc_procs` in pyproject.toml)."""
 
+import re
 from typing import Any
 
 import plotly.io
@@ -17,7 +18,7 @@ def show_source(cell: Any) -> None:
     if directives & {"default_exp", "hide"}:
         del cell["source"]
     elif directives & {"export", "exporti"}:
-        imports = cell.source.lstrip().startswith(("import ", "from "))
+        imports = bool(re.match(r"(#\|.*\n)*(import|from) ", cell.source))
         fold = f"#| code-fold: true\n#| code-summary: {'Imports' if imports else 'Source'}\n"
         cell.source = f"#| classes: module-source\n{fold * (imports or 'export' in directives)}{cell.source}"
 
