@@ -48,5 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Interrupted.", file=sys.stderr)
         return 130
     if os.environ.get("RANK", "0") == "0":  # Under a launcher, the first process speaks for all.
-        print(json.dumps(_strict(values)) if args.json else text)
+        try:
+            print(json.dumps(_strict(values)) if args.json else text, flush=True)
+        except BrokenPipeError:  # As under `| head`. Python would otherwise fail again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 1 if values.get("failed") else 0
