@@ -72,6 +72,7 @@ def notebook_results(tmp_path_factory):
 from nbdev.test import test_nb
 pathlib.Path(sys.argv[1]).write_text(json.dumps({path: test_nb(path)[0] for path in sys.argv[2:]}))"""
     done = python("-c", code, results, *NOTEBOOKS)
+    assert done.returncode == 0, done.stderr
     return json.loads(results.read_text()), done.stderr
 
 
