@@ -8,13 +8,14 @@ __all__ = []
 # %% ../../nbs/api/postprocess/ballots.ipynb #8fe6a9a1
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from squad_workbench.data.offsets import find_text
+from squad_workbench.data.questions import Questions
 from squad_workbench.postprocess.distributions import centred_odds, first_share, span_shares
 from squad_workbench.postprocess.steps import Inputs
 from squad_workbench.runs.predictions import blocks
@@ -36,11 +37,9 @@ def _placed(spans: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
 
 # %% ../../nbs/api/postprocess/ballots.ipynb #8a8d275b
 @dataclass(frozen=True)
-class Ballots:
-    inputs: Inputs
+class Block:
     answers: pd.DataFrame  # `row`, `text`, `start` and `end`, sorted by row.
     shares: Floats  # (answers, members)
-    null_logits: Floats  # (questions, members)
 
     @cached_property
     def row(self) -> Any:
@@ -49,24 +48,24 @@ class Ballots:
     @cached_property
     def agreement(self) -> Floats:
         """`(answers, members)`: the F1 that an answer can expect if the member's shares are the truth."""
-        agreement = np.empty_like(self.shares)
-        for part in self.parts:
-            agreement[part] = pairwise_f1(self.row[part], self.answers["text"].iloc[part].tolist()) @ self.shares[part]
-        return agreement
+        return np.asarray(pairwise_f1(self.row, self.answers["text"].tolist()) @ self.shares)
 
-    @property
-    def parts(self) -> list[slice]:
-        """The answers of each block of questions."""
-        return [slice(*np.searchsorted(self.row, [rows.start, rows.stop])) for rows in blocks(len(self.null_logits))]
+    def support(self, select: str) -> Floats:
+        return self.shares if select == "probability" else self.agreement
 
-    def f1_of(self, answers: Any) -> Floats:
+    def f1_of(self, answers: Any, questions: Questions) -> Floats:
         """The real F1 of some of the answers. This reads the labels."""
-        golds = lru_cache(1)(lambda row: gold_words(answer.text for answer in self.inputs.questions[row].answers))
+        golds = lru_cache(1)(lambda row: gold_words(answer.text for answer in questions[row].answers))
         pairs = zip(self.row[answers].tolist(), self.answers["text"].iloc[answers], strict=True)
         return np.array([exact_and_f1(text, golds(row))[1] for row, text in pairs])
 
-# %% ../../nbs/api/postprocess/ballots.ipynb #37c199c6
-def _merged(members: list[pd.DataFrame], inputs: Inputs, merge: str) -> tuple[pd.DataFrame, Floats]:
+# %% ../../nbs/api/postprocess/ballots.ipynb #06c83981
+class Ballots(NamedTuple):
+    blocks: list[Block]
+    null_logits: Floats  # (questions, members)
+
+
+def _merged(members: list[pd.DataFrame], inputs: Inputs, merge: str) -> Block:
     spans = pd.concat([member.assign(member=n) for n, member in enumerate(members)], ignore_index=True)
     spans = _placed(spans, inputs).sort_values("row", kind="stable")
     keys = ["row", "text", *(["start"] if merge == "offsets" else [])]
@@ -74,7 +73,7 @@ def _merged(members: list[pd.DataFrame], inputs: Inputs, merge: str) -> tuple[pd
     answers = spans.loc[~number.duplicated(), ["row", "text", "start", "end"]]
     shares = np.zeros((len(answers), len(members)))
     np.add.at(shares, (number, spans["member"]), spans["share"])
-    return answers.astype({"row": "int32", "start": "Int32", "end": "Int32"}), shares
+    return Block(answers.astype({"row": "int32", "start": "Int32", "end": "Int32"}).reset_index(drop=True), shares)
 
 
 def collect(inputs: Inputs, merge: str) -> Ballots:
@@ -83,8 +82,7 @@ def collect(inputs: Inputs, merge: str) -> Ballots:
         members = [span_shares(run, rows) for run in inputs.runs]
         null_logits[rows] += np.log([first_share(member, count)[rows] for member in members]).T
         parts.append(_merged(members, inputs, merge))
-    answers, shares = zip(*parts, strict=True)
-    return Ballots(inputs, pd.concat(answers, ignore_index=True), np.concatenate(shares), null_logits)
+    return Ballots(parts, null_logits)
 
 # %% ../../nbs/api/postprocess/ballots.ipynb #e890f55f
 def pairwise_f1(rows: Any, texts: list[str]) -> Any:

@@ -72,7 +72,8 @@ def assemble(like: Predictions, spans: pd.DataFrame, odds: Any, abstain: Any = N
         {"answer": answers, "null_odds": odds, "null_probability": expit(null_logit)}, like.table.index
     )
     probability = spans["share"] * expit(-null_logit)[spans["row"]]
-    return Predictions(table.join(lengths), spans.assign(id=like.table.index[spans["row"]], probability=probability))
+    ids = pd.Categorical.from_codes(spans["row"], like.table.index)
+    return Predictions(table.join(lengths), spans.assign(id=ids, probability=probability))
 
 
 def with_odds(run: Predictions, odds: Any, abstain: Any = None) -> Predictions:

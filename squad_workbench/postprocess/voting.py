@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.postprocess.ballots import Ballots, collect
 from squad_workbench.postprocess.distributions import assemble
@@ -39,14 +40,13 @@ def _best(rows: Any, votes: Floats, count: int) -> tuple[Any, Any]:
     return order[rank < count], rank[rank < count]
 
 
-def _contest(ballots: Ballots, support: Floats) -> _Contest:
+def _contest(ballots: Ballots, select: str, questions: Questions) -> _Contest:
     count, members = ballots.null_logits.shape
     dense, f1 = np.zeros((count, _CONTENDERS, members)), np.zeros((count, 1 + _CONTENDERS))
-    for part in ballots.parts:
-        kept, rank = _best(ballots.row[part], support[part].max(1, initial=0), _CONTENDERS)
-        kept += part.start
-        dense[ballots.row[kept], rank], f1[ballots.row[kept], rank + 1] = support[kept], ballots.f1_of(kept)
-    f1[:, 0] = [() in gold_words(answer.text for answer in question.answers) for question in ballots.inputs.questions]
+    for block in ballots.blocks:
+        kept, rank = _best(block.row, (support := block.support(select)).max(1, initial=0), _CONTENDERS)
+        dense[block.row[kept], rank], f1[block.row[kept], rank + 1] = support[kept], block.f1_of(kept, questions)
+    f1[:, 0] = [() in gold_words(answer.text for answer in question.answers) for question in questions]
     return _Contest(dense, ballots.null_logits, f1)
 
 # %% ../../nbs/api/postprocess/voting.ipynb #9316bf6c
@@ -92,12 +92,12 @@ class Vote(Step):
             if getattr(self, name) not in choices:
                 raise unknown(name, getattr(self, name), choices)
 
-    def _ballots(self, inputs: Inputs) -> tuple[Ballots, Floats]:
-        ballots = inputs.once(("ballots", self.merge), lambda: collect(inputs, self.merge))
-        return ballots, ballots.shares if self.select == "probability" else ballots.agreement
+    def _ballots(self, inputs: Inputs) -> Ballots:
+        return inputs.once(("ballots", self.merge), lambda: collect(inputs, self.merge))
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
-        whole = inputs.once(("contest", self.merge, self.select), lambda: _contest(*self._ballots(inputs)))
+        key = "contest", self.merge, self.select
+        whole = inputs.once(key, lambda: _contest(self._ballots(inputs), self.select, inputs.questions))
         contest, start = _Contest(*(array[rows] for array in whole)), np.zeros(3 * len(self.weights) + 1)
         options = {"jac": True, "method": "L-BFGS-B", "bounds": [(-8, 8)] * len(start), "tol": 1e-6}
         found = minimize(_smooth_loss, start, args=(contest,), **options).x
@@ -112,16 +112,16 @@ class Vote(Step):
         return self.apply(inputs, n_best=1).table["answer"]
 
     def apply(self, inputs: Inputs, n_best: int = 20) -> Predictions:
-        ballots, support = self._ballots(inputs)
+        ballots = self._ballots(inputs)
         logits = np.asarray(self.scales) * ballots.null_logits + np.asarray(self.offsets)
         answering, best, spans = self.weights * expit(-logits), np.zeros(len(logits)), []
-        for part in ballots.parts:
-            rows = ballots.row[part]
-            votes, mass = ((each[part] * answering[rows]).sum(1) for each in (support, ballots.shares))
+        for block in ballots.blocks:
+            rows = block.row
+            votes, mass = ((each * answering[rows]).sum(1) for each in (block.support(self.select), block.shares))
             np.maximum.at(best, rows, votes)
             order = _best(rows, np.where(mass > 0, votes, -1), n_best)[0]
             order = order[mass[order] > 0]
             total = np.bincount(rows[order], mass[order])[rows[order]]
-            spans.append(ballots.answers.iloc[part].iloc[order].assign(share=mass[order] / total))
+            spans.append(block.answers.iloc[order].assign(share=mass[order] / total))
         odds = log_odds(expit(logits) @ np.asarray(self.weights), best) + self.bias
         return assemble(inputs.runs[0], pd.concat(spans, ignore_index=True), odds)

@@ -11,12 +11,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-import pyarrow
-import pyarrow.compute
 
 from squad_workbench.data.files import PathLike
 from squad_workbench.exceptions import WorkbenchError
@@ -53,13 +51,23 @@ class Prediction:
         place = "" if self.start is None else f" at {self.start}:{self.end}"
         return f"<Prediction {decision}{place}{'' if self.probability is None else f', p={self.probability:.3f}'}>"
 
-# %% ../../nbs/api/runs/predictions.ipynb #0082a1d1
-CANDIDATE_TYPES = {"id": "str", "text": "str", "start": "Int64", "end": "Int64", "probability": "float64"}
+# %% ../../nbs/api/runs/predictions.ipynb #b03fde0d
+_SPAN_TYPES = {"text": "str", "start": "Int64", "end": "Int64", "probability": "float64"}
 MAX_ODDS = 100.0  # Stands for certainty: finite, so that it survives JSON, and beyond any real reader's odds.
 
 
 def _optional(value: Any, kind: type) -> Any:
     return None if pd.isna(value) else kind(value)
+
+
+def _candidates_of(ids: "pd.Index[str]", spans: pd.DataFrame) -> pd.DataFrame:
+    """The spans that belong to `ids`, with the usual columns and types."""
+    spans = spans.reindex(columns=["id", *_SPAN_TYPES]).astype({"id": "category", **_SPAN_TYPES})
+    named = spans["id"].cat.categories.astype("str")
+    rows = np.arange(len(ids)) if named.equals(ids) else ids.get_indexer(named)
+    owners = np.append(rows, -1).astype(np.int32)[spans["id"].cat.codes]
+    spans["id"] = pd.Categorical.from_codes(owners, ids.rename(None))
+    return (spans[owners >= 0] if (owners < 0).any() else spans).reset_index(drop=True)
 
 # %% ../../nbs/api/runs/predictions.ipynb #f2c09e8b
 class Predictions(Mapping[str, Prediction]):
@@ -71,8 +79,7 @@ class Predictions(Mapping[str, Prediction]):
         if table.index.has_duplicates:
             raise WorkbenchError(f"There are two predictions for the id {table.index[table.index.duplicated()][0]!r}.")
         self.table = table.set_axis(table.index.astype("str")).rename_axis("id")
-        spans = pd.DataFrame() if candidates is None else candidates
-        self.candidates = spans.reindex(columns=list(CANDIDATE_TYPES)).astype(CANDIDATE_TYPES).reset_index(drop=True)
+        self.candidates = _candidates_of(self.table.index, pd.DataFrame() if candidates is None else candidates)
         self.info = dict(info or {})
         self.sources: dict[str, Predictions] = {}  # After a step: the runs at its recipe's leaves.
 
@@ -98,11 +105,10 @@ class Predictions(Mapping[str, Prediction]):
         spans = f", {len(self.candidates):,} candidates" if len(self.candidates) else ""
         return f"<Predictions {self.name!r}: {len(self):,} questions with {', '.join(parts)}{spans}>"
 
-    @cached_property
+    @property
     def _owners(self) -> Any:
-        """Each candidate's row of the table, or -1. Arrow finds them without making millions of Python strings."""
-        found = pyarrow.compute.index_in(pyarrow.array(self.candidates["id"]), pyarrow.array(self.table.index))
-        return np.asarray(found.fill_null(-1))
+        """Each candidate's row of the table."""
+        return cast(Any, self.candidates["id"].array).codes
 
     @cached_property
     def _rows(self) -> dict[Any, Any]:
@@ -134,8 +140,8 @@ class Predictions(Mapping[str, Prediction]):
     def best_spans(self) -> "pd.Series[str]":
         """What each question would get if abstaining were not allowed; `""` where the run kept no span."""
         answers = require(self, "answer", "Choosing a span")
-        first = self.candidates[["id", "text"]].iloc[np.unique(self._owners, return_index=True)[1]]
-        best = first.set_index("id")["text"].reindex(answers.index)
+        rows, first = np.unique(self._owners, return_index=True)
+        best = self.candidates["text"].iloc[first].set_axis(answers.index[rows]).reindex(answers.index)
         return answers.where(answers != "", best.fillna(""))
 
     def renamed(self, name: str) -> "Predictions":
@@ -147,14 +153,14 @@ class Predictions(Mapping[str, Prediction]):
     def subset(self, ids: Iterable[str]) -> "Predictions":
         """The predictions for those of `ids` that the run covers, in that order."""
         wanted = pd.Index(list(ids), dtype="str")
-        if wanted.equals(self.table.index):  # The frames are shared, since candidates can run to millions.
+        if wanted.equals(self.table.index):  # The frames are shared.
             same = Predictions(self.table, self.candidates, self.info)
             same.sources = dict(self.sources)
             return same
         rows = self.table.index.get_indexer(wanted)
-        table = self.table.iloc[rows := rows[rows >= 0]]
+        table = self.table.iloc[rows[rows >= 0]]
         info = {k: v for k, v in self.info.items() if k not in ("questions", "scores") or len(table) == len(self)}
-        part = Predictions(table, self.candidates[np.isin(self._owners, rows)], info)
+        part = Predictions(table, self.candidates, info)
         part.sources = {key: source.subset(wanted) for key, source in self.sources.items()}
         return part
 
