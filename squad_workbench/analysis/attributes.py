@@ -21,6 +21,10 @@ from squad_workbench.exceptions import WorkbenchError, first_line
 
 Rule = str | Callable[[Question], Any]
 
+RESERVED = {
+    *("id", "article", "question", "question_type", "gold", "answerable", "context"),
+    *("answer", "outcome", "exact", "f1", "null_odds", "cause", "windows", "confidence"),
+}
 WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")
 _NEGATION = re.compile(r"\b(?:not|no|never|none|neither|nor|cannot|without|except)\b|n['’]t\b", re.IGNORECASE)
 _MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
@@ -70,9 +74,9 @@ def length_columns(questions: Questions) -> dict[str, list[float]]:
     }
 
 
-def joined(left: pd.DataFrame, right: pd.DataFrame, suffix: str = "_data") -> pd.DataFrame:
-    """Side by side. A name on the right that is taken gets the suffix."""
-    return left.join(right.rename(columns=lambda name: name + suffix if name in left else name))
+def joined(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
+    """Side by side, with the columns that they share once."""
+    return left.join(right.drop(columns=left.columns, errors="ignore"))
 
 
 def attribute_columns(questions: Questions) -> pd.DataFrame:
@@ -86,7 +90,8 @@ def attribute_columns(questions: Questions) -> pd.DataFrame:
         "negation": [bool(_NEGATION.search(question.question)) for question in questions],
     }
     extra = pd.DataFrame([{k: v for k, v in q.extra.items() if pd.api.types.is_scalar(v)} for q in questions])
-    return joined(pd.DataFrame(columns), extra.rename(columns=str)).set_axis(questions.ids)
+    extra = extra.rename(columns=lambda name: f"{name}_data" if name in RESERVED or name in columns else str(name))
+    return pd.DataFrame(columns).join(extra).set_axis(questions.ids)
 
 # %% ../../nbs/api/analysis/attributes.ipynb #81f7949e
 def computed(rule: Rule, questions: Questions, table: pd.DataFrame) -> "pd.Series[Any]":
@@ -103,13 +108,25 @@ def computed(rule: Rule, questions: Questions, table: pd.DataFrame) -> "pd.Serie
     return values
 
 
+def rule_name(rule: Rule) -> str:
+    return rule if isinstance(rule, str) else getattr(rule, "__name__", "your function")
+
+# %% ../../nbs/api/analysis/attributes.ipynb #fd472ad2
+def _upper_edges(numbers: Any) -> Any:
+    distinct, counts = np.unique(numbers, return_counts=True)
+    if len(distinct) <= 6:
+        return distinct
+    common = counts > len(numbers) / 5
+    around = distinct[common | np.append(common[1:], False)]
+    return np.union1d(np.quantile(numbers, [0.2, 0.4, 0.6, 0.8], method="lower"), around)
+
+
 def binned(values: "pd.Series[Any]") -> "pd.Categorical[str]":
     """Ordered, readable labels; a missing value stays missing."""
     if not pd.api.types.is_numeric_dtype(values) or pd.api.types.is_bool_dtype(values):
         return pd.Categorical(values.map(str, na_action="ignore").replace("", None))
-    numbers = values.astype(float)
-    edges = numbers.dropna().unique() if numbers.nunique() <= 6 else numbers.quantile([0.2, 0.4, 0.6, 0.8], "lower")
-    groups = numbers.dropna().groupby(np.searchsorted(np.unique(edges), numbers.dropna()))
+    numbers = values.astype(float).dropna()
+    groups = numbers.groupby(np.searchsorted(_upper_edges(numbers), numbers))
     codes = groups.ngroup().reindex(values.index, fill_value=-1)
     labels = [
         f"{low:g}" if low == high else f"{low:g}–{high:g}" for low, high in zip(groups.min(), groups.max(), strict=True)

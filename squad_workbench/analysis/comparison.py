@@ -18,7 +18,7 @@ from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.importing import named_runs
 from squad_workbench.runs.predictions import Predictions, require
-from squad_workbench.scoring.resampling import Estimate, bootstrap_variance, estimate_from
+from squad_workbench.scoring.resampling import Estimate, bootstrap_variance, bounded, estimate_from, p_text
 from squad_workbench.scoring.scored import Floats
 
 # %% ../../nbs/api/analysis/comparison.ipynb #5bd74269
@@ -58,7 +58,7 @@ def _verdict(a: str, b: str, found: Estimate, identical: bool, drawn: str) -> st
         return f"{a} and {b} are identical: every answer is the same, so check that one isn't a copy of the other."
     if np.isnan(found.p_value):
         return f"{a} differs from {b} by {found.mean:+.2f} F1, but one passage is too little to judge by."
-    p_value = "p < 0.001" if found.p_value < 0.001 else f"p = {found.p_value:.3f}"
+    p_value = f"p = {p_text(found.p_value)}".replace("= <", "<")
     evidence = f"(95% interval {found.low:+.2f} to {found.high:+.2f}, {p_value}, resampling {drawn})"
     if found.p_value >= 0.05:
         return f"{a} differs from {b} by {found.mean:+.2f} F1, which chance could explain {evidence}."
@@ -73,10 +73,11 @@ def compare_in(study: Study, a: Sequence[str], b: Sequence[str], rows: Any = sli
     for name in (*a, *b):
         require(study.runs[name], "answer", "A comparison")
     f1 = [np.array([study.f1(name)[rows] for name in side]) for side in (a, b)]
-    articles = study.groups.number[rows]
-    units, drawn = (articles, study.groups.unit) if len(set(articles)) >= 10 else (study.passages[rows], "passage")
+    units, drawn = study.groups_in(rows)
     found = paired(f1[0], f1[1], units)
     identical = all((study.answers(name) == study.answers(a[0]))[rows].all() for name in (*a, *b)) and not found.mean
+    if found.mean:  # Counted in groups, as its p-value is.
+        found = bounded(found, len(set(units)), -100)
     names = [side[0] if len(side) == 1 else f"{side[0]} with {len(side) - 1} more" for side in (a, b)]
     verdict = _verdict(names[0], names[1], found, identical, f"{drawn}s" + " and seeds" * (len(a) + len(b) > 2))
     if tuned := [

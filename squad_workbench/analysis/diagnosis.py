@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.causes import cause_table
 from squad_workbench.analysis.study import Study, study_of
-from squad_workbench.runs.predictions import candidates_by_row
+from squad_workbench.runs.predictions import candidates_by_row, require
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words
 from squad_workbench.scoring.scored import Floats
 
@@ -27,7 +26,7 @@ def outcomes(questions: Any, run: Any, *, threshold: float | None = None) -> pd.
 def errors(questions: Any, run: Any, *, threshold: float | None = None) -> pd.DataFrame:
     """Each `cause` with its `questions` and `f1_lost`, the costliest first. The losses add up to 100 minus F1."""
     study, name = study_of(questions, run, threshold)
-    return cause_table(study.results(name)).sort_values("f1_lost", ascending=False, ignore_index=True)
+    return study.losses(name).sort_values("f1_lost", ascending=False, ignore_index=True)
 
 # %% ../../nbs/api/analysis/diagnosis.ipynb #f16f5948
 def _best_of_n(study: Study, name: str) -> Floats:
@@ -41,6 +40,7 @@ def _best_of_n(study: Study, name: str) -> Floats:
 
 
 def headroom_of(study: Study, name: str, rows: Any = slice(None)) -> pd.DataFrame:
+    require(study.runs[name], "answer", "The headroom")
     scored, now = study.scored[name], study.f1(name) / 100
     ideals = {"Perfect abstainer": np.maximum(scored.null_score, scored.span_f1)}
     if study.once("has n-best", name, lambda: study.runs[name].candidates["id"].duplicated().any()):

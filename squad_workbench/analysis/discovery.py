@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from squad_workbench.analysis.attributes import Rule, binned
-from squad_workbench.analysis.slicing import pair_study, slice_estimate, values_of
+from squad_workbench.analysis.slicing import measured, pair_study, slice_estimate
 from squad_workbench.analysis.study import Study
 from squad_workbench.scoring.scored import Flags, Floats
 
@@ -46,7 +46,7 @@ def _cuts(labels: Mapping[str, "pd.Categorical[str]"], pairs: bool) -> Iterator[
         cells = pd.factorize(first.codes.astype(int) * len(second.categories) + second.codes)[0]
         yield _Cut((one, other), np.where((first.codes < 0) | (second.codes < 0), -1, cells))
 
-# %% ../../nbs/api/analysis/discovery.ipynb #d867cd16
+# %% ../../nbs/api/analysis/discovery.ipynb #91da588c
 def _strongest(
     cuts: list[_Cut], values: Floats, passages: Any, left: Flags, least: int, bar: float
 ) -> tuple[float, _Cut, int] | None:
@@ -72,7 +72,8 @@ def find_weak(
     min_questions: int = 20,
     level: float = 0.05,
 ) -> pd.DataFrame:
-    table, values = study.attributes(name).drop(columns="confidence", errors="ignore"), values_of(study, name, against)
+    table = study.attributes(name).drop(columns="confidence", errors="ignore")
+    measure, values = measured(study, name, against)
     labels = {str(column): binned(table[column]) for column in table}
     cuts, left, found = list(_cuts(labels, pairs)), np.ones(len(values), dtype=bool), list[Any]()
     tried = max(sum(int((np.bincount(cut.codes + 1)[1:] >= min_questions).sum()) for cut in cuts), 1)
@@ -82,10 +83,9 @@ def find_weak(
         strength, cut, cell = best
         inside = cut.codes == cell
         label = " and ".join(f"{column} = {labels[column][int(inside.argmax())]}" for column in cut.names)
-        scores = *slice_estimate(study, values, inside)[:3], values[~inside].mean(), tried * np.exp(-strength)
+        scores = *slice_estimate(study, measure, values, inside)[:3], values[~inside].mean(), tried * np.exp(-strength)
         found.append((label, int(inside.sum()), *scores, study.base.index[inside].tolist()))
         left &= ~inside
-    measure = "f1" if against is None else "f1_difference"
     return pd.DataFrame(found, columns=["slice", "questions", measure, "low", "high", "elsewhere", "p_adjusted", "ids"])
 
 # %% ../../nbs/api/analysis/discovery.ipynb #979c5d67

@@ -36,7 +36,7 @@ def _support(decision: Prediction, prediction: Prediction) -> float:
     chance = same if decision.text else prediction.null_probability or 0
     return float(np.clip(log_odds(chance, max(1 - chance, 0)), -15, 15))
 
-
+# %% ../../nbs/api/analysis/explanation.ipynb #8fae7fa9
 def _occlusion(reader: "Reader", texts: dict[str, str], table: pd.DataFrame, decision: Prediction) -> Any:
     place = table.groupby("part").cumcount()
     piece = table.groupby(
@@ -50,7 +50,7 @@ def _occlusion(reader: "Reader", texts: dict[str, str], table: pd.DataFrame, dec
     falls = [_support(decision, decision) - _support(decision, after) for after in _predicted(reader, pairs)]
     return np.array(falls)[piece]
 
-
+# %% ../../nbs/api/analysis/explanation.ipynb #dade95a5
 def _gradient(reader: "Reader", texts: dict[str, str], table: pd.DataFrame, decision: Prediction) -> Any:
     from squad_workbench.models.salience import character_salience
 

@@ -24,6 +24,20 @@ _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS notes (kind TEXT, label TEXT, question TEXT, PRIMARY KEY (kind, label, question));
 PRAGMA user_version = {_VERSION};"""
 
+
+@contextmanager
+def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(path, timeout=30)) as database:
+            if (version := database.execute("PRAGMA user_version").fetchone()[0]) > _VERSION:
+                raise WorkbenchError(f"{path} is from a later release. Upgrade squad-workbench.")
+            if not version:
+                database.executescript(_SCHEMA)
+            with database:
+                yield database
+    except sqlite3.Error as error:
+        raise WorkbenchError(f"Cannot use the notes in {path}: {error}.") from None
+
 # %% ../../nbs/api/analysis/notes.ipynb #255cd6c5
 class Notes:
     """The notes on `questions` in the file at `path`, which is made at the first change."""
@@ -39,33 +53,20 @@ class Notes:
     def _ids(self) -> dict[str, str]:
         return {self._key(id): id for id in self.questions.ids}
 
-    @contextmanager
-    def _database(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(self.path, timeout=30)) as database:
-                if (version := database.execute("PRAGMA user_version").fetchone()[0]) > _VERSION:
-                    raise WorkbenchError(f"{self.path} is from a later release. Upgrade squad-workbench.")
-                if not version:
-                    database.executescript(_SCHEMA)
-                with database:
-                    yield database
-        except sqlite3.Error as error:
-            raise WorkbenchError(f"Cannot use the notes in {self.path}: {error}.") from None
-
     def _change(self, kind: str, label: str, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
         if not label.strip():
             raise WorkbenchError(f"A {kind} needs a name.")
         rows = [
             [(kind, label.strip(), self._key(id)) for id in self.questions.subset(ids).ids] for ids in (remove, add)
         ]
-        with self._database() as database:
+        with _transaction(self.path) as database:
             database.executemany("DELETE FROM notes WHERE kind = ? AND label = ? AND question = ?", rows[0])
             database.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?, ?)", rows[1])
 
     def _read(self, kind: str) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         if self.path.exists():
-            with self._database() as database:
+            with _transaction(self.path) as database:
                 for label, key in database.execute(
                     "SELECT label, question FROM notes WHERE kind = ? ORDER BY rowid", (kind,)
                 ):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.slicing import slice_estimate
+from squad_workbench.analysis.slicing import measured, slice_estimate
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.scoring.metrics import words
@@ -27,8 +27,8 @@ def _readers(study: Study, purpose: str) -> list[str]:
 def ranking_of(study: Study, rows: Any = slice(None)) -> pd.DataFrame:
     names, found = sorted(_readers(study, "A ranking"), key=lambda name: -study.f1(name)[rows].mean()), []
     for name in names:
-        behind = slice_estimate(study, study.f1(name) - study.f1(names[0]), rows)
-        scores = 100 * study.right(name)[rows].mean(), *slice_estimate(study, study.f1(name), rows)[:3]
+        behind = slice_estimate(study, *measured(study, name, names[0]), rows)
+        scores = 100 * study.right(name)[rows].mean(), *slice_estimate(study, "f1", study.f1(name), rows)[:3]
         found.append((name, *scores, behind.mean, np.nan if name == names[0] else behind.p_value))
     return pd.DataFrame(found, columns=["run", "exact", "f1", "low", "high", "behind_best", "p_value"]).set_index("run")
 

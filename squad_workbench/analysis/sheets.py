@@ -31,7 +31,7 @@ def _workbook(table: pd.DataFrame) -> bytes:
         for row, values in enumerate([list(rows), *rows.to_numpy().tolist()]):
             for column, value in enumerate(values):
                 if not pd.isna(value):
-                    plain = isinstance(value, bool | int | float)
+                    plain = isinstance(value, bool | int | float) and abs(value) != float("inf")
                     sheet.write(row, column, value) if plain else sheet.write_string(row, column, str(value))
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, rows.shape[1] - 1, 22)

@@ -8,40 +8,42 @@ __all__ = ['slices']
 # %% ../../nbs/api/analysis/slicing.ipynb #0f026940
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.attributes import Rule, binned, computed
 from squad_workbench.analysis.study import Study
-from squad_workbench.scoring.resampling import Estimate, estimate
+from squad_workbench.runs.predictions import require
+from squad_workbench.scoring.resampling import Estimate, bounded, estimate
 from squad_workbench.scoring.scored import Floats
 
-# %% ../../nbs/api/analysis/slicing.ipynb #b143e951
-def values_of(study: Study, name: str, against: str | None) -> Floats:
-    return study.f1(name) if against is None else study.f1(name) - study.f1(against)
+# %% ../../nbs/api/analysis/slicing.ipynb #c59125c0
+MEASURES = {"f1": "F1", "accuracy": "Accuracy", "f1_difference": "F1 difference"}
 
 
-def slice_estimate(study: Study, values: Floats, rows: Any) -> Estimate:
-    articles = study.groups.number[rows]
-    return estimate(values[rows], articles if len(np.unique(articles)) >= 10 else study.passages[rows])
+def measured(study: Study, name: str, against: str | None) -> tuple[str, Floats]:
+    """The measure's name, and its value on each question."""
+    if against is None:
+        return "f1" if name in study.readers else "accuracy", study.f1(name)
+    for run in (name, against):
+        require(study.runs[run], "answer", "A difference in F1")
+    return "f1_difference", study.f1(name) - study.f1(against)
 
 
+def slice_estimate(study: Study, measure: str, values: Floats, rows: Any) -> Estimate:
+    found = estimate(values[rows], study.groups_in(rows).number)
+    return bounded(found, len(values[rows]), -100 if measure == "f1_difference" else 0)
+
+# %% ../../nbs/api/analysis/slicing.ipynb #87cca3cb
 def slice_table(
     study: Study, name: str, labels: "pd.Categorical[str]", against: str | None = None, rows: Any = True
 ) -> pd.DataFrame:
-    values, right, found = values_of(study, name, against), study.right(name), []
+    (measure, values), right, found = measured(study, name, against), study.right(name), []
     for code, label in enumerate(labels.categories):
         if (inside := (labels.codes == code) & rows).any():
-            mean, low, high, p_value = slice_estimate(study, values, inside)
-            if low == high:
-                unseen = 1 - 0.025 ** (1 / inside.sum())
-                low, high = mean - unseen * (mean + 100 * (against is not None)), mean + unseen * (100 - mean)
-            if against is None:
-                scores = {"exact": 100 * right[inside].mean(), "f1": mean, "low": max(low, 0), "high": min(high, 100)}
-            else:
-                scores = {"f1_difference": mean, "low": low, "high": high, "p_value": p_value}
-            found.append({"slice": label, "questions": int(inside.sum()), **scores})
-    return pd.DataFrame(found)
+            scores = 100 * right[inside].mean(), *slice_estimate(study, measure, values, inside)
+            found.append((label, int(inside.sum()), *scores))
+    table = pd.DataFrame(found, columns=["slice", "questions", "exact", measure, "low", "high", "p_value"])
+    return table.drop(columns=["exact"] * (measure != "f1") + ["p_value"] * (against is None))
 
 
 def pair_study(questions: Any, run: Any, against: Any, **options: Any) -> tuple[Study, str, str | None]:
@@ -51,7 +53,7 @@ def pair_study(questions: Any, run: Any, against: Any, **options: Any) -> tuple[
 
 # %% ../../nbs/api/analysis/slicing.ipynb #ec442168
 def slices(questions: Any, run: Any, by: Rule = "question_type", *, against: Any = None) -> pd.DataFrame:
-    """F1 with its 95% interval for each slice, or with `against` the paired difference from that run.
+    """F1 (a classifier's accuracy) with its 95% interval for each slice, or the paired difference from `against`.
 
     `by` is an attribute's name, a pandas expression over the columns of `outcomes`, or a function of a `Question`.
     """

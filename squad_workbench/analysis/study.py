@@ -14,15 +14,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from squad_workbench.analysis.attributes import Rule, attribute_columns, computed, joined
-from squad_workbench.analysis.causes import cause_of, span_cause_codes
+from squad_workbench.analysis.attributes import RESERVED, Rule, attribute_columns, computed, joined
+from squad_workbench.analysis.causes import cause_of, cause_table, span_cause_codes
 from squad_workbench.analysis.outcomes import question_columns, result_columns
 from squad_workbench.data.loading import load_questions
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.importing import named_runs
 from squad_workbench.runs.predictions import Predictions, blocks, candidates_by_row, require
 from squad_workbench.scoring.curves import threshold_curve
-from squad_workbench.scoring.resampling import Groups, groups_of
+from squad_workbench.scoring.resampling import MIN_ARTICLES, Groups, groups_of
 from squad_workbench.scoring.scored import Floats, Scored, score
 
 T = TypeVar("T")
@@ -32,6 +32,8 @@ class _ScoredRuns:
     def __init__(
         self, questions: Any, runs: Any, *, shared: bool = False, attributes: Mapping[str, Rule] | None = None
     ) -> None:
+        if taken := RESERVED.intersection(attributes or ()):
+            raise WorkbenchError(f"{min(taken)!r} is a built-in column. Give your attribute another name.")
         self.questions, named = load_questions(questions), named_runs(runs)
         if shared:
             covered = set.intersection(*(set(run) for run in named.values()))
@@ -69,6 +71,12 @@ class _ScoredRuns:
     @cached_property
     def passages(self) -> Any:
         return pd.factorize(self.base["context"])[0]
+
+    def groups_in(self, rows: Any) -> Groups:
+        """What to resample among `rows`: their articles or, where those are too few, their passages."""
+        articles = self.groups.number[rows]
+        enough = len(np.unique(articles)) >= MIN_ARTICLES
+        return Groups(articles, self.groups.unit) if enough else Groups(self.passages[rows], "passage")
 
     def f1(self, name: str) -> Floats:
         return 100 * self.scored[name].f1(self.thresholds[name])
@@ -114,6 +122,9 @@ class Study(_ScoredRuns):
         )
         return cause_of(self.scored[name], codes, self.thresholds[name])
 
+    def losses(self, name: str, rows: Any = slice(None)) -> pd.DataFrame:
+        return cause_table(pd.DataFrame({"cause": self.causes(name), "f1": self.f1(name)})[rows])
+
     def confidence(self, name: str) -> Floats:
         """The probability that the run gives its decision: from its n-best, or else from its null odds."""
         scored, run = self.scored[name], self.runs[name]
@@ -142,11 +153,11 @@ class Study(_ScoredRuns):
             .table.reindex(index=self.base.index, columns=["windows"])
             .assign(confidence=self.confidence(name).round(3))
         )
-        return joined(self.data_attributes, own.dropna(axis="columns", how="all"), "_run")
+        return joined(self.data_attributes, own.dropna(axis="columns", how="all"))
 
     def table(self, name: str) -> pd.DataFrame:
         """Results and attributes together, for users' queries."""
-        return joined(self.results(name), self.attributes(name).drop(columns=["question_type", "article"]))
+        return joined(self.results(name), self.attributes(name))
 
 # %% ../../nbs/api/analysis/study.ipynb #eb0b49d7
 def study_of(questions: Any, run: Any, threshold: float | None = None) -> tuple[Study, str]:

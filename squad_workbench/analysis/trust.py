@@ -16,10 +16,8 @@ from squad_workbench.exceptions import WorkbenchError
 
 # %% ../../nbs/api/analysis/trust.ipynb #1c0535e5
 def decisions(study: Study, name: str, rows: Any = slice(None)) -> pd.DataFrame:
-    table: pd.DataFrame = pd.DataFrame({"confidence": study.confidence(name), "right": study.right(name)})[
-        rows
-    ].dropna()
-    if table.empty:
+    table: pd.DataFrame = pd.DataFrame({"confidence": study.confidence(name), "right": study.right(name)})[rows]
+    if table["confidence"].isna().all():
         raise WorkbenchError(f"Confidence needs null odds or an n-best list, and the run {name!r} has only answers.")
     return table
 
@@ -29,6 +27,7 @@ def tenth(confidence: Any) -> Any:
 
 
 def reliability_of(decided: pd.DataFrame) -> pd.DataFrame:
+    decided = decided.dropna()
     bins = decided.groupby(tenth(decided["confidence"]).astype(int).rename("bin"))
     table = pd.DataFrame(
         {"questions": bins.size(), "confidence": 100 * bins["confidence"].mean(), "exact": 100 * bins["right"].mean()}
@@ -37,9 +36,9 @@ def reliability_of(decided: pd.DataFrame) -> pd.DataFrame:
 
 
 def risk_of(decided: pd.DataFrame) -> pd.DataFrame:
-    ranked = decided.sort_values("confidence", ascending=False, ignore_index=True)
+    ranked = decided.dropna().sort_values("confidence", ascending=False, ignore_index=True)
     taken = np.arange(1, len(ranked) + 1)
-    curve = ranked.assign(coverage=100 * taken / len(ranked), risk=100 * (1 - ranked["right"].cumsum() / taken))
+    curve = ranked.assign(coverage=100 * taken / len(decided), risk=100 * (1 - ranked["right"].cumsum() / taken))
     return curve.drop_duplicates("confidence", keep="last").drop(columns="right").reset_index(drop=True)
 
 # %% ../../nbs/api/analysis/trust.ipynb #7665e404
@@ -49,5 +48,5 @@ def reliability(questions: Any, run: Any) -> pd.DataFrame:
 
 
 def risk_coverage(questions: Any, run: Any) -> pd.DataFrame:
-    """The error rate (`risk`) among the most confident `coverage` percent of decisions."""
+    """The error rate (`risk`) among the most confident `coverage` percent of the questions."""
     return risk_of(decisions(*study_of(questions, run)))

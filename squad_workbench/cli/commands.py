@@ -30,7 +30,9 @@ def _shown(value: Any) -> str:
 
 
 def _lines(values: Mapping[str, Any], *keys: str) -> str:
+    """A threshold is printed in full, since a rounded one can give another score."""
     shown = {key: values[key] for key in keys or values if values.get(key) is not None}
+    shown |= {key: str(value) for key, value in shown.items() if key.endswith(("_thresh", "threshold"))}
     return "\n".join(f"{key:<{max(map(len, shown))}}  {_shown(value)}" for key, value in shown.items())
 
 

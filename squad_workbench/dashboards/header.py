@@ -17,7 +17,7 @@ from squad_workbench.dashboards.state import State
 from squad_workbench.dashboards.theme import Html, chip, escape, html_table, muted, note, run_label
 from squad_workbench.dashboards.widgets import Panel, button, row, visible
 from squad_workbench.postprocess.recipes import is_tuned
-from squad_workbench.scoring.curves import best_point
+from squad_workbench.scoring.curves import best_point, plain_threshold, threshold_text
 from squad_workbench.scoring.official import answerability_scores, collapse, official_scores
 
 # %% ../../nbs/api/dashboards/header.ipynb #a7bf9326
@@ -39,7 +39,7 @@ def scores_panel(study: Study, focus: str | None = None) -> Html:
         else:
             scores = answerability_scores(scored, threshold) | {"majority_accuracy": max(baseline, 100 - baseline)}
             shown = {"Accuracy": scores["accuracy"]}
-        setting = "as saved" if threshold is None else f"{threshold:.2f}"
+        setting = "as saved" if threshold is None else threshold_text(threshold)
         rows.append({"Run": run_label(name, number), **shown, "Abstains, %": rate, "Threshold": setting})
         problems = [collapse(scores | {"abstention_rate": rate})]
         problems += [f"has no prediction for {scored.missing.sum():,} questions, which score 0"] * bool(
@@ -71,9 +71,13 @@ class _ThresholdBar:
         self.state, self._setting, self.readout = state, False, Panel().add_class("sw-readout")
         self.slider = ipywidgets.FloatSlider(description="Threshold", step=0.01, behavior="drag-tap")
         self.slider.observe(lambda change: None if self._setting else self.set_threshold(change["new"]), "value")
-        best = button("Best F1", lambda: self.set_threshold(best_point(state.study.curve(state.run), "f1")[0]))
+        best = button("Best F1", self._set_best)
         self._controls = [self.slider.add_class("sw-grow"), best, button("As saved", lambda: self.set_threshold(None))]
         self.widget = row(*self._controls, self.readout)
+
+    def _set_best(self) -> None:
+        curve = self.state.study.curve(self.state.run)
+        self.set_threshold(plain_threshold(curve, best_point(curve, "f1")[0]))
 
     def set_threshold(self, threshold: float | None) -> None:
         self.state.study.scored[self.state.run].abstains(threshold)  # Refuses a run that has no null odds.

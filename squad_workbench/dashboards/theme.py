@@ -40,9 +40,8 @@ def chart(title: str, figure: go.Figure | None = None, *, height: int = 380, **l
     heading = {"text": title, "font": {"size": 15}}
     return figure.update_layout(template={"layout": template}, title=heading, height=height, **layout)
 
-# %% ../../nbs/api/dashboards/theme.ipynb #53bed6c4
-def two_by_two(counts: Any, meanings: Any, picks: Any, columns: list[str], rows: list[str]) -> go.Heatmap:
-    total = max(sum(map(sum, counts)), 1)
+# %% ../../nbs/api/dashboards/theme.ipynb #ffdfcfa7
+def two_by_two(counts: Any, total: int, meanings: Any, picks: Any, columns: list[str], rows: list[str]) -> go.Heatmap:
     text = [[f"<b>{count:,}</b><br>{count / total:.1%}" for count in row] for row in counts]
     scale = [[0, "rgba(43,131,198,0.3)"], [0.5, "rgba(128,128,128,0.15)"], [1, "rgba(226,113,29,0.3)"]]
     style = {"colorscale": scale, "zmin": 0, "zmax": 1, "showscale": False, "xgap": 4, "ygap": 4, "hoverinfo": "none"}

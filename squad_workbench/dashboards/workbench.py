@@ -13,7 +13,7 @@ from typing import Any
 import ipywidgets
 import pandas as pd
 
-from squad_workbench.analysis.attributes import Rule, computed
+from squad_workbench.analysis.attributes import Rule, computed, rule_name
 from squad_workbench.analysis.notes import Notes
 from squad_workbench.analysis.outcomes import OUTCOMES
 from squad_workbench.analysis.perturbations import Perturbation
@@ -55,6 +55,28 @@ def _navigation(current: str) -> str:
     tabs = buttons("sw-tabs", ((tab, next(iter(views)), views is siblings) for tab, views in TABS.items()))
     return tabs + buttons("sw-views", ((name, name, name == current) for name in siblings))
 
+# %% ../../nbs/api/dashboards/workbench.ipynb #3823639a
+class _Stage:
+    def __init__(self, state: State) -> None:
+        self.state, self.views = state, dict[str, View]()
+        self.header, self.navigation, self.body = Header(state), Panel(self.show), ipywidgets.VBox()
+        state.changed, state.go_to = self.refresh, self.show
+        self.show("Causes" if state.run in state.study.readers else "Answerability")
+
+    def refresh(self) -> None:
+        self.header.refresh()
+        self.views[self.current].refresh()
+
+    def show(self, view: str) -> None:
+        if view not in _VIEWS:
+            raise unknown("view", view, _VIEWS)
+        self.current = view
+        self.navigation.show(_navigation(view))
+        if view not in self.views:
+            self.views[view] = _VIEWS[view](self.state)
+        self.refresh()
+        self.body.children = [self.views[view].widget]
+
 # %% ../../nbs/api/dashboards/workbench.ipynb #1917280c
 def _filters(state: State, query: Rule | None, choices: Mapping[str, str]) -> dict[str, Filter]:
     study = state.study
@@ -72,7 +94,7 @@ def _filters(state: State, query: Rule | None, choices: Mapping[str, str]) -> di
     if query is not None:
         if not pd.api.types.is_bool_dtype(computed(query, study.questions, study.table(state.run))):
             raise WorkbenchError("A filter must be true or false for each question, as in 'passage_words > 200'.")
-        filters["query"] = state.where(query if isinstance(query, str) else query.__name__, query, lambda rows: rows)
+        filters["query"] = state.where(rule_name(query), query, lambda rows: rows)
     return filters
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #90ede208
@@ -98,32 +120,18 @@ class Workbench(ipywidgets.VBox):  # type: ignore[misc]
     ) -> None:
         study = Study(questions, runs, shared=shared, attributes=attributes)
         self._state = State(study, Notes(study.questions, notes), reader=reader, tagger=tagger, tests=tests)
-        self._state.changed, self._state.go_to = self._refresh, self.show
         if attributes:
             study.attributes(self._state.run)  # So that a mistake in one is an error here, with its traceback.
-        self._header, self._navigation, self._stage = Header(self._state), Panel(self.show), ipywidgets.VBox()
-        self._views: dict[str, View] = {}
-        super().__init__([self._header.widget, self._navigation, self._stage])
+        self._stage = _Stage(self._state)
+        super().__init__([self._stage.header.widget, self._stage.navigation, self._stage.body])
         self.add_class("sw-workbench")
-        self.show("Causes" if self._state.run in study.readers else "Answerability")
 
     def __repr__(self) -> str:
         return f"<Workbench of {', '.join(self._state.study.runs)} on {self._state.study.questions.name}>"
 
-    def _refresh(self) -> None:
-        self._header.refresh()
-        self._views[self._current].refresh()
-
     def show(self, view: str) -> None:
         """Open a view by its name, such as `"Threshold"`."""
-        if view not in _VIEWS:
-            raise unknown("view", view, _VIEWS)
-        self._current = view
-        self._navigation.show(_navigation(view))
-        if view not in self._views:
-            self._views[view] = _VIEWS[view](self._state)
-        self._refresh()
-        self._stage.children = [self._views[view].widget]
+        self._stage.show(view)
 
     @property
     def selection(self) -> pd.DataFrame:
@@ -144,7 +152,7 @@ class Workbench(ipywidgets.VBox):  # type: ignore[misc]
         if name not in self._state.study.runs:
             raise unknown("run", name, self._state.study.runs)
         self._state.run = name
-        self._refresh()
+        self._stage.refresh()
 
     @property
     def threshold(self) -> float | None:
@@ -153,12 +161,12 @@ class Workbench(ipywidgets.VBox):  # type: ignore[misc]
 
     @threshold.setter
     def threshold(self, value: float | None) -> None:
-        self._header.bar.set_threshold(value)
+        self._stage.header.bar.set_threshold(value)
 
     def filter(self, query: Rule | None = None, **choices: str) -> None:
         """Set the filters: an expression or function, and `search`, `outcome`, `article` or `question_type`."""
         self._state.filters = _filters(self._state, query, choices)
-        self._refresh()
+        self._stage.refresh()
 
     def export(self, path: PathLike, *, overwrite: bool = False) -> Path:
         """Write the selection as SQuAD JSON (`.json`) or as a spreadsheet (`.xlsx`)."""

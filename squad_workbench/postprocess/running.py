@@ -23,7 +23,7 @@ from squad_workbench.postprocess.steps import Inputs, Step
 from squad_workbench.runs.folder import check_output, provenance
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.official import official_scores
-from squad_workbench.scoring.resampling import estimate, groups_of
+from squad_workbench.scoring.resampling import bounded, estimate, groups_of
 from squad_workbench.scoring.scored import align, score
 
 # %% ../../nbs/api/postprocess/running.ipynb #3ffecc63
@@ -47,7 +47,7 @@ def gather(questions: Any, runs: Sequence[Predictions], *, shared: bool = False)
 # %% ../../nbs/api/postprocess/running.ipynb #db74e361
 def _scores(questions: Questions, result: Predictions) -> dict[str, Any]:
     held_out, groups = score(questions, result.held_out, quiet=True), groups_of(questions)
-    interval = estimate(100 * held_out.f1(), groups.number)
+    interval = bounded(estimate(100 * held_out.f1(), groups.number), len(questions))
     bounds = {"held_out_low": interval.low, "held_out_high": interval.high} if np.isfinite(interval.low) else {}
     scores = {"held_out_exact": 100 * float(held_out.exact().mean()), "held_out_f1": interval.mean, **bounds}
     return {**official_scores(score(questions, result)), **scores, "resampled": groups.unit}

@@ -230,6 +230,9 @@ def load_predictions(
 # %% ../../nbs/api/runs/importing.ipynb #6eebd724
 def named_runs(runs: Any, load: Callable[[Any], Predictions] = load_predictions) -> dict[str, Predictions]:
     if isinstance(runs, Mapping) and not isinstance(runs, Predictions):
+        first = next(iter(runs.values()), None)
+        if isinstance(first, str) and not (first and path_and_sheet(first)[0].exists()):
+            raise WorkbenchError(f"{first!r} does not exist. A dict names runs, so put a dict of answers in a list.")
         names, loaded = [str(name) for name in runs], [load(run) for run in runs.values()]
     else:
         sources = list(runs) if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/scoring/curves.ipynb #3bcfa943
+# %% ../../nbs/api/scoring/curves.ipynb #80b33063
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,16 @@ def best_point(curve: pd.DataFrame, metric: str) -> tuple[float, float]:
     values = curve[metric].to_numpy()
     at = int(np.argmax(values >= values.max() - 1e-10))
     return float(curve.index[at]), float(values[at])
+
+# %% ../../nbs/api/scoring/curves.ipynb #babb3eef
+def plain_threshold(curve: pd.DataFrame, at: float) -> float:
+    following = curve.index[curve.index > at].min()  # NaN after the last.
+    nearby = (round(at + up * 10.0**-digits, digits) for digits in count(2) for up in (0, 1))
+    return next(value for value in nearby if value >= at and not value >= following)
+
+
+def threshold_text(threshold: float) -> str:
+    return np.format_float_positional(float(f"{threshold:.15g}"), min_digits=2)
 
 # %% ../../nbs/api/scoring/curves.ipynb #dcd1cfda
 def held_out_f1(scored: Scored, fold: Any) -> float:

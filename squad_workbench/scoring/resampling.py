@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from squad_workbench.data.questions import Questions
 from squad_workbench.scoring.scored import Floats
 
-FOLDS = 5
+FOLDS, MIN_ARTICLES = 5, 10
 
 # %% ../../nbs/api/scoring/resampling.ipynb #c0d60c76
 class Groups(NamedTuple):
@@ -28,7 +28,7 @@ class Groups(NamedTuple):
 
 
 def groups_of(questions: Questions) -> Groups:
-    titled = len(questions.articles) >= 10 and all(question.title for question in questions)
+    titled = len(questions.articles) >= MIN_ARTICLES and all(question.title for question in questions)
     keys = np.array([question.title if titled else question.context for question in questions], dtype=object)
     return Groups(pd.factorize(keys, sort=True)[0], "article" if titled else "passage")
 
@@ -63,3 +63,16 @@ def estimate_from(mean: float, variance: float, freedom: float) -> Estimate:
 
 def estimate(values: Floats, group: NDArray[Any]) -> Estimate:
     return estimate_from(float(values.mean()), *bootstrap_variance(values, group))
+
+# %% ../../nbs/api/scoring/resampling.ipynb #4fcf91eb
+def bounded(found: Estimate, count: int, floor: float = 0) -> Estimate:
+    """`found` within `floor` and 100. A difference of scores has the floor -100."""
+    mean, low, high, p_value = found
+    if low == high:
+        unseen = 1 - 0.025 ** (1 / count)
+        low, high = mean - unseen * (mean - floor), mean + unseen * (100 - mean)
+    return Estimate(mean, float(np.maximum(low, floor)), float(np.minimum(high, 100)), p_value)
+
+
+def p_text(p_value: float) -> str:
+    return "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"

@@ -1,10 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from operator import attrgetter
 from random import Random
 
 import numpy as np
 import openpyxl
 import pytest
-from helpers import asked, n_best, noisy
+from helpers import asked, classifier, n_best, noisy
 
 import squad_workbench as sw
 from squad_workbench.analysis.comparison import paired
@@ -181,3 +183,79 @@ def test_a_selection_exports_as_json_and_as_text_in_a_spreadsheet(tmp_path):
         ("0", "s"),
         (100, "n"),
     ]
+
+
+def test_a_value_that_most_questions_have_is_a_slice_of_its_own():
+    rare = {id: number for number, id in enumerate(SAMPLE.ids[:20])}
+    for common in (-1, 1000):
+        table = sw.slices(SAMPLE, noisy(0), lambda question, common=common: rare.get(question.id, common))
+        assert dict(zip(table["slice"], table["questions"], strict=True)) == {"0–19": 20, str(common): len(SAMPLE) - 20}
+
+
+def test_missing_predictions_stay_in_the_denominator():
+    half = noisy(0).subset(SAMPLE.ids[:100])
+    with pytest.warns(sw.WorkbenchWarning, match="no prediction"):
+        risk, bins = sw.risk_coverage(SAMPLE, half), sw.reliability(SAMPLE, half)
+        cells, bars = sw.plot_answerability(SAMPLE, half).data
+    assert risk["coverage"].iloc[-1] == pytest.approx(100 * 100 / len(SAMPLE)) and bins["questions"].sum() == 100
+    abstained = sum(float(row[1].split("<br>")[1].rstrip("%")) for row in cells.text)
+    assert abstained == pytest.approx(bars.x[0], abs=0.1)
+
+
+def test_a_column_of_the_data_never_takes_the_place_of_a_result():
+    clashing = sw.Questions(replace(q, extra={"confidence": "high", "cause": "flood", "overlap": 1}) for q in SAMPLE)
+    run = noisy(0)
+    plain, table = sw.outcomes(SAMPLE, run), sw.outcomes(clashing, run)
+    assert set(table) - set(plain) == {"confidence_data", "cause_data", "overlap_data"}
+    assert table[list(plain)].equals(plain)
+    assert sw.weak_slices(clashing, run)["slice"].tolist() == sw.weak_slices(SAMPLE, run)["slice"].tolist()
+    workbench = sw.Workbench(clashing, run)
+    workbench.filter(f"cause == {(cause := plain['cause'].mode()[0])!r}")
+    assert len(workbench.selection) == (plain["cause"] == cause).sum()
+    with pytest.raises(sw.WorkbenchError, match="'article' is a built-in column"):
+        sw.Workbench(SAMPLE, run, attributes={"article": len})
+
+
+def test_intervals_on_few_passages_are_possible_scores_and_agree_with_their_p_value():
+    few = SAMPLE[:25]
+    perfect, wrong = {q.id: q.answers[0].text if q.answers else "" for q in few}, dict.fromkeys(few.ids, "zzz")
+    table = sw.ranking(few, [perfect, wrong, noisy(0, few, spread=6)])
+    assert (table["low"] >= 0).all() and (table["low"] < table["high"]).all() and (table["high"] <= 100).all()
+    found = sw.compare(few, perfect, wrong)
+    assert found.p_value > 0.05 and -100 <= found.low < 0 and found.high == 100
+
+
+def test_a_classifier_has_accuracy_and_no_f1():
+    doubter = classifier(np.linspace(0, 1, len(SAMPLE)), SAMPLE.ids)
+    assert list(sw.slices(SAMPLE, doubter)) == ["slice", "questions", "accuracy", "low", "high"]
+    assert sw.plot_slices(SAMPLE, doubter).layout.title.text == "Accuracy by question_type"
+    for function in (sw.errors, sw.headroom, lambda *given: sw.slices(*given, against=noisy(0))):
+        with pytest.raises(sw.WorkbenchError, match="needs answers"):
+            function(SAMPLE, doubter)
+
+
+def test_slices_without_values_and_rules_without_names():
+    unanswerable = SAMPLE.filter(lambda question: not question.answerable)
+    run = noisy(0, unanswerable)
+    assert sw.slices(unanswerable, run, "answer_words")["f1"].empty
+    with pytest.raises(sw.WorkbenchError, match="has a value for answer_words"):
+        sw.plot_slices(unanswerable, run, "answer_words")
+    assert sw.plot_slices(unanswerable, run, attrgetter("title")).layout.title.text == "F1 by your function"
+
+
+def test_infinity_is_exported_as_text(tmp_path):
+    path = sw.Workbench(SAMPLE, noisy(0), attributes={"ratio": "question_words / 0"}).export(tmp_path / "x.xlsx")
+    columns = {name: values for name, *values in openpyxl.load_workbook(path).active.iter_cols(values_only=True)}
+    assert set(columns["ratio"]) == {"inf"}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_threshold_in_a_legend_gives_the_score_beside_it(seed):
+    run = noisy(seed)
+    *_, score, _, threshold = sw.plot_threshold(SAMPLE, run).data[-1].name.split()
+    assert f"{sw.evaluate(SAMPLE, run, threshold=float(threshold))['f1']:.2f}" == score
+
+
+def test_a_dict_of_answers_in_place_of_runs_is_explained():
+    with pytest.raises(sw.WorkbenchError, match="put a dict of answers in a list"):
+        sw.plot_errors(SAMPLE, dict.fromkeys(SAMPLE.ids, ""))

@@ -138,4 +138,10 @@ def test_other_real_sets_are_checked_predicted_and_shown(run, real_data, tiny_re
     assert all(q.context[c.start : c.end] == c.text for q in questions for c in predicted[q.id].candidates)
     workbench = sw.Workbench(questions, predicted)
     workbench.show("Questions")
-    assert "<mark" in workbench._views["Questions"].detail.html
+    assert "<mark" in workbench._stage.views["Questions"].detail.html
+
+
+def test_a_printed_threshold_gives_the_printed_score(run, capsys):
+    main(["evaluate", "sample", "a0"])
+    printed = dict(line.split() for line in capsys.readouterr().out.splitlines() if line.startswith("best_f1"))
+    assert f"{run('evaluate sample a0 --threshold=' + printed['best_f1_thresh'])['f1']:.2f}" == printed["best_f1"]

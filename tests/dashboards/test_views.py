@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarnin
 
 def opened(workbench, name):
     workbench.show(name)
-    return workbench._views[name]
+    return workbench._stage.views[name]
 
 
 def problems(workbench):
@@ -48,12 +48,12 @@ def test_the_threshold_moves_the_header_and_a_cells_selection():
     workbench = sw.Workbench(SAMPLE, [noisy(0), noisy(1)])
     opened(workbench, "Answerability").chart.receive({"picked": [False, False]})
     for threshold in (-2.0, 1.5):
-        workbench._header.bar.slider.value = threshold
+        workbench._stage.header.bar.slider.value = threshold
         scores = sw.evaluate(SAMPLE, noisy(0), threshold=threshold)
-        assert workbench.threshold == threshold and f"{scores['f1']:.2f}" in workbench._header.scores.html
+        assert workbench.threshold == threshold and f"{scores['f1']:.2f}" in workbench._stage.header.scores.html
         assert len(workbench.selection) == round(scores["NoAns_total"] * (1 - scores["NoAns_f1"] / 100))
     workbench.run = "noisy1"
-    assert workbench.threshold is None and workbench._header.bar.slider.value == 0
+    assert workbench.threshold is None and workbench._stage.header.bar.slider.value == 0
 
 
 def test_a_query_on_results_follows_the_threshold_and_one_on_data_narrows_the_charts():
@@ -83,7 +83,7 @@ def test_removing_a_chip_resets_its_control():
     view = opened(workbench, "Questions")
     view.inputs["article"].value, view.inputs["search"].value = "Lipná brown", "žilina"
     assert view.table.page["total"] == len(workbench.selection) == 8 and not workbench.selection["long"].any()
-    workbench._header.chips.receive({"picked": "filter:search"})
+    workbench._stage.header.chips.receive({"picked": "filter:search"})
     assert view.inputs["search"].value == "" and view.table.page["total"] == 18
 
 
@@ -105,7 +105,7 @@ def test_combine_follows_its_sliders_tunes_and_saves(tmp_path, monkeypatch):
     assert view.sliders.no_answer.value == 0.995 and np.allclose(
         [w.value for w in view.sliders.weights], saved.recipe["inputs"][0]["inputs"][0]["step"]["weights"]
     )
-    assert f"{saved.scores['held_out_f1']:.2f}" in workbench._header.scores.html
+    assert f"{saved.scores['held_out_f1']:.2f}" in workbench._stage.header.scores.html
 
 
 def test_a_live_view_loads_nothing_until_asked(tiny_run, monkeypatch):
@@ -136,7 +136,7 @@ def test_the_real_report_with_three_runs_is_under_15_mb(dev, systems, tmp_path):
 
 def test_the_slider_scores_nothing_again_and_views_are_made_once_and_late(monkeypatch):
     workbench = sw.Workbench(SAMPLE, [noisy(0), noisy(1)])
-    assert list(workbench._views) == ["Causes"]
+    assert list(workbench._stage.views) == ["Causes"]
     chart = opened(workbench, "Threshold").chart
     figure = chart.figure
     monkeypatch.setattr("squad_workbench.scoring.scored.exact_and_f1", None)

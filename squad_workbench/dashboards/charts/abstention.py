@@ -24,7 +24,7 @@ from squad_workbench.dashboards.theme import (
     shortened,
     two_by_two,
 )
-from squad_workbench.scoring.curves import best_point, held_out_f1
+from squad_workbench.scoring.curves import best_point, held_out_f1, plain_threshold, threshold_text
 
 # %% ../../../nbs/api/dashboards/charts/abstention.ipynb #e22d6fac
 def matrix_cell(study: Study, name: str, answerable: bool, abstains: bool) -> Any:
@@ -38,7 +38,8 @@ def answerability_figure(study: Study, name: str, rows: Any = slice(None)) -> go
         for has in (True, False)
     ]
     picks = [[[has, abstains] for abstains in (False, True)] for has in (True, False)]
-    cells = two_by_two(counts, [[0, 1], [1, 0]], picks, ["Answered", "Abstained"], ["Answerable", "Unanswerable"])
+    labels, total = (["Answered", "Abstained"], ["Answerable", "Unanswerable"]), len(study.scored[name].missing[rows])
+    cells = two_by_two(counts, total, [[0, 1], [1, 0]], picks, *labels)
     shares = [100 * float(scored.abstains(study.thresholds[run])[rows].mean()) for run, scored in study.scored.items()]
     bars = go.Bar(
         x=shares,
@@ -117,7 +118,7 @@ def threshold_figure(study: Study, name: str) -> go.Figure:
         best_point(study.curve(name), "f1"),
         threshold_range(study, name),
     )
-    x = np.union1d(np.linspace(low, high, 400), [at])
+    x = np.union1d(np.linspace(low, high, 400).round(2), [at := plain_threshold(curve, at)])
     shown = curve.iloc[np.maximum(curve.index.searchsorted(x, "right") - 1, 0)]
     lines = {
         "f1": ("F1", RIGHT, 3, "solid"),
@@ -135,7 +136,8 @@ def threshold_figure(study: Study, name: str) -> go.Figure:
     for key, (label, colour, width, dash) in lines.items():
         style = {"color": colour, "width": width, "dash": dash}
         figure.add_scatter(x=x.tolist(), y=shown[key].tolist(), name=label, line=style, hovertemplate="%{y:.2f}")
-    label, mark = f"Best {lines['f1'][0]} {best:.2f} at {at:.2f}", {"size": 13, "symbol": "star", "color": RIGHT}
+    label = f"Best {lines['f1'][0]} {best:.2f} at {threshold_text(at)}"
+    mark = {"size": 13, "symbol": "star", "color": RIGHT}
     figure.add_scatter(x=[at], y=[best], mode="markers", name=label, marker=mark, hoverinfo="skip")
     figure.update_xaxes(title="Threshold: abstain where the null odds are higher", range=[low, high], hoverformat=".2f")
     return figure.update_yaxes(title="Score", range=[0, 102])

@@ -20,7 +20,8 @@ from squad_workbench.postprocess.methods import verifier_grid
 def comparison_figure(comparison: Comparison) -> go.Figure:
     picks = [["both", "a_only"], ["b_only", "neither"]]
     counts = [[comparison.matrix[cell] for cell in row] for row in picks]
-    cells = two_by_two(counts, [[0.5, 0], [1, 0.5]], picks, ["B right", "B wrong"], ["A right", "A wrong"])
+    labels = ["B right", "B wrong"], ["A right", "A wrong"]
+    cells = two_by_two(counts, comparison.questions, [[0.5, 0], [1, 0.5]], picks, *labels)
     moved = comparison.causes.query("f1_lost_a + f1_lost_b > 0").sort_values("f1_difference")
     gains, reach = moved["f1_difference"].tolist(), 1.5 * max([0.01, *moved["f1_difference"].abs()])
     bars = go.Bar(

@@ -11,17 +11,16 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from squad_workbench.analysis.attributes import Rule
-from squad_workbench.analysis.causes import CAUSES, cause_table
-from squad_workbench.analysis.slicing import slices
+from squad_workbench.analysis.attributes import Rule, rule_name
+from squad_workbench.analysis.causes import CAUSES
+from squad_workbench.analysis.slicing import MEASURES, slices
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.theme import GREY, RIGHT, chart, plot_text, run_colour, shortened
+from squad_workbench.exceptions import WorkbenchError
 
 # %% ../../../nbs/api/dashboards/charts/errors.ipynb #e5b92d76
 def causes_figure(study: Study, names: list[str], rows: Any = slice(None)) -> go.Figure:
-    tables = {
-        name: cause_table(pd.DataFrame({"cause": study.causes(name), "f1": study.f1(name)})[rows]) for name in names
-    }
+    tables = {name: study.losses(name, rows) for name in names}
     total = pd.concat(tables.values()).groupby(level=0)[["questions", "f1_lost"]].sum()
     order = total.query("questions > 0").sort_values("f1_lost", ascending=False).index
     figure = chart(
@@ -55,8 +54,10 @@ def plot_errors(questions: Any, runs: Any) -> go.Figure:
 
 # %% ../../../nbs/api/dashboards/charts/errors.ipynb #aa54ef35
 def slices_figure(table: pd.DataFrame, by: str) -> go.Figure:
-    measure, label = ("f1", "F1") if "f1" in table else ("f1_difference", "F1 difference")
-    line = (table["f1"] @ table["questions"] / table["questions"].sum()) if measure == "f1" else 0
+    if table.empty:
+        raise WorkbenchError(f"None of these questions has a value for {by}.")
+    measure, label = next(item for item in MEASURES.items() if item[0] in table)
+    line = 0 if measure == "f1_difference" else table[measure] @ table["questions"] / table["questions"].sum()
     shown = table.nsmallest(20, measure) if len(table) > 20 else table
     suffix = f" (the weakest 20 of {len(table):,})" if len(shown) < len(table) else ""
     figure = chart(
@@ -86,4 +87,4 @@ def slices_figure(table: pd.DataFrame, by: str) -> go.Figure:
 # %% ../../../nbs/api/dashboards/charts/errors.ipynb #8a65c93a
 def plot_slices(questions: Any, run: Any, by: Rule = "question_type", *, against: Any = None) -> go.Figure:
     """The table of `slices`, drawn."""
-    return slices_figure(slices(questions, run, by, against=against), by if isinstance(by, str) else by.__name__)
+    return slices_figure(slices(questions, run, by, against=against), rule_name(by))

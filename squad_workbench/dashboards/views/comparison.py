@@ -24,6 +24,7 @@ from squad_workbench.dashboards.theme import Html, html_table, note, run_label
 from squad_workbench.dashboards.widgets import Chart, Panel, dropdown, row, visible
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.scoring.metrics import words
+from squad_workbench.scoring.resampling import p_text
 
 # %% ../../../nbs/api/dashboards/views/comparison.ipynb #b9cf4be2
 class CompareView(View):
@@ -82,15 +83,16 @@ class CompareView(View):
 # %% ../../../nbs/api/dashboards/views/comparison.ipynb #f01993eb
 def ranking_panel(study: Study, rows: Any = slice(None)) -> Html:
     table = ranking_of(study, rows)
+    bounds = table[["low", "high"]].to_numpy()
     shown = {
         "Run": pd.Series(
             [run_label(name, list(study.runs).index(name)) for name in table.index], table.index, dtype=object
         ),
         "EM": table["exact"],
         "F1": table["f1"],
-        "95% interval": [f"{low:.2f} to {high:.2f}" for low, high in table[["low", "high"]].to_numpy()],
+        "95% interval": [None if pd.isna(low) else f"{low:.2f} to {high:.2f}" for low, high in bounds],
         "Behind the best": table["behind_best"].mask(table["p_value"].isna()),
-        "Paired p": [None if pd.isna(p) else "< 0.001" if p < 0.001 else f"{p:.3f}" for p in table["p_value"]],
+        "Paired p": [None if pd.isna(p) else p_text(p) for p in table["p_value"]],
     }
     return Html(f'<div class="sw-scores">{html_table(pd.DataFrame(shown))}</div>')
 

@@ -13,13 +13,12 @@ import ipywidgets
 from squad_workbench.analysis.attributes import binned, computed
 from squad_workbench.analysis.diagnosis import headroom_of
 from squad_workbench.analysis.discovery import find_weak
-from squad_workbench.analysis.slicing import slice_table
+from squad_workbench.analysis.slicing import MEASURES, slice_table
 from squad_workbench.dashboards.charts.errors import causes_figure, slices_figure
 from squad_workbench.dashboards.charts.lengths import LIMITS, lengths_figure, lengths_of
 from squad_workbench.dashboards.state import Filter, View
 from squad_workbench.dashboards.theme import tiles
 from squad_workbench.dashboards.widgets import Chart, Column, Panel, Table, button, dropdown, row, text_box, visible
-from squad_workbench.exceptions import WorkbenchError
 
 # %% ../../../nbs/api/dashboards/views/errors.ipynb #c95b43fa
 class CausesView(View):
@@ -74,7 +73,7 @@ class SlicesView(View):
     def _search(self) -> str:
         found, self._searched = find_weak(self.study, self.state.run, self.against.value or None), self._subject()
         numbers = {
-            str(found.columns[2]): "Difference" if self.against.value else "F1",
+            str(found.columns[2]): "Difference" if self.against.value else MEASURES[str(found.columns[2])],
             "low": "From",
             "high": "To",
             "elsewhere": "Elsewhere",
@@ -96,8 +95,7 @@ class SlicesView(View):
         visible(self.found, self._searched == self._subject() and not self.found.frame.empty)
         rule = self.query.value.strip() or self.by.value
         labels = binned(computed(rule, study.questions, study.table(name)))
-        if (table := slice_table(study, name, labels, self.against.value or None, self.state.charted("slice"))).empty:
-            raise WorkbenchError(f"None of these questions has a value for {rule}.")
+        table = slice_table(study, name, labels, self.against.value or None, self.state.charted("slice"))
         self.chart.show(slices_figure(table, rule))
 
 # %% ../../../nbs/api/dashboards/views/errors.ipynb #0d6bc323

@@ -16,6 +16,7 @@ import pandas as pd
 from squad_workbench.analysis.outcomes import OUTCOMES, outcome_of, result_columns
 from squad_workbench.analysis.ranking import suspects_of
 from squad_workbench.analysis.sheets import export_selection
+from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.passage import answer_text, badge, n_best_table, question_card
 from squad_workbench.dashboards.state import Filter, State, View
 from squad_workbench.dashboards.theme import Html, chip, columns_card, html_table, note, run_label
@@ -102,24 +103,25 @@ FILTERS: dict[str, Callable[[State, str], Filter]] = {
     "notes": _noted,
 }
 
+# %% ../../../nbs/api/dashboards/views/questions.ipynb #ccd5e772
+def _filter_controls(study: Study, changed: Callable[[str], None]) -> dict[str, Any]:
+    choices = {
+        "outcome": ("All outcomes", ["Any error", *OUTCOMES], 140),
+        "article": ("All articles", study.questions.articles, 160),
+        "question_type": ("All types", sorted(study.base["question_type"].unique()), 110),
+        "notes": ("Tags and slices", [], 140),
+    }
+    controls = {"search": text_box("Search questions and passages")}
+    controls["search"].observe(lambda _: changed("search"), "value")
+    for key, (everything, values, width) in choices.items():
+        options = [(everything, ""), *((value, value) for value in values)]
+        controls[key] = dropdown("", options, partial(changed, key), width)
+    return controls
+
 # %% ../../../nbs/api/dashboards/views/questions.ipynb #e8857e8e
 class QuestionsView(View):
     def build(self) -> None:
-        def choice(key: str, everything: str, values: Any, width: int) -> Any:
-            return dropdown(
-                "", [(everything, ""), *((value, value) for value in values)], partial(self._filter, key), width
-            )
-
-        self.inputs = {
-            "search": text_box("Search questions and passages"),
-            "outcome": choice("outcome", "All outcomes", ["Any error", *OUTCOMES], 140),
-            "article": choice("article", "All articles", self.study.questions.articles, 160),
-            "question_type": choice(
-                "question_type", "All types", sorted(self.study.base["question_type"].unique()), 110
-            ),
-            "notes": choice("notes", "Tags and slices", [], 140),
-        }
-        self.inputs["search"].observe(lambda _: self._filter("search"), "value")
+        self.inputs = _filter_controls(self.study, self._filter)
         self.table, self.detail = Table(self._pick), Panel(self._untag)
         self.label, self.file = (
             text_box("A tag, or a slice's name"),
