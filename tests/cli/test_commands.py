@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 import warnings
 
 import pandas as pd
@@ -145,3 +148,12 @@ def test_a_printed_threshold_gives_the_printed_score(run, capsys):
     main(["evaluate", "sample", "a0"])
     printed = dict(line.split() for line in capsys.readouterr().out.splitlines() if line.startswith("best_f1"))
     assert f"{run('evaluate sample a0 --threshold=' + printed['best_f1_thresh'])['f1']:.2f}" == printed["best_f1"]
+
+
+def test_a_closed_pipe_ends_a_command_quietly():
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "squad_workbench", "check", "sample"]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, "")
