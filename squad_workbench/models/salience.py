@@ -18,7 +18,10 @@ from squad_workbench.data.questions import Answer, Question
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.bidaf import BiDAF
 
-# %% ../../nbs/api/models/salience.ipynb #4e936d90
+# %% ../../nbs/api/models/salience.ipynb #32f75dc2
+_CUDNN = threading.Lock()  # Its switch is the whole process's.
+
+
 def _word_embeddings(model: QuestionModel) -> nn.Module:
     if isinstance(model, BiDAF):
         return model.embedding.words
@@ -38,6 +41,7 @@ def _gradient_norms(model: QuestionModel, batch: dict[str, Tensor], span: tuple[
     with (
         _word_embeddings(model).register_forward_hook(hold),
         torch.enable_grad(),
+        _CUDNN,
         torch.backends.cudnn.flags(enabled=False),
     ):
         logits, null = model(batch)[0].float(), int(batch["null_index"])

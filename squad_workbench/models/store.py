@@ -38,6 +38,18 @@ from squad_workbench.models.pretrained import (
 from squad_workbench.models.state_cache import weights_hash
 from squad_workbench.models.windows import Windowing
 
+# %% ../../nbs/api/models/store.ipynb #f39d4ba6
+def save_weights(module: torch.nn.Module, path: Path) -> None:
+    copies = {name: weight.to("cpu", copy=True).contiguous() for name, weight in module.state_dict().items()}
+    safetensors.torch.save_file(copies, path)
+
+
+def load_weights(module: torch.nn.Module, path: Path) -> None:
+    try:
+        module.load_state_dict(safetensors.torch.load_file(path), strict=True)
+    except (RuntimeError, OSError, SafetensorError) as error:
+        raise WorkbenchError(f"Cannot load the weights in {path}: {' '.join(str(error).split())[:300]}") from error
+
 # %% ../../nbs/api/models/store.ipynb #d2ac77f3
 def _as_pretrained(model: QuestionModel) -> Any:
     if not isinstance(model, SpanModel) or type(model.head) is not Linear:
@@ -72,7 +84,7 @@ def save_model(model: QuestionModel, folder: Path) -> str:
             network.save_pretrained(folder, save_original_format=False)
             description["kind"] = PretrainedReader.kind
         else:
-            safetensors.torch.save_model(model, str(folder / "weights.safetensors"))
+            save_weights(model, folder / "weights.safetensors")
             if isinstance(model, EncoderModel):
                 model.encoder.config.save_pretrained(folder)
         model.tokenizer.save_pretrained(folder)
@@ -106,13 +118,6 @@ def _untrained(name: str, kind: str, network: dict[str, Any], head: HeadName | N
 def model_folder(name: str) -> str:
     """The model's own folder, if `name` is a training run."""
     return str(Path(name) / "model") if (Path(name) / "model" / "reader.json").is_file() else name
-
-
-def load_weights(module: torch.nn.Module, path: Path) -> None:
-    try:
-        safetensors.torch.load_model(module, path, strict=True)
-    except (RuntimeError, OSError, SafetensorError) as error:
-        raise WorkbenchError(f"Cannot load the weights in {path}: {' '.join(str(error).split())[:300]}") from error
 
 
 def load_model(name: str, head: HeadName | None = None) -> tuple[QuestionModel, str | None]:

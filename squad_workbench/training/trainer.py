@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 from transformers import PrinterCallback, Trainer, TrainingArguments
 
@@ -21,7 +20,7 @@ from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.inference import infer_shared
-from squad_workbench.models.store import load_weights, saving
+from squad_workbench.models.store import load_weights, save_weights, saving
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.official import collapse, summary
 from squad_workbench.scoring.scored import score
@@ -63,6 +62,7 @@ def _arguments(
         ddp_broadcast_buffers=False,
     )
     arguments._n_gpu = min(arguments.n_gpu, 1)  # Or Trainer would spread one process over every GPU.
+    arguments.mixed_precision = "bf16" if arguments.bf16 else "no"  # Whatever an accelerate config says.
     if settings.batch_size % arguments.world_size:
         raise WorkbenchError(
             f"batch_size ({settings.batch_size}) must be a multiple of the {arguments.world_size} processes."
@@ -146,10 +146,7 @@ class ReaderTrainer(_PiecewiseTrainer):
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         if self.args.should_save:
             Path(output_dir or ".").mkdir(parents=True, exist_ok=True)
-            untied = {
-                name: weight.to("cpu", copy=True).contiguous() for name, weight in self.trainee.state_dict().items()
-            }
-            safetensors.torch.save_file(untied, Path(output_dir or ".") / "model.safetensors")
+            save_weights(self.trainee, Path(output_dir or ".") / "model.safetensors")
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         with self.trainee.evaluating() as model:

@@ -12,6 +12,7 @@ import squad_workbench as sw
 from squad_workbench.models.encoded import EncoderModel
 from squad_workbench.models.heads import HEADS
 from squad_workbench.training.callbacks import Steps
+from squad_workbench.training.trainer import ReaderTrainer
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 OWN_HEAD = """import torch
@@ -319,3 +320,18 @@ def test_presets_hold_the_papers_settings():
         unusual = {"albert-fast": 96, "classifier-large": 3, "bidaf": 64, "bidaf-chars": 64}
         assert sw.preset(name).batch_size == unusual.get(name, 6)
     assert (sw.preset("albert").learning_rate, sw.preset("albert-highway").epochs) == (3e-5, 3)
+
+
+def test_an_lstm_whose_weights_share_one_buffer_trains_and_saves(fit, few, tmp_path, monkeypatch):
+    """That is how cuDNN lays them out on a GPU."""
+    run = ReaderTrainer.run
+
+    def flattened(trainer):
+        for lstm in (module for module in trainer.trainee.modules() if isinstance(module, torch.nn.LSTM)):
+            torch.nn.utils.vector_to_parameters(
+                torch.nn.utils.parameters_to_vector(lstm.parameters()), lstm.parameters()
+            )
+        return run(trainer)
+
+    monkeypatch.setattr(ReaderTrainer, "run", flattened)
+    same_predictions(fit(preset="bidaf"), sw.Reader.load(tmp_path / "run").predict(few, progress=False))
