@@ -16,6 +16,7 @@ import pandas as pd
 from squad_workbench.analysis.causes import cause_table
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError, warn
+from squad_workbench.postprocess.recipes import is_tuned
 from squad_workbench.runs.importing import named_runs
 from squad_workbench.runs.predictions import Predictions, require
 from squad_workbench.scoring.resampling import Estimate, bootstrap_variance, bounded, estimate_from, p_text
@@ -65,6 +66,10 @@ def _verdict(a: str, b: str, found: Estimate, identical: bool, drawn: str) -> st
     return f"{a} is really {'better' if found.mean > 0 else 'worse'} than {b}, by {abs(found.mean):.2f} F1 {evidence}."
 
 
+def _lacks_held_out(run: Predictions) -> bool:
+    return is_tuned(run.recipe) and "held_out_answer" not in run.table
+
+
 def matrix_rows(a: Any, b: Any) -> dict[str, Any]:
     return {"both": a * b, "a_only": a * (1 - b), "b_only": (1 - a) * b, "neither": (1 - a) * (1 - b)}
 
@@ -84,6 +89,7 @@ def compare_in(study: Study, a: Sequence[str], b: Sequence[str], rows: Any = sli
         n
         for n in (*a, *b)
         if study.thresholds[n] is not None
+        or _lacks_held_out(study.runs[n])
         or (study.runs[n].held_out.table["answer"] != study.runs[n].table["answer"]).any()
     ]:
         verdict += f" {tuned[0]} was tuned on labelled questions: if on these, its held-out answers are the fair test."
@@ -118,6 +124,11 @@ def compare(questions: Any, a: Any, b: Any, *, shared: bool = False, held_out: b
     if not all(sides):
         raise WorkbenchError("Each side of a comparison needs at least one run.")
     named = named_runs(sides[0] + sides[1])
+    if held_out and (replayed := [name for name, run in named.items() if _lacks_held_out(run)]):
+        raise WorkbenchError(
+            f"{replayed[0]} repeats a chain that was tuned on these passages, and has no held-out answers. "
+            "Compare the run in which it was tuned."
+        )
     runs = {name: run.held_out if held_out else run for name, run in named.items()}
     for side in (list(named.values())[: len(sides[0])], list(named.values())[len(sides[0]) :]):
         _warn_of_mixed_settings(side)

@@ -94,6 +94,7 @@ def verify(
 def verifier_grid(questions: Any, run: Any, classifier: Any, *, shared: bool = False) -> pd.DataFrame:
     """EM and F1 at each pair of thresholds that the paper tried. A `has_answer` of 0 is none."""
     inputs = gather(questions, list(named_runs([run, classifier]).values()), shared=shared)[1]
+    require(inputs.runs[0], "answer", "The run to verify")
     return Verify().grid(inputs, np.ones(len(inputs.questions), dtype=bool))
 
 # %% ../../nbs/api/postprocess/methods.ipynb #6b9e8352

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/postprocess/recipes.ipynb #5f347f77
+# %% ../../nbs/api/postprocess/recipes.ipynb #f4b37996
+import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.data.questions import Questions
-from squad_workbench.exceptions import WorkbenchError, first_line, unknown
+from squad_workbench.exceptions import WorkbenchError, first_line, unknown, warn
 from squad_workbench.postprocess.reranking import Rerank
 from squad_workbench.postprocess.steps import Inputs, Step
 from squad_workbench.postprocess.thresholds import MinPrecision, Threshold
@@ -53,18 +54,29 @@ def applied(step: Step, inputs: Inputs) -> Predictions:
     result.info = {"name": step.kind, "recipe": {"step": step.to_json(), "inputs": [run.recipe for run in inputs.runs]}}
     for key, source in (item for run in inputs.runs for item in sources_of(run).items()):
         first = result.sources.setdefault(key, source)
-        if "imported" in source.recipe and not first.table.equals(source.table):
+        if first.table.equals(source.table):
+            continue
+        if "imported" in source.recipe:
             raise WorkbenchError(
                 f"Two different imported runs are both called {source.name!r}. Rename one, and redo its steps."
             )
+        warn(
+            f"{first.name} and {source.name} differ, but come from one model with the same settings. Where the chain "
+            f"is replayed or fitted again for a held-out score, {first.name} stands for both."
+        )
     return result
+
+# %% ../../nbs/api/postprocess/recipes.ipynb #cd32c191
+def passage_hashes(questions: Questions) -> set[str]:
+    return {hashlib.sha256(text.encode()).hexdigest()[:10] for text in {question.context for question in questions}}
 
 
 def as_used_on(recipe: Recipe, questions: Questions) -> Recipe:
-    """On other questions than it was tuned on, a step is a fixed part of the system, and is not fitted again."""
     if "inputs" not in recipe:
         return recipe
-    step = {**recipe["step"], "tuned": recipe["step"].get("tuned_on") == questions.fingerprint}
+    fitted = step_of(recipe)
+    overlap = not passage_hashes(questions).isdisjoint(fitted.tuned_passages.split())
+    step = {**recipe["step"], "tuned": overlap or fitted.tuned_on == questions.fingerprint}
     return {"step": step, "inputs": [as_used_on(part, questions) for part in recipe["inputs"]]}
 
 

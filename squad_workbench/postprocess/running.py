@@ -18,7 +18,7 @@ from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import load_questions
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.postprocess.recipes import applied, held_out_answers, is_tuned
+from squad_workbench.postprocess.recipes import applied, held_out_answers, is_tuned, passage_hashes
 from squad_workbench.postprocess.steps import Inputs, Step
 from squad_workbench.runs.folder import check_output, provenance
 from squad_workbench.runs.predictions import Predictions
@@ -59,14 +59,13 @@ def run_step(step: Step, questions: Questions, inputs: Inputs) -> Predictions:
             f"Tuning needs labels, and {questions.name} has none. Tune on other questions and predict these."
         )
     if step.tuned:
-        step = replace(
-            step.fit(inputs, np.ones(len(inputs.questions), dtype=bool)), tuned_on=inputs.questions.fingerprint
-        )
+        step, seen = step.fit(inputs, np.ones(len(inputs.questions), dtype=bool)), inputs.questions
+        step = replace(step, tuned_on=seen.fingerprint, tuned_passages=" ".join(sorted(passage_hashes(seen))))
     return with_scores(applied(step, inputs), questions, inputs)
 
 
 def with_scores(result: Predictions, questions: Questions, inputs: Inputs) -> Predictions:
-    fitted = {name: value for name, value in result.recipe["step"].items() if name not in ("kind", "tuned_on")}
+    fitted = {name: value for name, value in result.recipe["step"].items() if not name.startswith(("kind", "tuned"))}
     fitted["tuned"] = is_tuned(result.recipe)
     result.info |= {"questions": provenance(inputs.questions), "scores": fitted}
     if questions.labelled:

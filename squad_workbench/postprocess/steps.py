@@ -40,6 +40,7 @@ class Step:
     kind: ClassVar[str]
     tuned: bool = False
     tuned_on: str | None = None  # The questions' fingerprint.
+    tuned_passages: str = field(default="", repr=False)  # Their passages' hashes, with spaces between.
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
         raise NotImplementedError

@@ -29,11 +29,12 @@ def _n_best(run: Predictions) -> dict[str, list[dict[str, Any]]]:
         lists[span.pop("id")].append(span)
     if "null_probability" in run.table:
         for id, probability in run.table["null_probability"].dropna().items():
-            lists[id].append({"text": "", "start": None, "end": None, "probability": probability})
+            place = sum((span["probability"] or 0) >= probability for span in lists[id])
+            lists[id].insert(place, {"text": "", "start": None, "end": None, "probability": probability})
     for id, answer in run.table["answer"].items():
         if all(entry["text"] != answer for entry in lists[id]):
             lists[id].append({"text": answer, "start": None, "end": None, "probability": None})
-        lists[id].sort(key=lambda entry: (entry["text"] != answer, -(entry["probability"] or 0)))
+        lists[id].sort(key=lambda entry: entry["text"] != answer)
     return lists
 
 

@@ -215,8 +215,8 @@ def _read_tables(folder: Path, info: dict[str, Any]) -> Predictions:
 
 
 def read_run(folder: Path) -> Predictions:
-    run = _read_tables(folder, read_info(folder))
-    for number, (key, leaf) in enumerate(leaves(run.recipe).items() if "inputs" in run.recipe else ()):
+    run = _read_tables(folder, info := read_info(folder))
+    for number, (key, leaf) in enumerate(leaves(info["recipe"]).items() if "inputs" in info["recipe"] else ()):
         name = leaf.get("imported") or Path(leaf["model"]).name
         run.sources[key] = _read_tables(folder / "sources" / str(number), {"name": name, "recipe": leaf})
     return run

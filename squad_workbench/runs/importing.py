@@ -73,7 +73,7 @@ def _from_n_best(lists: Mapping[Any, Any]) -> Predictions:
     if candidates["probability"].notna().any():  # A list that was cut short no longer sums to 1.
         null = table["null_probability"].fillna(0)
         total = null.add(candidates.groupby("id")["probability"].sum(), fill_value=0)
-        table["null_probability"] = (null / total).fillna(1)
+        table["null_probability"] = (null / total).fillna(1.0 * (table["answer"] == ""))
         candidates["probability"] /= candidates["id"].map(total)
     return Predictions(table.dropna(axis="columns", how="all"), candidates)
 

@@ -60,12 +60,16 @@ def _optional(value: Any, kind: type) -> Any:
     return None if pd.isna(value) else kind(value)
 
 
+def _rows_in(ids: "pd.Index[str]", owners: "pd.Series[Any]") -> Any:
+    """The place in `ids` of each of the categorical `owners`, or -1."""
+    named, codes = owners.cat.categories.astype("str"), cast(Any, owners.array).codes
+    return codes if named.equals(ids) else np.append(ids.get_indexer(named), -1).astype(np.int32)[codes]
+
+
 def _candidates_of(ids: "pd.Index[str]", spans: pd.DataFrame) -> pd.DataFrame:
     """The spans that belong to `ids`, with the usual columns and types."""
     spans = spans.reindex(columns=["id", *_SPAN_TYPES]).astype({"id": "category", **_SPAN_TYPES})
-    named = spans["id"].cat.categories.astype("str")
-    rows = np.arange(len(ids)) if named.equals(ids) else ids.get_indexer(named)
-    owners = np.append(rows, -1).astype(np.int32)[spans["id"].cat.codes]
+    owners = _rows_in(ids, spans["id"])
     spans["id"] = pd.Categorical.from_codes(owners, ids.rename(None))
     return (spans[owners >= 0] if (owners < 0).any() else spans).reset_index(drop=True)
 
@@ -105,10 +109,9 @@ class Predictions(Mapping[str, Prediction]):
         spans = f", {len(self.candidates):,} candidates" if len(self.candidates) else ""
         return f"<Predictions {self.name!r}: {len(self):,} questions with {', '.join(parts)}{spans}>"
 
-    @property
+    @cached_property
     def _owners(self) -> Any:
-        """Each candidate's row of the table."""
-        return cast(Any, self.candidates["id"].array).codes
+        return _rows_in(self.table.index, self.candidates["id"])
 
     @cached_property
     def _rows(self) -> dict[Any, Any]:
@@ -122,7 +125,7 @@ class Predictions(Mapping[str, Prediction]):
     def recipe(self) -> dict[str, Any]:
         """The tree of models and fitted steps that made the run."""
         recipe = self.info.get("recipe", {})
-        return dict(recipe) if recipe and "imported" not in recipe else {"imported": self.name}
+        return dict(recipe) if "model" in recipe or ("inputs" in recipe and self.sources) else {"imported": self.name}
 
     @property
     def scores(self) -> dict[str, Any]:
@@ -141,7 +144,7 @@ class Predictions(Mapping[str, Prediction]):
         """What each question would get if abstaining were not allowed; `""` where the run kept no span."""
         answers = require(self, "answer", "Choosing a span")
         rows, first = np.unique(self._owners, return_index=True)
-        best = self.candidates["text"].iloc[first].set_axis(answers.index[rows]).reindex(answers.index)
+        best = self.candidates["text"].iloc[first].set_axis(rows).reindex(range(len(self))).set_axis(answers.index)
         return answers.where(answers != "", best.fillna(""))
 
     def renamed(self, name: str) -> "Predictions":

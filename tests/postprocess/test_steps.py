@@ -194,12 +194,35 @@ def test_a_member_that_abstained_at_its_own_threshold_keeps_its_decisions():
     assert sw.ensemble(SAMPLE, [rows]).table["answer"].tolist() == rows["answer"].tolist()
 
 
-def test_a_recipe_replayed_on_other_questions_is_not_tuned_again(tiny_run):
-    reader = sw.Reader.load(sw.threshold(SAMPLE[:100], tiny_run))
-    scores = [sw.ensemble(part, [reader.predict(part, progress=False)]).scores for part in (SAMPLE[:100], SAMPLE[100:])]
-    assert [each["tuned"] for each in scores] == [True, False] and scores[1]["held_out_f1"] == pytest.approx(
-        scores[1]["f1"]
-    )
+def test_a_replayed_recipe_counts_as_tuned_on_any_passage_that_it_has_seen(tiny_run):
+    seen, new = SAMPLE.split(0.5)
+    tuned = sw.threshold(seen, tiny_run)
+    reader = sw.Reader.load(tuned)
+    for part, expected in [(seen, True), (seen[1:], True), (SAMPLE, True), (new, False)]:
+        scores = sw.ensemble(part, [replayed := reader.predict(part, progress=False)]).scores
+        assert scores["tuned"] == ("was tuned" in sw.compare(part, replayed, tiny_run).verdict) == expected
+    assert scores["held_out_f1"] == pytest.approx(scores["f1"])
+    with pytest.raises(sw.WorkbenchError, match="has no held-out answers"):
+        sw.compare(seen, reader.predict(seen, progress=False), tiny_run, held_out=True)
+
+
+def test_two_different_runs_of_one_model_are_warned_of(tiny_run):
+    edited = sw.Predictions(tiny_run.table.assign(null_odds=0.0), tiny_run.candidates, tiny_run.info)
+    with pytest.warns(sw.WorkbenchWarning, match="come from one model"):
+        sw.ensemble(SAMPLE, [tiny_run, edited])
+
+
+def test_a_result_rebuilt_from_its_frames_saves_and_loads(tmp_path):
+    tuned = sw.threshold(SAMPLE, noisy(0))
+    rebuilt = sw.Predictions(tuned.table, tuned.candidates, tuned.info)
+    same_predictions(sw.load_predictions(rebuilt.save(tmp_path / "run")), tuned)
+
+
+def test_an_exported_n_best_keeps_the_order_of_a_vote(tmp_path):
+    members = [{"0": text} for text in ("honey", "wax", "soft wax")] + [n_best(null=1)]
+    vote = sw.ensemble(asked(["wax"]), members, weights=[1.5, 1.1, 1, 9], select="expected-f1")
+    again = sw.load_predictions(sw.export(vote, tmp_path / "nbest.json", format="nbest"))
+    assert again["0"].abstained and again.best_spans["0"] == vote.best_spans["0"] == "wax"
 
 
 def test_a_lone_member_is_unchanged(tiny_run):
@@ -210,6 +233,7 @@ def test_a_lone_member_is_unchanged(tiny_run):
     ("call", "message"),
     [
         (lambda: sw.ensemble(SAMPLE, [noisy(0), noisy(1, SAMPLE[5:])]), "'noisy1' lacks 5 questions.*'canal-01'"),
+        (lambda: sw.verifier_grid(SAMPLE, doubter(), noisy(0)), "needs answers.*'classifier'"),
         (lambda: sw.ensemble(SAMPLE, [noisy(0), doubter()]), "needs answers.*'classifier'"),
         (lambda: sw.ensemble(SAMPLE, [noisy(0), noisy(1)], weights=[1]), "each of the 2 runs"),
         (lambda: sw.ensemble(SAMPLE, [noisy(0), noisy(1)], weights=[0, 0]), "all zero"),

@@ -90,3 +90,16 @@ def test_an_export_that_the_run_cannot_give_says_what_is_lacking(tmp_path):
 def test_probabilities_sum_to_one(tiny_run):
     total = tiny_run.candidates.groupby("id")["probability"].sum() + tiny_run.table["null_probability"]
     assert np.allclose(total, 1)
+
+
+def test_candidates_follow_their_ids_in_any_order():
+    spans = pd.DataFrame({"id": ["b", "stranger", "a"], "text": ["honey", "comb", "wax"]})
+    run, turned = (sw.Predictions(pd.DataFrame({"answer": ""}, index=["a", "b", "c"]), spans) for _ in range(2))
+    turned.table = turned.table.iloc[:0:-1]
+    assert run.best_spans.to_dict() == {"a": "wax", "b": "honey", "c": ""} and len(run.candidates) == 2
+    assert turned.best_spans.to_dict() == run.subset(["c", "b"]).best_spans.to_dict() == {"c": "", "b": "honey"}
+
+
+def test_an_answer_without_a_probability_is_not_a_certain_abstention():
+    run = sw.load_predictions({"a": [{"text": "wax", "probability": 1}], "b": [{"text": "honey"}], "c": []})
+    assert run.table["null_probability"].tolist() == [0, 0, 1]
