@@ -28,8 +28,15 @@ def warn(message: str) -> None:
 
 
 def plain_warnings() -> None:
-    """Show each warning as one line with no source location, as a command should."""
-    warnings.formatwarning = lambda message, *args, **kwargs: f"Warning: {message}\n"
+    """Show each warning once, as one line with no source location, as a command should."""
+    shown: set[str] = set()
+
+    def line(message: object, *args: object, **kwargs: object) -> str:
+        new = (text := f"Warning: {message}\n") not in shown
+        shown.add(text)
+        return text * new
+
+    warnings.formatwarning = line
 
 
 def first_line(error: BaseException) -> str:

@@ -49,7 +49,7 @@ def _recipe(source: PathLike | Predictions) -> Recipe:
     if is_run(path):
         return dict(read_info(path)["recipe"])
     if path.is_file():
-        raise WorkbenchError(f"{name} is a file. A model is a hub name, a model's folder or a run.")
+        raise WorkbenchError(f"{name} is a file. The model comes first: a hub name, a model's folder or a run.")
     if not path.is_dir() and (path.is_absolute() or name.startswith(".") or name.count("/") > 1):
         raise WorkbenchError(f"The model folder {name} does not exist.")
     return {"model": str(path.resolve()) if path.is_dir() else name}
@@ -176,8 +176,8 @@ def predict(
 ) -> Predictions:
     """Predict `questions` and save the run as `out`. `options` are those of `Reader.load`."""
     check_output(Path(out), overwrite)
-    loaded = load_questions(questions)
     check_keeps_models(_recipe(model), Path(out))
+    loaded = load_questions(questions)
     reader = Reader.load(model, **options)
     with parts_folder(Path(out)) as parts:
         run = reader._predict(loaded, members, True, parts)

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -79,8 +80,13 @@ def test_lab_opens_the_tour_with_this_python_as_its_kernel(run, home, options):
 
             assert get("contents/runs/tour.ipynb")["content"]["cells"]
             assert get("kernelspecs")["kernelspecs"]["python3"]["spec"]["argv"][0] == "python"  # Jupyter's own.
+            server.terminate()
+            assert server.wait(60) == 143
+            with pytest.raises(OSError):
+                get("kernelspecs")
         finally:
-            os.killpg(server.pid, signal.SIGTERM)
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGTERM)
 
 
 @pytest.mark.parametrize(

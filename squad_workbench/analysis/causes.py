@@ -29,6 +29,7 @@ CAUSES = {
     "Wrong span, right sentence": "It is elsewhere in a gold answer's sentence",
     "Wrong sentence": "It is in another sentence",
     "Not in the passage": "Its text is nowhere in the passage",
+    "Gold answer not in the passage": "No span could be right: check the label",
     "No prediction": "The run has nothing for this id",
 }
 _CODE = {cause: code for code, cause in enumerate(CAUSES)}
@@ -66,6 +67,8 @@ def span_cause(question: Question, text: str, start: int | None = None) -> str:
         return "Span too short"
     if overlapped:
         return "Partly overlapping"
+    if not located:
+        return "Gold answer not in the passage"
     sentences = [sentences_around(question.context, *gold) for gold in located]
     return (
         "Wrong span, right sentence" if any(a < place[1] and place[0] < b for a, b in sentences) else "Wrong sentence"

@@ -75,7 +75,7 @@ class _ScoredRuns:
     def groups_in(self, rows: Any) -> Groups:
         """What to resample among `rows`: their articles or, where those are too few, their passages."""
         articles = self.groups.number[rows]
-        enough = len(np.unique(articles)) >= MIN_ARTICLES
+        enough = self.groups.unit == "passage" or len(np.unique(articles)) >= MIN_ARTICLES
         return Groups(articles, self.groups.unit) if enough else Groups(self.passages[rows], "passage")
 
     def f1(self, name: str) -> Floats:

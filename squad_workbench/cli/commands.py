@@ -8,6 +8,8 @@ __all__ = []
 # %% ../../nbs/api/cli/commands.ipynb #5716836e
 import glob
 import shlex
+import signal
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
@@ -15,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import squad_workbench as sw
-from squad_workbench.data.checks import warn_of_script
+from squad_workbench.data.checks import warn_if_unlabelled, warn_of_script, warn_of_unlocated
 from squad_workbench.exceptions import MissingColumn, WorkbenchError, warn
 
 Result = tuple[Mapping[str, Any], str]
@@ -90,13 +92,16 @@ def demo(args: Namespace) -> Result:
 
 
 def lab(args: Namespace) -> Result:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that the server is stopped too.
     if status := sw.lab(args.data, args.runs, browser=not args.no_browser, **_options(args, "port columns")):
         raise WorkbenchError(f"JupyterLab stopped with status {status}.")
     return {}, ""
 
 # %% ../../nbs/api/cli/commands.ipynb #37eae645
 def check(args: Namespace) -> Result:
-    counts = sw.check(args.data, against=args.against)
+    counts = sw.check(questions := sw.load_questions(args.data), against=args.against)
+    warn_if_unlabelled(questions)
+    warn_of_unlocated(questions)
     if counts["labelled"] and not counts["unanswerable"]:
         warn("No question is unanswerable, so this set can neither teach nor test abstaining.")
     if counts["long_answers"] >= max(counts["questions"] / 100, 1):
@@ -154,8 +159,10 @@ def augment(args: Namespace) -> Result:
 
 # %% ../../nbs/api/cli/commands.ipynb #b6e90a77
 def _step(result: Any, fitted: str, *tables: str) -> Result:
-    keys = f"{fitted} exact f1 held_out_exact held_out_f1 held_out_low held_out_high resampled".split()
-    return result.scores, "\n\n".join([_lines(result.scores, *keys), *tables])
+    keys = f"{fitted} f1_before exact f1 held_out_exact held_out_f1 held_out_low held_out_high resampled".split()
+    scores = result.scores
+    no_gain = "f1_before" in scores and "min_precision" not in scores and scores["held_out_f1"] <= scores["f1_before"]
+    return scores, "\n\n".join([_lines(scores, *keys), *tables, *["Held out, this step did not raise F1."] * no_gain])
 
 
 def threshold(args: Namespace) -> Result:

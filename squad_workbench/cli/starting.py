@@ -58,7 +58,7 @@ def demo(out: PathLike = DEMO_FOLDER, *, overwrite: bool = False) -> dict[str, P
 def tour_for(data: PathLike | None, runs: Sequence[PathLike], folder: Path, columns: Any = None) -> Path:
     import papermill
 
-    parameters: dict[str, Any] = {"demo_folder": str(Path(DEMO_FOLDER).resolve())}
+    parameters: dict[str, Any] = {"folder": str(Path.cwd())}
     path = folder / "tour.ipynb"
     if data is not None:
         if not runs:
@@ -66,7 +66,7 @@ def tour_for(data: PathLike | None, runs: Sequence[PathLike], folder: Path, colu
         Study(load_questions(data, columns=columns), list(runs))  # A mistake shows here, and not in the browser.
         located = [str(Path(s).resolve() if path_and_sheet(s)[0].exists() else s) for s in (data, *runs)]
         given = {"columns": dict(columns)} if columns else {}
-        parameters = {"data": located[0], "runs": located[1:], **given}
+        parameters |= {"data": located[0], "runs": located[1:], **given}
         path = folder / f"lab-{hashlib.sha256(repr([*located, *given.items()]).encode()).hexdigest()[:6]}.ipynb"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -100,3 +100,6 @@ def lab(
                 return server.wait()
             except KeyboardInterrupt:  # Jupyter gets it too, and asks whether to stop.
                 continue
+            except SystemExit:
+                server.terminate()
+                raise

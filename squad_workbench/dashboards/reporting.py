@@ -142,4 +142,4 @@ def report(questions: Any, runs: Any, out: PathLike, *, shared: bool = False, ov
         data=_browser_data(study),
         script=asset("table.js") + asset("report.js"),
     )
-    return write_text(out, page, overwrite=overwrite)
+    return write_text(out, page, ".html", overwrite=overwrite)

@@ -20,6 +20,7 @@ from squad_workbench.dashboards.widgets import Chart, Panel, visible
 from squad_workbench.data.files import PathLike
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.folder import is_run, read_info
+from squad_workbench.scoring.official import official_scores
 from squad_workbench.training.settings import INCIDENTAL
 
 # %% ../../nbs/api/dashboards/runs.ipynb #f7090d17
@@ -52,6 +53,7 @@ def _table(infos: Mapping[str, dict[str, Any]]) -> pd.DataFrame:
     shown = [
         name for name in ("total", "exact", "f1", "HasAns_f1", "NoAns_f1", "held_out_f1", "accuracy") if name in scores
     ]
+    scores = scores.astype({"total": "Int64"} if "total" in scores else {})
     minutes = [info.get("timing", {}).get("seconds", float("nan")) / 60 for info in infos.values()]
     return settings[differing].reindex(scores.index).join(scores[shown]).assign(minutes=minutes).rename_axis("run")
 
@@ -99,7 +101,8 @@ class RunsView(View):
         self._shown = 0
 
     def draw(self) -> None:
-        infos = {name: run.info for name, run in self.study.runs.items()}
+        scores = {name: {"scores": official_scores(self.study.scored[name])} for name in self.study.readers}
+        infos = {name: scores.get(name, {}) | run.info for name, run in self.study.runs.items()}
         if not any("training" in info for info in infos.values()):
             raise WorkbenchError(
                 "None of these runs was trained here. sw.Runs(folder) lists a sweep's runs and their curves."

@@ -18,6 +18,18 @@ from squad_workbench.exceptions import warn
 def shared_passages(first: Questions, second: Questions) -> int:
     return len({question.context for question in first} & {question.context for question in second})
 
+
+def warn_if_unlabelled(questions: Questions) -> None:
+    if not questions.labelled:
+        advice = "If it has a column of answers, name it with --column answer=NAME."
+        warn(f"{questions.name} looks unlabelled, with no answers, so its scores mean nothing. {advice}")
+
+
+def warn_of_unlocated(questions: Questions) -> None:
+    lost = [f"{a.text!r:.40} (id {q.id!r})" for q in questions for a in q.answers if a.start is None]
+    if lost:
+        warn(f"These answers could not be placed in their passage: {', '.join(lost[:5])}{', …' * (len(lost) > 5)}")
+
 # %% ../../nbs/api/data/checks.ipynb #783a20fd
 _NO_SPACES = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}")
 

@@ -132,8 +132,15 @@ def check_free(path: Path, overwrite: bool) -> None:
         raise WorkbenchError(f"{path} already exists. Choose another name, or ask to overwrite it (--overwrite).")
 
 
-def write_text(path: PathLike, text: str, *, overwrite: bool = False) -> Path:
-    return write_bytes(path, text.encode(), overwrite=overwrite)
+_KINDS = {".csv", ".html", ".json", ".jsonl", ".parquet", ".pdf", ".tsv", ".xls", ".xlsx"}
+
+
+def write_text(path: PathLike, text: str, kind: str, *, overwrite: bool = False) -> Path:
+    """Write a file whose usual extension is `kind`. A name that promises another kind is refused."""
+    if extension(Path(path)) in _KINDS - {kind}:
+        raise WorkbenchError(f"{path} would hold {kind[1:].upper()}, so its name should end in {kind}.")
+    packed = Path(path).suffix.lower() == ".gz"
+    return write_bytes(path, gzip.compress(text.encode(), mtime=0) if packed else text.encode(), overwrite=overwrite)
 
 
 def write_bytes(path: PathLike, content: bytes, *, overwrite: bool = False) -> Path:

@@ -113,4 +113,4 @@ def save_questions(questions: Questions, path: PathLike, *, overwrite: bool = Fa
         for title, passages in articles.items()
     ]
     text = json.dumps({"version": "v2.0", "data": data}, ensure_ascii=False, default=_plain)
-    return write_text(path, text + "\n", overwrite=overwrite)
+    return write_text(path, text + "\n", ".json", overwrite=overwrite)

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/data/records.ipynb #f380f54c
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -121,6 +122,16 @@ def _question(record: Mapping[str, Any], number: int, passages: dict[str, str]) 
     id = as_text(record.get("id", number), "the id")
     return Question(id, as_text(record["question"], "the question"), context, answers, title, plausible, extra)
 
+# %% ../../nbs/api/data/records.ipynb #fd216983
+def _warn_of_absent_answers(answerable: list[Question], name: str) -> None:
+    absent = Counter(q.answers[0].text for q in answerable if all(answer.start is None for answer in q.answers))
+    [(text, count)] = absent.most_common(1) or [("", 0)]
+    if count >= max(3, len(answerable) / 100):
+        advice = "If that means no answer, leave the answer empty."
+        warn(f"{name}: the answer {text!r:.40} is given {count:,} times where the passage lacks it. {advice}")
+    elif absent.total() > len(answerable) / 2:
+        warn(f"{name}: {absent.total():,} of {len(answerable):,} answers are not in their passage. Check the columns.")
+
 # %% ../../nbs/api/data/records.ipynb #d1b906fc
 def from_records(records: Iterable[Any], name: str) -> Questions:
     """Checked questions. Records without ids are numbered from 0."""
@@ -147,7 +158,5 @@ def from_records(records: Iterable[Any], name: str) -> Questions:
             f"{name}, question {contradicted[0]!r}: is_impossible is false but there is no answer "
             f"({len(contradicted):,} such questions). Add the answer, or set is_impossible to true."
         )
-    placed = [any(a.start is not None for a in question.answers) for question in questions if question.answers]
-    if placed.count(False) > len(placed) / 2:
-        warn(f"{name}: {placed.count(False):,} of {len(placed):,} answers are not in their passage. Check the columns.")
+    _warn_of_absent_answers([question for question in questions if question.answers], name)
     return Questions(questions, name=name, labelled=labelled)

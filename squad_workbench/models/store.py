@@ -98,7 +98,7 @@ def _stored_head(network: dict[str, Any], given: HeadName | None, name: str) -> 
     if given is None:
         raise WorkbenchError(
             f"{name} was trained with the head {network['head']}, and a run never executes stored code. "
-            "Name that head again: head=… in Python, or --head file.py:Class."
+            "Name that head again: --head file.py:Class, or Reader.load(run, head=…), which Workbench takes as reader=."
         )
     if head_hash(given) != network["head_hash"]:
         warn(f"The source of the head {network['head']} has changed since {name} was trained.")

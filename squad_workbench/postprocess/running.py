@@ -24,15 +24,16 @@ from squad_workbench.runs.folder import check_output, provenance
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.official import official_scores
 from squad_workbench.scoring.resampling import bounded, estimate, groups_of
-from squad_workbench.scoring.scored import align, score
+from squad_workbench.scoring.scored import align, score, warn_of_missing, warn_of_other_text
 
 # %% ../../nbs/api/postprocess/running.ipynb #3ffecc63
 def gather(questions: Any, runs: Sequence[Predictions], *, shared: bool = False) -> tuple[Questions, Inputs]:
     """The questions to score on, and the step's inputs."""
     loaded = load_questions(questions)
-    for run in runs:
-        align(loaded, run)
     covered = np.array([run.table.index.get_indexer(pd.Index(loaded.ids)) >= 0 for run in runs])
+    for run, has in zip(runs, covered, strict=True):
+        align(loaded, run)
+        warn_of_other_text(loaded, run, ~has)
     if not shared and (gaps := covered.any(0) & ~covered).any():
         short = int(gaps.sum(1).argmax())
         raise WorkbenchError(
@@ -41,6 +42,8 @@ def gather(questions: Any, runs: Sequence[Predictions], *, shared: bool = False)
         )
     if not covered.all(0).any():
         raise WorkbenchError("The runs have no question in common.")
+    if not shared and loaded.labelled:
+        warn_of_missing(loaded, runs[0], ~covered[0])
     common = loaded.subset(np.array(loaded.ids, dtype=object)[covered.all(0)])
     return common if shared else loaded, Inputs(common, [run.subset(common.ids) for run in runs])
 
@@ -50,7 +53,7 @@ def _scores(questions: Questions, result: Predictions) -> dict[str, Any]:
     interval = bounded(estimate(100 * held_out.f1(), groups.number), len(questions))
     bounds = {"held_out_low": interval.low, "held_out_high": interval.high} if np.isfinite(interval.low) else {}
     scores = {"held_out_exact": 100 * float(held_out.exact().mean()), "held_out_f1": interval.mean, **bounds}
-    return {**official_scores(score(questions, result)), **scores, "resampled": groups.unit}
+    return {**official_scores(score(questions, result, quiet=True)), **scores, "resampled": groups.unit}
 
 
 def run_step(step: Step, questions: Questions, inputs: Inputs) -> Predictions:
@@ -71,6 +74,9 @@ def with_scores(result: Predictions, questions: Questions, inputs: Inputs) -> Pr
     if questions.labelled:
         result.table["held_out_answer"] = held_out_answers(result, inputs)
         result.info["scores"] = _scores(questions, result) | fitted
+        if result.recipe["step"]["kind"] != "ensemble":
+            before = score(questions, inputs.runs[0].held_out, quiet=True)
+            result.info["scores"]["f1_before"] = 100 * float(before.f1().mean())
     return result
 
 

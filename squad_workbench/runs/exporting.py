@@ -55,4 +55,5 @@ def export(run: Any, out: PathLike, *, format: str = "predictions", overwrite: b
     """Write `run` as `predictions`, `null-odds`, `nbest` or `csv`."""
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
-    return write_text(out, FORMATS[format](load_predictions(run)), overwrite=overwrite)
+    text = FORMATS[format](load_predictions(run))
+    return write_text(out, text, ".csv" if format == "csv" else ".json", overwrite=overwrite)

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from squad_workbench.data.checks import warn_if_unlabelled
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.predictions import Predictions, log_odds
@@ -83,19 +84,22 @@ def align(questions: Questions, run: Predictions) -> pd.DataFrame:
     return run.table.reindex(ids)
 
 
-def _warn_of_mismatch(questions: Questions, run: Predictions, missing: Flags) -> None:
-    if not questions.labelled:
-        advice = "If it has a column of answers, name it with --column answer=NAME."
-        warn(f"{questions.name} looks unlabelled, with no answers, so its scores mean nothing. {advice}")
+def warn_of_missing(questions: Questions, run: Predictions, missing: Flags) -> None:
     if missing.any():
         warn(
             f"{run.name} has no prediction for {missing.sum():,} of {len(missing):,} questions, such as "
             f"{questions[int(missing.argmax())].id!r}. They are scored as wrong."
         )
-        return
-    made_on = run.info.get("questions")
-    if made_on and len(run) == len(questions) and made_on["fingerprint"] != questions.fingerprint:
-        warn(f"{run.name} was predicted on {made_on['name']}, whose text differs from that of {questions.name}.")
+
+# %% ../../nbs/api/scoring/scored.ipynb #04f6ed3f
+def warn_of_other_text(questions: Questions, run: Predictions, missing: Flags) -> None:
+    if (made_on := run.info.get("questions")) and len(run) == (~missing).sum():
+        covered = questions.subset(run) if missing.any() else questions
+        if made_on["fingerprint"] != covered.fingerprint:
+            warn(
+                f"{run.name} was predicted on {made_on['name']}, whose text differs from that of {questions.name}. "
+                "If you edited, sorted or inserted rows, predict again."
+            )
 
 # %% ../../nbs/api/scoring/scored.ipynb #24ffbc73
 def _warn_of_phrases(questions: Questions, name: str, spans: NDArray[Any]) -> None:
@@ -115,7 +119,9 @@ def score(questions: Questions, run: Predictions, *, quiet: bool = False) -> Sco
     answerable = np.array([question.answerable for question in questions])
     missing = table["answer" if gives_spans else "null_probability"].isna().to_numpy()
     if not quiet:
-        _warn_of_mismatch(questions, run, missing)
+        warn_if_unlabelled(questions)
+        warn_of_missing(questions, run, missing)
+        warn_of_other_text(questions, run, missing)
     if gives_spans:
         spans = run.best_spans.reindex(table.index).fillna("").to_numpy(dtype=object)
         if not quiet:

@@ -91,7 +91,7 @@ def _prepare(folder: Path, job: Job, resume: bool, overwrite: bool) -> None:
     for path in contents:
         if path.name != "job.json":
             shutil.rmtree(path) if path.is_dir() else path.unlink()
-    write_text(folder / "job.json", json.dumps(job.identity, indent=2) + "\n", overwrite=True)
+    write_text(folder / "job.json", json.dumps(job.identity, indent=2) + "\n", ".json", overwrite=True)
 
 
 @contextmanager

@@ -32,6 +32,7 @@ GOLD = {question.id: question.answers[0].text if question.answers else "" for qu
         (["wax and honey"], {"0": "sun and rain"}, "Wrong sentence"),
         (["wax"], {"0": "honey"}, "Wrong span, right sentence"),
         (["wax"], {"0": "It is wax."}, "Not in the passage"),
+        (["beeswax"], {"0": "wax"}, "Gold answer not in the passage"),
         (["wax"], {"1": "wax"}, "No prediction"),
     ],
 )

@@ -6,7 +6,7 @@ import warnings
 
 import pandas as pd
 import pytest
-from helpers import classifier, noisy
+from helpers import classifier, noisy, python
 
 import squad_workbench as sw
 from squad_workbench.cli import starting
@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarnin
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("warnings.formatwarning", warnings.formatwarning)  # main replaces it.
+    monkeypatch.setattr("signal.signal", lambda *_: None)  # lab sets a handler.
     for seed in range(4):
         noisy(seed).save(f"{'ab'[seed % 2]}{seed // 2}")
     classifier([0.2 if question.answerable else 0.95 for question in sw.sample()], sw.sample().ids).save("doubter")
@@ -94,6 +95,10 @@ def test_the_demo_saves_runs_and_a_report_and_reuses_them(tiny_reader, monkeypat
         ("predict ./absent sample --out a0", "a0 already exists"),
         ("predict ./absent sample --out a0/run.json/x", "Cannot write"),
         ("export a0 --out a0/run.json", "already exists"),
+        ("export a0 --format csv --out x.xlsx", "should end in .csv"),
+        ("export a0 --out x.csv", "would hold JSON"),
+        ("report sample a0 --out x.pdf", "should end in .html"),
+        ("predict a0/run.json deepset/tinyroberta-squad2 --out x", "The model comes first"),
         ("lab sample", "one or more runs"),
         ("train alberta --train sample --dev sample --out x", "Did you mean 'albert'"),
         ("train albert --train sample --dev sample --out x -p out y", "Unknown setting 'out'"),
@@ -157,3 +162,23 @@ def test_a_closed_pipe_ends_a_command_quietly():
     done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True)
     os.close(writing)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_warning_is_printed_once():
+    sw.export(sw.load_predictions("a0").subset(sw.sample().ids[1:]), "part.json.gz")
+    assert python("-m", "squad_workbench", "errors", "sample", "part.json.gz").stderr.count("no prediction") == 1
+
+
+def test_check_names_answers_that_are_not_in_their_passage(run):
+    pd.DataFrame({"question": "?", "context": "Zürich", "answer": ["Zürich", "Bern", *["N/A"] * 3]}).to_csv("q.csv")
+    with pytest.warns(sw.WorkbenchWarning) as caught:
+        run("check q.csv")
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "'N/A' is given 3 times" in said and "'Bern' (id '1')" in said
+
+
+def test_a_step_says_when_it_did_not_help(run, capsys):
+    assert run("threshold sample a0")["f1_before"] == run("evaluate sample a0")["f1"]
+    for no_answer, helped in [(0.9, True), (0.1, False)]:
+        main(f"verify sample a0 doubter --no-answer {no_answer} --out x --overwrite".split())
+        assert ("did not raise F1" not in capsys.readouterr().out) == helped

@@ -132,7 +132,7 @@ def test_users_text_shows_as_typed_and_notes_are_kept(page):
     page.get_by_placeholder("A tag").fill(ODD)
     page.get_by_role("button", name="Tag this question").click()
     expect(page.locator(".sw-card .sw-chip")).to_contain_text(ODD)
-    assert sw.Notes(QUESTIONS, page.folder / "runs" / "workbench-notes.sqlite").tags == {ODD: ["language-13"]}
+    assert sw.Notes(QUESTIONS, page.folder / "workbench-notes.sqlite").tags == {ODD: ["language-13"]}
     assert page.locator(".sw-workbench mjx-container").count() == 0
 
 
@@ -149,7 +149,7 @@ def test_causes_slices_and_trust(page):
         ("Errors", "Lengths", "Are longer passages harder?"),
         ("Abstention", "Threshold", f"Best F1 {sw.evaluate(QUESTIONS, RUN)['best_f1']:.2f}"),
         ("Abstention", "Trust", f"calibration error {sw.reliability(QUESTIONS, RUN)['error'].sum():.1f}"),
-        ("Questions", "Suspect labels", "most runs agree"),
+        ("Questions", "Suspect labels", "(weighted by F1) agree"),
     ]:
         show(page, tab, view)
         expect(page.locator(".sw-view")).to_contain_text(text)

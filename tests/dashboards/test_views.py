@@ -38,7 +38,7 @@ def test_every_view_works_on_real_systems_or_says_what_is_lacking(dev, systems):
 def test_one_run_a_classifier_and_an_empty_selection():
     assert set(problems(sw.Workbench(SAMPLE, noisy(0)))) == {"Suspect labels", "Is it real?", "Ranking", "Runs"}
     workbench = sw.Workbench(SAMPLE, doubter())
-    assert workbench._current == "Answerability" and "100.00" in opened(workbench, "Answerability").tiles.html
+    assert workbench._stage.current == "Answerability" and "100.00" in opened(workbench, "Answerability").tiles.html
     assert not {"Questions", "Threshold", "Trust", "Lengths", "Slices"} & set(problems(workbench))
     workbench.filter(search="no such words")
     assert workbench.selection.empty and "No question passes" in problems(workbench)["Answerability"]

@@ -257,3 +257,11 @@ def test_shared_combines_on_the_questions_that_all_cover():
 
 def test_the_five_real_systems_ensemble_above_the_best_alone(dev, systems):
     assert sw.ensemble(dev, systems, tune=True).scores["held_out_f1"] >= 83.8
+
+
+def test_a_step_warns_of_a_run_on_rows_that_have_moved(tiny_run):
+    moved = [replace(question, id=id) for question, id in zip(SAMPLE, SAMPLE.ids[::-1], strict=True)]
+    for questions in (moved, [*moved, replace(SAMPLE[0], id="new")]):
+        with pytest.warns(sw.WorkbenchWarning) as caught:
+            sw.threshold(sw.Questions(questions), tiny_run)
+        assert "whose text differs" in str(caught[0].message)

@@ -49,7 +49,8 @@ def trust_figure(study: Study, rows: Any = slice(None)) -> go.Figure:
         )
     figure.update_layout(xaxis_title="Confidence, %", yaxis_title="Exact match, %", yaxis2_rangemode="tozero")
     figure.update_layout(xaxis2_title="Coverage: the surest decisions, %", yaxis2_title="Risk: wrong among them, %")
-    return chart("Does confidence mean what it says?", figure, height=420)
+    top = 50 + 30 * ((len(names) + 2) // 3)  # The legend has about three runs to a line.
+    return chart("Does confidence mean what it says?", figure, height=344 + top, margin_t=top)
 
 # %% ../../../nbs/api/dashboards/charts/trust.ipynb #6e38244a
 def plot_trust(questions: Any, runs: Any) -> go.Figure:

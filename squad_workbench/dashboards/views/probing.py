@@ -60,7 +60,7 @@ class WhatIfView(View):
         )
         self.method = dropdown(
             "Salience by",
-            [("the default", None), ("gradient", "gradient"), ("occlusion (slower)", "occlusion")],
+            [("the default", ""), ("gradient", "gradient"), ("occlusion (slower)", "occlusion")],
             lambda: None,
             230,
         )

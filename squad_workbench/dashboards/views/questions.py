@@ -195,7 +195,7 @@ class SuspectsView(View):
     def draw(self) -> None:
         table, index = suspects_of(self.study), self.study.base.index
         table = table[self.state.charted()[index.get_indexer(table.index)]]
-        found = f"On {len(table):,} questions, most runs agree on an answer that scores under half."
+        found = f"On {len(table):,} questions, most runs (weighted by F1) agree on an answer that scores under half."
         self.summary.show(note(f"{found} Some are label errors, and some are shared blind spots."))
         agreed = [Column("agreed_answer", "The runs say", "22%", "answer"), Column("runs", "Runs", "44px", "number")]
         chosen = self.state.question if self.state.question in table.index else next(iter(table.index), None)
