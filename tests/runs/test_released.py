@@ -48,7 +48,12 @@ def test_a_stored_model_or_recipe_predicts_what_it_did(folder, questions, name):
     run = sw.load_predictions(folder / name)
     assert np.allclose(again.table["null_probability"], run.table["null_probability"], atol=1e-3)
     if name != "classifier":
-        same_predictions(again, run, 1e-2)
+        assert np.allclose(again.table["null_odds"], run.table["null_odds"], atol=1e-2)
+        # A tuned cut lies on one question's odds, and another processor's rounding can put it on either side.
+        decided = run.table.index[run.table["null_odds"].abs() > 1e-5]
+        assert len(decided) >= len(run) - 1
+        same_predictions(again.subset(decided), run.subset(decided), 1e-2)
+        assert again.best_spans.equals(run.best_spans)
 
 
 def test_a_stored_chain_can_be_tuned_further(folder, questions):
