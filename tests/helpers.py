@@ -1,10 +1,13 @@
 """Small builders that several test modules share."""
 
 import os
+import re
+import socket
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from http.server import ThreadingHTTPServer
 
 import numpy as np
@@ -67,3 +70,13 @@ def serving(handler):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def lab_url(server, port):
+    """The address with its token, once it answers: Jupyter prints it before it binds the port."""
+    url = next(found[0] for line in server.stderr if (found := re.search(r"http://127\.0\.0\.1\S+token=\w+", line)))
+    for _ in range(600):
+        with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+            return url
+        time.sleep(0.1)
+    raise TimeoutError(f"JupyterLab never listened on port {port}.")

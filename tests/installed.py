@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -12,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from helpers import lab_url
 
 ROOT = Path(__file__).parents[1]
 
@@ -71,9 +71,7 @@ def test_lab_opens_the_tour_with_this_python_as_its_kernel(run, home, options):
     streams = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE, "start_new_session": True}
     with subprocess.Popen(command, **streams, **options) as server:
         try:
-            token = next(
-                found[1] for line in server.stderr if (found := re.search(r"127\.0\.0\.1\S+token=(\w+)", line))
-            )
+            token = lab_url(server, port).split("token=")[1]
 
             def get(path):
                 return json.load(urllib.request.urlopen(f"http://127.0.0.1:{port}/api/{path}?token={token}"))

@@ -9,7 +9,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from helpers import ONE_THREAD, noisy
+from helpers import ONE_THREAD, lab_url, noisy
 from playwright.sync_api import expect
 
 import squad_workbench as sw
@@ -49,9 +49,7 @@ def lab(browser, tiny_run, tmp_path_factory):
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, **options) as server:
         try:
             page = new_page(browser)
-            url = next(
-                found[0] for line in server.stderr if (found := re.search(r"http://127\.0\.0\.1\S+token=\w+", line))
-            )
+            url = lab_url(server, port)
             assert page.request.get(f"http://127.0.0.1:{port}/api/contents").status == 403
             page.goto(url)
             page.wait_for_function(
