@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo lab test lint export check-export docs check-docs try-install bench
+.PHONY: demo lab test test-slow lint export check-export docs check-docs try-install bench
 
 $(BIN)/.installed: settings.ini constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -16,8 +16,12 @@ lab: $(BIN)/.installed
 	$(BIN)/squad-workbench lab
 
 # One thread each: the tests' models are tiny, and two workers keep both cores busy.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 test: $(BIN)/.installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(BIN)/.installed
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(BIN)/.installed
 	$(BIN)/ruff check

@@ -7,7 +7,9 @@ __all__ = ['WorkbenchError', 'WorkbenchWarning']
 
 # %% ../nbs/api/exceptions.ipynb #cbe41852
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 
 # %% ../nbs/api/exceptions.ipynb #7b769e01
@@ -55,3 +57,21 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> WorkbenchError:
     near = get_close_matches(str(name), choices, n=1)
     advice = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(choices)}."
     return WorkbenchError(f"Unknown {kind} {name!r}. {advice}")
+
+# %% ../nbs/api/exceptions.ipynb #42cebd68
+_in_a_command = ContextVar("in_a_command", default=False)
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Inside this block, `option` gives the command line's spelling."""
+    token = _in_a_command.set(True)
+    try:
+        yield
+    finally:
+        _in_a_command.reset(token)
+
+
+def option(argument: str, flag: str) -> str:
+    """An option as the user would type it, for use in a message."""
+    return flag if _in_a_command.get() else argument

@@ -18,7 +18,7 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from squad_workbench.cli.arguments import parser
-from squad_workbench.exceptions import WorkbenchError, plain_warnings
+from squad_workbench.exceptions import WorkbenchError, naming_flags, plain_warnings
 
 # %% ../../nbs/api/cli/main.ipynb #9d87a754
 def _strict(value: Any) -> Any:
@@ -39,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from squad_workbench.cli.commands import COMMANDS, with_questions
 
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), naming_flags():
             values, text = COMMANDS[args.command](with_questions(args))
     except (WorkbenchError, OSError) as error:
         print(f"Error: {' '.join(str(error).splitlines())}", file=sys.stderr)

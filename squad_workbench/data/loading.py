@@ -11,7 +11,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -65,7 +65,19 @@ def _memory_records(source: Any, split: str | None) -> Iterable[Any]:
     return source
 
 # %% ../../nbs/api/data/loading.ipynb #2d3dc265
-def load_questions(source: Any, *, split: str | None = None, columns: Mapping[str, str] | None = None) -> Questions:
+class Table(Protocol):
+    """A pandas `DataFrame` or a Hugging Face `Dataset`, named without importing either."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+
+QuestionsLike = Questions | PathLike | Table | Iterable[Mapping[str, Any]] | Mapping[str, Table]
+
+# %% ../../nbs/api/data/loading.ipynb #f924bd91
+def load_questions(
+    source: QuestionsLike, *, split: str | None = None, columns: Mapping[str, str] | None = None
+) -> Questions:
     """Read and check questions from a file, a hub name, a `Dataset`, a DataFrame, records or `"sample"`.
 
     `split` names a hub data set's split or a workbook's sheet, as a colon does. `columns` names columns, as in

@@ -16,7 +16,7 @@ from typing import Any
 import pandas as pd
 
 from squad_workbench.data.columns import plain_name
-from squad_workbench.data.files import extension, read_json_values, read_parquet
+from squad_workbench.data.files import PathLike, extension, read_json_values, read_parquet
 from squad_workbench.data.records import as_text, is_missing
 from squad_workbench.data.tables import TABLES, Formatted, path_and_sheet, read_table
 from squad_workbench.exceptions import WorkbenchError, warn
@@ -201,8 +201,12 @@ def _with_abstentions(run: Predictions, phrases: Iterable[str]) -> Predictions:
     return Predictions(run.table.assign(answer=answers), spans, {"name": run.name})
 
 # %% ../../nbs/api/runs/importing.ipynb #b9d66d64
+RunLike = Predictions | PathLike | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+RunsLike = RunLike | Sequence[RunLike] | Mapping[str, RunLike]
+
+# %% ../../nbs/api/runs/importing.ipynb #70e40f7f
 def load_predictions(
-    source: Any, *, abstentions: Iterable[str] = (), id_field: str | None = None, answer_field: str | None = None
+    source: RunLike, *, abstentions: Iterable[str] = (), id_field: str | None = None, answer_field: str | None = None
 ) -> Predictions:
     """Read a run, another tool's file or folder, a dict of answers by id, or a DataFrame.
 
@@ -228,7 +232,7 @@ def load_predictions(
     return _with_abstentions(run, abstentions) if abstentions and "answer" in run.table else run
 
 # %% ../../nbs/api/runs/importing.ipynb #6eebd724
-def named_runs(runs: Any, load: Callable[[Any], Predictions] = load_predictions) -> dict[str, Predictions]:
+def named_runs(runs: RunsLike, load: Callable[[Any], Predictions] = load_predictions) -> dict[str, Predictions]:
     if isinstance(runs, Mapping) and not isinstance(runs, Predictions):
         first = next(iter(runs.values()), None)
         if isinstance(first, str) and not (first and path_and_sheet(first)[0].exists()):

@@ -39,6 +39,7 @@ class Scored:
     span_f1: Floats
     null_score: Floats
     gives_spans: bool  # False for a classifier, which counts as right when it predicts the right class.
+    warnings: tuple[str, ...] = ()  # To be shown wherever these scores are.
 
     @property
     def has_odds(self) -> bool:
