@@ -17,7 +17,7 @@ from typing import Any
 
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import load_questions
-from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.exceptions import WorkbenchError, unknown
 
 _VERSION = 1
 _SCHEMA = f"""
@@ -86,6 +86,47 @@ class Notes:
         if (old := self.slices.get(name.strip(), [])) and not overwrite:
             raise WorkbenchError(f"There is already a slice called {name!r}. Choose another name.")
         self._change("slice", name, add=ids, remove=old)
+
+    def rename_slice(self, name: str, new_name: str) -> None:
+        """Give a saved slice another name.
+
+        Parameters
+        ----------
+        name
+            The slice's present name.
+        new_name
+            A name that no other slice has.
+
+        Examples
+        --------
+        >>> notes = sw.Notes(sw.sample(), "renaming.sqlite")
+        >>> notes.save_slice("first two", sw.sample().ids[:2])
+        >>> notes.rename_slice("first two", "openers")
+        """
+        self.save_slice(new_name, self._slice(name))
+        self.delete_slice(name)
+
+    def delete_slice(self, name: str) -> None:
+        """Forget a saved slice. Its questions keep their tags.
+
+        Parameters
+        ----------
+        name
+            The slice's name.
+
+        Examples
+        --------
+        >>> notes = sw.Notes(sw.sample(), "deleting.sqlite")
+        >>> notes.save_slice("first two", sw.sample().ids[:2])
+        >>> notes.delete_slice("first two")
+        """
+        self._change("slice", name, remove=self._slice(name))
+
+    def _slice(self, name: str) -> list[str]:
+        slices = self.slices
+        if name not in slices:
+            raise unknown("slice", name, slices or ["(there are none)"])
+        return slices[name]
 
     @property
     def tags(self) -> dict[str, list[str]]:

@@ -260,3 +260,16 @@ def test_the_threshold_in_a_legend_gives_the_score_beside_it(seed):
 def test_a_dict_of_answers_in_place_of_runs_is_explained():
     with pytest.raises(sw.WorkbenchError, match="put a dict of answers in a list"):
         sw.plot_errors(SAMPLE, dict.fromkeys(SAMPLE.ids, ""))
+
+
+def test_a_slice_can_be_renamed_and_deleted(tmp_path):
+    notes = sw.Notes(SAMPLE, tmp_path / "notes.sqlite")
+    notes.save_slice("first", SAMPLE.ids[:2])
+    notes.save_slice("last", SAMPLE.ids[-1:])
+    with pytest.raises(sw.WorkbenchError, match="already a slice"):
+        notes.rename_slice("first", "last")
+    notes.rename_slice("first", "openers")
+    notes.delete_slice("last")
+    assert notes.slices == {"openers": SAMPLE.ids[:2]}
+    with pytest.raises(sw.WorkbenchError, match="Unknown slice 'last'"):
+        notes.delete_slice("last")
