@@ -17,17 +17,21 @@ from squad_workbench.models.heads import HighwayUnit, Recurrent
 from squad_workbench.models.windows import Batch, Windows
 
 CHARACTERS, CHARACTER_SIZE, WORD_LENGTH = 1024, 64, 16
+STEM_LENGTH = 5
 MASKED = -1e4
 
 # %% ../../nbs/api/models/bidaf.ipynb #5d293457
 class Embedding(nn.Module):
-    def __init__(self, words: int, word_size: int, size: int, dropout: float, characters: bool) -> None:
+    def __init__(
+        self, words: int, word_size: int, size: int, dropout: float, characters: bool, word_match: bool
+    ) -> None:
         super().__init__()
         self.words, self.null = nn.Embedding(words, word_size, padding_idx=0), nn.Parameter(torch.randn(size) / 10)
         self.letters = nn.Embedding(CHARACTERS, CHARACTER_SIZE, padding_idx=0) if characters else None
         self.convolution = nn.Conv1d(CHARACTER_SIZE, size, kernel_size=5) if characters else nn.Identity()
         self.dropout, self.projection = nn.Dropout(dropout), nn.Linear(word_size + size * characters, size, bias=False)
         self.highway = nn.Sequential(HighwayUnit(size), HighwayUnit(size))
+        self.matches = nn.Embedding(3, size, padding_idx=0) if word_match else None
 
     def forward(self, batch: Batch) -> Tensor:
         features = self.words(batch["input_ids"])
@@ -35,6 +39,8 @@ class Embedding(nn.Module):
             spelt = self.convolution(self.letters(batch["spellings"]).transpose(1, 2)).relu().amax(-1)  # (words, size)
             features = torch.cat([features, nn.functional.embedding(batch["spelling_index"], spelt)], dim=-1)
         projected = self.projection(self.dropout(features))
+        if self.matches is not None:
+            projected = projected + self.matches(batch["matches"])
         states: Tensor = self.highway(torch.cat([projected[:, :1] + self.null, projected[:, 1:]], dim=1))
         return states
 
@@ -47,6 +53,21 @@ def _spellings(words: list[list[str]], shape: torch.Size) -> Batch:
     points = np.array(list(distinct), dtype=f"<U{WORD_LENGTH}").view(np.uint32).reshape(-1, WORD_LENGTH)
     ids = np.where(points > 0, 1 + points % (CHARACTERS - 1), 0).astype(np.int64)
     return {"spellings": torch.from_numpy(ids), "spelling_index": torch.from_numpy(index)}
+
+# %% ../../nbs/api/models/bidaf.ipynb #0b66758e
+def _match_levels(words: list[str], others: list[str]) -> list[int]:
+    whole = {other.casefold() for other in others}
+    stems = {other[:STEM_LENGTH] for other in whole}
+    folded = [word.casefold() for word in words]
+    return [2 if word in whole else 1 if word[:STEM_LENGTH] in stems else 0 for word in folded]
+
+
+def _matches(pairs: list[tuple[list[str], list[str]]], shape: torch.Size) -> Tensor:
+    matches = torch.zeros(shape, dtype=torch.long)
+    for row, (question, passage) in enumerate(pairs):
+        levels = [0, *_match_levels(question, passage), 0, *_match_levels(passage, question)]
+        matches[row, : len(levels)] = torch.tensor(levels)
+    return matches
 
 # %% ../../nbs/api/models/bidaf.ipynb #9e038566
 class AttentionFlow(nn.Module):
@@ -77,11 +98,19 @@ class BiDAF(QuestionModel):
     kind = "bidaf"
 
     def __init__(
-        self, tokenizer: Any, *, word_size: int = 300, size: int = 100, dropout: float = 0.2, characters: bool = False
+        self,
+        tokenizer: Any,
+        *,
+        word_size: int = 300,
+        size: int = 100,
+        dropout: float = 0.2,
+        characters: bool = False,
+        word_match: bool = False,
     ) -> None:
         super().__init__(tokenizer)
-        self._description = {"word_size": word_size, "size": size, "dropout": dropout, "characters": characters}
-        self.embedding = Embedding(len(tokenizer), word_size, size, dropout, characters)
+        inputs = {"characters": characters, "word_match": word_match}
+        self._description = {"word_size": word_size, "size": size, "dropout": dropout, **inputs}
+        self.embedding = Embedding(len(tokenizer), word_size, size, dropout, **inputs)
         self.encoder, self.attention, self.dropout = Recurrent(size, size), AttentionFlow(2 * size), nn.Dropout(dropout)
         self.modelling = nn.ModuleList([Recurrent(8 * size, size), Recurrent(2 * size, size)])
         self.ending = Recurrent(2 * size, size)
@@ -116,10 +145,12 @@ class BiDAF(QuestionModel):
 
     def batch(self, windows: Windows, rows: Any) -> Batch:
         batch = windows.batch(rows)
-        if self.embedding.letters is None:
-            return batch
-        words = [["", *question, "", *passage] for question, passage in (self.words(windows, row) for row in rows)]
-        return {**batch, **_spellings(words, batch["input_ids"].shape)}
+        shape, pairs = batch["input_ids"].shape, [self.words(windows, row) for row in rows]
+        if self.embedding.letters is not None:
+            batch |= _spellings([["", *question, "", *passage] for question, passage in pairs], shape)
+        if self.embedding.matches is not None:
+            batch["matches"] = _matches(pairs, shape)
+        return batch
 
     def attention_weights(self, batch: Batch) -> Tensor:
         """`(windows, null + passage, null + question)`: how each passage word shares its attention."""

@@ -16,7 +16,7 @@ from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.models.head_lookup import HeadName, checked_head, head_hash
 from squad_workbench.models.heads import Masks
 from squad_workbench.models.pretrained import TransformerModel
-from squad_workbench.models.state_cache import StateCache
+from squad_workbench.models.state_cache import StateCache, rounded
 from squad_workbench.models.windows import Batch
 
 # %% ../../nbs/api/models/encoded.ipynb #085ce464
@@ -38,7 +38,7 @@ class EncoderModel(TransformerModel):
     def hidden(self, batch: Batch) -> Tensor:
         if not self.frozen:
             return self.transformed(batch)
-        return (self.cache.states(batch, self.transformed) if self.cache else self.transformed(batch).half()).float()
+        return self.cache.states(batch, self.transformed) if self.cache else rounded(self.transformed(batch))
 
     def describe(self) -> dict[str, Any]:
         return {"frozen": self.frozen}

@@ -100,6 +100,11 @@ def _reverse(states: Tensor, mask: Tensor) -> Tensor:
     return states.gather(1, mirror[..., None].expand_as(states))
 
 
+def _bf16_lstm() -> bool:
+    """Whether the CPU's autocast is on, and oneDNN has a bf16 LSTM for this processor."""
+    return torch.is_autocast_enabled("cpu") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 class Recurrent(nn.Module):
     """One LSTM layer, in one direction or both, over sequences padded on the right."""
 
@@ -109,12 +114,15 @@ class Recurrent(nn.Module):
         self.backward = nn.LSTM(input_size, size, batch_first=True) if both_ways else None
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        with torch.autocast(states.device.type, enabled=False):  # Rounding errors add up along a recurrence.
+        # Under a GPU's autocast, an LSTM would run in fp16. A CPU's runs in bf16, several times as fast as fp32.
+        device = states.device.type
+        with torch.autocast(device, enabled=device == "cpu" and _bf16_lstm()):
             states = states.float()
-            onward: Tensor = self.onward(states)[0]
+            onward: Tensor = self.onward(states)[0].float()
             if self.backward is None:
                 return onward
-            return torch.cat([onward, _reverse(self.backward(_reverse(states, mask))[0], mask)], dim=-1)
+            backward = self.backward(_reverse(states, mask))[0].float()
+            return torch.cat([onward, _reverse(backward, mask)], dim=-1)
 
 # %% ../../nbs/api/models/heads.ipynb #bc2c6f10
 class LSTM(Linear):

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 
@@ -25,11 +26,27 @@ def weights_hash(module: nn.Module) -> str:
         digest.update(tensor.detach().cpu().contiguous().numpy().data)
     return digest.hexdigest()[:16]
 
+# %% ../../nbs/api/models/state_cache.ipynb #6c587c7e
+def rounded(states: Tensor) -> Tensor:
+    half = states.half()
+    return torch.where(half.isfinite(), half, states.float())
+
+
+def _as_bytes(states: Tensor) -> bytes:
+    half = states.half()
+    return safetensors.torch.save({"states": half if half.isfinite().all() else states})
+
+
+def _window_keys(batch: Batch, lengths: list[int]) -> list[bytes]:
+    tokens = np.stack([batch[name].cpu().numpy() for name in ("input_ids", "token_type_ids")], axis=-1)
+    return [hashlib.sha256(row[:length].tobytes()).digest() for row, length in zip(tokens, lengths, strict=True)]
+
 # %% ../../nbs/api/models/state_cache.ipynb #765c7757
 class StateCache:
     def __init__(self, path: Path, encoder: str, limit_bytes: float) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self.encoder, self.limit_bytes = encoder, limit_bytes
+        self.encoder = f"{encoder}.safetensors"  # Entries in another layout count as another encoder's.
+        self.limit_bytes = limit_bytes
         self.database = sqlite3.connect(path, timeout=120)
         self.database.executescript(
             """PRAGMA page_size = 16384;
@@ -43,7 +60,7 @@ class StateCache:
     def _get(self, window: bytes) -> Tensor | None:
         query = "SELECT states FROM states WHERE encoder = ? AND window = ?"
         row = self.database.execute(query, (self.encoder, window)).fetchone()
-        return None if row is None else torch.frombuffer(bytearray(row[0]), dtype=torch.float16)
+        return None if row is None else safetensors.torch.load(row[0])["states"].float()
 
     def _put(self, window: bytes, states: bytes) -> None:
         evict = "DELETE FROM states WHERE rowid = (SELECT MIN(rowid) FROM states WHERE encoder < ? OR encoder > ?)"
@@ -53,16 +70,15 @@ class StateCache:
         self.database.execute("INSERT OR IGNORE INTO states VALUES (?, ?, ?)", (self.encoder, window, states))
 
     def states(self, batch: Batch, encode: Callable[[Batch], Tensor]) -> Tensor:
-        """Half-precision states for `batch`. `encode` is called only on the windows that aren't stored."""
+        """Rounded states for `batch`. `encode` is called only on the windows that aren't stored."""
         lengths = batch["attention_mask"].sum(1).tolist()
-        tokens = np.stack([batch[name].cpu().numpy() for name in ("input_ids", "token_type_ids")], axis=-1)
-        keys = [hashlib.sha256(row[:length].tobytes()).digest() for row, length in zip(tokens, lengths, strict=True)]
+        keys = _window_keys(batch, lengths)
         found = {row: states for row, key in enumerate(keys) if (states := self._get(key)) is not None}
         if absent := [row for row in range(len(keys)) if row not in found]:
-            fresh = encode({name: tensor[absent] for name, tensor in batch.items()}).half().cpu()
+            fresh = rounded(encode({name: tensor[absent] for name, tensor in batch.items()})).cpu()
             with self.database:
                 for row, states in zip(absent, fresh, strict=True):
                     found[row] = states[: lengths[row]]
-                    self._put(keys[row], found[row].numpy().tobytes())
-        rows = [found[row].reshape(length, -1) for row, length in enumerate(lengths)]
+                    self._put(keys[row], _as_bytes(found[row].contiguous()))
+        rows = [found[row] for row in range(len(keys))]
         return nn.utils.rnn.pad_sequence(rows, batch_first=True).to(batch["input_ids"].device)

@@ -26,8 +26,9 @@ from tqdm.auto import tqdm
 from transformers import PreTrainedTokenizerFast
 
 from squad_workbench.data.files import cache_folder, reading
-from squad_workbench.exceptions import WorkbenchError, first_line
+from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra
 
+Vectors = dict[str, NDArray[np.float32]]
 SPECIALS = ["[PAD]", "[UNK]", "[NULL]", "[SEP]"]
 GLOVE_URL = "https://nlp.stanford.edu/data/glove.840B.300d.zip"
 
@@ -65,9 +66,9 @@ def _lines(path: Path) -> Iterator[str]:
         yield from io.TextIOWrapper(archive.open(chosen[0]), encoding="utf-8-sig", newline="\n")
 
 
-def read_glove(path: Path, wanted: Collection[str], first: int) -> dict[str, NDArray[np.float32]]:
+def read_glove(path: Path, wanted: Collection[str], first: int) -> Vectors:
     """The vectors of the `first` (most frequent) words, and of any others that are `wanted`."""
-    vectors: dict[str, NDArray[np.float32]] = {}
+    vectors: Vectors = {}
     width = 0
     with reading(path):
         for number, line in enumerate(_lines(path), 1):
@@ -105,14 +106,38 @@ def download_glove(url: str = GLOVE_URL) -> Path:
     return path
 
 # %% ../../nbs/api/models/words.ipynb #9e7be6a9
+def read_spacy(name: str, wanted: Collection[str], first: int) -> Vectors:
+    """The vectors of the pipeline's `first` words, and of any others that are `wanted`."""
+    try:
+        import spacy
+    except ImportError:
+        raise missing_extra("Reading a spaCy pipeline's vectors", "spacy") from None
+    try:
+        vocab = spacy.load(name).vocab
+    except (OSError, ValueError) as error:
+        raise WorkbenchError(f"Cannot load the spaCy pipeline {name}: {first_line(error)}") from None
+    if not vocab.vectors.key2row:
+        raise WorkbenchError(f"The spaCy pipeline {name} has no table of word vectors. en_core_web_lg has one.")
+    rows = {vocab.strings[key]: row for key, row in vocab.vectors.key2row.items()}
+    kept = [word for number, word in enumerate(rows) if number < first or word in wanted]
+    return {word: vocab.vectors.data[rows[word]] for word in kept}
+
+
+def read_vectors(source: str, wanted: Collection[str], first: int) -> Vectors:
+    if source.startswith("spacy:"):
+        return read_spacy(source.removeprefix("spacy:"), wanted, first)
+    return read_glove(download_glove() if source == "download" else Path(source).expanduser(), wanted, first)
+
+# %% ../../nbs/api/models/words.ipynb #8564c57c
 def vocabulary(texts: Collection[str], glove: str | None, glove_words: int) -> tuple[Any, Tensor | None]:
-    """A tokenizer, and a vector for each of its ids if there is a GloVe file."""
+    """A tokenizer, and a vector for each of its ids if `glove` names some."""
     if glove is None:
         counts = count_words(texts, lowercase=True)
         return word_tokenizer(sorted(word for word in counts if counts[word] > 1), lowercase=True), None
     seen = sorted(count_words(texts, lowercase=False))
-    path = download_glove() if glove == "download" else Path(glove).expanduser()
-    vectors = read_glove(path, {*seen, *(word.lower() for word in seen)}, glove_words)
+    vectors = read_vectors(glove, {*seen, *(word.lower() for word in seen)}, glove_words)
+    if not vectors:
+        raise WorkbenchError(f"{glove} has a vector for none of the training words. Raise glove_words.")
     uncased = all(word == word.lower() for word in vectors)
     if not uncased:
         vectors |= {word: vectors[word.lower()] for word in seen if word not in vectors and word.lower() in vectors}

@@ -73,10 +73,11 @@ def _bidaf(settings: Settings, train: Questions) -> BiDAF:
     texts = {question.context for question in train} | {question.question for question in train}
     tokenizer, vectors = vocabulary(texts, settings.glove, settings.glove_words)
     torch.manual_seed(settings.seed)
-    options = {"size": settings.hidden_size, "characters": settings.characters, **settings.options_of_head()}
-    model = BiDAF(tokenizer, word_size=300 if vectors is None else vectors.shape[1], **options)
+    options = settings.model_dump(include={"characters", "word_match"}) | settings.options_of_head()
+    word_size = 300 if vectors is None else vectors.shape[1]
+    model = BiDAF(tokenizer, word_size=word_size, size=settings.hidden_size, **options)
     if vectors is None:
-        warn("No GloVe file was named (the setting glove), so BiDAF learns its word vectors and will score lower.")
+        warn("No word vectors were named (the setting glove), so BiDAF learns its own and will score lower.")
     else:
         model.embedding.words.weight.requires_grad_(False).copy_(vectors)
     return model

@@ -46,14 +46,45 @@ PRESETS: dict[str, tuple[dict[str, Any], str]] = {
 
 # %% ../../nbs/api/training/presets.ipynb #e25772c7
 def preset(name: str | Settings, /, **overrides: Any) -> Settings:
-    """The settings of a preset, or a copy of other settings, with `overrides` applied."""
+    """The settings of a preset, or a copy of other settings, with `overrides` applied.
+
+    Parameters
+    ----------
+    name
+        A name from `presets`, or `Settings` to start from.
+    **overrides
+        Fields of `Settings`, and the values that replace the preset's.
+
+    Returns
+    -------
+    Settings
+        Checked settings, which `fit` takes in place of a preset's name.
+
+    Examples
+    --------
+    >>> settings = sw.preset("albert-highway", epochs=1)
+    >>> settings.head, settings.epochs
+    ('highway', 1.0)
+    """
     if not isinstance(name, Settings) and name not in PRESETS:
         raise unknown("preset", name, PRESETS)
     return Settings(**{**(dict(name) if isinstance(name, Settings) else PRESETS[name][0]), **overrides})
 
 
 def presets() -> pd.DataFrame:
-    """Every preset: its published score, and how it differs from the default `Settings`."""
+    """Every preset: its published score, and how it differs from the default `Settings`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each preset, by name. `paper` is the EM / F1 that Jiang and Du (A) or Thorne, Farnsworth and
+        Matus (B) report, and `settings` lists what the preset changes.
+
+    Examples
+    --------
+    >>> sw.presets().loc["albert", "paper"]
+    'A: 79.06 / 81.91'
+    """
     rows = {
         name: (paper, ", ".join(f"{k}={v}" for k, v in changes.items())) for name, (changes, paper) in PRESETS.items()
     }

@@ -33,8 +33,9 @@ class Settings(BaseModel):
     cache_gb: float = Field(5, ge=0, description="The bound on that cache; 0 turns it off")
 
     characters: bool = Field(False, description="BiDAF: add character embeddings")
+    word_match: bool = Field(False, description="BiDAF: mark the words that question and passage share")
     hidden_size: PositiveInt = Field(100, description="BiDAF: the width of its layers")
-    glove: str | None = Field(None, description="BiDAF: a GloVe text or zip file, or `download`")
+    glove: str | None = Field(None, description="BiDAF: a GloVe text or zip file, `download`, or `spacy:PIPELINE`")
     glove_words: NonNegativeInt = Field(200_000, description="BiDAF: frequent words kept beside the training words")
 
     max_length: PositiveInt | None = Field(None, description="Tokens in a window; by default 384")
@@ -83,7 +84,7 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for name, models in _ONLY_FOR.items():
+        for name, models in ONLY_FOR.items():
             if self.model not in models and getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"The setting {name} does not apply to the model {self.model!r}")
         if self.batch_size % self.processes:
@@ -99,10 +100,10 @@ class Settings(BaseModel):
         return {**self.model_dump(), "head": self.head if isinstance(self.head, str) else self.head.__name__}
 
 # %% ../../nbs/api/training/settings.ipynb #07e18757
-_ONLY_FOR = {
+ONLY_FOR = {
     **dict.fromkeys(["head", "head_options", "layers", "activation"], ("reader",)),
     **dict.fromkeys(["encoder", "encoder_dropout", "freeze_encoder", "compile"], ("reader", "classifier")),
-    **dict.fromkeys(["characters", "hidden_size", "glove", "glove_words"], ("bidaf",)),
+    **dict.fromkeys(["characters", "word_match", "hidden_size", "glove", "glove_words"], ("bidaf",)),
 }
 INCIDENTAL = frozenset(
     {"cache_gb", "checkpoint_steps", "max_checkpoints", "report_to", "device", "compile", "processes"}
@@ -123,3 +124,21 @@ def _explained(error: ValidationError) -> str:
     if not problem["loc"]:
         return f"{problem['msg'].removeprefix('Value error, ')}."
     return f"The setting {problem['loc'][0]} cannot be {problem['input']!r}. {problem['msg']}."
+
+# %% ../../nbs/api/training/settings.ipynb #f01c361e
+def _parameters() -> str:
+    fields = Settings.model_fields.items()
+    return "\n".join(f"{name} : default {field.default!r}\n    {field.description}." for name, field in fields)
+
+
+Settings.__doc__ = f"""{Settings.__doc__}
+
+Parameters
+----------
+{_parameters()}
+
+Examples
+--------
+>>> sw.Settings(head="highway", learning_rate="5e-5").learning_rate
+5e-05
+"""

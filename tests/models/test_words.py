@@ -2,6 +2,7 @@ import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
 
+import numpy as np
 import pytest
 import torch
 from helpers import serving
@@ -55,3 +56,38 @@ def test_download_is_whole_or_absent_and_happens_once(archive):
             download_glove(f"{url}/absent.zip")
     assert path.read_bytes() == archive.read_bytes() and not list(path.parent.glob("absent.[zp]*"))
     assert download_glove(f"{url}/glove.zip") == path
+
+
+@pytest.fixture
+def pipeline(tmp_path):
+    import spacy
+
+    nlp = spacy.blank("en")
+    for number, word in enumerate(["the", "Canal", "coal", "unseen"], 1):
+        nlp.vocab.set_vector(word, np.full(3, number, dtype="float32"))
+    nlp.to_disk(tmp_path / "pipeline")
+    return f"spacy:{tmp_path / 'pipeline'}"
+
+
+def test_vectors_from_a_spacy_pipeline(pipeline):
+    tokenizer, vectors = vocabulary(["The Canal at coal"], pipeline, glove_words=1)
+    ids = tokenizer("the The Canal coal at unseen", add_special_tokens=False)["input_ids"]
+    assert vectors[ids, 0].tolist() == [1, 1, 2, 3, 0, 0]
+
+
+def test_a_pipeline_that_is_missing_or_has_no_vectors(spacy_model, tmp_path):
+    with pytest.raises(sw.WorkbenchError, match="no table of word vectors"):
+        vocabulary(["wax"], f"spacy:{spacy_model}", 10)
+    with pytest.raises(sw.WorkbenchError, match="Cannot load the spaCy pipeline"):
+        vocabulary(["wax"], f"spacy:{tmp_path / 'absent'}", 10)
+
+
+def test_word_match_marks_shared_words_even_unknown_ones_and_is_saved(tmp_path, few, pipeline):
+    options = {"glove": pipeline, "word_match": True, "hidden_size": 4, "max_steps": 2}
+    run = sw.fit("bidaf", train=few, dev=few, out=tmp_path / "run", **options)
+    again = sw.Reader.load(tmp_path / "run").predict(few, progress=False)
+    assert np.allclose(run.table["null_odds"], again.table["null_odds"], atol=1e-4)
+
+    model, _ = load_model(str(tmp_path / "run" / "model"))
+    asked = sw.load_questions([{"question": "Who painted Zyx?", "context": "A painter saw ZYX."}])
+    assert model.batch(model.cut(asked), [0])["matches"].tolist() == [[0, 0, 1, 2, 0, 0, 0, 1, 0, 2, 0]]
