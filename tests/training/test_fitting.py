@@ -286,7 +286,7 @@ def test_the_state_cache_drops_other_encoders_first(tmp_path):
             batch, lambda part, value=value: torch.full([len(part["input_ids"]), 2, 5000], 1.0 * value)
         )
         assert (states == value).all()
-    assert cache.database.execute("SELECT DISTINCT encoder FROM states").fetchall() == [("new",)]
+    assert cache.database.execute("SELECT DISTINCT encoder FROM states").fetchall() == [(cache.encoder,)]
 
 
 def test_only_the_training_data_is_augmented(fit, few, wordnet):
