@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo lab test test-slow lint export check-export docs check-docs try-install bench
+.PHONY: demo lab test test-slow lint pin export check-export docs check-docs try-install bench
 
 $(BIN)/.installed: settings.ini constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -27,6 +27,9 @@ lint: $(BIN)/.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy squad_workbench tools
+
+pin: $(BIN)/.installed
+	$(BIN)/python tests/test_interface.py
 
 # Deleting the modules first also removes those whose notebook is gone.
 export: $(BIN)/.installed

@@ -6,62 +6,10 @@
 __all__ = []
 
 # %% ../nbs/api/package.ipynb #8d34c3b6
-from importlib import import_module
-from typing import Any
+import lazy_loader
 
 __version__ = "0.1.0"
 
-_MODULES = {
-    "exceptions": "WorkbenchError WorkbenchWarning",
-    "data.questions": "Answer Question Questions",
-    "data.loading": "load_questions save_questions",
-    "data.sample": "sample",
-    "data.checks": "check",
-    "data.question_types": "question_type",
-    "data.augmentation": "augment",
-    "runs.predictions": "Candidate Prediction Predictions",
-    "runs.importing": "load_predictions",
-    "runs.exporting": "export",
-    "scoring.official": "evaluate",
-    "models.heads": "Masks",
-    "postprocess.methods": "threshold verify verifier_grid rerank ensemble contributions",
-    "reader": "Reader predict",
-    "training.settings": "Settings",
-    "training.presets": "preset presets",
-    "training.fitting": "fit",
-    "training.reporting": "train training_notebook",
-    "training.sweeps": "sweep",
-    "analysis.diagnosis": "outcomes errors headroom",
-    "analysis.slicing": "slices",
-    "analysis.discovery": "weak_slices",
-    "analysis.comparison": "compare Comparison",
-    "analysis.ranking": "ranking agreement suspect_labels",
-    "analysis.trust": "reliability risk_coverage",
-    "analysis.explanation": "explain",
-    "analysis.behaviour": "behaviour_tests",
-    "analysis.notes": "Notes",
-    "dashboards.workbench": "Workbench",
-    "dashboards.runs": "Runs list_runs",
-    "dashboards.reporting": "report",
-    "dashboards.augmented": "show_augmentation",
-    "dashboards.charts.errors": "plot_errors plot_slices",
-    "dashboards.charts.lengths": "plot_lengths",
-    "dashboards.charts.abstention": "plot_answerability plot_threshold",
-    "dashboards.charts.trust": "plot_trust",
-    "dashboards.charts.comparison": "plot_comparison plot_agreement plot_verifier",
-    "dashboards.training_report": "plot_training",
-    "benchmarks.suite": "benchmark",
-    "cli.starting": "demo lab",
-}
-_HOME = {name: module for module, names in _MODULES.items() for name in names.split()}
-__all__ = list(_HOME)
-
-# %% ../nbs/api/package.ipynb #9bb631db
-def __getattr__(name: str) -> Any:
-    if name not in _HOME:
-        raise AttributeError(f"module 'squad_workbench' has no attribute {name!r}")
-    return getattr(import_module(f"squad_workbench.{_HOME[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return [*_HOME, "__version__"]
+# %% ../nbs/api/package.ipynb #0ebcb8ad
+if "__file__" in globals():  # A notebook has no file, and so no stub beside it.
+    __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -42,7 +42,7 @@ def test_a_package_imports_only_those_below_it(layer):
 
 
 def test_scoring_and_dashboards_never_import_torch():
-    code = """import sys, squad_workbench as sw, squad_workbench.cli.commands
+    code = """import sys, squad_workbench as sw, squad_workbench.cli.main
 run = dict.fromkeys(sw.sample().ids, "wax")
 sw.evaluate("sample", run), sw.check("sample"), sw.ensemble("sample", [run, run])
 sw.Workbench("sample", [run]), sw.report
@@ -85,6 +85,16 @@ def test_notebook_examples_hold(notebook, notebook_results):
 def test_no_notebook_stores_widget_state_or_a_copy_of_plotly():
     for path in (ROOT / "nbs").glob("[!.]*/**/*.ipynb"):
         assert "widgets" not in json.loads(path.read_text("utf-8"))["metadata"] and path.stat().st_size < 500_000, path
+
+
+def test_help_imports_nothing_heavy():
+    code = """import sys
+from squad_workbench.cli.main import main
+from squad_workbench.cli.declaring import COMMANDS
+assert [main([*words, "--help"]) for words in [[], *zip(COMMANDS)]] == [0] * (len(COMMANDS) + 1)
+print(sorted({"torch", "pandas", "numpy", "pydantic"} & set(sys.modules)))"""
+    done = python("-c", code)
+    assert done.stdout.splitlines()[-1] == "[]" and "--max-answer-tokens" in done.stdout, done.stderr
 
 
 def test_check_imports_neither_torch_nor_pandas():

@@ -9,47 +9,81 @@ __all__ = []
 import atexit
 import gc
 import io
-import json
-import math
 import os
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from squad_workbench.cli.arguments import parser
-from squad_workbench.exceptions import WorkbenchError, naming_flags, plain_warnings
+from squad_workbench.cli.parsing import Call, UsageError, parse
+from squad_workbench.cli.results import Result, as_json
+from squad_workbench.exceptions import WorkbenchError, WorkbenchWarning, naming_flags, plain_warnings
 
 # %% ../../nbs/api/cli/main.ipynb #9d87a754
-def _strict(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _warnings_are_ignored() -> bool:
+    for action, message, category, module, _ in warnings.filters:
+        if issubclass(WorkbenchWarning, category) and not message and not module:
+            return action == "ignore"
+    return False
 
-# %% ../../nbs/api/cli/main.ipynb #3c608d0d
+# %% ../../nbs/api/cli/main.ipynb #1dd1f5ed
+@contextmanager
+def _noting_warnings() -> Iterator[list[str]]:
+    """Collect each `WorkbenchWarning` once, and still show it as soon as it is raised."""
+    noted: list[str] = []
+    show, ignored = warnings.showwarning, _warnings_are_ignored()
+
+    def note(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if issubclass(category, WorkbenchWarning):
+            if str(message) in noted:
+                return
+            noted.append(str(message))
+            if ignored:
+                return
+        show(message, category, *place, **more)
+
+    with warnings.catch_warnings(action="always", category=WorkbenchWarning):
+        warnings.showwarning = note
+        yield noted
+
+# %% ../../nbs/api/cli/main.ipynb #b2c66948
+def _run(call: Call) -> Result:
+    plain_warnings()
+    gc.set_threshold(50_000)  # Imports and data make many objects and little garbage.
+    atexit.register(gc.freeze)  # A last sweep for garbage would only delay the exit.
+    with redirect_stdout(sys.stderr), naming_flags(), _noting_warnings() as noted:
+        values, text = call.run()
+        for message in values.get("warnings", ()):
+            warnings.warn(message, WorkbenchWarning, stacklevel=1)
+    return Result({**values, "warnings": noted}, text)
+
+# %% ../../nbs/api/cli/main.ipynb #7370c57f
+def _print(text: str) -> None:
+    if os.environ.get("RANK", "0") != "0":  # Under a launcher, the first process speaks for all.
+        return
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # As under `| head`. Python would otherwise fail again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+# %% ../../nbs/api/cli/main.ipynb #136ca8cd
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every character.
-    args = parser().parse_args(arguments)
-    plain_warnings()
-    gc.set_threshold(50_000)  # Imports and data make many objects and little garbage, and a last sweep is no use.
-    atexit.register(gc.freeze)
     try:
-        from squad_workbench.cli.commands import COMMANDS, with_questions
-
-        with redirect_stdout(sys.stderr), naming_flags():
-            values, text = COMMANDS[args.command](with_questions(args))
+        call = parse(sys.argv[1:] if arguments is None else arguments)
+        if call is None:
+            return 0
+        result = _run(call)
+    except UsageError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
     except (WorkbenchError, OSError) as error:
         print(f"Error: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
-    if os.environ.get("RANK", "0") == "0":  # Under a launcher, the first process speaks for all.
-        try:
-            print(json.dumps(_strict(values)) if args.json else text, flush=True)
-        except BrokenPipeError:  # As under `| head`. Python would otherwise fail again as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 1 if values.get("failed") else 0
+    _print(as_json(result.values) if call.json else result.text)
+    return 1 if result.values.get("failed") else 0

@@ -7,7 +7,7 @@ __all__ = ['threshold', 'verify', 'verifier_grid', 'rerank', 'ensemble', 'contri
 
 # %% ../../nbs/api/postprocess/methods.ipynb #a783c74f
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -47,7 +47,7 @@ def threshold(
     run: Any,
     out: PathLike | None = None,
     *,
-    metric: str = "f1",
+    metric: Literal["f1", "exact"] = "f1",
     min_precision: float | None = None,
     right: str | float = "exact",
     overwrite: bool = False,
@@ -140,8 +140,8 @@ def ensemble(
     *,
     weights: Sequence[float] | None = None,
     tune: bool = False,
-    merge: str = "text",
-    select: str | None = None,
+    merge: Literal["text", "offsets"] = "text",
+    select: Literal["probability", "expected-f1"] | None = None,
     shared: bool = False,
     overwrite: bool = False,
 ) -> Predictions:

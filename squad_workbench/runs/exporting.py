@@ -9,7 +9,7 @@ __all__ = ['export']
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from squad_workbench.data.files import PathLike, write_text
 from squad_workbench.exceptions import WorkbenchError, unknown
@@ -51,7 +51,13 @@ FORMATS: dict[str, Callable[[Predictions], str]] = {
 }
 
 # %% ../../nbs/api/runs/exporting.ipynb #989e6098
-def export(run: Any, out: PathLike, *, format: str = "predictions", overwrite: bool = False) -> Path:
+def export(
+    run: Any,
+    out: PathLike,
+    *,
+    format: Literal["predictions", "null-odds", "nbest", "csv"] = "predictions",
+    overwrite: bool = False,
+) -> Path:
     """Write `run` as `predictions`, `null-odds`, `nbest` or `csv`."""
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)

@@ -149,6 +149,37 @@ def test_other_real_sets_are_checked_predicted_and_shown(run, real_data, tiny_re
     assert "<mark" in workbench._stage.views["Questions"].detail.html
 
 
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "Name a command"),
+        ("chek sample", "Did you mean 'check'"),
+        ("check sample --[bold]x[/]", "--[bold]x[/]"),
+        ("check sample more", "more"),
+        ("evaluate sample a0 --threshold high", "high"),
+        ("ensemble sample a0 --out x --weights 1,b", "numbers with commas"),
+        ("export a0 --o x", "--o"),
+        ("train albert --train sample --dev sample --out x -p seed", "-p"),
+    ],
+)
+def test_a_mistake_in_the_arguments_gets_one_line_and_status_2(capsys, line, message):
+    assert main(line.split()) == 2
+    output = capsys.readouterr()
+    assert output.out == "" and output.err.count("\n") == 1 and message in output.err and "--help" in output.err
+
+
+def test_other_spellings_mean_the_same(run):
+    usual = run("ensemble sample a0 b0 --weights 1,0.5 --out x")
+    assert run("ensemble sample --weights 1 0.5 a0 b0 --ou=x --over") == usual
+    assert run("evaluate sample a0 --thr=-4") == run("evaluate --threshold 1 sample a0 --threshold -4")
+
+
+def test_json_holds_each_warning_once_even_where_warnings_are_ignored(run):
+    sw.export(sw.load_predictions("a0").subset(sw.sample().ids[1:]), "part.json")
+    assert sum("no prediction" in warning for warning in run("errors sample part.json")["warnings"]) == 1
+    assert run("check sample")["warnings"] == []
+
+
 def test_a_printed_threshold_gives_the_printed_score(run, capsys):
     main(["evaluate", "sample", "a0"])
     printed = dict(line.split() for line in capsys.readouterr().out.splitlines() if line.startswith("best_f1"))
