@@ -16,6 +16,9 @@ from difflib import get_close_matches
 class WorkbenchError(ValueError):
     """Input that the workbench cannot use."""
 
+    def __str__(self) -> str:
+        return _shortened(super().__str__())
+
 
 class WorkbenchWarning(UserWarning):
     """The work went on, but its result needs care."""
@@ -25,8 +28,13 @@ class MissingColumn(WorkbenchError):
     """The data lacks a column that was asked for."""
 
 
+def _shortened(message: str, most: int = 800) -> str:
+    """A message that quotes a huge value keeps its start, with the cause, and its end, with the advice."""
+    return message if len(message) <= most else f"{message[: most // 2]} … {message[-most // 2 :]}"
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, WorkbenchWarning, stacklevel=3)
+    warnings.warn(_shortened(message), WorkbenchWarning, stacklevel=3)
 
 
 def plain_warnings() -> None:
@@ -55,8 +63,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> WorkbenchError:
     """The error for a misspelt name: it offers the nearest match, or else all the choices."""
     choices = list(known)
     near = get_close_matches(str(name), choices, n=1)
-    advice = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(choices)}."
-    return WorkbenchError(f"Unknown {kind} {name!r}. {advice}")
+    offered = ", ".join(choices if len(choices) <= 30 else [*choices[:30], "…"])
+    advice = f"Did you mean {near[0]!r}?" if near else f"Choose from: {offered}."
+    return WorkbenchError(f"Unknown {kind} {name!r:.100}. {advice}")
 
 # %% ../nbs/api/exceptions.ipynb #42cebd68
 _in_a_command = ContextVar("in_a_command", default=False)

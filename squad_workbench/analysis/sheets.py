@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from squad_workbench.data.documents import CELL_LIMIT
 from squad_workbench.data.files import PathLike, write_bytes
 from squad_workbench.data.loading import save_questions
 from squad_workbench.data.questions import Questions
-from squad_workbench.data.spreadsheets import CELL_LIMIT
 from squad_workbench.exceptions import WorkbenchError, warn
 
 # %% ../../nbs/api/analysis/sheets.ipynb #7e03b839

@@ -11,10 +11,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from squad_workbench.data.files import PathLike, check_free
-from squad_workbench.data.loading import load_questions, save_questions
+from squad_workbench.data.loading import QuestionsLike, load_questions, save_questions
 from squad_workbench.data.questions import Answer, Question, Questions
 from squad_workbench.data.wordnet import Synonyms, wordnet_synonyms
 from squad_workbench.exceptions import WorkbenchError
@@ -91,7 +90,7 @@ def with_copies(questions: Questions, synonyms: Synonyms, *, rate: float, seed: 
 
 # %% ../../nbs/api/data/augmentation.ipynb #b980a93e
 def augment(
-    questions: Any,
+    questions: QuestionsLike,
     out: PathLike | None = None,
     *,
     rate: float = 0.2,
@@ -100,7 +99,37 @@ def augment(
     wordnet: PathLike | None = None,
     overwrite: bool = False,
 ) -> Augmented:
-    """`questions` and a copy of each, under its id plus `-aug`; also written to `out` as SQuAD JSON, if given."""
+    """Double a set of questions with copies whose passages have some words swapped for synonyms.
+
+    Parameters
+    ----------
+    questions
+        The questions, or anything that `load_questions` reads.
+    out
+        A file to write the result to, as SQuAD JSON.
+    rate
+        The chance that a word is tried, from 0 to 1. Far fewer change, as a synonym must be as long as its word.
+    seed
+        The same seed swaps the same words.
+    change_answers
+        Let words inside answers change too.
+    wordnet
+        A folder of WordNet's files, such as `/usr/share/wordnet`. By default, nltk's download.
+    overwrite
+        Replace `out` if it exists.
+
+    Returns
+    -------
+    Questions
+        The questions and then their copies, each under its id plus `-aug`. `changed_share` is the percentage of
+        passage words that differ.
+
+    Examples
+    --------
+    >>> doubled = sw.augment("sample", rate=0.2)  # doctest: +SKIP
+    >>> len(doubled) == 2 * len(sw.sample())  # doctest: +SKIP
+    True
+    """
     if not 0 <= rate <= 1:
         raise WorkbenchError(f"The rate is a probability between 0 and 1, not {rate}.")
     if out is not None:

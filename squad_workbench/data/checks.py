@@ -8,9 +8,9 @@ __all__ = ['check']
 # %% ../../nbs/api/data/checks.ipynb #89c4ad81
 import re
 from collections import Counter
-from typing import Any
 
-from squad_workbench.data.loading import load_questions
+from squad_workbench.data.columns import column_option
+from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import warn
 
@@ -21,14 +21,15 @@ def shared_passages(first: Questions, second: Questions) -> int:
 
 def warn_if_unlabelled(questions: Questions) -> None:
     if not questions.labelled:
-        advice = "If it has a column of answers, name it with --column answer=NAME."
+        advice = f"If it has a column of answers, name it with {column_option('answer')}."
         warn(f"{questions.name} looks unlabelled, with no answers, so its scores mean nothing. {advice}")
 
 
 def warn_of_unlocated(questions: Questions) -> None:
-    lost = [f"{a.text!r:.40} (id {q.id!r})" for q in questions for a in q.answers if a.start is None]
+    lost = [f"{a.text!r:.40} (id {q.id!r:.40})" for q in questions for a in q.answers if a.start is None]
     if lost:
-        warn(f"These answers could not be placed in their passage: {', '.join(lost[:5])}{', …' * (len(lost) > 5)}")
+        shown = lost if len(lost) <= 5 else [*lost[:5], "…"]
+        warn(f"These answers could not be placed in their passage: {', '.join(shown)}")
 
 # %% ../../nbs/api/data/checks.ipynb #783a20fd
 _NO_SPACES = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}")
@@ -43,8 +44,26 @@ def warn_of_script(unspaced: int, questions: int) -> None:
         warn(f"{unspaced:,} answers are in a script without spaces, where F1 is little more than exact match.")
 
 # %% ../../nbs/api/data/checks.ipynb #b461e8a3
-def check(questions: Any, *, against: Any = None) -> dict[str, int]:
-    """Load `questions`, and count what they hold."""
+def check(questions: QuestionsLike, *, against: QuestionsLike | None = None) -> dict[str, int]:
+    """Count what a set of questions holds, and what loading had to repair.
+
+    Parameters
+    ----------
+    questions
+        The questions, or anything that `load_questions` reads.
+    against
+        Another set, such as the training data. The passages that the two share are counted.
+
+    Returns
+    -------
+    dict
+        Counts by name, such as `unanswerable`, `repaired_offsets` and `unlocated_answers`.
+
+    Examples
+    --------
+    >>> sw.check("sample")["unlocated_answers"]
+    0
+    """
     loaded = load_questions(questions)
     offsets = Counter("unlocated" if a.start is None else a.offset for question in loaded for a in question.answers)
     counts = {
@@ -56,6 +75,10 @@ def check(questions: Any, *, against: Any = None) -> dict[str, int]:
         "repaired_offsets": offsets["repaired"],
         "inferred_offsets": offsets["inferred"],
         "unlocated_answers": offsets["unlocated"],
+        **{
+            kind: loaded.findings.get(kind, 0)
+            for kind in ("empty_answers", "marked_unanswerable", "joined_rows", "skipped_rows")
+        },
         "duplicate_questions": len(loaded) - len({(q.question.strip(), q.context) for q in loaded}),
         "long_answers": sum(min((len(a.text.split()) for a in q.answers), default=0) > 30 for q in loaded),
         "unspaced_answers": unspaced_answers(loaded),

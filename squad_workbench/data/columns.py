@@ -6,100 +6,162 @@
 __all__ = []
 
 # %% ../../nbs/api/data/columns.ipynb #e042464a
-import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from squad_workbench.data.files import read_text
-from squad_workbench.data.records import is_missing
-from squad_workbench.exceptions import MissingColumn, WorkbenchError, unknown
+from squad_workbench.data.answers import as_offset, is_span
+from squad_workbench.data.cells import ABSENT, LISTS, is_blank, parse_structure
+from squad_workbench.data.rows import ID_NAMES, Rows, has_path, named_columns, plain_name, usual_columns
+from squad_workbench.data.tables import Header, header_names
+from squad_workbench.exceptions import WorkbenchError, option, unknown
+
+Roles = dict[str, list[Any]]  # For each role that the rows have, its column. Several are alternatives: see `_chosen`.
 
 # %% ../../nbs/api/data/columns.ipynb #3d6773d6
 ROLES = {
-    "id": ["id", "qid", "question_id"],
+    "id": list(ID_NAMES),
     "title": ["title"],
     "question": ["question", "questions", "query"],
     "context": ["context", "passage", "paragraph", "text"],
     "document": ["document", "document_path", "context_path", "passage_path", "path", "file", "filename"],
-    "answer": ["answers", "answer", "answer_text", "gold", "gold_answer"],
-    "answer_start": ["answer_start", "start", "offset"],
+    "answer": ["answers", "answer", "answer_text", "answers.text", "gold", "gold_answer"],
+    "answer_start": ["answer_start", "answer_starts", "start", "offset"],
+    "answer_end": ["answer_end", "answer_ends", "end"],
     "is_impossible": ["is_impossible"],
-    "plausible_answers": ["plausible_answers"],
+    "plausible_answers": ["plausible_answers", "plausible_answers.text"],
 }
-
-
-def plain_name(name: object) -> str:
-    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+_ROLE_ALIASES = {"answers": "answer", "answer_starts": "answer_start", "passage": "context"}
 
 
 def check_roles(columns: Mapping[str, str]) -> dict[str, str]:
-    named = {
-        plain_name(role).replace("answers", "answer", role != "plausible_answers"): columns[role] for role in columns
-    }
-    if strangers := [role for role in named if role not in ROLES]:
-        raise unknown("role of a column", strangers[0], ROLES)
+    named = {_ROLE_ALIASES.get(plain_name(role), plain_name(role)): name for role, name in columns.items()}
+    if unknown_roles := [role for role in named if role not in ROLES]:
+        raise unknown("role of a column", unknown_roles[0], ROLES)
     return named
 
-# %% ../../nbs/api/data/columns.ipynb #697d9844
-def roles_of(names: Iterable[Any], columns: Mapping[str, str], source: str) -> dict[str, Any]:
-    """The column for each role that has one."""
-    names, roles = list(names), dict[str, Any]()
-    for role in dict.fromkeys([*columns, *ROLES]):
-        wanted = [plain_name(columns[role])] if role in columns else ROLES[role]
-        found = [name for usual in wanted for name in names if plain_name(name) == usual and name not in roles.values()]
-        if role in columns and not found:
-            raise MissingColumn(*unknown(f"column of {source}:", columns[role], map(str, names)).args)
-        found = [columns[role]] if columns.get(role) in found else found
-        if role == "context" and role not in columns and "context" not in map(plain_name, found):
-            documents = [name for name in names if plain_name(name) in ROLES["document"]]
-            found += documents * ([*map(plain_name, found)] == ["paragraph"])
-            found *= "document" not in columns
-        strict = role == "answer" or (role == "context" and "context" not in map(plain_name, found))
-        if len(found) > 1 and (strict or plain_name(found[0]) == plain_name(found[1])):
-            raise WorkbenchError(
-                f"{source}: either {found[0]!r} or {found[1]!r} could be the {role}. Name it with --column {role}=NAME."
-            )
-        if found and not (role == "context" and "document" in columns and role not in columns):
-            roles[role] = found[0]
-    return roles
-
-# %% ../../nbs/api/data/columns.ipynb #c0d18a83
-def _blank(value: Any) -> bool:
-    return is_missing(value) or (isinstance(value, str) and not value.strip())
+# %% ../../nbs/api/data/columns.ipynb #3fa77c7a
+def column_option(role: str) -> str:
+    return option(f"columns={{{role!r}: NAME}}", f"--column {role}=NAME")
 
 
-def _document(folder: Path, name: str) -> str:
-    path = folder / os.path.expanduser(name.strip().replace("\\", "/"))  # noqa: PTH111 (Path's raises on "~5 km")
-    try:
-        if path.is_file():
-            return read_text(path)
-    except OSError:  # A whole passage is too long to be a path.
-        pass
-    advice = "If that column holds the passages themselves, name it with --column context=NAME."
-    raise WorkbenchError(f"The document {name!r:.80} is not a file in {folder.resolve()}. {advice}")
+def question_header(named: Mapping[str, str]) -> Header:
+    def names(*roles: str) -> list[str]:
+        given = [name for role in roles if role in named for name in header_names(named[role])]
+        return given or [name for role in roles for name in ROLES[role]]
+
+    needed = {"question": names("question"), "context": names("context", "document")}
+    return Header(needed, {role: column_option(role) for role in needed})
 
 # %% ../../nbs/api/data/columns.ipynb #32a2cbd1
-def renamed(records: Iterable[Any], columns: Mapping[str, str], source: str, folder: Path) -> Iterator[dict[str, Any]]:
-    """Records under our own names, with their documents read."""
-    roles_for, document = cache(lambda names: roles_of(names, columns, source)), cache(_document)
-    for record in records:
-        roles = roles_for(tuple(record))
-        rest = {name: value for name, value in record.items() if name not in (*roles.values(), "answers")}
-        record = rest | {role: record[name] for role, name in roles.items()}
-        if _blank(record.get("context")) and not _blank(name := record.get("document")):
-            record["context"] = document(folder, str(name))
-            record["title"] = str(name) if _blank(record.get("title")) else record["title"]
-        yield record
+_OTHER_TASKS = {
+    ("story", "questions"): "CoQA, a conversational layout, in which each question depends on the turns before it",
+    ("positive_ctxs",): "DPR, a retrieval layout, in which each question has many passages",
+    ("ctxs",): "DPR's results, a retrieval layout, in which each question has many passages",
+    ("passages", "query"): "MS MARCO, a retrieval layout, in which each question has many passages",
+}
+
+
+def _check_task(rows: Rows) -> None:
+    for fields, layout in _OTHER_TASKS.items():
+        if set(fields) <= set(rows.names):
+            advice = "Make a table with a row for each question and its one passage."
+            raise WorkbenchError(f"{rows.source} looks like {layout}. {advice}")
 
 # %% ../../nbs/api/data/columns.ipynb #3b3898cf
-def with_roles(records: Iterable[Any], columns: Mapping[str, str], source: str, folder: Path) -> Iterable[Any]:
-    rows = list(records)
-    if not all(isinstance(row, Mapping) for row in rows):
-        return rows
-    names = {"answer" if name == "answers" else name for row in rows[:1] for name in row}
-    others = (usual for role in ("id", "title", "answer") if role not in names for usual in ROLES[role])
-    ours = not columns and {"question", "context"} <= names and set(map(plain_name, names)).isdisjoint(others)
-    return rows if ours else renamed(rows, columns, source, folder)
+def structure(cell: Any) -> Any:
+    """The list or dict in a cell, or `None`."""
+    if isinstance(cell, str):
+        return parse_structure(cell)
+    return cell if isinstance(cell, (Mapping, *LISTS)) else None
+
+
+def _rivals(rows: Rows, role: str, found: list[Any]) -> list[Any]:
+    """The columns that have as good a claim to `role` as the first one found."""
+    first = plain_name(found[0])
+    same_name = [name for name in found if plain_name(name) == first]
+    if role == "answer":
+        has_lists = first == "answers" and any(structure(row.get(found[0])) is not None for row in rows.records)
+        return same_name if has_lists else found
+    if role == "context" and first == "paragraph":
+        return found + usual_columns(rows, ROLES["document"])
+    return found if role == "context" and first != "context" else same_name
+
+# %% ../../nbs/api/data/columns.ipynb #62595979
+def _chosen(rows: Rows, role: str, rivals: list[Any]) -> list[Any]:
+    if role in rivals and role != "answer" and not rows.all_text:
+        return [role]
+    if len(rivals) > 1 and any(sum(name in record for name in rivals) > 1 for record in rows.records):
+        either = f"either {rivals[0]!r} or {rivals[1]!r} could be the {role}"
+        raise WorkbenchError(f"{rows.source}: {either}. Name it with {column_option(role)}.")
+    return rivals
+
+# %% ../../nbs/api/data/columns.ipynb #e31c3a41
+def _usual_names(rows: Rows, named: Mapping[str, str]) -> dict[str, list[str]]:
+    usual = {role: names for role, names in ROLES.items() if role not in named}
+    if "document" in named:
+        usual.pop("context", None)
+    if not rows.all_text and not named and {"question", "context"} <= set(rows.names):
+        usual["document"] = ["document"]
+        if usual_columns(rows, ["answer", "answers"]):
+            usual["answer_start"] = ["answer_start", "answer_starts"]
+    return usual
+
+# %% ../../nbs/api/data/columns.ipynb #db72532c
+def _span_columns(rows: Rows) -> list[Any]:
+    for name in usual_columns(rows, ["label", "labels", "spans", "answer_spans"]):
+        cells = [structure(cell) for cell in rows.column(name) if cell is not ABSENT and not is_blank(cell)]
+        if all(isinstance(cell, LISTS) for cell in cells):
+            items = [item for cell in cells for item in cell]
+            if items and all(map(is_span, items)):
+                return [name]
+    return []
+
+# %% ../../nbs/api/data/columns.ipynb #a5c3d006
+def _is_part(context: Any, start: Any, end: Any) -> bool:
+    try:
+        first, last = as_offset(start) or 0, as_offset(end) or 0
+    except WorkbenchError:
+        return False
+    return isinstance(context, str) and first <= last <= len(context) and last - first < len(context)
+
+
+def _has_offset_answers(rows: Rows, roles: Roles) -> bool:
+    if "answer_start" not in roles or "answer_end" not in roles:
+        return False
+    if plain_name(roles["answer_end"][0]) != "end" or "context" not in roles:
+        return True
+    columns = (rows.column(roles[role][0]) for role in ("context", "answer_start", "answer_end"))
+    return all(map(_is_part, *columns))
+
+# %% ../../nbs/api/data/columns.ipynb #8ea7e2c6
+def _add_answer_columns(rows: Rows, roles: Roles, named: Mapping[str, str]) -> None:
+    taken = [name for names in roles.values() for name in names]
+    if more := [name for name in rows.names if re.fullmatch(r"answer_?\d+", plain_name(name)) and name not in taken]:
+        roles["more_answers"] = more
+    if "answer" not in roles and (spans := _span_columns(rows)):
+        roles["answer"] = spans
+    for texts, starts in [("answer", "answer_start"), ("plausible_answers", "plausible_start")]:
+        parent, dot, field = str(roles.get(texts, [""])[0]).rpartition(".")
+        if dot and field == "text" and starts not in named and has_path(rows, f"{parent}.answer_start"):
+            roles[starts] = [f"{parent}.answer_start"]
+    if "answer_end" not in named and ("answer" in roles or not _has_offset_answers(rows, roles)):
+        roles.pop("answer_end", None)
+    if "answer" not in roles and "answer_end" not in roles:
+        roles.pop("answer_start", None)
+
+# %% ../../nbs/api/data/columns.ipynb #2d8d6a6d
+def find_roles(rows: Rows, named: Mapping[str, str]) -> Roles:
+    if "context" not in named and "context" not in rows.names:
+        _check_task(rows)
+    roles = {role: _chosen(rows, role, named_columns(rows, name)) for role, name in named.items()}
+    for role, usual in _usual_names(rows, named).items():
+        taken = [name for names in roles.values() for name in names]
+        if found := [name for name in usual_columns(rows, usual) if name not in taken]:
+            roles[role] = _chosen(rows, role, _rivals(rows, role, found))
+    if "question" not in roles or not {"context", "document"} & set(roles):
+        taken = [name for role in named for name in roles[role] if role not in ("question", "context", "document")]
+        present = [*(name for name in rows.names if name not in taken), *(p for p in named.values() if "." in p)]
+        raise question_header(named).missing(rows.source, present)
+    _add_answer_columns(rows, roles, named)
+    return roles

@@ -9,28 +9,31 @@ __all__ = []
 import csv
 import gc
 import gzip
+import io
 import json
 import os
+import re
 import uuid
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from squad_workbench.exceptions import WorkbenchError, first_line
+from squad_workbench.exceptions import WorkbenchError, first_line, option, unknown, warn
 
 if TYPE_CHECKING:  # Importing pandas takes longer than reading a dev set, so this package does it only on demand.
     import pandas as pd
 
 PathLike = str | os.PathLike[str]
+File = Path | zipfile.Path  # On disk, or inside a zip archive.
 MAX_DEPTH = 100
 
-# %% ../../nbs/api/data/files.ipynb #02a77256
+# %% ../../nbs/api/data/files.ipynb #d5d0320b
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: File) -> Iterator[None]:
     """Turn a failure to read or parse `path` into an error that names it."""
     try:
         yield
@@ -39,44 +42,100 @@ def reading(path: Path) -> Iterator[None]:
     except FileNotFoundError:
         raise WorkbenchError(f"{path} does not exist.") from None
     except UnicodeDecodeError as error:
-        raise WorkbenchError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
+        raise WorkbenchError(f"{path} is not {error.encoding.upper()} text ({error.reason}).") from None
     except (OSError, ValueError, RecursionError, EOFError, csv.Error, zlib.error, zipfile.BadZipFile) as error:
         raise WorkbenchError(f"Cannot read {path}: {first_line(error)}") from None
 
-# %% ../../nbs/api/data/files.ipynb #d5d0320b
-def check_size(path: Path, size: float) -> None:
-    if size > (limit := float(os.environ.get("SQUAD_WORKBENCH_MAX_GB", 2))) * 1e9:
+# %% ../../nbs/api/data/files.ipynb #ca7b13ba
+def check_size(path: File, size: float) -> None:
+    limit = float(os.environ.get("SQUAD_WORKBENCH_MAX_GB", 2))
+    if size > limit * 1e9:
         raise WorkbenchError(
             f"{path} holds more than the limit of {limit:g} GB when unpacked. Split it, or set SQUAD_WORKBENCH_MAX_GB."
         )
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: File) -> bytes:
     with reading(path):
-        check_size(path, path.stat().st_size)
-        if path.suffix.lower() != ".gz":
-            return path.read_bytes().decode("utf-8-sig")
-        with gzip.open(path) as file:
+        if isinstance(path, Path):  # An archive is measured as it is opened.
+            check_size(path, path.stat().st_size)
+        if not path.name.lower().endswith(".gz"):
+            return path.read_bytes()
+        with gzip.open(io.BytesIO(path.read_bytes())) as file:
             while file.read(1 << 20):
                 check_size(path, file.tell())
             file.seek(0)
-            return file.read().decode("utf-8-sig")
+            return file.read()
 
-
-def extension(path: Path) -> str:
+# %% ../../nbs/api/data/files.ipynb #7f4ce2e9
+def extension(path: File) -> str:
     """In lower case, and looking past `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
+# %% ../../nbs/api/data/files.ipynb #8246c30c
+_DATA_FILES = (".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
 
-def read_parquet(path: Path) -> "pd.DataFrame":
+
+def unzipped(path: Path, member: str | None) -> zipfile.Path:
+    with reading(path):
+        archive = zipfile.ZipFile(path)
+    check_size(path, sum(entry.file_size for entry in archive.infolist()))
+    if any(entry.flag_bits & 1 or entry.compress_type == 9 for entry in archive.infolist()):
+        raise WorkbenchError(f"{path} has a password, or is packed with Deflate64. Unpack it first.")
+    names = [name for name in archive.namelist() if not name.endswith("/") and not Path(name).name.startswith(".")]
+    if member is not None:
+        if member not in names:
+            raise unknown(f"file in {path}:", member, names)
+        return zipfile.Path(archive, member)
+    names = [name for name in names if extension(Path(name)) in _DATA_FILES] or names
+    if len(names) != 1:
+        advice = f" Name one, as in {path.name}:{names[0]}." if names else ""
+        raise WorkbenchError(f"{path} holds {len(names)} files.{advice}")
+    return zipfile.Path(archive, names[0])
+
+# %% ../../nbs/api/data/files.ipynb #8ed2ff82
+_ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+
+
+def _detected_text(content: bytes, path: File) -> str:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(content, cp_isolation=_ENCODINGS).best()
+    advice = f"name its encoding with {option('encoding=…', '--encoding')}"
+    if match is None:
+        raise WorkbenchError(f"{path} is not text in a usual encoding. Save it as UTF-8, or {advice}.")
+    text = str(match).removeprefix("\ufeff")
+    accented = re.search(r"[^\x00-\x7f]", text)
+    excerpt = text[max(accented.start() - 12, 0) : accented.end() + 12] if accented else text[:25]
+    warn(f"{path} is not UTF-8, and was read as {match.encoding}: {excerpt!r}. If that looks wrong, {advice}.")
+    return text
+
+# %% ../../nbs/api/data/files.ipynb #b6345135
+def read_text(path: File, encoding: str | None = "utf-8") -> str:
+    """The text, with its line ends as they are. Bytes that aren't UTF-8 are in `encoding`; `None` detects it."""
+    content = read_bytes(path)
+    if encoding is None or b"\0" not in content:  # ASCII in UTF-16 passes for UTF-8 that is full of NULs.
+        with suppress(UnicodeDecodeError):
+            return content.decode("utf-8-sig")
+    if encoding is None:
+        return _detected_text(content, path)
+    try:
+        with reading(path):
+            return content.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise WorkbenchError(f"Unknown encoding {encoding!r}. Use a name such as cp1252 or utf-16.") from None
+
+# %% ../../nbs/api/data/files.ipynb #bceb0075
+def read_parquet(path: File) -> "pd.DataFrame":
     import pandas as pd
     import pyarrow.parquet
 
     with reading(path):
-        layout = pyarrow.parquet.read_metadata(path)
+        file = path if isinstance(path, Path) else io.BytesIO(read_bytes(path))
+        layout = pyarrow.parquet.read_metadata(file)
         stated = sum(layout.row_group(number).total_byte_size for number in range(layout.num_row_groups))
-        check_size(path, max(stated, 8 * layout.num_rows * layout.num_columns))  # Repeated values are stored once.
-        frame = pd.read_parquet(path)
+        check_size(path, max(stated, 8 * layout.num_rows * layout.num_columns))
+        frame = pd.read_parquet(file)
     pyarrow.default_memory_pool().release_unused()  # Or it keeps as much again as the frame takes.
     return frame
 
@@ -93,27 +152,32 @@ def _too_deep(level: list[Any]) -> bool:
     """The referents of lists and dicts are their items, found ten times sooner than by a loop."""
     return all(level := gc.get_referents(*level) for _ in range(MAX_DEPTH + 1))
 
+# %% ../../nbs/api/data/files.ipynb #d1fc6737
+def _json_value(text: str, position: int, path: File) -> tuple[Any, int]:
+    """The value that starts at `position`, and where it ends."""
+    try:
+        value, end = json.JSONDecoder(object_pairs_hook=_distinct).raw_decode(text, position)
+        if not _too_deep([value]):
+            return value, end
+    except json.JSONDecodeError as error:
+        there = text[error.pos : error.pos + 20] or "its end"
+        advice = "" if "json" in extension(path) else " A table's name must end in .csv, .tsv, .txt or .xlsx."
+        raise WorkbenchError(f"{path} is not valid JSON: {error}, at {there!r}.{advice}") from None
+    except RecursionError:
+        pass
+    raise WorkbenchError(f"{path} is nested more than the limit of {MAX_DEPTH} levels deep.")
 
-def read_json_values(path: Path) -> list[Any]:
+# %% ../../nbs/api/data/files.ipynb #23204e86
+def read_json_values(path: File, encoding: str | None = "utf-8") -> list[Any]:
     """The one value of a JSON file, or the many of JSON Lines."""
-    text, values, position = read_text(path), [], 0
-    decoder = json.JSONDecoder(object_pairs_hook=_distinct)
-    too_deep = WorkbenchError(f"{path} is nested more than the limit of {MAX_DEPTH} levels deep.")
+    text = read_text(path, encoding)
+    values, position = [], 0
     with reading(path):
         while position < len(text):
             if text[position].isspace():
                 position += 1
                 continue
-            try:
-                value, position = decoder.raw_decode(text, position)
-            except json.JSONDecodeError as error:
-                there = text[error.pos : error.pos + 20]
-                advice = " A table's name must end in .csv, .tsv or .xlsx." * ("json" not in extension(path))
-                raise WorkbenchError(f"{path} is not valid JSON: {error}, at {there or 'its end'!r}.{advice}") from None
-            except RecursionError:
-                raise too_deep from None
-            if _too_deep([value]):
-                raise too_deep
+            value, position = _json_value(text, position, path)
             values.append(value)
     if not values:
         raise WorkbenchError(f"{path} is empty.")
@@ -129,9 +193,10 @@ def cache_folder() -> Path:
 # %% ../../nbs/api/data/files.ipynb #8f9f63cd
 def check_free(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
-        raise WorkbenchError(f"{path} already exists. Choose another name, or ask to overwrite it (--overwrite).")
+        advice = f"Choose another name, or ask to overwrite it ({option('overwrite=True', '--overwrite')})."
+        raise WorkbenchError(f"{path} already exists. {advice}")
 
-
+# %% ../../nbs/api/data/files.ipynb #29e15bb7
 _KINDS = {".csv", ".html", ".json", ".jsonl", ".parquet", ".pdf", ".tsv", ".xls", ".xlsx"}
 
 
@@ -142,7 +207,7 @@ def write_text(path: PathLike, text: str, kind: str, *, overwrite: bool = False)
     packed = Path(path).suffix.lower() == ".gz"
     return write_bytes(path, gzip.compress(text.encode(), mtime=0) if packed else text.encode(), overwrite=overwrite)
 
-
+# %% ../../nbs/api/data/files.ipynb #807f5092
 def write_bytes(path: PathLike, content: bytes, *, overwrite: bool = False) -> Path:
     path = Path(path)
     check_free(path, overwrite)

@@ -8,63 +8,27 @@ __all__ = ['load_questions', 'save_questions']
 # %% ../../nbs/api/data/loading.ipynb #51e8cc5b
 import json
 import os
-import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from squad_workbench.data.columns import check_roles, with_roles
-from squad_workbench.data.files import PathLike, extension, read_json_values, read_parquet, write_text
-from squad_workbench.data.layouts import json_records
+from squad_workbench.data.answers import plain_marker
+from squad_workbench.data.cells import several
+from squad_workbench.data.columns import check_roles
+from squad_workbench.data.documents import Documents
+from squad_workbench.data.files import PathLike, write_text
+from squad_workbench.data.layouts import flattened
 from squad_workbench.data.questions import Answer, Question, Questions
-from squad_workbench.data.records import from_records
+from squad_workbench.data.records import Options, from_rows
+from squad_workbench.data.rows import Rows
 from squad_workbench.data.sample import sample
-from squad_workbench.data.spreadsheets import table_records
-from squad_workbench.data.tables import TABLES, path_and_sheet
-from squad_workbench.exceptions import WorkbenchError, first_line
+from squad_workbench.data.sources import file_rows, folder_rows, hub_parts, hub_rows, memory_rows
+from squad_workbench.data.tables import file_and_sheet, path_and_sheet
 
 # %% ../../nbs/api/data/loading.ipynb #d798f465
-def _hub_records(name: str, split: str | None) -> Iterable[Any]:
-    if not split:
-        raise WorkbenchError(f"{name} is not a file. If it is a hub data set, add its split: {name}:validation.")
-    import datasets
-
-    try:
-        return datasets.load_dataset(name, split=split)  # type: ignore[no-any-return]
-    except Exception as error:  # The hub, its HTTP client and Arrow share no base class.
-        raise WorkbenchError(f"Cannot load {name}:{split} from the Hugging Face Hub: {first_line(error)}") from error
-
-
-def _frame_records(frame: Any) -> Any:
-    return (frame.reset_index() if frame.index.name == "id" and "id" not in frame else frame).to_dict("records")
-
-
-def _file_records(path: Path, sheet: str | None, columns: Mapping[str, str]) -> Iterable[Any]:
-    if path.is_dir():
-        raise WorkbenchError(f"{path} is a folder. Name the file of questions.")
-    if extension(path) in TABLES:
-        return table_records(path, sheet, columns)
-    if extension(path) == ".parquet":
-        return with_roles(_frame_records(read_parquet(path)), columns, path.name, path.parent)
-    return with_roles(json_records(read_json_values(path), str(path)), columns, path.name, path.parent)
-
-# %% ../../nbs/api/data/loading.ipynb #e6402482
-def _memory_records(source: Any, split: str | None) -> Iterable[Any]:
-    import pandas as pd
-
-    if isinstance(source, pd.DataFrame):
-        return list(_frame_records(source))
-    if isinstance(source, Mapping):
-        if split not in source:
-            raise WorkbenchError(f"Choose one of {list(source)[:10]} with split=…, or pass a list of records.")
-        source = source[split]
-    if not isinstance(source, Iterable):
-        raise WorkbenchError(f"Cannot read questions from a value of type {type(source).__name__}.")
-    return source
-
-# %% ../../nbs/api/data/loading.ipynb #2d3dc265
 class Table(Protocol):
     """A pandas `DataFrame` or a Hugging Face `Dataset`, named without importing either."""
 
@@ -72,32 +36,83 @@ class Table(Protocol):
     def shape(self) -> tuple[int, int]: ...
 
 
-QuestionsLike = Questions | PathLike | Table | Iterable[Mapping[str, Any]] | Mapping[str, Table]
+QuestionsLike = Questions | PathLike | Table | Iterable[Mapping[str, Any]] | Mapping[str, Any]
+
+# %% ../../nbs/api/data/loading.ipynb #2d3dc265
+def _named_rows(
+    source: PathLike, split: str | None, named: Mapping[str, str], encoding: str | None
+) -> tuple[Rows, Documents]:
+    path, part = path_and_sheet(source)
+    if not os.path.exists(path) and (hub := hub_parts(str(source), split)):  # noqa: PTH110 (Path's raises on a long name)
+        return hub_rows(str(source), hub), Documents(encoding=encoding)
+    if os.path.isdir(path):  # noqa: PTH112
+        return folder_rows(path, part or split), Documents(path.parent, encoding)
+    file, sheet = file_and_sheet(path, part or split)
+    return file_rows(file, sheet, named, encoding), Documents(file.parent, encoding)
 
 # %% ../../nbs/api/data/loading.ipynb #f924bd91
 def load_questions(
-    source: QuestionsLike, *, split: str | None = None, columns: Mapping[str, str] | None = None
+    source: QuestionsLike,
+    *,
+    split: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    unanswerable: str | Iterable[str] = (),
+    encoding: str | None = None,
+    skip_incomplete: bool = False,
 ) -> Questions:
-    """Read and check questions from a file, a hub name, a `Dataset`, a DataFrame, records or `"sample"`.
+    """Read questions from a file, a hub data set or a table in memory, and check them.
 
-    `split` names a hub data set's split or a workbook's sheet, as a colon does. `columns` names columns, as in
-    `{"question": "Frage", "document": "Datei"}`.
+    Parameters
+    ----------
+    source
+        A JSON, JSON Lines, CSV, TSV, xlsx or Parquet file, which may be zipped or gzipped; a `save_to_disk` folder;
+        a hub name such as `"rajpurkar/squad_v2:validation"` or `"google/xquad:xquad.de:validation"`; a DataFrame,
+        a `Dataset` or a list of dicts; or `"sample"`.
+    split
+        A data set's split, a workbook's sheet or a file in a zip archive. It can also follow the name after a colon.
+    columns
+        The column for each role that has an unusual name, as in `{"question": "Frage"}`. A nested field is named by
+        a dotted path. The roles are id, title, question, context, document, answer, answer_start, answer_end,
+        is_impossible and plausible_answers.
+    unanswerable
+        Gold answers that mean "no answer", such as `["N/A", "-"]`, in any letter case. An empty answer always does.
+    encoding
+        The encoding of a file that is not UTF-8, such as `"cp1250"`. By default it is detected, with a warning.
+    skip_incomplete
+        Leave out the rows that lack a question, a passage or an id, with a warning. By default they are an error.
+
+    Returns
+    -------
+    Questions
+        The questions, with each answer placed in its passage. Rows without ids are numbered from 0.
+
+    Examples
+    --------
+    >>> rows = [{"Frage": "What is made?", "context": "Bees make wax.", "answer": "wax"},
+    ...         {"Frage": "Who buys it?", "context": "Bees make wax.", "answer": "N/A"}]
+    >>> questions = sw.load_questions(rows, columns={"question": "Frage"}, unanswerable=["N/A"])
+    >>> [question.answerable for question in questions]
+    [True, False]
     """
+    markers = {plain_marker(marker) for marker in several(unanswerable)}
+    if isinstance(source, str) and source == "sample" and not Path(source).is_file():
+        source = sample()
     if isinstance(source, Questions):
-        return source
-    columns = check_roles(columns or {})
+        return _with_markers(source, markers) if markers else source
+    named = check_roles(columns or {})
     if isinstance(source, str | os.PathLike):
-        path, sheet = path_and_sheet(source)
-        if source == "sample" and not path.is_file():
-            return sample()
-        hub = re.fullmatch(r"([\w-]+/[\w.-]+)(?::(.+))?", str(source))
-        if hub and not path.exists() and (hub[2] or split or not path.suffix):
-            name, records = str(source), _hub_records(hub[1], hub[2] or split)
-        else:
-            return from_records(_file_records(path, sheet or split, columns), path.name)
+        rows, documents = _named_rows(source, split, named, encoding)
     else:
-        name, records = type(source).__name__, _memory_records(source, split)
-    return from_records(with_roles(records, columns, name, Path()), name)
+        rows, documents = memory_rows(source, split, named), Documents(encoding=encoding)
+    return from_rows(flattened(rows, named), Options(named, markers, skip_incomplete, documents))
+
+
+def _with_markers(questions: Questions, markers: set[str]) -> Questions:
+    def real(question: Question) -> tuple[Answer, ...]:
+        return tuple(answer for answer in question.answers if plain_marker(answer.text) not in markers)
+
+    marked = [replace(question, answers=real(question)) for question in questions]
+    return Questions(marked, name=questions.name, labelled=questions.labelled)
 
 # %% ../../nbs/api/data/loading.ipynb #fec0fe51
 def _nested(question: Question, labelled: bool) -> dict[str, Any]:
@@ -114,8 +129,30 @@ def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 # %% ../../nbs/api/data/loading.ipynb #b97a6de9
-def save_questions(questions: Questions, path: PathLike, *, overwrite: bool = False) -> Path:
-    """Write `questions` as SQuAD 2.0 JSON, grouped by article and passage."""
+def save_questions(questions: QuestionsLike, path: PathLike, *, overwrite: bool = False) -> Path:
+    """Write questions as SQuAD 2.0 JSON, grouped by article and passage.
+
+    Parameters
+    ----------
+    questions
+        The questions, or anything that `load_questions` reads. Their extra columns are written too.
+    path
+        The file to write. A name that ends in `.json.gz` is gzipped.
+    overwrite
+        Replace the file if it exists.
+
+    Returns
+    -------
+    Path
+        The file that was written.
+
+    Examples
+    --------
+    >>> train, dev = sw.sample().split(0.2)
+    >>> sw.save_questions(dev, "dev.json", overwrite=True).name
+    'dev.json'
+    """
+    questions = load_questions(questions)
     articles: dict[str, dict[str, list[Any]]] = {}
     for question in questions:
         passages = articles.setdefault(question.title, {})

@@ -9,6 +9,7 @@ __all__ = []
 import re
 import unicodedata
 
+from squad_workbench.data.numerals import alone
 from squad_workbench.data.questions import Answer
 
 # %% ../../nbs/api/data/offsets.ipynb #2ffca293
@@ -20,7 +21,7 @@ def _nearest(context: str, text: str, start: int) -> int | None:
         return None  # Either choice would be a guess.
     return before if start - before < after - start else after
 
-
+# %% ../../nbs/api/data/offsets.ipynb #f6d3c0be
 def find_text(context: str, text: str) -> int | None:
     """Where `text` first stands as whole words, or else anywhere."""
     first = context.find(text)
@@ -28,7 +29,8 @@ def find_text(context: str, text: str) -> int | None:
         return None
     if context.find(text, first + 1) < 0:
         return first
-    whole = re.search(rf"(?<!\w){re.escape(text)}(?!\w)", context)
+    words = rf"(?<!\w){re.escape(text)}(?!\w)"
+    whole = re.search(alone(words), context) or re.search(words, context)
     return whole.start() if whole else first
 
 # %% ../../nbs/api/data/offsets.ipynb #1cfeea4f

@@ -55,7 +55,26 @@ _LITERAL = {
 
 # %% ../../nbs/api/data/question_types.ipynb #7ca058aa
 def question_type(question: str, *, literal: bool = False) -> str:
-    """One of the twelve types, or else `What`, `Which`, `Why`, `How` or `Other`. English only."""
+    """The kind of thing that an English question asks for.
+
+    Parameters
+    ----------
+    question
+        The question's text.
+    literal
+        Match as Jiang and Du did: by a keyword anywhere in the question, in one letter case.
+
+    Returns
+    -------
+    str
+        Date, Other time, City, State, Country, Percentage, Duration, Money, Count, Person, Time or Location.
+        Failing those, it is What, Which, Why, How or Other.
+
+    Examples
+    --------
+    >>> sw.question_type("When the mill closed, who bought it?")
+    'Person'
+    """
     if literal:
         return next((name for name, keyword in _LITERAL.items() if re.search(keyword, question)), "Other")
     text = " ".join(question.lower().split())

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from squad_workbench.data.cells import several
 from squad_workbench.exceptions import WorkbenchError, unknown
 
 if TYPE_CHECKING:
@@ -23,7 +24,22 @@ if TYPE_CHECKING:
 # %% ../../nbs/api/data/questions.ipynb #98468332
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """A gold answer. `start` is `None` when the text could not be placed in the passage."""
+    """A gold answer.
+
+    Parameters
+    ----------
+    text
+        The answer.
+    start
+        Where it starts in the passage, in characters, or `None` if it could not be placed there.
+    offset
+        Whether `start` was `"given"` by the data, or was `"repaired"` or `"inferred"` on loading.
+
+    Examples
+    --------
+    >>> sw.Answer("wax", 10).end
+    13
+    """
 
     text: str
     start: int | None = None
@@ -31,12 +47,36 @@ class Answer:
 
     @property
     def end(self) -> int | None:
+        """The offset just past the answer's last character."""
         return None if self.start is None else self.start + len(self.text)
 
 # %% ../../nbs/api/data/questions.ipynb #87a884f9
 @dataclass(frozen=True, slots=True)
 class Question:
-    """One question on one passage. `extra` keeps the data's other columns."""
+    """One question on one passage.
+
+    Parameters
+    ----------
+    id
+        Its name, which is distinct within a set.
+    question
+        What is asked.
+    context
+        The passage.
+    answers
+        Every answer that counts as right. An unanswerable question has none.
+    title
+        The article that the passage comes from.
+    plausible_answers
+        For an unanswerable question, the spans that look like answers.
+    extra
+        The data's other columns, by name.
+
+    Examples
+    --------
+    >>> sw.Question("q1", "What is made?", "Bees make wax.", (sw.Answer("wax", 10),)).answerable
+    True
+    """
 
     id: str
     question: str
@@ -48,19 +88,40 @@ class Question:
 
     @property
     def answerable(self) -> bool:
+        """Whether the question has a gold answer."""
         return bool(self.answers)
 
 # %% ../../nbs/api/data/questions.ipynb #4974ce02
 class Questions(Sequence[Question]):
-    """Questions with distinct ids. `load_questions` makes one from a file and checks its offsets."""
+    """A sequence of questions that can also be indexed by id.
+
+    `load_questions` makes one from a file, and checks it. What it warned of is kept in `warnings`.
+
+    Parameters
+    ----------
+    questions
+        The questions, each with its own id.
+    name
+        What messages and reports call the set.
+    labelled
+        False for a test set, whose questions have no answers because none were published.
+
+    Examples
+    --------
+    >>> questions = sw.sample()
+    >>> questions[questions[0].id] is questions[0]
+    True
+    """
 
     def __init__(self, questions: Iterable[Question], *, name: str = "questions", labelled: bool = True) -> None:
         self._items = tuple(questions)
         self._by_id = {question.id: question for question in self._items}
         self.name, self.labelled = name, labelled
+        self.warnings: tuple[str, ...] = ()  # From loading. They go with every score on these questions.
+        self.findings: dict[str, int] = {}  # From loading: how many rows had each kind of finding.
         if len(self._by_id) < len(self._items):
             repeated, count = Counter(question.id for question in self._items).most_common(1)[0]
-            raise WorkbenchError(f"{name}: {count} questions have the id {repeated!r}. Give each its own id.")
+            raise WorkbenchError(f"{name}: {count} questions have the id {repeated!r:.60}. Give each its own id.")
 
     @overload
     def __getitem__(self, key: int | str) -> Question: ...
@@ -82,10 +143,13 @@ class Questions(Sequence[Question]):
         return f"<Questions {self.name!r}: {len(self):,} questions, {labels}, {len(self.articles):,} articles>"
 
     def _with(self, questions: Iterable[Question]) -> "Questions":
-        return Questions(questions, name=self.name, labelled=self.labelled)
+        part = Questions(questions, name=self.name, labelled=self.labelled)
+        part.warnings = self.warnings
+        return part
 
     @cached_property
     def ids(self) -> list[str]:
+        """The ids, in order."""
         return list(self._by_id)
 
     @cached_property
@@ -102,12 +166,30 @@ class Questions(Sequence[Question]):
         return digest.hexdigest()[:16]
 
     def subset(self, ids: Iterable[str] | None = None, *, articles: Iterable[str] | None = None) -> "Questions":
-        """The questions with these ids, in these articles, or both."""
-        chosen = self._items if ids is None else [self._known(str(id)) for id in _several(ids)]
+        """The questions with these ids, in these articles, or both.
+
+        Parameters
+        ----------
+        ids
+            The ids to keep, in the order wanted. By default, all.
+        articles
+            The titles to keep. By default, all.
+
+        Returns
+        -------
+        Questions
+            The chosen questions.
+
+        Examples
+        --------
+        >>> sw.sample().subset(articles="Skarn Point Lighthouse").articles
+        ['Skarn Point Lighthouse']
+        """
+        chosen = self._items if ids is None else [self._known(str(id)) for id in several(ids)]
         if articles is not None:
-            titles = set(_several(articles))
-            if strangers := titles - set(self.articles):
-                raise unknown("article", min(strangers), self.articles)
+            titles = set(several(articles))
+            if unknown_titles := titles - set(self.articles):
+                raise unknown("article", min(unknown_titles), self.articles)
             chosen = [question for question in chosen if question.title in titles]
         return self._with(chosen)
 
@@ -117,17 +199,72 @@ class Questions(Sequence[Question]):
         return self._by_id[id]
 
     def filter(self, keep: Callable[[Question], bool]) -> "Questions":
-        """The questions for which `keep` is true."""
+        """The questions that pass a test.
+
+        Parameters
+        ----------
+        keep
+            A function from a `Question` to whether it stays.
+
+        Returns
+        -------
+        Questions
+            Those for which `keep` is true, in their order.
+
+        Examples
+        --------
+        >>> unanswerable = sw.sample().filter(lambda question: not question.answerable)
+        >>> unanswerable[0].answers
+        ()
+        """
         return self._with(filter(keep, self))
 
     def sample(self, count: int, *, seed: int = 0) -> "Questions":
-        """At most `count` questions drawn at random, in their original order."""
+        """Some of the questions, drawn at random.
+
+        Parameters
+        ----------
+        count
+            How many to draw. A smaller set is kept whole.
+        seed
+            The same seed draws the same questions.
+
+        Returns
+        -------
+        Questions
+            The drawn questions, in their original order.
+
+        Examples
+        --------
+        >>> len(sw.sample().sample(20, seed=1))
+        20
+        """
         rows = random.Random(seed).sample(range(len(self)), min(count, len(self)))
         return self._with(self._items[row] for row in sorted(rows))
 
     def split(self, held_out: float = 0.2, *, seed: int = 0) -> "tuple[Questions, Questions]":
-        """Train and held-out parts that share no article, or no passage where titles are missing."""
-        groups = sorted({question.title or question.context for question in self})
+        """Two parts that share no article and no passage.
+
+        Parameters
+        ----------
+        held_out
+            The share of the articles to hold out, between 0 and 1. A passage without a title counts as an article.
+        seed
+            The same seed gives the same parts.
+
+        Returns
+        -------
+        tuple of Questions
+            The part to train on, and the held-out part.
+
+        Examples
+        --------
+        >>> train, dev = sw.sample().split(0.25)
+        >>> set(train.articles) & set(dev.articles)
+        set()
+        """
+        group_of = _groups(self)
+        groups = sorted(set(group_of.values()))
         if not 0 < held_out < 1 or len(groups) < 2:
             raise WorkbenchError(
                 f"A split needs two or more articles and a share between 0 and 1; got {len(groups)} and {held_out}."
@@ -135,21 +272,28 @@ class Questions(Sequence[Question]):
         count = min(max(round(held_out * len(groups)), 1), len(groups) - 1)
         apart = set(random.Random(seed).sample(groups, count))
         return (
-            self.filter(lambda question: (question.title or question.context) not in apart),
-            self.filter(lambda question: (question.title or question.context) in apart),
+            self.filter(lambda question: group_of[question.context] not in apart),
+            self.filter(lambda question: group_of[question.context] in apart),
         )
 
     def to_frame(self) -> "pd.DataFrame":
-        """The flat Hugging Face form, which `load_questions` reads back."""
+        """The questions as a table, which `load_questions` reads back.
+
+        Returns
+        -------
+        DataFrame
+            A row for each question, laid out as Hugging Face does, with the extra columns.
+
+        Examples
+        --------
+        >>> list(sw.sample().to_frame())[:5]
+        ['id', 'title', 'question', 'context', 'answers']
+        """
         import pandas as pd
 
         return pd.DataFrame([_flat(question, self.labelled) for question in self])
 
 # %% ../../nbs/api/data/questions.ipynb #de6507be
-def _several(values: Iterable[str]) -> Iterable[str]:
-    return [values] if isinstance(values, str) else values
-
-
 def _flat(question: Question, labelled: bool) -> dict[str, Any]:
     def columns(answers: tuple[Answer, ...]) -> dict[str, list[Any]]:
         return {"text": [answer.text for answer in answers], "answer_start": [answer.start for answer in answers]}
@@ -161,3 +305,16 @@ def _flat(question: Question, labelled: bool) -> dict[str, Any]:
         "plausible_answers": columns(question.plausible_answers),
     }
     return {**row, **(labels if labelled else {}), **question.extra}
+
+# %% ../../nbs/api/data/questions.ipynb #3f57ec82
+def _groups(questions: Questions) -> dict[str, str]:
+    """For each passage, the name of the group that must stay together: a title, or the passage if it has none."""
+    titles: dict[str, set[str]] = {}
+    for question in questions:
+        titles.setdefault(question.context, set()).update([question.title] if question.title else [])
+    together = {title: {title} for title in questions.articles}
+    for shared in titles.values():
+        if len(shared) > 1:
+            joined = set().union(*(together[title] for title in shared))
+            together |= dict.fromkeys(joined, joined)
+    return {passage: min(together[min(names)]) if names else passage for passage, names in titles.items()}

@@ -30,14 +30,27 @@ def _article(slug: str, source: str) -> Iterator[dict[str, Any]]:
             context = line
             continue
         question, marked = line[2:].split(" => ")
-        answers, impossible, number = [_answer(m, context) for m in marked.split(" | ")], line[0] == "-", number + 1
+        answers = [_answer(each, context) for each in marked.split(" | ")]
+        impossible = line.startswith("-")
+        number += 1
         labels = {"is_impossible": impossible, "plausible_answers" if impossible else "answers": answers}
         yield {"id": f"{slug}-{number:02}", "title": title, "context": context, "question": question, **labels}
 
 # %% ../../nbs/api/data/sample.ipynb #8089427b
 @cache
 def sample() -> Questions:
-    """The embedded, model-labelled sample."""
+    """The questions that ship with the package. They are invented and model-labelled.
+
+    Returns
+    -------
+    Questions
+        About 200 questions on 12 articles, of which two in five are unanswerable.
+
+    Examples
+    --------
+    >>> sw.sample().labelled
+    True
+    """
     articles = sorted((files("squad_workbench") / "assets" / "sample").iterdir(), key=lambda file: file.name)
     records = (r for file in articles for r in _article(file.name.removesuffix(".txt"), file.read_text("utf-8")))
     return from_records(records, "sample")

@@ -6,184 +6,138 @@
 __all__ = []
 
 # %% ../../nbs/api/data/tables.ipynb #c8dcc926
-import csv
 import io
 import os
 import re
-import warnings
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime, time
-from itertools import islice
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
-from squad_workbench.data.columns import plain_name
-from squad_workbench.data.files import PathLike, check_size, extension, read_text, reading
-from squad_workbench.exceptions import MissingColumn, WorkbenchError, first_line, unknown
+from squad_workbench.data.delimited import DELIMITERS, Grid, split_line, split_lines
+from squad_workbench.data.files import File, PathLike, extension, read_bytes, read_text, reading, unzipped
+from squad_workbench.data.rows import Rows, listed, plain_name
+from squad_workbench.data.workbooks import read_sheets
+from squad_workbench.exceptions import MissingColumn, WorkbenchError, unknown
 
-TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
-Needs = Mapping[str, Sequence[str]]  # For each role, the names that its column may have.
-Rows = dict[str, list[str]]  # The cells, by a place such as "line 7".
+_TEXT_TABLES = (".csv", ".tsv", ".tab", ".txt")
+_WORKBOOKS = (".xlsx", ".xlsm")
 _TITLE_ROWS = 50
 
-# %% ../../nbs/api/data/tables.ipynb #0c482255
-def _is_header(cells: Iterable[str], needs: Needs) -> bool:
-    names = {plain_name(cell) for cell in cells if len(cell) < 200}
-    return all(names.intersection(usual) for usual in needs.values())
+# %% ../../nbs/api/data/tables.ipynb #08d26651
+def path_and_sheet(source: PathLike) -> tuple[Path, str | None]:
+    whole, _, part = os.fspath(source).rpartition(":")
+    has_parts = whole.lower().endswith((*_WORKBOOKS, ".zip"))
+    is_folder = len(whole) > 1 and os.path.isdir(os.path.expanduser(whole))  # noqa: PTH111, PTH112 (these never raise)
+    if part and (has_parts or is_folder) and not os.path.exists(source):  # noqa: PTH110
+        return Path(whole).expanduser(), part
+    return Path(source).expanduser(), None
 
 
-def _no_header(path: Path, needs: Needs, top: Iterable[Sequence[str]], advice: str) -> WorkbenchError:
-    rows = [[cell.strip() for cell in row if cell.strip()] for row in islice(top, _TITLE_ROWS)]
-    likeliest = max(rows, key=lambda row: sum(_is_header(row, {"": usual}) for usual in needs.values()), default=[])
+def file_and_sheet(path: Path, part: str | None) -> tuple[File, str | None]:
+    return (unzipped(path, part), None) if path.suffix.lower() == ".zip" else (path, part)
+
+# %% ../../nbs/api/data/tables.ipynb #ad33b06d
+def is_table(path: File) -> bool:
+    if extension(path) in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise WorkbenchError(f"{path} is not a format that can be read. Save it as .xlsx or .csv.")
+    if extension(path) == ".txt":
+        return not re.match(rb"[\s\0\xef\xbb\xbf\xfe\xff]*[\[{]", read_bytes(path))
+    return extension(path) in (*_TEXT_TABLES, *_WORKBOOKS)
+
+# %% ../../nbs/api/data/tables.ipynb #3dde9d36
+@dataclass(frozen=True)
+class Header:
+    """What a table's header must have."""
+
+    names: Mapping[str, Sequence[str]]  # For each role, the plain names that its column may have.
+    required: Mapping[str, str]  # For each role that must be there, how the user can name its column.
+
+    def roles(self, cells: Iterable[str]) -> set[str]:
+        present = {plain_name(cell) for cell in cells if len(cell) < 200}
+        return {role for role, names in self.names.items() if present.intersection(names)}
+
+    def find(self, rows: Sequence[Sequence[str]]) -> int | None:
+        """The index of the header among `rows`."""
+        roles = [self.roles(cells) for cells in rows]
+        complete = [at for at, found in enumerate(roles) if found.issuperset(self.required)]
+        return max(complete, key=lambda at: len(roles[at]), default=None)
+
+    def missing(self, source: object, names: Sequence[object]) -> MissingColumn:
+        """The error for a table whose columns are `names`."""
+        found = self.roles(map(str, names))
+        role = next(role for role in self.required if role not in found)
+        usual = " or ".join(self.names[role][:4])
+        advice = f"If it has another name, give it with {self.required[role]}."
+        return MissingColumn(f"{source} has no {role} column ({usual}) among {listed(names)}. {advice}")
+
+# %% ../../nbs/api/data/tables.ipynb #0c66e661
+def header_names(given: str) -> list[str]:
+    return list(accumulate(plain_name(given).split("."), "{}.{}".format))[::-1]
+
+
+def _no_header(path: File, header: Header, top: Iterable[Sequence[str]]) -> WorkbenchError:
+    rows = [[cell.strip() for cell in row if cell.strip()] for row in top]
     if not any(rows):
         return WorkbenchError(f"{path} is empty.")
-    role = next(role for role, usual in needs.items() if not _is_header(likeliest, {role: usual}))
-    has = ", ".join(f"{cell!r:.30}" for cell in (likeliest or next(filter(None, rows)))[:12])
-    return MissingColumn(f"{path} has no {role} column ({' or '.join(needs[role][:5])}) among {has}. {advice}")
+    likeliest = max(filter(None, rows), key=lambda row: (len(header.roles(row)), len(row) > 1))
+    return header.missing(path, likeliest)
 
-# %% ../../nbs/api/data/tables.ipynb #b2e40451
-def _parsed(lines: Iterable[str], above: int, **dialect: Any) -> Rows:
-    reader, rows, line = csv.reader(lines, strict=True, **dialect), {}, above + 1
-    try:
-        for cells in reader:
-            rows[f"line {line}"], line = cells, above + reader.line_num + 1
-    except csv.Error as error:
-        raise csv.Error(f"the quotes in the row at line {line} don't pair up ({error}).") from None
-    return rows
+# %% ../../nbs/api/data/tables.ipynb #1ee45460
+def _text_grid(path: File, header: Header, encoding: str | None) -> Grid:
+    lines = io.StringIO(read_text(path, encoding), newline="").readlines()
+    delimiters = f"\t{DELIMITERS}" if extension(path) != ".csv" else DELIMITERS  # The first serves a lone column.
+    choices = [(at, delimiter) for at in range(min(len(lines), _TITLE_ROWS)) for delimiter in delimiters]
+    rows = [split_line(lines[at], delimiter) for at, delimiter in choices]
+    found = header.find(rows)
+    if found is None:
+        raise _no_header(path, header, rows)
+    return split_lines(lines, *choices[found])
 
-# %% ../../nbs/api/data/tables.ipynb #47763504
-def _tab_separated(lines: list[str], above: int) -> Rows:
-    literal = _parsed(lines, above, delimiter="\t", quoting=csv.QUOTE_NONE)
-    whole = len({len(cells) for cells in literal.values() if cells}) == 1 and '"' not in lines[0]
-    try:
-        quoted = _parsed(lines, above, delimiter="\t")
-    except csv.Error:
-        if not whole or any(re.fullmatch('".*"".*"', cell) for cells in literal.values() for cell in cells):
-            raise
-        return literal
-    if whole and (merged := [place for place in literal if place not in quoted and literal[place]]):
-        raise csv.Error(f"{merged[0]} is either a row or part of a quoted cell above it. Save the table as CSV.")
-    return quoted
-
-# %% ../../nbs/api/data/tables.ipynb #b27ac5da
-def _split(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-
-
-def _text_rows(path: Path, needs: Needs, advice: str) -> Rows:
-    csv.field_size_limit(2**31 - 1)
-    lines = io.StringIO(read_text(path), newline="").readlines()
-    splits = [(at, mark, _split(line, mark)) for at, line in enumerate(lines[:_TITLE_ROWS]) for mark in ",;\t|"]
-    for at, mark, cells in splits:
-        if _is_header(cells, needs):
-            if mark == "\t":
-                return _tab_separated(lines[at:], at)
-            return _parsed(lines[at:], at, delimiter=mark, skipinitialspace=f"{mark} " in lines[at])
-    raise _no_header(path, needs, (cells for *_, cells in splits if len(cells) > 1 or len(lines) < 2), advice)
-
-# %% ../../nbs/api/data/tables.ipynb #0c928fb6
-class Formatted(str):
-    """The value of a cell that may have been typed, or may show, as other text."""
-
-    def complaint(self, role: str) -> str:
-        return f"the spreadsheet turned the {role} into {self!r:.40}. Format that column as text, and type it again"
-
-
-class Lost(Formatted):
-    """An error, or a formula that was never computed."""
-
-
-def _cell_text(cell: Any) -> str:
-    from openpyxl.utils.escape import unescape
-
-    value = cell.value
-    if value is None or isinstance(value, str):
-        return Lost(value) if value and cell.data_type == "e" else str(unescape(value or ""))
-    if isinstance(value, datetime) and value.time() == time():
-        return Formatted(value.date())
-    if type(value) not in (int, float):
-        return Formatted(value)
-    if re.fullmatch("0+", cell.number_format):
-        return f"{value:0{len(cell.number_format)}.0f}"
-    if simple := re.fullmatch(r"(?:\\?\"?(\$)\"?)?(#,##)?0(?:\.(0+))?(%?)", cell.number_format):
-        return (simple[1] or "") + format(value, f"{',' * bool(simple[2])}.{len(simple[3] or '')}{simple[4] or 'f'}")
-    return f"{value:.15g}" if cell.number_format in ("General", "@") else Formatted(f"{value:.15g}")
-
-# %% ../../nbs/api/data/tables.ipynb #4d1f38cb
-def _sheets(path: Path, *, formulas: bool = False) -> dict[str, list[list[Any]]]:
-    import openpyxl
-
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        try:
-            book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas)
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # Some programs state them wrongly.
-            return {sheet.title: [list(row) for row in islice(sheet.rows, 1 << 20)] for sheet in book.worksheets}
-        except Exception as error:  # Its XML parser and its own checks share no base class.
-            raise WorkbenchError(f"{path} is not a whole xlsx workbook: {first_line(error)}") from None
-
-
-def _sheet_texts(path: Path) -> Iterator[tuple[str, list[list[str]]]]:
-    with zipfile.ZipFile(path) as archive:
-        check_size(path, sum(member.file_size for member in archive.infolist()))
-    sheets = _sheets(path, formulas=True)
-    has_formulas = any(cell.data_type == "f" for rows in sheets.values() for row in rows for cell in row)
-    for title, rows in (_sheets(path) if has_formulas else sheets).items():
-        yield title, [list(map(_computed, *pair)) for pair in zip(rows, sheets[title], strict=True)]
-
-
-def _computed(cell: Any, source: Any) -> str:
-    lost = source.data_type == "f" and not cell.value and cell.data_type == "n"
-    return Lost(source.value) if lost else _cell_text(cell)
-
-# %% ../../nbs/api/data/tables.ipynb #c76416d8
-def path_and_sheet(source: PathLike) -> tuple[Path, str | None]:
-    named = re.fullmatch(r"(.+\.xls[xm]):(.+)", os.fspath(source), re.IGNORECASE)
-    return Path(named[1] if named else source).expanduser(), named[2] if named else None
-
-# %% ../../nbs/api/data/tables.ipynb #6b29e688
-def _workbook_rows(path: Path, needs: Needs, advice: str, sheet: str | None) -> Rows:
-    if path.suffix.lower() not in (".xlsx", ".xlsm"):
-        raise WorkbenchError(f"{path} is not a format that can be read. Save it as .xlsx or .csv.")
-    sheets, found = dict(_sheet_texts(path)), {}
+# %% ../../nbs/api/data/tables.ipynb #c1022bd1
+def _workbook_grid(path: File, header: Header, sheet: str | None) -> Grid:
+    sheets = read_sheets(path)
     if sheet is not None:
         if sheet not in sheets:
             raise unknown(f"sheet of {path}:", sheet, sheets)
         sheets = {sheet: sheets[sheet]}
-    for title, rows in sheets.items():
-        if tops := [at for at, cells in enumerate(rows[:_TITLE_ROWS]) if _is_header(cells, needs)]:
-            width = max(map(len, rows))
-            numbered = enumerate(rows[tops[0] :], tops[0] + 1)
-            found[title] = {f"row {at}": cells + [""] * (width - len(cells)) for at, cells in numbered if cells}
-    if len(found) > 1:
-        choice = f"Name one, as in {path.name}:{next(iter(found))}."
-        raise WorkbenchError(f"{path} has such a table on each of the sheets {list(found)}. {choice}")
-    if not found:
-        raise _no_header(path, needs, (cells for rows in sheets.values() for cells in rows[:10]), advice)
-    return next(iter(found.values()))
+    tops = {title: top for title, rows in sheets.items() if (top := header.find(rows[:_TITLE_ROWS])) is not None}
+    if not tops:
+        raise _no_header(path, header, (cells for rows in sheets.values() for cells in rows[:10]))
+    (title, top), *others = tops.items()
+    if others:
+        advice = f"Name one, as in {path.name}:{title}."
+        raise WorkbenchError(f"{path} has such a table on each of the sheets [{listed(tops)}]. {advice}")
+    return {f"row {number}": cells for number, cells in enumerate(sheets[title][top:], top + 1)}
 
-# %% ../../nbs/api/data/tables.ipynb #6f23b527
-def _records(rows: Rows, path: Path) -> dict[str, dict[str, str]]:
-    header = [cell.strip() for cell in next(iter(rows.values()))]
-    width, records = max(at for at, name in enumerate(header, 1) if name), {}
-    if twice := [name for name in header if name and header.count(name) > 1]:
-        raise WorkbenchError(f"{path} has two columns called {twice[0]!r}. Rename one.")
-    for place, cells in rows.items():
-        if not any(bare := [cell.strip() for cell in cells]) or bare[:width] == header[:width]:
-            continue
-        if len(cells) < width:
-            raise WorkbenchError(f"{path}, {place} has too few fields: {len(cells)}, where the header has {width}.")
-        if any(bare[len(header) :]) or (any(bare[width:]) and place.startswith("line")):
-            advice = "Put quotes around text that holds the delimiter."
-            raise WorkbenchError(f"{path}, {place}: Expected {width} fields, and found {len(cells)}. {advice}")
-        records[place] = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-    return records
+# %% ../../nbs/api/data/tables.ipynb #e9899330
+def _check_width(cells: list[str], width: int, where: str) -> None:
+    if len(cells) < width:
+        raise WorkbenchError(f"{where} has too few fields: {len(cells)}, where the header has {width}.")
+    if any(cell.strip() for cell in cells[width:]):
+        advice = "Put quotes around text that holds the delimiter."
+        raise WorkbenchError(f"{where}: Expected {width} fields, and found {len(cells)}. {advice}")
+
+# %% ../../nbs/api/data/tables.ipynb #79b27346
+def _table_rows(grid: Grid, path: File) -> Rows:
+    names = [cell.strip() for cell in next(iter(grid.values()))]
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        raise WorkbenchError(f"{path} has two columns called {twice[0]!r:.40}. Rename one.")
+    width = max(at for at, name in enumerate(names, 1) if name)
+    records = {}
+    for place, cells in grid.items():
+        texts = [cell.strip() for cell in cells]
+        if not any(texts) and width == 1:
+            records[place] = {names[0]: ""}
+        elif any(texts) and texts[:width] != names[:width]:
+            if extension(path) in _TEXT_TABLES:
+                _check_width(cells, width, f"{path}, {place}")
+            records[place] = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+    return Rows(path.name, list(records.values()), list(records), all_text=True)
 
 
-def read_table(path: Path, needs: Needs, advice: str, sheet: str | None = None) -> dict[str, dict[str, str]]:
-    """Each row's cells by column name, under the row's place. `advice` says how to name a missing column."""
+def read_table(path: File, header: Header, sheet: str | None = None, encoding: str | None = None) -> Rows:
     with reading(path):
-        delimited = extension(path) in (".csv", ".tsv")
-        rows = _text_rows(path, needs, advice) if delimited else _workbook_rows(path, needs, advice, sheet)
-    return _records(rows, path)
+        if extension(path) in _WORKBOOKS:
+            return _table_rows(_workbook_grid(path, header, sheet), path)
+        return _table_rows(_text_grid(path, header, encoding), path)

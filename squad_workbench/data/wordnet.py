@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.data.files import PathLike
-from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.exceptions import WorkbenchError, option
 
 Synonyms = Callable[[str], tuple[str, ...]]
 
@@ -32,12 +32,13 @@ def _root(folder: PathLike | None) -> Any:
             return nltk.data.find(name)
         except LookupError:
             continue
+    debian = option('wordnet="/usr/share/wordnet"', "--wordnet /usr/share/wordnet")
     raise WorkbenchError(
         "WordNet is missing. Run `python -m nltk.downloader wordnet`, or name its folder "
-        "(--wordnet /usr/share/wordnet on Debian, after `apt install wordnet-base`)."
+        f"({debian} on Debian, after `apt install wordnet-base`)."
     )
 
-
+# %% ../../nbs/api/data/wordnet.ipynb #32a20cad
 def _reader(folder: PathLike | None) -> Any:
     from nltk.corpus.reader import WordNetCorpusReader
 

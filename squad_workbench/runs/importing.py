@@ -6,237 +6,178 @@
 __all__ = ['load_predictions']
 
 # %% ../../nbs/api/runs/importing.ipynb #75e1b91d
-import math
 import os
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from squad_workbench.data.columns import plain_name
-from squad_workbench.data.files import PathLike, extension, read_json_values, read_parquet
-from squad_workbench.data.records import as_text, is_missing
-from squad_workbench.data.tables import TABLES, Formatted, path_and_sheet, read_table
-from squad_workbench.exceptions import WorkbenchError, warn
+from squad_workbench.data.cells import LISTS, several
+from squad_workbench.data.files import File, PathLike, extension, read_json_values, read_parquet
+from squad_workbench.data.questions import Questions
+from squad_workbench.data.rows import Rows, dict_records, frame_records, plain_name
+from squad_workbench.data.tables import file_and_sheet, is_table, path_and_sheet, read_table
+from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.folder import is_run, read_run
-from squad_workbench.runs.predictions import MAX_ODDS, Predictions, log_odds
+from squad_workbench.runs.predictions import Predictions
+from squad_workbench.runs.scripts import from_answers, from_folder, with_siblings
+from squad_workbench.runs.tabular import Named, from_rows, prediction_header
 
-# %% ../../nbs/api/runs/importing.ipynb #d3615c30
-def _answer(value: Any, id: Any) -> str:
-    text = "" if is_missing(value) else as_text(value, f"the prediction for {id!r}")
-    return text if text.strip() else ""
-
-
-def _number(value: Any, what: str) -> float:
-    if isinstance(value, str):  # As a spreadsheet writes them. None of these numbers runs to thousands.
-        value = value.strip().replace("−", "-").replace(",", ".")
-    try:
-        return math.nan if is_missing(value) or value == "" else float(value)
-    except (TypeError, ValueError):
-        raise WorkbenchError(f"{what} must be a number, not {value!r:.60}") from None
-
-
-def _odds(values: Mapping[Any, Any]) -> "pd.Series[float]":
-    odds = {as_text(id, "an id"): _number(value, f"the null odds of {id!r}") for id, value in values.items()}
-    return pd.Series(odds, dtype=float).replace({math.inf: MAX_ODDS, -math.inf: -MAX_ODDS})
-
-# %% ../../nbs/api/runs/importing.ipynb #6a811ba5
-def _n_best_row(id: str, entries: Any) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) and "text" in entry for entry in entries):
-        raise WorkbenchError(f"the n-best of {id!r} must be a list of objects with a 'text'")
-    spans, null = [], dict[str, Any](probability=math.nan, score=math.nan)
-    for entry in entries:
-        numbers = {key: _number(entry.get(key), f"a {key} of {id!r}") for key in _ENTRY_NUMBERS}
-        span = {"id": id, "text": _answer(entry["text"], id), **numbers}
-        span["score"] = numbers["start_logit"] + numbers["end_logit"]
-        if span["text"]:
-            spans.append(span)
-        elif math.isnan(null["probability"]):
-            null = span
-    best: Any = spans[0] if spans else {"probability": 0.0, "score": math.nan}
-    odds = null["score"] - best["score"]
-    if math.isnan(odds) and not math.isnan(null["probability"] + best["probability"]):
-        odds = float(log_odds(null["probability"], best["probability"]))
-    answer = _answer(entries[0]["text"], id) if entries else ""
-    return {"answer": answer, "null_odds": odds, "null_probability": null["probability"]}, spans
-
-
-_ENTRY_NUMBERS = ("probability", "start", "end", "start_logit", "end_logit")
-
-
-def _from_n_best(lists: Mapping[Any, Any]) -> Predictions:
-    rows = {str(id): _n_best_row(str(id), entries) for id, entries in lists.items()}
-    table = pd.DataFrame([row for row, _ in rows.values()], index=list(rows))
-    candidates = pd.DataFrame([span for _, spans in rows.values() for span in spans], columns=_SPAN_COLUMNS)
-    if candidates["probability"].notna().any():  # A list that was cut short no longer sums to 1.
-        null = table["null_probability"].fillna(0)
-        total = null.add(candidates.groupby("id")["probability"].sum(), fill_value=0)
-        table["null_probability"] = (null / total).fillna(1.0 * (table["answer"] == ""))
-        candidates["probability"] /= candidates["id"].map(total)
-    return Predictions(table.dropna(axis="columns", how="all"), candidates)
-
-
-_SPAN_COLUMNS = ["id", "text", "start", "end", "probability"]
-
-# %% ../../nbs/api/runs/importing.ipynb #a8556392
-def _from_mapping(answers: Mapping[Any, Any]) -> Predictions:
-    if "data" in answers and isinstance(answers["data"], list):
-        raise WorkbenchError("it holds questions, not predictions")
-    if answers and all(isinstance(value, float) for value in answers.values()):
-        raise WorkbenchError("it holds only numbers, like null odds. Name the folder that has the predictions too")
-    if any(isinstance(value, list) for value in answers.values()):
-        return _from_n_best(answers)
-    texts = [_answer(value, id) for id, value in answers.items()]
-    return Predictions(pd.DataFrame({"answer": texts}, index=[as_text(id, "an id") for id in answers]))
-
-# %% ../../nbs/api/runs/importing.ipynb #00961ae8
-_OUTPUTS = re.compile("(?:^|_)(?:pred|output|response|completion|generat|model_answer)")
-_COLUMNS = {
-    "id": ["id", "qid", "question_id"],
-    "answer": ["predicted", "prediction", "predictions", "prediction_text", "predicted_answer", "answer", "text"],
-}
-
-
-def _wanted(fields: Mapping[str, str | None]) -> dict[str, list[str]]:
-    return {role: [plain_name(given)] if (given := fields[role]) else usual for role, usual in _COLUMNS.items()}
-
-
-def _from_rows(rows: pd.DataFrame, fields: Mapping[str, str | None]) -> Predictions:
-    rows, found = (rows.reset_index() if rows.index.name else rows).rename(columns=plain_name), {}
-    for role, names in _wanted(fields).items():
-        if (name := next((name for name in names if name in rows), None)) is None or rows[[name]].shape[1] > 1:
-            raise WorkbenchError(f"it needs one {role} column ({' or '.join(names)}), and has {list(rows)[:12]}")
-        if (
-            not fields[role]
-            and name in ("answer", "text")
-            and (rival := next(filter(_OUTPUTS.search, map(str, rows)), None))
-        ):
-            raise WorkbenchError(f"either {name!r} or {rival!r} could be the prediction. Name it with --answer-field")
-        found[role] = rows[name].tolist()
-    if nulls := sum(map(is_missing, found["answer"])):
-        warn(
-            f"{nulls:,} predictions are null, and are read as abstentions. If they are failures, leave those rows out."
-        )
-    if "" in (ids := [as_text(id, "an id").strip() for id in found["id"]]):
-        raise WorkbenchError(f"the prediction {found['answer'][ids.index('')]!r:.40} has no id")
-    table = pd.DataFrame({"answer": list(map(_answer, found["answer"], ids))}, index=ids)
-    if "null_odds" in rows:
-        table["null_odds"] = _odds(dict(zip(ids, rows["null_odds"], strict=True)))
-    elif "no_answer_probability" in rows and rows["no_answer_probability"].nunique() > 1:
-        given_odds = _odds(dict(zip(ids, rows["no_answer_probability"], strict=True)))
-        table["null_odds"] = log_odds(given_odds, 1 - given_odds) if given_odds.between(0, 1).all() else given_odds
-    return Predictions(table)
-
-# %% ../../nbs/api/runs/importing.ipynb #00689acb
-def _table_rows(path: Path, sheet: str | None, fields: Mapping[str, str | None]) -> pd.DataFrame:
-    wanted = _wanted(fields)
-    if not (rows := read_table(path, wanted, "Name them with --id-field and --answer-field.", sheet)):
-        raise WorkbenchError(f"{path} has a header and no predictions.")
-    for place, row in rows.items():
-        for name, cell in row.items():
-            if isinstance(cell, Formatted) and plain_name(name) in wanted["answer"]:
-                raise WorkbenchError(f"{path}, {place}: {cell.complaint('prediction')}.")
-    return pd.DataFrame(rows.values(), dtype=object)
-
-
-def _read_file(path: Path, sheet: str | None, fields: Mapping[str, str | None]) -> Any:
-    if extension(path) in TABLES:
-        return _table_rows(path, sheet, fields)
-    if extension(path) == ".parquet":
-        return read_parquet(path)
-    values = read_json_values(path)
-    one_row = isinstance(values[0], dict) and (extension(path) == ".jsonl" or "id" in values[0])
-    return values[0] if len(values) == 1 and not one_row else values
-
-
-def _parsed(value: Any, fields: Mapping[str, str | None]) -> Predictions:
-    if isinstance(value, Mapping):
-        return _from_mapping(value)
-    if isinstance(value, list) and value and all(isinstance(row, Mapping) for row in value):
-        value = pd.DataFrame(value, dtype=object)
-    if not isinstance(value, pd.DataFrame):
-        raise WorkbenchError("it holds neither answers by id nor rows with an id and an answer")
-    return _from_rows(value, fields)
-
-# %% ../../nbs/api/runs/importing.ipynb #cb00be5e
-def _script_file(folder: Path, wanted: str) -> dict[str, Any] | None:
-    names = [p for p in sorted(folder.glob(f"*{wanted}*.json")) if wanted == "nbest" or "nbest" not in p.name]
-    if len(names) > 1:
-        raise WorkbenchError(f"it holds both {names[0].name} and {names[1].name}. Keep one set of files in a folder")
-    if names and not isinstance(value := read_json_values(names[0])[0], dict):
-        raise WorkbenchError(f"{names[0].name} must be an object with an entry for each id")
-    return value if names else None
-
-
-def _from_script_folder(folder: Path) -> Predictions:
-    answers, lists, odds = (_script_file(folder, wanted) for wanted in ("predictions", "nbest", "null_odds"))
-    if not answers and not lists:
-        unfinished = " It is unfinished: run its command again with --resume" if folder.suffix == ".partial" else ""
-        raise WorkbenchError(f"it has no run.json and no *predictions*.json.{unfinished}".removesuffix("."))
-    run = _from_mapping(answers or lists or {})
-    table, ranked = run.table, _from_n_best(lists).subset(run) if answers and lists else run
-    table = table.join(ranked.table.drop(columns=table.columns))
-    if odds:
-        table["null_odds"] = _odds(odds)
-    return Predictions(table, ranked.candidates)
-
-# %% ../../nbs/api/runs/importing.ipynb #abd8a393
-def _name_of(path: Path) -> str:
-    """Many tools call their file `predictions.json`, so that one is named after its folder."""
-    stem = Path(path.name.removesuffix(".gz")).stem
-    return path.name if path.is_dir() else path.parent.name if stem == "predictions" else stem
-
-# %% ../../nbs/api/runs/importing.ipynb #6a69b334
-def _with_abstentions(run: Predictions, phrases: Iterable[str]) -> Predictions:
-    def plain(texts: "pd.Series[str]") -> "pd.Series[str]":
-        return texts.str.replace("’", "'").str.strip(" \t\r\n.!\"'*[]<>()").str.lower()
-
-    listed = plain(pd.Series([phrases] if isinstance(phrases, str) else list(phrases), dtype="str"))
-    answers = run.table["answer"].mask(plain(run.table["answer"]).isin(listed), "")
-    if answers.equals(run.table["answer"]):
-        return run
-    spans = run.candidates[~plain(run.candidates["text"]).isin(listed)]
-    return Predictions(run.table.assign(answer=answers), spans, {"name": run.name})
-
-# %% ../../nbs/api/runs/importing.ipynb #b9d66d64
 RunLike = Predictions | PathLike | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 RunsLike = RunLike | Sequence[RunLike] | Mapping[str, RunLike]
 
-# %% ../../nbs/api/runs/importing.ipynb #70e40f7f
-def load_predictions(
-    source: RunLike, *, abstentions: Iterable[str] = (), id_field: str | None = None, answer_field: str | None = None
-) -> Predictions:
-    """Read a run, another tool's file or folder, a dict of answers by id, or a DataFrame.
+# %% ../../nbs/api/runs/importing.ipynb #d3615c30
+def _read_file(file: File, sheet: str | None, named: Named, encoding: str | None) -> Any:
+    if is_table(file):
+        return read_table(file, prediction_header(named), sheet, encoding)
+    if extension(file) == ".parquet":
+        return read_parquet(file)
+    first, *others = values = read_json_values(file, encoding)
+    if others or not isinstance(first, dict):
+        return values if others else first
+    has_id = isinstance(first.get(named.get("id", "id")), str | int)
+    return values if has_id or extension(file) == ".jsonl" else first
 
-    `abstentions` are phrases that mean "no answer". `id_field` and `answer_field` name unusual columns.
+# %% ../../nbs/api/runs/importing.ipynb #6a811ba5
+def _records(value: Any, named: Named) -> list[Any] | None:
+    """The rows in `value`, or `None` if it holds answers by id."""
+    if isinstance(value, pd.DataFrame):
+        return frame_records(value)
+    if isinstance(value, Mapping):
+        known = prediction_header(named).names["answer"]
+        try:
+            records = dict_records(value, known)
+        except (TypeError, ValueError):
+            raise WorkbenchError("its 'columns' don't fit its 'data'") from None
+        by_id = records and not any(plain_name(key) in (*known, "columns") for key in value)
+        return [{**row, named.get("id", "id"): id} for id, row in value.items()] if by_id else records
+    if not isinstance(value, LISTS):
+        raise WorkbenchError("it holds neither answers by id nor rows with an answer")
+    return [item if isinstance(item, Mapping) else {"prediction": item} for item in value]
+
+# %% ../../nbs/api/runs/importing.ipynb #b3f5f0fb
+def _parsed(value: Any, source: str, named: Named) -> Predictions:
+    if isinstance(value, Questions) or (isinstance(value, Mapping) and _is_squad(value)):
+        raise WorkbenchError("it holds questions, not predictions")
+    if isinstance(value, Mapping) and isinstance(value.get("data"), list) and "schema" in value:
+        value = value["data"]  # pandas' "table" layout.
+    if isinstance(value, Rows):
+        return from_rows(value, named)
+    if isinstance(value, Mapping) and not value:
+        raise WorkbenchError("it is empty")
+    records = _records(value, named)
+    return from_answers(value) if records is None else from_rows(Rows(source, records), named)
+
+
+def _is_squad(value: Mapping[str, Any]) -> bool:
+    return isinstance(value.get("data"), list) and "columns" not in value and "schema" not in value
+
+# %% ../../nbs/api/runs/importing.ipynb #00961ae8
+def _name_of(path: Path) -> str:
+    if path.is_dir():
+        return path.name
+    stem = Path(path.name.removesuffix(".gz")).stem
+    return path.parent.name if stem == "predictions" else stem
+
+
+@contextmanager
+def _importing(source: object) -> Iterator[None]:
+    try:
+        yield
+    except (WorkbenchError, UnicodeEncodeError) as error:
+        raise WorkbenchError(f"Cannot read predictions from {source}: {str(error).rstrip('.')}.") from None
+
+# %% ../../nbs/api/runs/importing.ipynb #00689acb
+def _from_path(path: Path, part: str | None, named: Named, encoding: str | None) -> Predictions:
+    if path.is_dir():
+        with _importing(path):
+            return from_folder(path, encoding).renamed(_name_of(path.resolve()))
+    file, sheet = file_and_sheet(path, part)
+    value = _read_file(file, sheet, named, encoding)
+    with _importing(path):
+        run = _parsed(value, file.name, named)
+        if file is path and isinstance(value, dict) and "by_row_order" not in run.info:
+            run = with_siblings(run, path, encoding)
+    return run.renamed(sheet or _name_of(Path(part) if part else path.resolve()) or path.stem)
+
+# %% ../../nbs/api/runs/importing.ipynb #cb00be5e
+def _plain(texts: "pd.Series[str]") -> "pd.Series[str]":
+    return texts.str.replace("’", "'").str.strip(" \t\r\n.!\"'*[]<>()").str.lower()
+
+
+def _with_abstentions(run: Predictions, phrases: list[str]) -> Predictions:
+    plain_phrases = _plain(pd.Series(phrases, dtype="str"))
+    table = run.table.copy()
+    for column in table.columns.intersection(["answer", "held_out_answer"]):
+        table[column] = table[column].mask(_plain(table[column]).isin(plain_phrases), "")
+    if table.equals(run.table):
+        return run
+    spans = run.candidates[~_plain(run.candidates["text"]).isin(plain_phrases)]
+    # Its recipe and its stored scores describe other answers. What it knows of its questions still holds.
+    info = {name: value for name, value in run.info.items() if name not in ("recipe", "scores")}
+    return Predictions(table, spans, info)
+
+# %% ../../nbs/api/runs/importing.ipynb #abd8a393
+def load_predictions(
+    source: RunLike,
+    *,
+    abstentions: Iterable[str] = (),
+    id_field: str | None = None,
+    answer_field: str | None = None,
+    encoding: str | None = None,
+) -> Predictions:
+    """Open a run, or make one of another tool's predictions.
+
+    Parameters
+    ----------
+    source
+        A run folder; a dict or JSON file of answers or n-best lists by id; a folder from the BERT or Hugging Face
+        scripts; or a table, DataFrame or list with a row for each question. A table of `id` and `null_probability`
+        is a verifier. Rows without ids are matched to the questions by their order.
+    abstentions
+        Phrases that mean "no answer", such as `["unanswerable"]`, in any letter case.
+    id_field
+        The column of ids, if it has an unusual name. A nested field is named by a dotted path.
+    answer_field
+        The column of answers, if it has an unusual name, such as `"response.choices.0.text"`.
+    encoding
+        The encoding of a file that is not UTF-8, such as `"cp1250"`. By default it is detected, with a warning.
+
+    Returns
+    -------
+    Predictions
+        The run. Its `table` and `candidates` keep the source's other columns, such as `latency` or `cost`.
+
+    Examples
+    --------
+    >>> rows = [{"key": "a", "output": "wax", "cost": 0.002}, {"key": "b", "output": "Unknown.", "cost": 0.001}]
+    >>> run = sw.load_predictions(rows, id_field="key", answer_field="output", abstentions=["unknown"])
+    >>> run.table["answer"].tolist()
+    ['wax', '']
     """
-    path, sheet = path_and_sheet(source) if isinstance(source, str | os.PathLike) else (None, None)
+    named = {role: name for role, name in [("id", id_field), ("answer", answer_field)] if name}
     if isinstance(source, Predictions):
         run = source
-    elif path and is_run(path):
-        run = read_run(path)
+    elif isinstance(source, str | os.PathLike):
+        path, part = path_and_sheet(source)
+        run = read_run(path) if is_run(path) else _from_path(path, part, named, encoding)
     else:
-        fields = {"id": id_field, "answer": answer_field}
-        value = _read_file(path, sheet, fields) if path and not path.is_dir() else source
-        try:
-            run = _from_script_folder(path) if path and path.is_dir() else _parsed(value, fields)
-            if not len(run):
-                raise WorkbenchError("it is empty")
-        except (WorkbenchError, UnicodeEncodeError) as error:
-            where = path or f"this {type(source).__name__}"
-            raise WorkbenchError(f"Cannot read predictions from {where}: {str(error).rstrip('.')}.") from None
-        name = "run" if path is None else sheet or _name_of(path.resolve())
-        run.info["name"] = name
-    return _with_abstentions(run, abstentions) if abstentions and "answer" in run.table else run
+        with _importing(f"this {type(source).__name__}"):
+            run = _parsed(source, type(source).__name__, named).renamed("run")
+    phrases = several(abstentions)
+    return _with_abstentions(run, phrases) if phrases and "answer" in run.table else run
 
 # %% ../../nbs/api/runs/importing.ipynb #6eebd724
 def named_runs(runs: RunsLike, load: Callable[[Any], Predictions] = load_predictions) -> dict[str, Predictions]:
     if isinstance(runs, Mapping) and not isinstance(runs, Predictions):
         first = next(iter(runs.values()), None)
         if isinstance(first, str) and not (first and path_and_sheet(first)[0].exists()):
-            raise WorkbenchError(f"{first!r} does not exist. A dict names runs, so put a dict of answers in a list.")
+            raise WorkbenchError(
+                f"{first!r:.80} does not exist. A dict names runs, so put a dict of answers in a list."
+            )
         names, loaded = [str(name) for name in runs], [load(run) for run in runs.values()]
     else:
         sources = list(runs) if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
@@ -248,10 +189,10 @@ def named_runs(runs: RunsLike, load: Callable[[Any], Predictions] = load_predict
 
 # %% ../../nbs/api/runs/importing.ipynb #a12b1484
 def _distinct(names: list[str], sources: list[Any]) -> list[str]:
-    names = [
-        f"{Path(source).resolve().parent.name}/{name}"
-        if names.count(name) > 1 and isinstance(source, str | Path)
-        else name
-        for name, source in zip(names, sources, strict=True)
-    ]
-    return [f"{name} ({names[:at].count(name) + 1})" if name in names[:at] else name for at, name in enumerate(names)]
+    distinct, seen = [], Counter[str]()
+    for name, source in zip(names, sources, strict=True):
+        if names.count(name) > 1 and isinstance(source, str | Path):
+            name = f"{Path(source).resolve().parent.name}/{name}"
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct

@@ -140,7 +140,7 @@ def test_documents_stand_in_for_passages(load, tmp_path):
     for header, columns in [("Document", None), ("Datei", {"document": "Datei"})]:
         [question] = load("a.csv", f"question,{header},answer\nWhat?,docs\\bees.txt,Wax\n", columns=columns)
         assert (question.context, question.answers[0].start) == (text, 63_000)
-    with pytest.raises(sw.WorkbenchError, match="--column document="):
+    with pytest.raises(sw.WorkbenchError, match=r"columns=\{'document'"):
         load("a.csv", "question,context\nWhat?,docs/bees.txt\n")
 
 
@@ -149,7 +149,7 @@ def test_documents_stand_in_for_passages(load, tmp_path):
     [
         ("", "is empty"),
         ("question,context\n", "holds no questions"),
-        ("Frage;Absatz\nWer?;Wachs\n", "no question column.*'Frage', 'Absatz'.*--column"),
+        ("Frage;Absatz\nWer?;Wachs\n", "no question column.*'Frage', 'Absatz'.*columns="),
         ("question,answer\nWho?,wax\n", "no context column"),
         ("question,context,answer\nWho?,Bees, mostly,wax\n", "line 2: Expected 3 fields"),
         ("question,context,answer\nWho?,Bees\n", "line 2 has too few fields"),
@@ -163,7 +163,7 @@ def test_documents_stand_in_for_passages(load, tmp_path):
         ('question\tcontext\nA?\t"Say ""hi"""\nB?\t"y\n', "quotes in the row at line 3"),
         ("question,context,context\nWho?,a,b\n", "two columns called 'context'"),
         ("question,document\nWho?,absent.txt\n", "'absent.txt' is not a file"),
-        ("question,context\nWho?,café\n".encode("cp1252"), "Save it as UTF-8"),
+        ("question\nWho?\nWhat?\n", "no context column.*among 'question'"),
     ],
 )
 def test_a_table_that_cannot_be_read_says_why(load, text, message):
@@ -260,7 +260,7 @@ def test_label_studio_tasks_with_no_annotation_are_a_test_set(load):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.jsonl", {"qas": [{"question": "?"}]}, "looks like MRQA.*lacks 'context'"),
+        ("a.jsonl", {"context": "", "qas": [{"detected_answers": [{}]}]}, "looks like MRQA.*lacks 'char_spans'"),
         ("a.json", [{"data": {"question": "?"}, "annotations": [{}]}], "Label Studio.*lacks 'result'"),
         ("a.json", "[" * 101 + "1" + "]" * 101, "limit of 100 levels"),
         ("a.json.gz", "[" * 1_000_000, "limit of 100 levels"),

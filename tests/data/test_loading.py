@@ -100,12 +100,12 @@ QA = {"id": "q1", "question": "What?", "answers": [{"text": "wax", "answer_start
         ({"data": []}, "holds no questions"),
         ({"data": [{"paragraphs": [{"context": "x"}]}]}, "no list of 'qas'"),
         (squad(QA, QA), "2 questions have the id 'q1'"),
-        (squad({**QA, "question": None}), "'q1'.*question must be text"),
+        (squad({**QA, "question": None}), "'q1' has no question"),
         (squad({**QA, "answers": [{"text": "wax", "answer_start": "ten"}]}), "'q1'.*whole number"),
         (squad(QA, {"id": "q2", "question": "?", "answers": [], "is_impossible": False}), "'q2'.*no answer"),
         (squad({**QA, "question": "\ud83e"}), "'q1'.*surrogate"),
         ([1, 2], "record 1"),
-        (squad({**QA, "answers": str(QA["answers"])}), "'q1'.*saved as text"),
+        (squad({**QA, "answers": str(QA["answers"])[:-3]}), "'q1'.*saved as text"),
     ],
 )
 def test_a_bad_file_is_named_with_its_fault(tmp_path, content, message):
