@@ -76,13 +76,18 @@ def structure(cell: Any) -> Any:
     return cell if isinstance(cell, (Mapping, *LISTS)) else None
 
 
+def _meet(rows: Rows, names: list[Any]) -> bool:
+    """Whether some record has two of these columns."""
+    return len(names) > 1 and any(sum(name in record for name in names) > 1 for record in rows.records)
+
+# %% ../../nbs/api/data/columns.ipynb #c92e34c8
 def _rivals(rows: Rows, role: str, found: list[Any]) -> list[Any]:
     """The columns that have as good a claim to `role` as the first one found."""
     first = plain_name(found[0])
     same_name = [name for name in found if plain_name(name) == first]
     if role == "answer":
         has_lists = first == "answers" and any(structure(row.get(found[0])) is not None for row in rows.records)
-        return same_name if has_lists else found
+        return [name for name in found if name in same_name or not has_lists or not _meet(rows, [found[0], name])]
     if role == "context" and first == "paragraph":
         return found + usual_columns(rows, ROLES["document"])
     return found if role == "context" and first != "context" else same_name
@@ -91,7 +96,7 @@ def _rivals(rows: Rows, role: str, found: list[Any]) -> list[Any]:
 def _chosen(rows: Rows, role: str, rivals: list[Any]) -> list[Any]:
     if role in rivals and role != "answer" and not rows.all_text:
         return [role]
-    if len(rivals) > 1 and any(sum(name in record for name in rivals) > 1 for record in rows.records):
+    if _meet(rows, rivals):
         either = f"either {rivals[0]!r} or {rivals[1]!r} could be the {role}"
         raise WorkbenchError(f"{rows.source}: {either}. Name it with {column_option(role)}.")
     return rivals

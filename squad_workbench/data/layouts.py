@@ -76,7 +76,11 @@ def top_level(values: list[Any], source: str, named: Mapping[str, str]) -> Rows:
     is_task = isinstance(top.get("data"), Mapping)
     with _damaged(source, "a table"):
         records = None if is_task else dict_records(top, known)
-    if records is None and not is_task and not {*known, "paragraphs", "qas", "header", "story"} & set(map(plain_name, top)):
+    if (
+        records is None
+        and not is_task
+        and not {*known, "paragraphs", "qas", "header", "story"} & set(map(plain_name, top))
+    ):
         raise WorkbenchError(f"{source} does not hold questions: SQuAD JSON has a 'data' list at the top.")
     return Rows(source, values if records is None else records)
 

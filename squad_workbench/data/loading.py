@@ -11,7 +11,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from squad_workbench.data.answers import plain_marker
 from squad_workbench.data.cells import several
 from squad_workbench.data.columns import check_roles
 from squad_workbench.data.documents import Documents
-from squad_workbench.data.files import PathLike, write_text
+from squad_workbench.data.files import File, PathLike, write_text
 from squad_workbench.data.layouts import flattened
 from squad_workbench.data.questions import Answer, Question, Questions
 from squad_workbench.data.records import Options, from_rows
@@ -48,7 +48,7 @@ def _named_rows(
     if os.path.isdir(path):  # noqa: PTH112
         return folder_rows(path, part or split), Documents(path.parent, encoding)
     file, sheet = file_and_sheet(path, part or split)
-    return file_rows(file, sheet, named, encoding), Documents(file.parent, encoding)
+    return file_rows(file, sheet, named, encoding), Documents(cast(File, file.parent), encoding)
 
 # %% ../../nbs/api/data/loading.ipynb #f924bd91
 def load_questions(

@@ -14,6 +14,7 @@ from typing import Any
 from squad_workbench.data.answers import read_answers
 from squad_workbench.data.cells import (
     ABSENT,
+    LISTS,
     Lost,
     as_text,
     changed_cell,

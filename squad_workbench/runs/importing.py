@@ -18,7 +18,7 @@ import pandas as pd
 from squad_workbench.data.cells import LISTS, several
 from squad_workbench.data.files import File, PathLike, extension, read_json_values, read_parquet
 from squad_workbench.data.questions import Questions
-from squad_workbench.data.rows import Rows, dict_records, frame_records, plain_name
+from squad_workbench.data.rows import ID_NAMES, Rows, dict_records, frame_records, plain_name, usual_columns
 from squad_workbench.data.tables import file_and_sheet, is_table, path_and_sheet, read_table
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.folder import is_run, read_run
@@ -52,8 +52,10 @@ def _records(value: Any, named: Named) -> list[Any] | None:
             records = dict_records(value, known)
         except (TypeError, ValueError):
             raise WorkbenchError("its 'columns' don't fit its 'data'") from None
-        by_id = records and not any(plain_name(key) in (*known, "columns") for key in value)
-        return [{**row, named.get("id", "id"): id} for id, row in value.items()] if by_id else records
+        is_by_id = not any(plain_name(key) in (*known, "columns") for key in value)
+        if records and is_by_id and "id" not in named and not usual_columns(Rows("", records), ID_NAMES):
+            return [{"id": id, **row} for id, row in value.items()]  # Keys that count from 0 are ids all the same.
+        return records
     if not isinstance(value, LISTS):
         raise WorkbenchError("it holds neither answers by id nor rows with an answer")
     return [item if isinstance(item, Mapping) else {"prediction": item} for item in value]

@@ -28,11 +28,11 @@ def _entry(id: str, given: Any) -> Entry:
     entry = dict(given) if isinstance(given, Mapping) else {"text": given}
     if "text" not in entry:
         if "answer" not in entry:
-            raise WorkbenchError(f"each entry in the n-best of {id!r} needs a 'text' or an 'answer'")
+            raise WorkbenchError(f"each entry in the n-best of {id!r:.60} needs a 'text' or an 'answer'")
         entry["text"] = entry.pop("answer")
-        if "probability" not in entry and 0 <= as_number(entry.get("score"), f"a score of {id!r}") <= 1:
+        if "probability" not in entry and 0 <= as_number(entry.get("score"), f"a score of {id!r:.60}") <= 1:
             entry["probability"] = entry.pop("score")
-    numbers = {name: as_number(entry[name], f"a {name} of {id!r}") for name in _NUMBERS if name in entry}
+    numbers = {name: as_number(entry[name], f"a {name} of {id!r:.60}") for name in _NUMBERS if name in entry}
     return {"probability": math.nan, **entry, **numbers, "id": id, "text": as_answer(entry["text"], id)}
 
 # %% ../../nbs/api/runs/n_best.ipynb #c25bf75a
