@@ -47,7 +47,7 @@ def _records(value: Any, named: Named) -> list[Any] | None:
     if isinstance(value, pd.DataFrame):
         return frame_records(value)
     if isinstance(value, Mapping):
-        known = prediction_header(named).names["answer"]
+        known = [name for names in prediction_header(named).names.values() for name in names]
         try:
             records = dict_records(value, known)
         except (TypeError, ValueError):
