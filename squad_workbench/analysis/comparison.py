@@ -16,9 +16,9 @@ import pandas as pd
 from squad_workbench.analysis.causes import cause_table
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.postprocess.recipes import is_tuned
 from squad_workbench.runs.importing import named_runs
-from squad_workbench.runs.predictions import Predictions, require
+from squad_workbench.runs.predictions import Predictions, recipe_of, require
+from squad_workbench.runs.recipes import is_tuned
 from squad_workbench.scoring.resampling import Estimate, bootstrap_variance, bounded, estimate_from, p_text
 from squad_workbench.scoring.scored import Floats
 
@@ -67,7 +67,7 @@ def _verdict(a: str, b: str, found: Estimate, identical: bool, drawn: str) -> st
 
 
 def _lacks_held_out(run: Predictions) -> bool:
-    return is_tuned(run.recipe) and "held_out_answer" not in run.table
+    return is_tuned(recipe_of(run)) and "held_out_answer" not in run.table
 
 
 def matrix_rows(a: Any, b: Any) -> dict[str, Any]:

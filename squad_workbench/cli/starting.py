@@ -21,8 +21,9 @@ from squad_workbench.data.loading import load_questions
 from squad_workbench.data.sample import sample
 from squad_workbench.data.tables import path_and_sheet
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.folder import check_output, is_run, read_info, read_run
-from squad_workbench.runs.predictions import Predictions
+from squad_workbench.runs.folder import is_run, read_info
+from squad_workbench.runs.predictions import Predictions, read_run
+from squad_workbench.runs.publishing import check_output
 
 DEMO_FOLDER = "runs/demo"
 DEMO_READERS = {

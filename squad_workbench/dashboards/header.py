@@ -16,7 +16,8 @@ from squad_workbench.dashboards.charts.abstention import threshold_range
 from squad_workbench.dashboards.state import State
 from squad_workbench.dashboards.theme import Html, chip, escape, html_table, muted, note, run_label
 from squad_workbench.dashboards.widgets import Panel, button, row, visible
-from squad_workbench.postprocess.recipes import is_tuned
+from squad_workbench.runs.predictions import recipe_of
+from squad_workbench.runs.recipes import is_tuned
 from squad_workbench.scoring.curves import best_point, plain_threshold, threshold_text
 from squad_workbench.scoring.official import answerability_scores, collapse, official_scores
 
@@ -34,7 +35,11 @@ def scores_panel(study: Study, focus: str | None = None) -> Html:
                 "HasAns F1": scores.get("HasAns_f1", math.nan),
                 "NoAns F1": scores.get("NoAns_f1", math.nan),
             }
-            if threshold is None and "held_out_answer" in study.runs[name].table and is_tuned(study.runs[name].recipe):
+            if (
+                threshold is None
+                and "held_out_answer" in study.runs[name].table
+                and is_tuned(recipe_of(study.runs[name]))
+            ):
                 shown["Held-out F1"] = study.held_out_f1(name)
         else:
             scores = answerability_scores(scored, threshold) | {"majority_accuracy": max(baseline, 100 - baseline)}

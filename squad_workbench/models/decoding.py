@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from squad_workbench.models.windows import Batch, Windows
-from squad_workbench.runs.predictions import MAX_ODDS, Predictions
+from squad_workbench.runs.predictions import MAX_ODDS, SPAN_COLUMNS, Predictions
 
 # %% ../../nbs/api/models/decoding.ipynb #8eca52de
 class Spans(NamedTuple):
@@ -71,4 +71,4 @@ def decode(windows: Windows, spans: Spans, *, n_best: int) -> Predictions:
     answers = np.full(len(questions), "", dtype=object)
     answers[first["owner"]] = first["text"]
     table = {"answer": np.where(odds > 0, "", answers), "null_odds": odds, "null_probability": null_weight / total}
-    return Predictions(pd.DataFrame(table, index=ids), candidates)
+    return Predictions(pd.DataFrame(table, index=ids), candidates[list(SPAN_COLUMNS)])

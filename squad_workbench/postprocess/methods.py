@@ -7,44 +7,72 @@ __all__ = ['threshold', 'verify', 'verifier_grid', 'rerank', 'ensemble', 'contri
 
 # %% ../../nbs/api/postprocess/methods.ipynb #a783c74f
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from squad_workbench.data.files import PathLike
-from squad_workbench.exceptions import WorkbenchError, unknown, warn
+from squad_workbench.data.loading import QuestionsLike, load_questions
+from squad_workbench.data.questions import Questions
+from squad_workbench.exceptions import WorkbenchError, option, unknown
+from squad_workbench.postprocess.evaluator import Evaluator, chain, tuned
 from squad_workbench.postprocess.reranking import EXPECTED, Rerank
-from squad_workbench.postprocess.running import check_out, gather, run_step, saved
+from squad_workbench.postprocess.results import evaluator_for, raise_warnings, scored_result
 from squad_workbench.postprocess.steps import Inputs, Step
 from squad_workbench.postprocess.taggers import full_name
 from squad_workbench.postprocess.thresholds import MinPrecision, Threshold
-from squad_workbench.postprocess.verifier import Blend, Verify
+from squad_workbench.postprocess.verifier import Blend, Verify, grid_scores
 from squad_workbench.postprocess.voting import Vote
-from squad_workbench.runs.importing import load_predictions, named_runs
+from squad_workbench.runs.importing import RunLike, RunsLike, named_runs
 from squad_workbench.runs.predictions import Predictions, require
+from squad_workbench.runs.publishing import check_output
 from squad_workbench.scoring.calibration import span_is_right
 from squad_workbench.scoring.scored import score
 
+# %% ../../nbs/api/postprocess/methods.ipynb #4b533844
+def _prepare(
+    questions: QuestionsLike, runs: RunsLike, out: PathLike | None, overwrite: bool, shared: bool = False
+) -> tuple[Questions, Evaluator]:
+    """The questions to score on, and an evaluator of the runs."""
+    if out is not None:
+        check_output(Path(out).expanduser(), overwrite)
+    loaded = load_questions(questions)
+    evaluator = evaluator_for(loaded, list(named_runs(runs).values()), shared=shared)
+    return evaluator.questions if shared else loaded, evaluator
+
+
+def _run_step(step: Step, questions: Questions, evaluator: Evaluator, *, tune: bool) -> Predictions:
+    recipe = chain(step, *evaluator.recipes)
+    return scored_result(evaluator, tuned(evaluator, recipe) if tune else recipe, questions)
+
+
+def _finish(result: Predictions, out: PathLike | None, overwrite: bool) -> Predictions:
+    raise_warnings(result)
+    if out is None:
+        return result
+    return result.renamed(result.save(out, overwrite=overwrite).resolve().name)
+
 # %% ../../nbs/api/postprocess/methods.ipynb #355309b5
-def _service_scores(inputs: Inputs, result: Predictions, step: MinPrecision) -> dict[str, Any]:
-    scores: dict[str, Any] = {"reachable": result.scores["threshold"] < 1}
+def _add_precision_scores(result: Predictions, questions: Questions, step: MinPrecision) -> None:
+    scores = result.info["scores"]
     for prefix, run in [("", result), ("held_out_", result.held_out)]:
-        scored = score(inputs.questions, run, quiet=True)
-        right = span_is_right(inputs.questions, scored, step.right)[~scored.abstained]
+        scored = score(questions, run, quiet=True)
+        right = span_is_right(questions, scored, step.right)[~scored.abstained]
         scores[f"{prefix}precision"] = 100 * float(right.mean()) if len(right) else None
-        scores[f"{prefix}coverage"] = 100 * len(right) / len(inputs.questions)
+        scores[f"{prefix}coverage"] = 100 * len(right) / len(questions)
+    scores["reachable"] = scores["threshold"] < 1
     if not scores["reachable"]:
-        warn(
+        scores["warnings"].append(
             f"A precision of {step.min_precision:g} is out of reach, so the result answers nothing. The most that "
-            f"these questions can promise is {result.scores['reachable_precision']:.3f}."
+            f"these questions can promise is {np.floor(1000 * scores['reachable_precision']) / 1000:.3f}."
         )
-    return scores
 
 # %% ../../nbs/api/postprocess/methods.ipynb #f4b8b9c5
 def threshold(
-    questions: Any,
-    run: Any,
+    questions: QuestionsLike,
+    run: RunLike,
     out: PathLike | None = None,
     *,
     metric: Literal["f1", "exact"] = "f1",
@@ -52,28 +80,58 @@ def threshold(
     right: str | float = "exact",
     overwrite: bool = False,
 ) -> Predictions:
-    """Tune where `run` abstains: for the best `f1` or `exact`, or to answer as much as `min_precision` allows.
+    """Tune where a run abstains: for the best score, or to keep a promise of precision.
 
-    With `min_precision`, `right` is `"exact"`, `"contains"` or a level of F1, and the threshold is on the
-    calibrated chance of being right.
+    Parameters
+    ----------
+    questions : Questions, path, DataFrame or records
+        Labelled questions to tune on. They need both answerable and unanswerable ones.
+    run : Predictions, path or DataFrame
+        A run with null odds.
+    out : path, optional
+        A folder to save the new run in.
+    metric : {"f1", "exact"}
+        The score to maximise.
+    min_precision : float, optional
+        Instead, answer as much as possible while this share of the answers is right, with 95% confidence.
+    right : "exact", "contains" or float
+        What counts as right for `min_precision`: an exact match, holding a gold answer, or this level of F1.
+    overwrite : bool
+        Replace a run that is already at `out`.
+
+    Returns
+    -------
+    Predictions
+        The new run, whose null odds are shifted so that it abstains above 0. In its `scores`, `applied_threshold` is
+        the number for a service that reads the unshifted odds. With `min_precision`, `threshold` is on a calibrated
+        chance of being right, so a service should load the new run itself.
+
+    Examples
+    --------
+    >>> rows = [{"id": q.id, "answer": "a guess", "null_odds": len(q.question)} for q in sw.sample()]
+    >>> scores = sw.threshold(sw.sample(), rows).scores
+    >>> scores["held_out_f1"] > scores["f1_before"]
+    True
     """
-    check_out(out, overwrite)
     if metric not in ("f1", "exact"):
         raise unknown("metric", metric, ["f1", "exact"])
     if min_precision is not None and not 0 < min_precision < 1:
-        raise WorkbenchError(f"min_precision is a share between 0 and 1, such as 0.95, not {min_precision}.")
-    scored_on, inputs = gather(questions, [load_predictions(run)])
+        name = option("min_precision", "--min-precision")
+        raise WorkbenchError(f"{name} is a share between 0 and 1, such as 0.95, not {min_precision}.")
+    questions, evaluator = _prepare(questions, [run], out, overwrite)
     if min_precision is None:
-        return saved(run_step(Threshold(metric=metric, tuned=True), scored_on, inputs), out, overwrite)
-    result = run_step(step := MinPrecision(min_precision=min_precision, right=right, tuned=True), scored_on, inputs)
-    result.info["scores"] |= _service_scores(inputs, result, step)
-    return saved(result, out, overwrite)
+        result = _run_step(Threshold(metric=metric), questions, evaluator, tune=True)
+    else:
+        step = MinPrecision(min_precision=min_precision, right=right)
+        result = _run_step(step, questions, evaluator, tune=True)
+        _add_precision_scores(result, evaluator.questions, step)
+    return _finish(result, out, overwrite)
 
 # %% ../../nbs/api/postprocess/methods.ipynb #7701d74b
 def verify(
-    questions: Any,
-    run: Any,
-    classifier: Any,
+    questions: QuestionsLike,
+    run: RunLike,
+    classifier: RunLike,
     out: PathLike | None = None,
     *,
     no_answer: float = 0.99,
@@ -83,33 +141,103 @@ def verify(
     shared: bool = False,
     overwrite: bool = False,
 ) -> Predictions:
-    """Overrule `run` with a classifier: by two thresholds, the best pair on the paper's grid, or a learnt blend."""
-    check_out(out, overwrite)
-    step: Step = Blend(tuned=True) if blend else Verify(no_answer=no_answer, has_answer=has_answer, tuned=tune)
-    scored_on, inputs = gather(questions, list(named_runs([run, classifier]).values()), shared=shared)
-    require(inputs.runs[0], "answer", "The run to verify")
-    return saved(run_step(step, scored_on, inputs), out, overwrite)
+    """Let an answerability classifier overrule a reader.
 
+    Parameters
+    ----------
+    questions : Questions, path, DataFrame or records
+        The questions that both runs answered. Tuning needs their labels.
+    run : Predictions, path, DataFrame or dict
+        The reader's run.
+    classifier : Predictions, path or DataFrame
+        A run with `null_probability`: a classifier's, a second reader's, or a table of `id` and `null_probability`.
+    out : path, optional
+        A folder to save the new run in.
+    no_answer : float
+        Abstain where the classifier's probability of no answer is above this.
+    has_answer : float, optional
+        Give the reader's best span where that probability is below this. By default, never.
+    tune : bool
+        Choose those two thresholds from the paper's grid.
+    blend : bool
+        Instead of thresholds, learn a combination of the reader's null odds and the classifier's probability.
+    shared : bool
+        Use only the questions that both runs cover.
+    overwrite : bool
+        Replace a run that is already at `out`.
 
-def verifier_grid(questions: Any, run: Any, classifier: Any, *, shared: bool = False) -> pd.DataFrame:
-    """EM and F1 at each pair of thresholds that the paper tried. A `has_answer` of 0 is none."""
-    inputs = gather(questions, list(named_runs([run, classifier]).values()), shared=shared)[1]
-    require(inputs.runs[0], "answer", "The run to verify")
-    return Verify().grid(inputs, np.ones(len(inputs.questions), dtype=bool))
+    Returns
+    -------
+    Predictions
+        The new run. Its `scores` hold `f1_before`, `f1`, `held_out_f1`, and the thresholds or coefficients.
+
+    Examples
+    --------
+    >>> guesses = dict.fromkeys(sw.sample().ids, "a guess")
+    >>> oracle = [{"id": q.id, "null_probability": 0.0 if q.answerable else 1.0} for q in sw.sample()]
+    >>> sw.verify(sw.sample(), guesses, oracle).scores["NoAns_f1"]
+    100.0
+    """
+    step = Blend() if blend else Verify(no_answer=no_answer, has_answer=has_answer)
+    questions, evaluator = _prepare(questions, [run, classifier], out, overwrite, shared)
+    require(evaluator.runs[0], "answer", "The run to verify")
+    return _finish(_run_step(step, questions, evaluator, tune=tune or blend), out, overwrite)
+
+# %% ../../nbs/api/postprocess/methods.ipynb #0b8b7820
+def verifier_grid(questions: QuestionsLike, run: RunLike, classifier: RunLike, *, shared: bool = False) -> pd.DataFrame:
+    """Score the verifier at each pair of thresholds that the paper tried.
+
+    Parameters
+    ----------
+    questions : Questions, path, DataFrame or records
+        Labelled questions. Those that neither run covers are left out.
+    run : Predictions, path, DataFrame or dict
+        The reader's run.
+    classifier : Predictions, path or DataFrame
+        A run with `null_probability`.
+    shared : bool
+        Use only the questions that both runs cover.
+
+    Returns
+    -------
+    DataFrame
+        `no_answer`, `has_answer` (0 is never), `exact` and `f1`. The best row is tuned on these questions.
+
+    Examples
+    --------
+    >>> guesses = dict.fromkeys(sw.sample().ids, "a guess")
+    >>> unsure = [{"id": id, "null_probability": 0.8} for id in sw.sample().ids]
+    >>> sw.verifier_grid(sw.sample(), guesses, unsure).shape
+    (16, 4)
+    """
+    questions, evaluator = _prepare(questions, [run, classifier], None, False, shared)
+    _require_labels(questions, "The verifier's grid")
+    require(evaluator.runs[0], "answer", "The run to verify")
+    for each in evaluator.runs:
+        score(questions, each)  # For its warnings.
+    return grid_scores(Inputs(evaluator.questions, evaluator.runs), np.ones(len(evaluator.questions), dtype=bool))
+
+# %% ../../nbs/api/postprocess/methods.ipynb #cf121e83
+def _require_labels(questions: Questions, purpose: str) -> None:
+    if not questions.labelled:
+        raise WorkbenchError(f"{purpose} needs labels, and {questions.name} has none.")
 
 # %% ../../nbs/api/postprocess/methods.ipynb #6b9e8352
-def _by_type(step: Rerank, inputs: Inputs, result: Predictions) -> list[dict[str, Any]]:
-    kinds, before = step.evidence(inputs).kinds, score(inputs.questions, inputs.runs[0].held_out, quiet=True)
-    change = score(inputs.questions, result.held_out, quiet=True).exact() - before.exact()
-    counted = {"questions": np.ones(len(kinds), dtype=bool), "fixed": change > 0, "broken": change < 0}
-    return [
-        {"type": kind, **{key: int(rows[kinds == kind].sum()) for key, rows in counted.items()}} for kind in EXPECTED
-    ]
+def _changes_by_type(step: Rerank, inputs: Inputs, result: Predictions) -> list[dict[str, Any]]:
+    types = step.evidence(inputs).question_types
+    before = score(inputs.questions, inputs.runs[0].held_out, quiet=True).exact()
+    after = score(inputs.questions, result.held_out, quiet=True).exact()
+    rows = []
+    for kind in EXPECTED:
+        change = (after - before)[types == kind]
+        fixed, broken = int((change > 0).sum()), int((change < 0).sum())
+        rows.append({"type": kind, "questions": len(change), "fixed": fixed, "broken": broken})
+    return rows
 
 # %% ../../nbs/api/postprocess/methods.ipynb #d4fe8a9b
 def rerank(
-    questions: Any,
-    run: Any,
+    questions: QuestionsLike,
+    run: RunLike,
     out: PathLike | None = None,
     *,
     tagger: str | Sequence[str] = "stanza",
@@ -120,22 +248,71 @@ def rerank(
     tune: bool = False,
     overwrite: bool = False,
 ) -> Predictions:
-    """Reward candidates that hold an entity of the type asked for. `tune` fits a strength for each question type."""
-    check_out(out, overwrite)
+    """Reward candidates that hold an entity of the type that the question asks for.
+
+    Parameters
+    ----------
+    questions : Questions, path, DataFrame or records
+        The run's questions. Tuning needs their labels.
+    run : Predictions or path
+        A run with an n-best list.
+    out : path, optional
+        A folder to save the new run in.
+    tagger : str or list of str
+        `stanza`, `hf`, `hf:MODEL`, `spacy`, `spacy:MODEL` or `corenlp:URL`. With several, any one's entity counts.
+    rule : str
+        A factor such as `x1.5`, an amount such as `+0.2`, or `each` for a factor for every word.
+    misc : bool
+        Let CoNLL's `MISC` entities suit every type of question.
+    literal : bool
+        Find a question's type by the paper's phrases exactly as they are written.
+    keep_abstention : bool
+        Only reorder the spans, and leave the decision to abstain as it was.
+    tune : bool
+        Fit a strength of the reward for each type of question.
+    overwrite : bool
+        Replace a run that is already at `out`.
+
+    Returns
+    -------
+    Predictions
+        The new run. In its `scores`, `by_type` counts the answers that were fixed and broken.
+
+    Examples
+    --------
+    >>> run = sw.Reader.load("deepset/tinyroberta-squad2").predict(sw.sample())  # doctest: +SKIP
+    >>> sw.rerank(sw.sample(), run, tagger="hf").scores["by_type"]  # doctest: +SKIP
+    """
     taggers = tuple(map(full_name, [tagger] if isinstance(tagger, str) else tagger))
-    step = Rerank(taggers=taggers, rule=rule, misc=misc, literal=literal, keep_abstention=keep_abstention, tuned=tune)
-    scored_on, inputs = gather(questions, [load_predictions(run)])
-    if not inputs.runs[0].candidates["id"].duplicated().any():
-        raise WorkbenchError(f"Re-ranking needs an n-best list, and the run {inputs.runs[0].name!r} has none.")
-    result = run_step(step, scored_on, inputs)
-    if scored_on.labelled:
-        result.info["scores"]["by_type"] = _by_type(step, inputs, result)
-    return saved(result, out, overwrite)
+    step = Rerank(taggers=taggers, rule=rule, misc=misc, literal=literal, keep_abstention=keep_abstention)
+    questions, evaluator = _prepare(questions, [run], out, overwrite)
+    if not evaluator.runs[0].candidates["id"].duplicated().any():
+        raise WorkbenchError(f"Re-ranking needs an n-best list, and the run {evaluator.runs[0].name!r} has none.")
+    result = _run_step(step, questions, evaluator, tune=tune)
+    if questions.labelled:
+        result.info["scores"]["by_type"] = _changes_by_type(step, evaluator.given, result)
+    return _finish(result, out, overwrite)
 
 # %% ../../nbs/api/postprocess/methods.ipynb #a095a1a9
+def _vote(
+    members: Sequence[Predictions], weights: Sequence[float] | None, tune: bool, merge: str, select: str | None
+) -> Vote:
+    for run in members:
+        require(run, "answer", "An ensemble's member")
+    if weights is None:
+        weights = [1.0] * len(members)
+    elif tune or len(weights) != len(members):
+        raise WorkbenchError(
+            f"Either tune, or give one weight for each of the {len(members)} runs; got {list(weights)}."
+        )
+    if select is None:
+        select = "expected-f1" if tune else "probability"
+    return Vote(weights=tuple(map(float, weights)), merge=merge, select=select)
+
+# %% ../../nbs/api/postprocess/methods.ipynb #e247745f
 def ensemble(
-    questions: Any,
-    runs: Any,
+    questions: QuestionsLike,
+    runs: RunsLike,
     out: PathLike | None = None,
     *,
     weights: Sequence[float] | None = None,
@@ -145,46 +322,98 @@ def ensemble(
     shared: bool = False,
     overwrite: bool = False,
 ) -> Predictions:
-    """A weighted vote of `runs`, by answer `text` or by `offsets`. `tune` fits the weights and the abstention.
+    """Combine runs by a weighted vote.
 
-    `select` is `"probability"`, the paper's rule and the default, or `"expected-f1"`, the default when tuning.
+    Parameters
+    ----------
+    questions : Questions, path, DataFrame or records
+        The runs' questions. Tuning needs their labels.
+    runs : list or dict of runs
+        The members. A dict names them. A run with answers only can be one.
+    out : path, optional
+        A folder to save the new run in.
+    weights : list of float, optional
+        One for each member. By default they are equal.
+    tune : bool
+        Fit the weights, each member's readiness to abstain, and the ensemble's own.
+    merge : {"text", "offsets"}
+        Spans are one answer if their text is equal, or only if they are in the same place too.
+    select : {"probability", "expected-f1"}, optional
+        Choose the likeliest answer, as the paper does, or the one with the best expected F1, under which
+        overlapping spans support each other. The default is the first, or the second when tuning.
+    shared : bool
+        Use only the questions that all the runs cover.
+    overwrite : bool
+        Replace a run that is already at `out`.
+
+    Returns
+    -------
+    Predictions
+        The new run. In its `scores`, `oracle_f1` is the ceiling: the F1 of always following the member that does
+        best on the question.
+
+    Examples
+    --------
+    >>> questions = sw.sample()[:1]
+    >>> members = [{questions.ids[0]: answer} for answer in ("wax", "honey", "wax")]
+    >>> sw.ensemble(questions, members).table["answer"].tolist()
+    ['wax']
     """
-    check_out(out, overwrite)
-    members = named_runs(runs)
-    if weights is not None and (tune or len(weights) != len(members)):
-        raise WorkbenchError(
-            f"Either tune, or give one weight for each of the {len(members)} runs; got {list(weights)}."
-        )
-    for run in members.values():
-        require(run, "answer", "An ensemble's member")
-    given = tuple(map(float, [1] * len(members) if weights is None else weights))
-    step = Vote(weights=given, merge=merge, select=select or ("expected-f1" if tune else "probability"), tuned=tune)
-    scored_on, inputs = gather(questions, list(members.values()), shared=shared)
-    result = run_step(step, scored_on, inputs)
-    result.info["scores"]["members"] = list(members)
-    if scored_on.labelled:
-        best = np.max([score(scored_on, run, quiet=True).f1() for run in inputs.runs], axis=0)
+    questions, evaluator = _prepare(questions, runs, out, overwrite, shared)
+    result = _run_step(_vote(evaluator.runs, weights, tune, merge, select), questions, evaluator, tune=tune)
+    result.info["scores"]["members"] = [run.name for run in evaluator.runs]
+    if questions.labelled:
+        best = np.max([score(questions, run, quiet=True).f1() for run in evaluator.runs], axis=0)
         result.info["scores"]["oracle_f1"] = 100 * float(best.mean())
-    return saved(result, out, overwrite)
+    return _finish(result, out, overwrite)
 
-# %% ../../nbs/api/postprocess/methods.ipynb #d9d4f886
-def contributions(questions: Any, runs: Any, *, weights: Sequence[float] | None = None, **options: Any) -> pd.DataFrame:
-    """For each member, the held-out F1 of the ensemble without it, and what that costs. `options` are `ensemble`'s."""
-    members = named_runs(runs)
-    if len(members) < 2:
+# %% ../../nbs/api/postprocess/methods.ipynb #f9adb935
+def _f1_without(
+    place: int, questions: Questions, runs: Sequence[Predictions], weights: Sequence[float] | None, options: Any
+) -> float:
+    others = {run.name: run for number, run in enumerate(runs) if number != place}
+    if weights is not None:
+        weights = [weight for number, weight in enumerate(weights) if number != place]
+        if not any(weights):
+            return np.nan
+    return float(ensemble(questions, others, weights=weights, **options).scores["held_out_f1"])
+
+# %% ../../nbs/api/postprocess/methods.ipynb #86027058
+def contributions(
+    questions: QuestionsLike, runs: RunsLike, *, weights: Sequence[float] | None = None, **options: Any
+) -> pd.DataFrame:
+    """Measure what each member adds to an ensemble, by leaving it out.
+
+    Parameters
+    ----------
+    questions : Questions, path, DataFrame or records
+        Labelled questions.
+    runs : list or dict of runs
+        Two or more members.
+    weights : list of float, optional
+        One for each member. By default they are equal.
+    **options
+        `tune`, `merge`, `select` and `shared`, as for `ensemble`.
+
+    Returns
+    -------
+    DataFrame
+        For each member: its `weight`, its held-out F1 alone (`f1_alone`), the ensemble's without it (`f1_without`),
+        and what leaving it out costs (`contribution`).
+
+    Examples
+    --------
+    >>> members = {"silent": dict.fromkeys(sw.sample().ids, ""), "guess": dict.fromkeys(sw.sample().ids, "?")}
+    >>> list(sw.contributions(sw.sample(), members).columns)
+    ['weight', 'f1_alone', 'f1_without', 'contribution']
+    """
+    questions, evaluator = _prepare(questions, runs, None, False, options.get("shared", False))
+    _require_labels(questions, "Measuring contributions")
+    if len(evaluator.runs) < 2:
         raise WorkbenchError("Leaving a member out needs two or more runs.")
-    questions = gather(questions, list(members.values()), shared=options.get("shared", False))[0]
-    whole, rows = ensemble(questions, members, weights=weights, **options).scores, []
-    for at, (name, run) in enumerate(members.items()):
-        rest = None if weights is None else [*weights[:at], *weights[at + 1 :]]
-        others = {other: members[other] for other in members if other != name}
-        without = (
-            ensemble(questions, others, weights=rest, **options).scores["held_out_f1"]
-            if rest is None or any(rest)
-            else np.nan
-        )
-        alone = 100 * score(questions, run.held_out, quiet=True).f1().mean()
-        rows.append((name, whole["weights"][at], alone, without, whole["held_out_f1"] - without))
-    return pd.DataFrame(rows, columns=["member", "weight", "f1_alone", "f1_without", "contribution"]).set_index(
-        "member"
-    )
+    members = {run.name: run for run in evaluator.runs}
+    whole = ensemble(questions, members, weights=weights, **options).scores
+    table = pd.DataFrame({"weight": whole["weights"]}, index=pd.Index(list(members), name="member"))
+    table["f1_alone"] = [100 * score(questions, run.held_out, quiet=True).f1().mean() for run in evaluator.runs]
+    table["f1_without"] = [_f1_without(n, questions, evaluator.runs, weights, options) for n in range(len(members))]
+    return table.assign(contribution=whole["held_out_f1"] - table["f1_without"])

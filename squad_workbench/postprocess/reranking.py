@@ -16,12 +16,22 @@ from scipy.special import expit
 
 from squad_workbench.data.offsets import find_text
 from squad_workbench.data.question_types import question_type
+from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.postprocess.distributions import Distribution, assemble, centred_odds, distribution
 from squad_workbench.postprocess.entity_cache import entities
-from squad_workbench.postprocess.steps import Inputs, Step
+from squad_workbench.postprocess.steps import (
+    Distribution,
+    Inputs,
+    Step,
+    abstained,
+    assemble,
+    centred_odds,
+    distribution,
+    own_odds,
+)
 from squad_workbench.postprocess.taggers import load_tagger
-from squad_workbench.runs.predictions import MAX_ODDS, Predictions, log_odds
+from squad_workbench.runs.predictions import Predictions, log_odds
+from squad_workbench.runs.recipes import MAX_ODDS
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words
 from squad_workbench.scoring.scored import Flags, Floats
 
@@ -47,51 +57,112 @@ def _expected(kind: str, scheme: str, misc: bool) -> set[str]:
     labels = set(EXPECTED[kind][_SCHEMES.index(scheme)].split())
     return labels | {"MISC"} if misc and scheme == "conll" else labels
 
-# %% ../../nbs/api/postprocess/reranking.ipynb #68acaef6
-class _Evidence(NamedTuple):
-    source: Distribution
-    kinds: Any  # Of each question; "" where no tagger knows what it asks for.
-    matching: Floats  # For each span.
-    other: Floats
+# %% ../../nbs/api/postprocess/reranking.ipynb #d647e57b
+Labels = dict[str, dict[str, set[str]]]  # By type of question, then by tagger.
 
 
-def _evidence(inputs: Inputs, taggers: tuple[str, ...], misc: bool, literal: bool) -> _Evidence:
-    run, questions = inputs.runs[0], inputs.questions
-    wanted = {kind: {name: _expected(kind, load_tagger(name).scheme, misc) for name in taggers} for kind in EXPECTED}
-    asked = [question_type(question.question, literal=literal) for question in questions]
-    kinds = np.array([kind if any(wanted.get(kind, {}).values()) else "" for kind in asked])
-    tags = {
-        name: entities(name, (q.context for q, kind in zip(questions, kinds, strict=True) if kind)) for name in taggers
-    }
-    source = distribution(run)
-    counts = np.zeros((2, len(source.spans)))
-    typed: Any = source.spans[kinds[source.spans["row"]] != ""]
-    for row, spans in typed.groupby("row"):
-        passage, labels = questions[int(row)].context, wanted[kinds[row]]
-        inside = bytearray(len(passage))
-        for start, end in [
-            entity[:2] for name in taggers for entity in tags[name][passage] if entity[2] in labels[name]
-        ]:
-            inside[start:end] = b"\1" * (end - start)
-        for at, text, given in zip(spans.index, spans["text"], spans["start"], strict=True):
-            left = find_text(passage, text) if pd.isna(given) else given
-            hits = [
-                left is not None and 1 in inside[left + w.start() : left + w.end()] for w in re.finditer(r"\S+", text)
-            ]
-            counts[:, at] = hits.count(True), hits.count(False)
-    return _Evidence(source, kinds, counts[0], counts[1])
+def _question_types(questions: Questions, labels: Labels, literal: bool) -> Any:
+    known = {kind for kind, by_tagger in labels.items() if any(by_tagger.values())}
+    asked = (question_type(question.question, literal=literal) for question in questions)
+    return np.array([kind if kind in known else "" for kind in asked])
 
-# %% ../../nbs/api/postprocess/reranking.ipynb #460f6bd4
-def _rewarded(rule: str, probability: Any, matching: Any, other: Any, strength: Any) -> Any:
+
+def _in_expected_entity(passage: str, found: dict[str, Any], labels: dict[str, set[str]]) -> Flags:
+    inside = np.zeros(len(passage), dtype=bool)
+    for tagger, by_passage in found.items():
+        for start, end, label in by_passage[passage]:
+            if label in labels[tagger]:
+                inside[start:end] = True
+    return inside
+
+# %% ../../nbs/api/postprocess/reranking.ipynb #ac40529b
+def _count_words(text: str, start: int | None, inside: Flags) -> tuple[int, int]:
+    words = list(re.finditer(r"\S+", text))
+    if start is None:  # The span is not in the passage.
+        return 0, len(words)
+    matching = sum(bool(inside[start + word.start() : start + word.end()].any()) for word in words)
+    return matching, len(words) - matching
+
+# %% ../../nbs/api/postprocess/reranking.ipynb #ceb1ef30
+class Evidence(NamedTuple):
+    before: Distribution
+    question_types: Any  # "" where the question takes no part.
+    matching_words: Floats  # For each span.
+    other_words: Floats
+
+
+def _gather_evidence(inputs: Inputs, taggers: tuple[str, ...], misc: bool, literal: bool) -> Evidence:
+    labels = {kind: {name: _expected(kind, load_tagger(name).scheme, misc) for name in taggers} for kind in EXPECTED}
+    types = _question_types(inputs.questions, labels, literal)
+    passages = [question.context for question, kind in zip(inputs.questions, types, strict=True) if kind]
+    found = {name: entities(name, passages) for name in taggers}
+
+    before = distribution(inputs.runs[0])
+    counts = np.zeros((2, len(before.spans)))
+    taking_part: Any = before.spans[types[before.spans["row"]] != ""]
+    for row, spans in taking_part.groupby("row"):
+        passage = inputs.questions[int(row)].context
+        inside = _in_expected_entity(passage, found, labels[types[row]])
+        for place, text, start in zip(spans.index, spans["text"], spans["start"], strict=True):
+            counts[:, place] = _count_words(text, find_text(passage, text) if pd.isna(start) else start, inside)
+    return Evidence(before, types, counts[0], counts[1])
+
+# %% ../../nbs/api/postprocess/reranking.ipynb #f5b05db3
+def _check_rule(rule: str) -> None:
+    is_zero_factor = re.fullmatch(r"x0*\.?0*", rule)
+    if is_zero_factor or not re.fullmatch(r"each|[x+]\d*\.?\d+", rule):
+        raise WorkbenchError(f"Unknown rule {rule!r}. Use a factor such as x1.5, an amount such as +0.2, or each.")
+
+
+def _rewarded(rule: str, probability: Any, matching_words: Any, other_words: Any, strength: Any) -> Any:
     if rule == "each":
-        return probability * (1.5**matching * 0.9**other) ** strength
-    amount, earned = float(rule[1:]), strength * (matching > 0)
-    return probability * amount**earned if rule[0] == "x" else probability + amount * earned
+        return probability * (1.5**matching_words * 0.9**other_words) ** strength
+    amount = float(rule[1:])
+    earned = np.where(matching_words > 0, strength, 0.0)
+    if rule.startswith("x"):
+        return probability * amount**earned
+    return probability + amount * earned
 
 # %% ../../nbs/api/postprocess/reranking.ipynb #0645aa08
+def _reranked(run: Predictions, evidence: Evidence, rule: str, strength: Floats, keep_abstention: bool) -> Predictions:
+    spans, null_logit = evidence.before.spans, evidence.before.null_logit
+    row = spans["row"].to_numpy()
+    before = spans["share"].to_numpy() * expit(-null_logit)[row]
+    after = _rewarded(rule, before, evidence.matching_words, evidence.other_words, strength[row])
+    changed = np.isin(np.arange(len(run)), row[after != before])
+
+    spans = spans.assign(share=after / np.bincount(row, after)[row])
+    spans = spans.iloc[np.lexsort([np.where(changed[row], -after, 0), row])]
+    odds, abstain = centred_odds(run), abstained(run)
+    if not keep_abstention:
+        best = np.zeros(len(run))
+        np.maximum.at(best, row, after)
+        decided_again = changed & (own_odds(run) < MAX_ODDS)
+        odds = np.where(decided_again, log_odds(expit(null_logit), best), odds)
+        abstain = np.where(decided_again, odds > 0, abstain)
+    return assemble(run, spans, odds, abstain)
+
+# %% ../../nbs/api/postprocess/reranking.ipynb #604557cc
 _STRENGTHS = (0.0, 0.5, 1.0, 2.0, 4.0)
 
 
+def _f1_at_each_strength(step: "Rerank", inputs: Inputs) -> Floats:
+    """`(strengths, questions)`."""
+    golds = [gold_words(answer.text for answer in question.answers) for question in inputs.questions]
+    f1 = []
+    for strength in _STRENGTHS:
+        answers = replace(step, strengths=dict.fromkeys(EXPECTED, strength)).answers(inputs)
+        f1.append([exact_and_f1(answer, gold)[1] for answer, gold in zip(answers, golds, strict=True)])
+    return np.array(f1)
+
+
+def _best_strengths(step: "Rerank", inputs: Inputs, rows: Flags) -> dict[str, float]:
+    f1 = inputs.once(repr(replace(step, strengths={})), lambda: _f1_at_each_strength(step, inputs))
+    types = step.evidence(inputs).question_types
+    totals = {kind: f1[:, rows & (types == kind)].sum(axis=1).round(9) for kind in EXPECTED}
+    return {kind: _STRENGTHS[total.argmax()] for kind, total in totals.items()}
+
+# %% ../../nbs/api/postprocess/reranking.ipynb #bb184b12
 @dataclass(frozen=True, kw_only=True)
 class Rerank(Step):
     kind = "rerank"
@@ -103,36 +174,20 @@ class Rerank(Step):
     strengths: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"each|[x+]\d*\.?\d+", self.rule) or (self.rule[0] == "x" and not float(self.rule[1:])):
-            raise WorkbenchError(
-                f"Unknown rule {self.rule!r}. Use a factor such as x1.5, an amount such as +0.2, or each."
-            )
+        _check_rule(self.rule)
 
-    def evidence(self, inputs: Inputs) -> _Evidence:
+    @property
+    def fits_abstention(self) -> bool:
+        return not self.keep_abstention
+
+    def evidence(self, inputs: Inputs) -> Evidence:
         options = self.taggers, self.misc, self.literal
-        return inputs.once(("evidence", *options), lambda: _evidence(inputs, *options))
-
-    def apply(self, inputs: Inputs) -> Predictions:
-        (source, kinds, matching, other), run = self.evidence(inputs), inputs.runs[0]
-        row, count = source.spans["row"].to_numpy(), len(run)
-        before = source.spans["share"].to_numpy() * expit(-source.null_logit)[row]
-        strength = np.array([self.strengths.get(kind, 1.0) for kind in kinds])
-        after = _rewarded(self.rule, before, matching, other, strength[row])
-        touched, best = np.bincount(row, after != before, count) > 0, np.zeros(count)
-        np.maximum.at(best, row, after)
-        spans = source.spans.assign(share=after / np.bincount(row, after, count)[row])
-        spans = spans.iloc[np.lexsort([np.where(touched[row], -after, 0), row])]
-        decided = touched & (not self.keep_abstention) & (centred_odds(run) < MAX_ODDS)  # A forced abstention stands.
-        odds = np.where(decided, log_odds(expit(source.null_logit), best), centred_odds(run))
-        return assemble(run, spans, odds, np.where(decided, odds > 0, run.table["answer"] == ""))
-
-    def _f1_at(self, inputs: Inputs, strength: float) -> Floats:
-        answers = replace(self, strengths=dict.fromkeys(EXPECTED, strength)).apply(inputs).table["answer"]
-        pairs = zip(answers, inputs.questions, strict=True)
-        return np.array([exact_and_f1(text, gold_words(a.text for a in q.answers))[1] for text, q in pairs])
+        return inputs.once(("evidence", *options), lambda: _gather_evidence(inputs, *options))
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
-        key = repr(replace(self, strengths={}))
-        f1 = inputs.once(key, lambda: np.array([self._f1_at(inputs, strength) for strength in _STRENGTHS]))
-        totals = {kind: f1[:, rows & (self.evidence(inputs).kinds == kind)].sum(1).round(9) for kind in EXPECTED}
-        return replace(self, strengths={kind: _STRENGTHS[total.argmax()] for kind, total in totals.items()})
+        return replace(self, strengths=_best_strengths(self, inputs, rows))
+
+    def apply(self, inputs: Inputs) -> Predictions:
+        evidence = self.evidence(inputs)
+        strength = np.array([self.strengths.get(kind, 1.0) for kind in evidence.question_types])
+        return _reranked(inputs.runs[0], evidence, self.rule, strength, self.keep_abstention)

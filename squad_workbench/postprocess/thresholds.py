@@ -10,13 +10,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
+import pandas as pd
 
-from squad_workbench.postprocess.distributions import own_odds, with_odds
-from squad_workbench.postprocess.steps import Inputs, Step
+from squad_workbench.data.questions import Questions
+from squad_workbench.postprocess.steps import Inputs, Step, own_odds, with_odds
+from squad_workbench.runs.matching import text_hash
 from squad_workbench.runs.predictions import Predictions, log_odds, require
-from squad_workbench.scoring.calibration import fit_logistic, logits_of, lower_bound, signs, span_is_right
+from squad_workbench.scoring.calibration import chance_of, confidence_features, fit_logistic, span_is_right
 from squad_workbench.scoring.curves import best_point, threshold_curve
+from squad_workbench.scoring.guarantee import last_cut_to_pass, ordered_cuts, passage_correlation
 from squad_workbench.scoring.scored import Flags, Floats
 
 # %% ../../nbs/api/postprocess/thresholds.ipynb #eb6124e9
@@ -25,17 +27,53 @@ class Threshold(Step):
     kind = "threshold"
     threshold: float = 0.0
     metric: str = "f1"
+    margin: float = 0.0
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
         require(inputs.runs[0], "null_odds", "A threshold")
-        return replace(self, threshold=best_point(threshold_curve(inputs.scored.take(rows)), self.metric)[0])
+        curve = threshold_curve(inputs.scored.take(rows))
+        threshold, _ = best_point(curve, self.metric)
+        gap_to_next = np.min(curve.index[curve.index > threshold].to_numpy() - threshold, initial=np.inf)
+        return replace(self, threshold=threshold, margin=min(1e-4, float(gap_to_next) / 2))
 
     def apply(self, inputs: Inputs) -> Predictions:
         require(inputs.runs[0], "null_odds", "A threshold")
-        odds = own_odds(inputs.runs[0])
-        return with_odds(inputs.runs[0], odds - self.threshold, odds > self.threshold)
+        odds = own_odds(inputs.runs[0]) - self.threshold
+        odds[(odds > 0) & (odds <= self.margin)] = 0.0
+        return with_odds(inputs.runs[0], odds)
 
 # %% ../../nbs/api/postprocess/thresholds.ipynb #4adfbe26
+def _passage_numbers(questions: Questions) -> Any:
+    numbers, passages = pd.factorize(np.array([question.context for question in questions], dtype=object))
+    ranks, _ = pd.factorize(np.array([text_hash(passage) for passage in passages], dtype=object), sort=True)
+    return ranks[numbers]
+
+
+def _learning_and_testing(passage: Any, rows: Flags) -> tuple[Flags, Flags]:
+    for_learning = np.isin(passage, np.unique(passage[rows])[::3])
+    return rows & for_learning, rows & ~for_learning
+
+# %% ../../nbs/api/postprocess/thresholds.ipynb #12adb877
+def _features(inputs: Inputs) -> Floats:
+    require(inputs.runs[0], "null_odds", "A precision target")
+    return inputs.once("confidence features", lambda: confidence_features(inputs.runs[0]))
+
+
+def _fit_precision(inputs: Inputs, rows: Flags, right: Flags, target: float) -> dict[str, Any]:
+    features = _features(inputs)
+    passage = inputs.once("passage numbers", lambda: _passage_numbers(inputs.questions))
+    learning, testing = _learning_and_testing(passage, rows & (inputs.scored.spans != ""))
+    coefficients = tuple(fit_logistic(features[learning], right[learning]).tolist())
+    if not testing.any():
+        return {"coefficients": coefficients, "threshold": 1.0, "reachable_precision": 0.0}
+
+    chance = chance_of(features, coefficients)
+    correlation = passage_correlation(right[learning], passage[learning])
+    cuts = ordered_cuts(chance[learning], correlation, passage[learning], int(testing.sum()))
+    promise = last_cut_to_pass(cuts, chance[testing], right[testing], passage[testing], target)
+    return {"coefficients": coefficients, "threshold": promise.cut, "reachable_precision": promise.reachable}
+
+# %% ../../nbs/api/postprocess/thresholds.ipynb #568b7632
 @dataclass(frozen=True, kw_only=True)
 class MinPrecision(Step):
     kind = "min-precision"
@@ -43,29 +81,13 @@ class MinPrecision(Step):
     right: str | float = "exact"
     coefficients: tuple[float, ...] = ()
     threshold: float = 1.0  # Answer where the chance is at least this.
-    reachable_precision: float = 0.0  # The highest lower bound at any cut.
-
-    def _signs(self, inputs: Inputs) -> Floats:
-        require(inputs.runs[0], "null_odds", "A precision target")
-        return inputs.once("signs", lambda: signs(inputs.runs[0]))
+    reachable_precision: float = 0.0  # The highest target that these questions could promise.
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
-        features, rows = self._signs(inputs), rows & (inputs.scored.spans != "")
-        right = inputs.once(self.right, lambda: span_is_right(inputs.questions, inputs.scored, self.right))[rows]
-        coefficients = fit_logistic(features[rows], right)
-        chance = _chance(features, coefficients)[rows]
-        order = np.argsort(-chance)
-        bounds = lower_bound(right[order].cumsum(), np.arange(1, len(order) + 1))
-        bounds[np.diff(chance[order], append=-1) == 0] = 0  # A cut can't part equal chances.
-        cut = chance[order][bounds >= self.min_precision].min(initial=1.0)
-        fitted = {"threshold": float(cut), "reachable_precision": float(bounds.max(initial=0))}
-        return replace(self, coefficients=tuple(coefficients.tolist()), **fitted)  # type: ignore[arg-type]
+        right = inputs.once(self.right, lambda: span_is_right(inputs.questions, inputs.scored, self.right))
+        return replace(self, **_fit_precision(inputs, rows, right, self.min_precision))
 
     def apply(self, inputs: Inputs) -> Predictions:
-        chance = _chance(self._signs(inputs), self.coefficients)
+        chance = chance_of(_features(inputs), self.coefficients)
         odds = log_odds(1 - chance, chance) - log_odds(1 - self.threshold, self.threshold)
-        return with_odds(inputs.runs[0], odds, chance < self.threshold)
-
-
-def _chance(features: Floats, coefficients: Any) -> Floats:
-    return np.asarray(expit(np.clip(logits_of(features, coefficients), -30, 30)))
+        return with_odds(inputs.runs[0], odds, abstain=chance < self.threshold)

@@ -14,19 +14,38 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.postprocess.distributions import centred_odds, with_odds
-from squad_workbench.postprocess.steps import Inputs, Step
-from squad_workbench.runs.predictions import MAX_ODDS, Predictions, log_odds, require
+from squad_workbench.postprocess.steps import Inputs, Step, abstained, centred_odds, with_odds
+from squad_workbench.runs.predictions import Predictions, log_odds, require
+from squad_workbench.runs.recipes import MAX_ODDS
 from squad_workbench.scoring.calibration import fit_logistic, logits_of
 from squad_workbench.scoring.scored import Flags, Floats
 
-NO_ANSWER_GRID, HAS_ANSWER_GRID = (0.995, 0.99, 0.9, 0.7), (None, 0.001, 0.0025, 0.01)
-
 # %% ../../nbs/api/postprocess/verifier.ipynb #7609e8c6
-def _probability(inputs: Inputs) -> Floats:
+def _null_probability(inputs: Inputs) -> Floats:
     return require(inputs.runs[1], "null_probability", "A verifier").to_numpy(dtype=float)
 
 
+def _overruled(inputs: Inputs, no_answer: float, has_answer: float | None) -> tuple[Flags, Flags]:
+    """Where the classifier forces an abstention, and where it forces an answer."""
+    probability = _null_probability(inputs)
+    return probability > no_answer, probability < (has_answer or 0)
+
+# %% ../../nbs/api/postprocess/verifier.ipynb #22c93872
+NO_ANSWER_GRID = (0.995, 0.99, 0.9, 0.7)
+HAS_ANSWER_GRID = (0.0, 0.001, 0.0025, 0.01)
+
+
+def grid_scores(inputs: Inputs, rows: Flags) -> pd.DataFrame:
+    scored, cells = inputs.scored, []
+    for no_answer, has_answer in product(NO_ANSWER_GRID, HAS_ANSWER_GRID):
+        must_abstain, must_answer = _overruled(inputs, no_answer, has_answer)
+        abstains = must_abstain | (scored.abstained & ~must_answer)
+        exact = np.where(abstains, scored.null_score, scored.span_exact)
+        f1 = np.where(abstains, scored.null_score, scored.span_f1)
+        cells.append((no_answer, has_answer, 100 * exact[rows].mean(), 100 * f1[rows].mean()))
+    return pd.DataFrame(cells, columns=["no_answer", "has_answer", "exact", "f1"])
+
+# %% ../../nbs/api/postprocess/verifier.ipynb #aa9b7020
 @dataclass(frozen=True, kw_only=True)
 class Verify(Step):
     kind = "verify"
@@ -37,46 +56,32 @@ class Verify(Step):
         if not 0 <= (self.has_answer or 0) <= self.no_answer <= 1:
             raise WorkbenchError(f"Need 0 ≤ has_answer ≤ no_answer ≤ 1; got {self.has_answer} and {self.no_answer}.")
 
-    def _decided(self, inputs: Inputs, otherwise: Any, no: Any, has: Any) -> Any:
-        probability = _probability(inputs)
-        return np.select([probability > self.no_answer, probability < (self.has_answer or 0)], [no, has], otherwise)
-
-    def grid(self, inputs: Inputs, rows: Flags) -> pd.DataFrame:
-        scored, cells = inputs.scored, []
-        for no_answer, has_answer in product(NO_ANSWER_GRID, HAS_ANSWER_GRID):
-            abstains = Verify(no_answer=no_answer, has_answer=has_answer)._decided(
-                inputs, scored.abstained, True, False
-            )
-            means = [
-                100 * np.where(abstains, scored.null_score, s)[rows].mean() for s in (scored.span_exact, scored.span_f1)
-            ]
-            cells.append((no_answer, has_answer or 0.0, *means))
-        return pd.DataFrame(cells, columns=["no_answer", "has_answer", "exact", "f1"])
-
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
-        best = self.grid(inputs, rows).round(9).nlargest(1, "f1").iloc[0]
+        best: Any = grid_scores(inputs, rows).round(9).nlargest(1, "f1").iloc[0]
         return replace(self, no_answer=float(best["no_answer"]), has_answer=float(best["has_answer"]) or None)
 
     def apply(self, inputs: Inputs) -> Predictions:
         run = inputs.runs[0]
-        odds = self._decided(inputs, centred_odds(run), MAX_ODDS, -MAX_ODDS)
-        return with_odds(run, odds, self._decided(inputs, (run.table["answer"] == "").to_numpy(), True, False))
+        must_abstain, must_answer = _overruled(inputs, self.no_answer, self.has_answer)
+        odds = np.select([must_abstain, must_answer], [MAX_ODDS, -MAX_ODDS], default=centred_odds(run))
+        return with_odds(run, odds, abstain=must_abstain | (abstained(run) & ~must_answer))
 
-# %% ../../nbs/api/postprocess/verifier.ipynb #22c93872
+# %% ../../nbs/api/postprocess/verifier.ipynb #07ecd6ff
+def _blend_features(inputs: Inputs) -> Floats:
+    probability = _null_probability(inputs)
+    features = np.column_stack([centred_odds(inputs.runs[0]), log_odds(probability, 1 - probability)])
+    return features.clip(-20, 20)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Blend(Step):
     kind = "blend"
     coefficients: tuple[float, ...] = (1.0, 0.0, 0.0)
 
-    def _features(self, inputs: Inputs) -> Floats:
-        probability = _probability(inputs)
-        return np.column_stack([centred_odds(inputs.runs[0]), log_odds(probability, 1 - probability)]).clip(-20, 20)
-
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
-        gain = (inputs.scored.null_score - inputs.scored.span_f1)[rows]
-        return replace(
-            self, coefficients=tuple(fit_logistic(self._features(inputs)[rows], gain > 0, abs(gain)).tolist())
-        )
+        gain_by_abstaining = (inputs.scored.null_score - inputs.scored.span_f1)[rows]
+        coefficients = fit_logistic(_blend_features(inputs)[rows], gain_by_abstaining > 0, abs(gain_by_abstaining))
+        return replace(self, coefficients=tuple(coefficients.tolist()))
 
     def apply(self, inputs: Inputs) -> Predictions:
-        return with_odds(inputs.runs[0], logits_of(self._features(inputs), self.coefficients))
+        return with_odds(inputs.runs[0], logits_of(_blend_features(inputs), self.coefficients))

@@ -7,74 +7,211 @@ __all__ = []
 
 # %% ../../nbs/api/postprocess/voting.ipynb #eeef0242
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from squad_workbench.data.offsets import find_text
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, unknown
-from squad_workbench.postprocess.ballots import Ballots, collect
-from squad_workbench.postprocess.distributions import assemble
-from squad_workbench.postprocess.steps import Inputs, Step
+from squad_workbench.postprocess.steps import Inputs, Step, assemble, centred_odds, first_share, span_shares
 from squad_workbench.runs.predictions import Predictions, blocks, log_odds
-from squad_workbench.scoring.metrics import gold_words
+from squad_workbench.scoring.metrics import exact_and_f1, gold_words, words
 from squad_workbench.scoring.scored import Flags, Floats
 
 # %% ../../nbs/api/postprocess/voting.ipynb #ffd1554b
-_SHARPNESS, _CONTENDERS, _PENALTY = 4.0, 6, 0.5
+def pairwise_f1(rows: Any, texts: list[str]) -> Any:
+    column_of: dict[tuple[int, str, int], int] = {}
+    columns, lengths = [], []
+    for row, text in zip(rows.tolist(), texts, strict=True):
+        tokens = words(text) or (text,)
+        for place, word in enumerate(tokens):
+            occurrence = tokens[:place].count(word)
+            columns.append(column_of.setdefault((row, word, occurrence), len(column_of)))
+        lengths.append(len(tokens))
+    sizes = np.array(lengths, dtype=int)
+    row_starts = np.append(0, sizes.cumsum())
+    bags = sparse.csr_array((np.ones(len(columns)), columns, row_starts), (len(texts), len(column_of)))
+    shared = (bags @ bags.T).tocoo()
+    shared.data *= 2 / (sizes[shared.row] + sizes[shared.col])
+    return shared
+
+# %% ../../nbs/api/postprocess/voting.ipynb #4068cf59
+@dataclass(frozen=True)
+class Block:
+    answers: pd.DataFrame  # `row`, `text`, `start` and `end`, sorted by row.
+    shares: Floats  # (answers, members)
+
+    @cached_property
+    def row(self) -> Any:
+        return self.answers["row"].to_numpy()
+
+    @cached_property
+    def expected_f1(self) -> Floats:
+        return np.asarray(pairwise_f1(self.row, self.answers["text"].tolist()) @ self.shares)
+
+    def support(self, select: str) -> Floats:
+        return self.shares if select == "probability" else self.expected_f1
 
 
-class _Contest(NamedTuple):
-    support: Floats  # (questions, contenders, members)
+class Ballots(NamedTuple):
+    blocks: list[Block]
     null_logits: Floats  # (questions, members)
-    f1: Floats  # (questions, 1 + contenders), the null first
+
+# %% ../../nbs/api/postprocess/voting.ipynb #f47c532b
+def _with_offsets(spans: pd.DataFrame, questions: Questions) -> pd.DataFrame:
+    def copied_from_same_text(start: Any) -> Any:
+        return start.fillna(start.groupby([spans["row"], spans["text"]]).transform("first"))
+
+    spans = spans.sort_values("share", ascending=False, kind="stable")
+    start = copied_from_same_text(spans["start"])
+    unplaced = spans[start.isna()].drop_duplicates(["row", "text"])
+    pairs = zip(unplaced["row"].tolist(), unplaced["text"], strict=True)
+    start[unplaced.index] = pd.array([find_text(questions[row].context, text) for row, text in pairs], dtype="Int64")
+    start = copied_from_same_text(start)
+    return spans.assign(start=start, end=start + spans["text"].str.len())
+
+# %% ../../nbs/api/postprocess/voting.ipynb #f7e35403
+def _merged(members: list[pd.DataFrame], questions: Questions, merge: str) -> Block:
+    spans = pd.concat([member.assign(member=number) for number, member in enumerate(members)], ignore_index=True)
+    spans = _with_offsets(spans, questions).sort_values("row", kind="stable")
+    same_answer = ["row", "text", "start"] if merge == "offsets" else ["row", "text"]
+    answer_number = spans.groupby(same_answer, sort=False, dropna=False).ngroup()
+    answers = spans.loc[~answer_number.duplicated(), ["row", "text", "start", "end"]]
+    shares = np.zeros((len(answers), len(members)))
+    np.add.at(shares, (answer_number, spans["member"]), spans["share"])
+    return Block(answers.astype({"row": "int32", "start": "Int32", "end": "Int32"}).reset_index(drop=True), shares)
 
 
-def _best(rows: Any, votes: Floats, count: int) -> tuple[Any, Any]:
+def collect_ballots(inputs: Inputs, merge: str) -> Ballots:
+    count = len(inputs.questions)
+    null_logits = np.column_stack([centred_odds(run) for run in inputs.runs])
+    merged = []
+    for rows in blocks(count):
+        members = [span_shares(run, rows) for run in inputs.runs]
+        null_logits[rows] += np.log([first_share(member, count)[rows] for member in members]).T
+        merged.append(_merged(members, inputs.questions, merge))
+    return Ballots(merged, null_logits)
+
+# %% ../../nbs/api/postprocess/voting.ipynb #4e161bcf
+def _top(rows: Any, votes: Floats, count: int) -> tuple[Any, Any]:
     """The places of each question's `count` highest votes, best first, and their ranks from 0."""
     order = np.lexsort([-votes, rows])
     rank = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
     return order[rank < count], rank[rank < count]
 
 
-def _contest(ballots: Ballots, select: str, questions: Questions) -> _Contest:
-    count, members = ballots.null_logits.shape
-    dense, f1 = np.zeros((count, _CONTENDERS, members)), np.zeros((count, 1 + _CONTENDERS))
+def _winners(block: Block, votes: Floats, probability: Floats, n_best: int) -> pd.DataFrame:
+    places, _ = _top(block.row, np.where(probability > 0, votes, -1), n_best)
+    places = places[probability[places] > 0]
+    rows = block.row[places]
+    totals = np.bincount(rows, probability[places])
+    return block.answers.iloc[places].assign(share=probability[places] / totals[rows])
+
+# %% ../../nbs/api/postprocess/voting.ipynb #b04964b2
+def _count_votes(vote: "Vote", ballots: Ballots, n_best: int) -> tuple[pd.DataFrame, Floats]:
+    """The winning spans, and each question's null odds."""
+    weights = np.asarray(vote.weights)
+    null_logits = np.asarray(vote.scales) * ballots.null_logits + np.asarray(vote.offsets)
+    weight_for_answers = weights * expit(-null_logits)  # w (1 - z), as (questions, members)
+    best_vote, spans = np.zeros(len(null_logits)), []
     for block in ballots.blocks:
-        kept, rank = _best(block.row, (support := block.support(select)).max(1, initial=0), _CONTENDERS)
-        dense[block.row[kept], rank], f1[block.row[kept], rank + 1] = support[kept], block.f1_of(kept, questions)
-    f1[:, 0] = [() in gold_words(answer.text for answer in question.answers) for question in questions]
-    return _Contest(dense, ballots.null_logits, f1)
+        votes = (block.support(vote.select) * weight_for_answers[block.row]).sum(axis=1)
+        probability = (block.shares * weight_for_answers[block.row]).sum(axis=1)
+        np.maximum.at(best_vote, block.row, votes)
+        spans.append(_winners(block, votes, probability, n_best))
+    odds = log_odds(expit(null_logits) @ weights, best_vote) + vote.bias
+    return pd.concat(spans, ignore_index=True), odds
 
-# %% ../../nbs/api/postprocess/voting.ipynb #9316bf6c
-def _smooth_f1(parameters: Floats, contest: _Contest) -> tuple[float, Floats]:
-    """The summed smooth F1, and its gradient. `parameters` are log w, log a, b and beta."""
-    (log_weights, log_scales, offsets), bias = parameters[:-1].reshape(3, -1), np.exp(parameters[-1])
-    weights, scaled = np.exp(log_weights), np.exp(log_scales) * contest.null_logits
-    null = expit(scaled + offsets)
-    spans = np.einsum("ncm,nm->nc", contest.support, weights * (1 - null))
-    votes = np.column_stack([bias * null @ weights, spans]) + 1e-12
+# %% ../../nbs/api/postprocess/voting.ipynb #722a432f
+_SHARPNESS, _STRONGEST, _PENALTY = 4.0, 6, 0.5
+
+
+class _TuningData(NamedTuple):
+    support: Floats  # (questions, answers, members)
+    null_logits: Floats  # (questions, members)
+    f1: Floats  # (questions, 1 + answers), with "no answer" first
+
+    def take(self, rows: Any) -> "_TuningData":
+        return _TuningData(self.support[rows], self.null_logits[rows], self.f1[rows])
+
+# %% ../../nbs/api/postprocess/voting.ipynb #5597aba6
+def _tuning_data(ballots: Ballots, select: str, questions: Questions) -> _TuningData:
+    count, members = ballots.null_logits.shape
+    golds = [gold_words(answer.text for answer in question.answers) for question in questions]
+    support, f1 = np.zeros((count, _STRONGEST, members)), np.zeros((count, 1 + _STRONGEST))
+    f1[:, 0] = [() in gold for gold in golds]
+    for block in ballots.blocks:
+        places, ranks = _top(block.row, block.support(select).max(axis=1, initial=0), _STRONGEST)
+        rows, texts = block.row[places], block.answers["text"].iloc[places]
+        support[rows, ranks] = block.support(select)[places]
+        f1[rows, ranks + 1] = [
+            exact_and_f1(text, golds[row])[1] for row, text in zip(rows.tolist(), texts, strict=True)
+        ]
+    return _TuningData(support, ballots.null_logits, f1)
+
+# %% ../../nbs/api/postprocess/voting.ipynb #b60cc0ec
+def _smooth_f1(parameters: Floats, data: _TuningData) -> tuple[float, Floats]:
+    """The smooth F1 summed over the questions, and its gradient."""
+    log_weights, log_scales, offsets = parameters[:-1].reshape(3, -1)
+    weights, null_factor = np.exp(log_weights), np.exp(parameters[-1])
+    scaled_logits = np.exp(log_scales) * data.null_logits
+    null = expit(scaled_logits + offsets)  # z, as (questions, members)
+    null_votes = null_factor * null @ weights
+    answer_votes = np.einsum("qam,qm->qa", data.support, weights * (1 - null))
+    votes = np.column_stack([null_votes, answer_votes]) + 1e-12
     chances = votes**_SHARPNESS
-    chances /= chances.sum(1, keepdims=True)
-    expected = (chances * contest.f1).sum(1, keepdims=True)
+    chances /= chances.sum(axis=1, keepdims=True)
+    expected_f1 = (chances * data.f1).sum(axis=1, keepdims=True)
 
-    by_vote = _SHARPNESS * chances * (contest.f1 - expected) / votes
-    for_null, for_spans = bias * by_vote[:, :1], np.einsum("nc,ncm->nm", by_vote[:, 1:], contest.support)
-    by_logit = weights * (for_null - for_spans) * null * (1 - null)
-    by_weight = weights * (for_null * null + for_spans * (1 - null))
-    gradient = [*by_weight.sum(0), *(by_logit * scaled).sum(0), *by_logit.sum(0), (for_null * null @ weights).sum()]
-    return float(expected.sum()), np.array(gradient)
+    d_votes = _SHARPNESS * chances * (data.f1 - expected_f1) / votes
+    d_abstaining = null_factor * d_votes[:, :1]  # By w z.
+    d_answering = np.einsum("qa,qam->qm", d_votes[:, 1:], data.support)  # By w (1 - z).
+    d_offsets = weights * (d_abstaining - d_answering) * null * (1 - null)
+    d_log_weights = weights * (d_abstaining * null + d_answering * (1 - null))
+    d_log_scales = d_offsets * scaled_logits
+    d_bias = d_votes[:, 0] @ null_votes
+    gradient = np.hstack([d_log_weights.sum(axis=0), d_log_scales.sum(axis=0), d_offsets.sum(axis=0), d_bias])
+    return float(expected_f1.sum()), gradient
 
-
-def _smooth_loss(parameters: Floats, contest: _Contest) -> tuple[float, Floats]:
-    parts = (_Contest(*(array[rows] for array in contest)) for rows in blocks(len(contest.f1)))  # Each fits the cache.
-    f1, gradients = zip(*(_smooth_f1(parameters, part) for part in parts), strict=True)
-    return float(_PENALTY * parameters @ parameters / 2 - sum(f1)), _PENALTY * parameters - sum(gradients)
+# %% ../../nbs/api/postprocess/voting.ipynb #c8482ecf
+def _loss(parameters: Floats, data: _TuningData) -> tuple[float, Floats]:
+    loss, gradient = float(_PENALTY * parameters @ parameters / 2), _PENALTY * parameters
+    for rows in blocks(len(data.f1)):  # A block fits the processor's cache.
+        f1, f1_gradient = _smooth_f1(parameters, data.take(rows))
+        loss -= f1
+        gradient -= f1_gradient
+    return loss, gradient
 
 # %% ../../nbs/api/postprocess/voting.ipynb #7f80253b
+def _best_parameters(data: _TuningData) -> dict[str, Any]:
+    start = np.zeros(3 * data.null_logits.shape[1] + 1)
+    bounds = [(-8, 8)] * len(start)
+    found = minimize(_loss, start, args=(data,), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6).x
+    log_weights, log_scales, offsets = found[:-1].reshape(3, -1)
+    weights = np.exp(log_weights)
+    by_member = {"weights": weights / weights.mean(), "scales": np.exp(log_scales), "offsets": offsets}
+    rounded = {name: tuple(values.round(4).tolist()) for name, values in by_member.items()}
+    return {**rounded, "bias": round(float(found[-1]), 4)}
+
+# %% ../../nbs/api/postprocess/voting.ipynb #0f848efe
+def _check_vote(vote: "Vote") -> None:
+    if not all(0 <= weight < np.inf for weight in vote.weights) or not any(vote.weights):
+        raise WorkbenchError(f"Weights can't be negative or all zero; got {list(vote.weights)}.")
+    for name, choices in {"merge": ["text", "offsets"], "select": ["probability", "expected-f1"]}.items():
+        if getattr(vote, name) not in choices:
+            raise unknown(name, getattr(vote, name), choices)
+
+
+def _ballots(inputs: Inputs, merge: str) -> Ballots:
+    return inputs.once(("ballots", merge), lambda: collect_ballots(inputs, merge))
+
+# %% ../../nbs/api/postprocess/voting.ipynb #cac51785
 @dataclass(frozen=True, kw_only=True)
 class Vote(Step):
     kind = "ensemble"
@@ -86,42 +223,16 @@ class Vote(Step):
     bias: float = 0.0
 
     def __post_init__(self) -> None:
-        if not all(0 <= weight < np.inf for weight in self.weights) or not any(self.weights):
-            raise WorkbenchError(f"Weights can't be negative or all zero; got {list(self.weights)}.")
-        for name, choices in {"merge": ["text", "offsets"], "select": ["probability", "expected-f1"]}.items():
-            if getattr(self, name) not in choices:
-                raise unknown(name, getattr(self, name), choices)
-
-    def _ballots(self, inputs: Inputs) -> Ballots:
-        return inputs.once(("ballots", self.merge), lambda: collect(inputs, self.merge))
+        _check_vote(self)
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
-        key = "contest", self.merge, self.select
-        whole = inputs.once(key, lambda: _contest(self._ballots(inputs), self.select, inputs.questions))
-        contest, start = _Contest(*(array[rows] for array in whole)), np.zeros(3 * len(self.weights) + 1)
-        options = {"jac": True, "method": "L-BFGS-B", "bounds": [(-8, 8)] * len(start), "tol": 1e-6}
-        found = minimize(_smooth_loss, start, args=(contest,), **options).x
-        log_weights, log_scales, offsets = found[:-1].reshape(3, -1)
-        weights = np.exp(log_weights) / np.exp(log_weights).mean()
-        weights, scales, offsets = (
-            tuple(values.round(4).tolist()) for values in (weights, np.exp(log_scales), offsets)
-        )
-        return replace(self, weights=weights, scales=scales, offsets=offsets, bias=round(found[-1].item(), 4))
-
-    def answers(self, inputs: Inputs) -> Any:
-        return self.apply(inputs, n_best=1).table["answer"]
+        ballots, key = _ballots(inputs, self.merge), ("tuning data", self.merge, self.select)
+        data = inputs.once(key, lambda: _tuning_data(ballots, self.select, inputs.questions))
+        return replace(self, **_best_parameters(data.take(rows)))
 
     def apply(self, inputs: Inputs, n_best: int = 20) -> Predictions:
-        ballots = self._ballots(inputs)
-        logits = np.asarray(self.scales) * ballots.null_logits + np.asarray(self.offsets)
-        answering, best, spans = self.weights * expit(-logits), np.zeros(len(logits)), []
-        for block in ballots.blocks:
-            rows = block.row
-            votes, mass = ((each * answering[rows]).sum(1) for each in (block.support(self.select), block.shares))
-            np.maximum.at(best, rows, votes)
-            order = _best(rows, np.where(mass > 0, votes, -1), n_best)[0]
-            order = order[mass[order] > 0]
-            total = np.bincount(rows[order], mass[order])[rows[order]]
-            spans.append(block.answers.iloc[order].assign(share=mass[order] / total))
-        odds = log_odds(expit(logits) @ np.asarray(self.weights), best) + self.bias
-        return assemble(inputs.runs[0], pd.concat(spans, ignore_index=True), odds)
+        spans, odds = _count_votes(self, _ballots(inputs, self.merge), n_best)
+        return assemble(inputs.runs[0], spans, odds)
+
+    def answers(self, inputs: Inputs) -> "pd.Series[str]":
+        return self.apply(inputs, n_best=1).table["answer"]

@@ -11,21 +11,38 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+import pandas as pd
+
 from squad_workbench.data.files import PathLike, write_text
 from squad_workbench.exceptions import WorkbenchError, unknown
-from squad_workbench.runs.importing import load_predictions
+from squad_workbench.runs.importing import RunLike, load_predictions
 from squad_workbench.runs.predictions import Predictions, require
 
 # %% ../../nbs/api/runs/exporting.ipynb #fc41e0c4
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=1, allow_nan=False) + "\n"
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
+def _json(value: Any, indent: int | None = 1) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent, default=_plain) + "\n"
+
+
+def _records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def _json_lines(run: Predictions) -> str:
+    table = run.table.drop(columns=["label_hash", "held_out_answer"], errors="ignore")
+    rows = _records(table.rename(columns={"answer": "prediction"}).reset_index())
+    return "".join(_json(row, indent=None) for row in rows)
+
+# %% ../../nbs/api/runs/exporting.ipynb #6b1c06c4
 def _n_best(run: Predictions) -> dict[str, list[dict[str, Any]]]:
     if run.candidates.empty:
         raise WorkbenchError(f"An n-best file needs candidate spans, and the run {run.name!r} has none.")
     lists: dict[Any, list[Any]] = {id: [] for id in run}
-    for span in run.candidates.astype(object).where(run.candidates.notna(), None).to_dict("records"):
+    for span in _records(run.candidates):
         lists[span.pop("id")].append(span)
     if "null_probability" in run.table:
         for id, probability in run.table["null_probability"].dropna().items():
@@ -47,19 +64,45 @@ FORMATS: dict[str, Callable[[Predictions], str]] = {
     "predictions": lambda run: _json(require(run, "answer", "A predictions file").to_dict()),
     "null-odds": lambda run: _json(require(run, "null_odds", "A null-odds file").dropna().to_dict()),
     "nbest": lambda run: _json(_n_best(run)),
+    "jsonl": _json_lines,
     "csv": _csv,
 }
 
-# %% ../../nbs/api/runs/exporting.ipynb #989e6098
+# %% ../../nbs/api/runs/exporting.ipynb #50502b3c
 def export(
-    run: Any,
+    run: RunLike,
     out: PathLike,
     *,
-    format: Literal["predictions", "null-odds", "nbest", "csv"] = "predictions",
+    format: Literal["predictions", "null-odds", "nbest", "jsonl", "csv"] = "predictions",
     overwrite: bool = False,
 ) -> Path:
-    """Write `run` as `predictions`, `null-odds`, `nbest` or `csv`."""
+    """Write a run in a format that leaderboards and other tools read.
+
+    Parameters
+    ----------
+    run : Predictions, path, DataFrame or dict
+        The run, as `load_predictions` takes it.
+    out : path
+        The file to write.
+    format : {"predictions", "null-odds", "nbest", "jsonl", "csv"}
+        `predictions` and `null-odds` are for the official script, and `csv` is `Id,Predicted` for a leaderboard.
+        `nbest` keeps every column of the candidates, and `jsonl` every column of the questions' table.
+    overwrite : bool
+        Replace a file that is already there.
+
+    Returns
+    -------
+    Path
+        The file.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> sw.export({"007": "wax"}, f"{tempfile.mkdtemp()}/submission.csv", format="csv").read_text().split()
+    ['Id,Predicted', '007,wax']
+    """
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
     text = FORMATS[format](load_predictions(run))
-    return write_text(out, text, ".csv" if format == "csv" else ".json", overwrite=overwrite)
+    extension = {"csv": ".csv", "jsonl": ".jsonl"}.get(format, ".json")
+    return write_text(out, text, extension, overwrite=overwrite)

@@ -21,8 +21,8 @@ from squad_workbench.data.questions import Questions
 from squad_workbench.data.rows import ID_NAMES, Rows, dict_records, frame_records, plain_name, usual_columns
 from squad_workbench.data.tables import file_and_sheet, is_table, path_and_sheet, read_table
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.folder import is_run, read_run
-from squad_workbench.runs.predictions import Predictions
+from squad_workbench.runs.folder import is_run
+from squad_workbench.runs.predictions import Predictions, read_run
 from squad_workbench.runs.scripts import from_answers, from_folder, with_siblings
 from squad_workbench.runs.tabular import Named, from_rows, prediction_header
 

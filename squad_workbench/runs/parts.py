@@ -11,31 +11,37 @@ import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from squad_workbench.data.files import read_parquet, write_bytes
+from squad_workbench.data.files import read_json_values, read_parquet, write_bytes
 from squad_workbench.data.questions import Question
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.folder import locked, partial_folder, rank
+from squad_workbench.runs.checksums import file_checksums
 from squad_workbench.runs.predictions import Predictions
+from squad_workbench.runs.publishing import locked, partial_folder, rank
 
 # %% ../../nbs/api/runs/parts.ipynb #16ca3332
 @dataclass(frozen=True)
 class Parts:
     folder: Path
     maker: str  # Whatever decides the predictions, beside the questions.
+    recalled: list[int] = field(default_factory=list)  # The size of each chunk that was found on disk.
 
     def recall(self, chunk: Sequence[Question], predict: Callable[[], Predictions]) -> Predictions:
         """The chunk's stored predictions, or else new ones, which are then stored."""
         content = [self.maker, *((q.id, q.question, q.context, repr(q.answers[:1])) for q in chunk)]
         key = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
         table, candidates = self.folder / f"{key}.parquet", self.folder / f"{key}-candidates.parquet"
+        checksums = self.folder / f"{key}.json"
         with suppress(WorkbenchError):  # A part that is absent or damaged is made again.
-            return Predictions(read_parquet(table), read_parquet(candidates))
+            if read_json_values(checksums) == [file_checksums(self.folder, [table, candidates])]:
+                self.recalled.append(len(chunk))
+                return Predictions(read_parquet(table), read_parquet(candidates))
         part = predict()
         write_bytes(candidates, part.candidates.to_parquet(), overwrite=True)
         write_bytes(table, part.table.to_parquet(), overwrite=True)
+        write_bytes(checksums, json.dumps(file_checksums(self.folder, [table, candidates])).encode(), overwrite=True)
         return part
 
 # %% ../../nbs/api/runs/parts.ipynb #b864dcab

@@ -8,31 +8,82 @@ __all__ = ['Candidate', 'Prediction', 'Predictions']
 # %% ../../nbs/api/runs/predictions.ipynb #508dfee1
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from squad_workbench.data.files import PathLike
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.runs.folder import Tables, read_info, read_tables, write_folder
+from squad_workbench.runs.publishing import check_keeps_models, draft_folder, publish
+from squad_workbench.runs.recipes import (
+    MAX_ODDS,
+    Chain,
+    ImportedLeaf,
+    Leaf,
+    ModelLeaf,
+    ReaderLeaf,
+    Recipe,
+    chains,
+    inferred_cut,
+    leaves,
+    parse_recipe,
+)
 
 # %% ../../nbs/api/runs/predictions.ipynb #ee3fbb7c
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """A span of the passage: `text == passage[start:end]`. Imported runs may lack the offsets."""
+    """A span of the passage that a reader considered.
+
+    Parameters
+    ----------
+    text : str
+        The span, which equals `passage[start:end]`.
+    start, end : int or None
+        Its character offsets. An imported run may lack them.
+    probability : float or None
+        From 0 to 1. With the other candidates' and that of "no answer", it sums to 1.
+
+    Examples
+    --------
+    >>> sw.Candidate("wax", 10, 13, 0.9).text
+    'wax'
+    """
 
     text: str
     start: int | None
     end: int | None
     probability: float | None
 
-
+# %% ../../nbs/api/runs/predictions.ipynb #24470c30
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """The decision on one question. An abstention has the text `""`, and the probability of "no answer"."""
+    """A reader's decision on one question.
+
+    Parameters
+    ----------
+    text : str
+        The answer, or `""` to abstain.
+    start, end : int, optional
+        The answer's character offsets in the passage.
+    probability : float, optional
+        That of the decision: of the answer or, for an abstention, of "no answer".
+    null_odds : float, optional
+        The log of the probability of "no answer" over that of the best span.
+    null_probability : float, optional
+        The probability of "no answer".
+    candidates : tuple of Candidate
+        The best spans, best first, whether or not the reader abstained.
+
+    Examples
+    --------
+    >>> sw.Prediction("wax", 10, 13, probability=0.9)
+    <Prediction 'wax' at 10:13, p=0.900>
+    """
 
     text: str
     start: int | None = None
@@ -44,48 +95,93 @@ class Prediction:
 
     @property
     def abstained(self) -> bool:
+        """Whether the decision is "no answer"."""
         return not self.text
 
     def __repr__(self) -> str:
         decision = "no answer" if self.abstained else repr(self.text)
         place = "" if self.start is None else f" at {self.start}:{self.end}"
-        return f"<Prediction {decision}{place}{'' if self.probability is None else f', p={self.probability:.3f}'}>"
+        probability = "" if self.probability is None else f", p={self.probability:.3f}"
+        return f"<Prediction {decision}{place}{probability}>"
 
-# %% ../../nbs/api/runs/predictions.ipynb #b03fde0d
-_SPAN_TYPES = {"text": "str", "start": "Int64", "end": "Int64", "probability": "float64"}
-MAX_ODDS = 100.0  # Stands for certainty: finite, so that it survives JSON, and beyond any real reader's odds.
+# %% ../../nbs/api/runs/predictions.ipynb #81e9ab58
+DECISION_COLUMNS = ("answer", "null_odds", "null_probability")
+LENGTH_COLUMNS = ("passage_tokens", "question_tokens", "answer_tokens", "windows")
+HASH_COLUMNS = ("question_hash", "label_hash")
+TABLE_COLUMNS = (*DECISION_COLUMNS, *LENGTH_COLUMNS, *HASH_COLUMNS, "held_out_answer")
+SPAN_COLUMNS = ("id", "text", "start", "end", "probability")
+_SPAN_TYPES = {"id": "category", "text": "str", "start": "Int64", "end": "Int64", "probability": "float64"}
+
+# %% ../../nbs/api/runs/predictions.ipynb #db849609
+def _rows_of(owners: "pd.Series[Any]", ids: "pd.Index[str]") -> Any:
+    """The place in `ids` of each of the categorical `owners`, or -1."""
+    categories, codes = owners.cat.categories.astype("str"), cast(Any, owners.array).codes
+    if categories.equals(ids):
+        return codes
+    return np.append(ids.get_indexer(categories), -1).astype(np.int32)[codes]
 
 
+def _candidates_of(ids: "pd.Index[str]", spans: pd.DataFrame) -> pd.DataFrame:
+    """The spans that belong to `ids`, with the usual columns first and in the usual types."""
+    extras = [name for name in spans if name not in SPAN_COLUMNS]
+    spans = spans.reindex(columns=[*SPAN_COLUMNS, *extras]).astype(_SPAN_TYPES)
+    rows = _rows_of(spans["id"], ids)
+    spans["id"] = pd.Categorical.from_codes(rows, ids.rename(None))
+    if (rows < 0).any():
+        spans = spans[rows >= 0]
+    return spans.reset_index(drop=True)
+
+# %% ../../nbs/api/runs/predictions.ipynb #f93d125e
 def _optional(value: Any, kind: type) -> Any:
     return None if pd.isna(value) else kind(value)
 
 
-def _rows_in(ids: "pd.Index[str]", owners: "pd.Series[Any]") -> Any:
-    """The place in `ids` of each of the categorical `owners`, or -1."""
-    named, codes = owners.cat.categories.astype("str"), cast(Any, owners.array).codes
-    return codes if named.equals(ids) else np.append(ids.get_indexer(named), -1).astype(np.int32)[codes]
+def _prediction(row: Any, spans: pd.DataFrame) -> Prediction:
+    candidates = tuple(
+        Candidate(text, _optional(start, int), _optional(end, int), _optional(probability, float))
+        for _, text, start, end, probability, *_ in spans.to_numpy()
+    )
+    text = row.get("answer", "")
+    null_odds = _optional(row.get("null_odds"), float)
+    null_probability = _optional(row.get("null_probability"), float)
+    unlisted = Candidate(text, None, None, None if text else null_probability)
+    chosen = next((span for span in candidates if span.text == text), unlisted)
+    return Prediction(text, chosen.start, chosen.end, chosen.probability, null_odds, null_probability, candidates)
 
-
-def _candidates_of(ids: "pd.Index[str]", spans: pd.DataFrame) -> pd.DataFrame:
-    """The spans that belong to `ids`, with the usual columns and types."""
-    spans = spans.reindex(columns=["id", *_SPAN_TYPES]).astype({"id": "category", **_SPAN_TYPES})
-    owners = _rows_in(ids, spans["id"])
-    spans["id"] = pd.Categorical.from_codes(owners, ids.rename(None))
-    return (spans[owners >= 0] if (owners < 0).any() else spans).reset_index(drop=True)
-
-# %% ../../nbs/api/runs/predictions.ipynb #f2c09e8b
+# %% ../../nbs/api/runs/predictions.ipynb #a17f36c9
 class Predictions(Mapping[str, Prediction]):
-    """A system's output on a set of questions, by id. `info` says how it was made. Treat all three as read-only."""
+    """A run: one system's output on a set of questions. `run[id]` is a `Prediction`.
+
+    The arguments become attributes of the same names. Treat them as read-only.
+
+    Parameters
+    ----------
+    table : DataFrame
+        A row for each question, indexed by id. A reader's has `answer`, and may have `null_odds` and
+        `null_probability`. A classifier's has `null_probability` and no `answer`. Other columns are kept.
+    candidates : DataFrame, optional
+        The best spans of each question, best first: `id`, `text`, `start`, `end`, `probability` and any others.
+    info : mapping, optional
+        How the run was made. Its `name` is the run's name.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> run = sw.Predictions(pd.DataFrame({"answer": ["wax", ""], "latency": [0.2, 0.3]}, index=["a", "b"]))
+    >>> run["b"]
+    <Prediction no answer>
+    """
 
     def __init__(
         self, table: pd.DataFrame, candidates: pd.DataFrame | None = None, info: Mapping[str, Any] | None = None
     ) -> None:
-        if table.index.has_duplicates:
-            raise WorkbenchError(f"There are two predictions for the id {table.index[table.index.duplicated()][0]!r}.")
         self.table = table.set_axis(table.index.astype("str")).rename_axis("id")
+        if self.table.index.has_duplicates:
+            repeated = self.table.index[self.table.index.duplicated()][0]
+            raise WorkbenchError(f"There are two predictions for the id {repeated!r}.")
         self.candidates = _candidates_of(self.table.index, pd.DataFrame() if candidates is None else candidates)
         self.info = dict(info or {})
-        self.sources: dict[str, Predictions] = {}  # After a step: the runs at its recipe's leaves.
+        self.sources: dict[str, Predictions] = {}  # After a step: the runs at its recipe's leaves, by their keys.
 
     def __len__(self) -> int:
         return len(self.table)
@@ -94,38 +190,36 @@ class Predictions(Mapping[str, Prediction]):
         return iter(self.table.index.tolist())
 
     def __getitem__(self, id: str) -> Prediction:
-        row: Any = self.table.iloc[row_number := self.table.index.get_loc(id)]
-        candidates = tuple(
-            Candidate(text, _optional(start, int), _optional(end, int), _optional(probability, float))
-            for _, text, start, end, probability in self.candidates.iloc[self._rows.get(row_number, [])].to_numpy()
-        )
-        text, null = row.get("answer", ""), _optional(row.get("null_probability"), float)
-        chosen = next((c for c in candidates if c.text == text), Candidate(text, None, None, None if text else null))
-        odds = _optional(row.get("null_odds"), float)
-        return Prediction(text, chosen.start, chosen.end, chosen.probability, odds, null, candidates)
+        row = self.table.index.get_loc(id)
+        return _prediction(self.table.iloc[row], self.candidates.iloc[self._candidates_by_row.get(row, [])])
 
     def __repr__(self) -> str:
-        parts = [column for column in ("answer", "null_odds", "null_probability") if column in self.table]
+        columns = ", ".join(name for name in DECISION_COLUMNS if name in self.table)
         spans = f", {len(self.candidates):,} candidates" if len(self.candidates) else ""
-        return f"<Predictions {self.name!r}: {len(self):,} questions with {', '.join(parts)}{spans}>"
+        return f"<Predictions {self.name!r}: {len(self):,} questions with {columns}{spans}>"
 
     @cached_property
-    def _owners(self) -> Any:
-        return _rows_in(self.table.index, self.candidates["id"])
+    def _candidate_rows(self) -> Any:
+        return _rows_of(self.candidates["id"], self.table.index)
 
     @cached_property
-    def _rows(self) -> dict[Any, Any]:
-        return dict(pd.Series(self._owners).groupby(self._owners).indices)
+    def _candidates_by_row(self) -> dict[Any, Any]:
+        return dict(pd.Series(self._candidate_rows).groupby(self._candidate_rows).indices)
 
     @property
     def name(self) -> str:
+        """What tables, charts and messages call the run. A saved run is named after its folder."""
         return str(self.info.get("name", "run"))
 
     @property
+    def kind(self) -> Literal["reader", "classifier"]:
+        """`"reader"` if the run gives answers, and `"classifier"` if it only says whether there is one."""
+        return "reader" if "answer" in self.table else "classifier"
+
+    @property
     def recipe(self) -> dict[str, Any]:
-        """The tree of models and fitted steps that made the run."""
-        recipe = self.info.get("recipe", {})
-        return dict(recipe) if "model" in recipe or ("inputs" in recipe and self.sources) else {"imported": self.name}
+        """The tree of models and fitted steps that made the run, as JSON values."""
+        return recipe_of(self).to_json()
 
     @property
     def scores(self) -> dict[str, Any]:
@@ -137,68 +231,185 @@ class Predictions(Mapping[str, Prediction]):
         """A tuned run's cross-validated answers, which are the fair ones to compare. Any other run is itself."""
         if "held_out_answer" not in self.table:
             return self
-        return Predictions(self.table["held_out_answer"].to_frame("answer"), self.candidates, {"name": self.name})
+        table = self.table.filter(HASH_COLUMNS).assign(answer=self.table["held_out_answer"])
+        return Predictions(table[["answer", *table.columns[:-1]]], self.candidates, lasting_info(self))
 
     @cached_property
     def best_spans(self) -> "pd.Series[str]":
         """What each question would get if abstaining were not allowed; `""` where the run kept no span."""
         answers = require(self, "answer", "Choosing a span")
-        rows, first = np.unique(self._owners, return_index=True)
-        best = self.candidates["text"].iloc[first].set_axis(rows).reindex(range(len(self))).set_axis(answers.index)
-        return answers.where(answers != "", best.fillna(""))
+        rows, first = np.unique(self._candidate_rows, return_index=True)
+        best = self.candidates["text"].iloc[first].set_axis(rows).reindex(range(len(self)))
+        return answers.where(answers != "", best.set_axis(answers.index).fillna(""))
 
     def renamed(self, name: str) -> "Predictions":
-        """The same run under another name."""
-        twin = copy.copy(self)
-        twin.info = {**self.info, "name": name}
-        return twin
+        """The same run under another name.
+
+        Parameters
+        ----------
+        name : str
+            The new name.
+
+        Returns
+        -------
+        Predictions
+            A run that shares this one's tables.
+
+        Examples
+        --------
+        >>> sw.load_predictions({"a": "wax"}).renamed("bees").name
+        'bees'
+        """
+        return with_info(self, {**self.info, "name": name})
 
     def subset(self, ids: Iterable[str]) -> "Predictions":
-        """The predictions for those of `ids` that the run covers, in that order."""
-        wanted = pd.Index(list(ids), dtype="str")
-        if wanted.equals(self.table.index):  # The frames are shared.
-            same = Predictions(self.table, self.candidates, self.info)
-            same.sources = dict(self.sources)
-            return same
-        rows = self.table.index.get_indexer(wanted)
-        table = self.table.iloc[rows[rows >= 0]]
-        info = {k: v for k, v in self.info.items() if k not in ("questions", "scores") or len(table) == len(self)}
-        part = Predictions(table, self.candidates, info)
-        part.sources = {key: source.subset(wanted) for key, source in self.sources.items()}
-        return part
+        """The predictions for some of the questions.
+
+        Parameters
+        ----------
+        ids : iterable of str
+            The ids to keep, in the order wanted. Those that the run lacks are passed over.
+
+        Returns
+        -------
+        Predictions
+            The part. It has no `scores` unless it is the whole run.
+
+        Examples
+        --------
+        >>> list(sw.load_predictions({"a": "wax", "b": ""}).subset(["b", "c"]))
+        ['b']
+        """
+        rows = self.table.index.get_indexer(pd.Index(list(ids), dtype="str"))
+        return take(self, rows[rows >= 0])
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
-        """Write a run folder, which `load_predictions` reads back."""
-        from squad_workbench.runs.folder import save_run
+        """Write a run folder, which `load_predictions` reads back.
 
-        return save_run(self, folder, overwrite=overwrite)
+        Parameters
+        ----------
+        folder : path
+            The new folder. The run takes its name.
+        overwrite : bool
+            Replace a run that is already there. Files of your own in that folder are kept.
+
+        Returns
+        -------
+        Path
+            The folder.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> folder = sw.load_predictions({"a": "wax"}).save(f"{tempfile.mkdtemp()}/bees")
+        >>> sw.load_predictions(folder).name
+        'bees'
+        """
+        out = Path(folder).expanduser()
+        check_keeps_models(recipe_of(self), out)
+        with draft_folder(out) as draft:
+            write_run(self, draft)
+            publish(draft, out, overwrite)
+        return out
 
 # %% ../../nbs/api/runs/predictions.ipynb #66da0a48
-def require(predictions: Predictions, column: str, purpose: str) -> "pd.Series[Any]":
-    if column not in predictions.table:
+def require(run: Predictions, column: str, purpose: str) -> "pd.Series[Any]":
+    if column not in run.table:
         lack = {"answer": "answers", "null_odds": "null odds", "null_probability": "no-answer probabilities"}[column]
-        raise WorkbenchError(f"{purpose} needs {lack}, and the run {predictions.name!r} has none.")
-    return predictions.table[column]
+        raise WorkbenchError(f"{purpose} needs {lack}, and the run {run.name!r} has none.")
+    return run.table[column]
+
+# %% ../../nbs/api/runs/predictions.ipynb #ca1fdfe4
+def recipe_of(run: Predictions) -> Recipe:
+    recipe = parse_recipe(run.info["recipe"], run.name) if run.info.get("recipe") else None
+    if isinstance(recipe, ModelLeaf) or (isinstance(recipe, Chain) and run.sources):
+        return recipe
+    cut = recipe.cut if isinstance(recipe, ImportedLeaf | ReaderLeaf) else None
+    if cut is None:
+        cut = inferred_cut(run.table)
+    return replace(recipe, cut=cut) if isinstance(recipe, ReaderLeaf) else ImportedLeaf(run.name, cut)
 
 
-def candidates_by_row(predictions: Predictions, rows: slice = slice(None)) -> pd.DataFrame:
-    """The candidates of some rows of the table, with the `row` of each in place of its id."""
-    (first, last, _), owners = rows.indices(len(predictions)), predictions._owners
-    inside = (owners >= first) & (owners < last)
-    spans: pd.DataFrame = predictions.candidates.drop(columns="id")[inside]
-    return spans.assign(row=owners[inside].astype(np.intp))
+def with_info(run: Predictions, info: Mapping[str, Any]) -> Predictions:
+    twin = copy.copy(run)
+    twin.info = dict(info)
+    return twin
 
 
+def as_leaf(run: Predictions, leaf: Leaf) -> Predictions:
+    """The run's predictions as those of `leaf`."""
+    twin = with_info(run, {**lasting_info(run), "name": leaf.name, "recipe": leaf.to_json()})
+    twin.sources = {}
+    return twin
+
+# %% ../../nbs/api/runs/predictions.ipynb #ac9e2044
+def warnings_of(run: Predictions) -> list[str]:
+    """Those about its predictions, and those about the fit of any of its steps."""
+    about_fits = [message for chain in chains(recipe_of(run)) for message in chain.tuning.warnings]
+    return list(dict.fromkeys([*run.info.get("warnings", []), *about_fits]))
+
+
+def lasting_info(run: Predictions) -> dict[str, Any]:
+    """The `info` for other answers to the same questions, such as the run's held-out ones."""
+    kept = {name: run.info[name] for name in ("questions", "part_of", "format_version") if name in run.info}
+    return {"name": run.name, "warnings": warnings_of(run), **kept}
+
+# %% ../../nbs/api/runs/predictions.ipynb #ce6fc9db
+def take(run: Predictions, rows: Any, ids: "pd.Index[str] | None" = None) -> Predictions:
+    """Some rows of a run. With `ids` they are filed under those, and a row may be taken twice."""
+    whole = np.array_equal(rows, np.arange(len(run)))
+    table, candidates = run.table if whole else run.table.iloc[rows], run.candidates
+    info = {**run.info, "recipe": run.recipe}  # A part must not infer a cut of its own.
+    renumbered = ids is not None and not ids.equals(table.index)
+    if renumbered:
+        places = pd.DataFrame({"row": run._candidate_rows}).reset_index()
+        wanted = pd.DataFrame({"row": rows, "id": ids}).merge(places, on="row")
+        candidates = candidates.iloc[wanted["index"]].assign(id=wanted["id"].to_numpy())
+        table = table.set_axis(cast(Any, ids))
+    if renumbered or len(table) != len(run):
+        info.pop("scores", None)
+        if "questions" in info:
+            info["part_of"] = info.pop("questions")
+    part = Predictions(table, candidates, info)
+    part.sources = {key: take(source, rows, ids) for key, source in run.sources.items()}
+    return part
+
+# %% ../../nbs/api/runs/predictions.ipynb #4f9a94da
 def blocks(count: int, size: int = 4000) -> list[slice]:
     """Rows to work on at a time, so that temporary copies of their candidates stay small."""
     return [slice(first, min(first + size, count)) for first in range(0, count, size)]
 
 
+def candidates_by_row(run: Predictions, rows: slice = slice(None)) -> pd.DataFrame:
+    """The candidates of some rows of the table, without extras, and with the `row` of each in place of its id."""
+    first, last, _ = rows.indices(len(run))
+    inside = (run._candidate_rows >= first) & (run._candidate_rows < last)
+    spans: pd.DataFrame = run.candidates[list(SPAN_COLUMNS[1:])][inside]
+    return spans.assign(row=run._candidate_rows[inside].astype(np.intp))
+
+
 def concatenate(parts: Sequence[Predictions]) -> Predictions:
     return Predictions(pd.concat([part.table for part in parts]), pd.concat([part.candidates for part in parts]))
 
-
+# %% ../../nbs/api/runs/predictions.ipynb #4e2cc376
 def log_odds(null: Any, span: Any) -> Any:
     """Null odds from the null's and the best span's probabilities."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.clip(np.nan_to_num(np.log(null) - np.log(span), nan=MAX_ODDS), -MAX_ODDS, MAX_ODDS)
+        odds = np.log(null) - np.log(span)
+    return np.clip(np.nan_to_num(odds, nan=MAX_ODDS), -MAX_ODDS, MAX_ODDS)
+
+# %% ../../nbs/api/runs/predictions.ipynb #94d36f82
+def write_run(run: Predictions, folder: Path) -> None:
+    recipe = recipe_of(run)
+    sources = [run.sources[key] for key in leaves(recipe)] if isinstance(recipe, Chain) else []
+    tables = [Tables(each.table, each.candidates) for each in (run, *sources)]
+    write_folder(folder, {**run.info, "kind": run.kind}, recipe, tables[0], tables[1:])
+
+
+def read_run(folder: Path) -> Predictions:
+    info = read_info(folder)
+    run = Predictions(*read_tables(folder, info), info)
+    if isinstance(recipe := parse_recipe(info["recipe"]), Chain):
+        for number, (key, leaf) in enumerate(leaves(recipe).items()):
+            run.sources[key] = as_leaf(Predictions(*read_tables(folder, info, number)), leaf)
+    return run

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
-from scipy.special import betaincinv, expit
+from scipy.special import expit
 
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
@@ -31,33 +30,38 @@ def span_is_right(questions: Questions, scored: Scored, right: str | float) -> F
     return scored.answerable & (scored.span_f1 >= right)
 
 # %% ../../nbs/api/scoring/calibration.ipynb #834ca57c
-def signs(run: Predictions) -> Floats:
+def _share_at_rank(run: Predictions, rank: int) -> "pd.Series[float]":
+    spans = run.candidates
+    by_question = spans.groupby("id", observed=True)
+    share = spans["probability"] / by_question["probability"].transform("sum")
+    at_rank = by_question.cumcount() == rank
+    return pd.Series(share[at_rank].to_numpy(), index=spans["id"][at_rank]).reindex(run.table.index)
+
+
+def confidence_features(run: Predictions) -> Floats:
     """`(questions, 5)`, in the order of the run's table. What the run lacks is 0."""
-    spans, ids = run.candidates, run.table.index
-    share = spans["probability"] / spans.groupby("id")["probability"].transform("sum")
-    rank = spans.groupby("id").cumcount()
-    best, second = (pd.Series(share[rank == n].to_numpy(), spans["id"][rank == n]).reindex(ids) for n in (0, 1))
     odds = run.table["null_odds"].clip(-30, 30)
-    length = np.log1p([len(span.split()) for span in run.best_spans])
-    columns: list[Any] = [odds, np.logaddexp(0, odds), np.log(best.clip(lower=1e-6)), second, length]
+    best_share = _share_at_rank(run, 0).clip(lower=1e-6)
+    words = [len(span.split()) for span in run.best_spans]
+    columns: list[Any] = [odds, np.logaddexp(0, odds), np.log(best_share), _share_at_rank(run, 1), np.log1p(words)]
     return np.asarray(np.nan_to_num(np.column_stack(columns)))
 
-# %% ../../nbs/api/scoring/calibration.ipynb #a94be709
-def fit_logistic(features: Floats, target: Any, weights: Any = 1.0) -> Floats:
-    """Coefficients and, last, the intercept. A light penalty keeps them finite on separable data."""
-    design = np.column_stack([features, np.ones(len(features))])
+# %% ../../nbs/api/scoring/calibration.ipynb #d21c2003
+def fit_logistic(features: Floats, target: Flags, weights: Floats | None = None) -> Floats:
+    """The coefficients and, last, the intercept."""
+    from sklearn.linear_model import LogisticRegression  # Slow to import, and only fitting needs it.
 
-    def loss(coefficients: Floats) -> tuple[float, Floats]:
-        logits = design @ coefficients
-        total = (weights * (np.logaddexp(0, logits) - target * logits)).sum() + coefficients @ coefficients / 2
-        return total, design.T @ (weights * (expit(logits) - target)) + coefficients
-
-    return np.asarray(minimize(loss, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B").x)
+    centre = features.mean(axis=0) if len(features) else np.zeros(features.shape[1])
+    weights = np.ones(len(features)) if weights is None else weights
+    model = LogisticRegression(solver="newton-cholesky", tol=1e-8)
+    model.fit(np.vstack([features, centre, centre]), np.append(target, [False, True]), np.append(weights, [0.5, 0.5]))
+    return np.append(model.coef_, model.intercept_)
 
 
 def logits_of(features: Floats, coefficients: Any) -> Floats:
     return np.asarray(features @ np.asarray(coefficients[:-1]) + coefficients[-1])
 
-# %% ../../nbs/api/scoring/calibration.ipynb #bb0c2343
-def lower_bound(right: Any, answered: Any) -> Floats:
-    return np.where(right > 0, betaincinv(np.maximum(right, 1), answered - right + 1, 0.05), 0.0)
+
+def chance_of(features: Floats, coefficients: Any) -> Floats:
+    """Always short of 0 and 1."""
+    return np.asarray(expit(np.clip(logits_of(features, coefficients), -30, 30)))

@@ -6,15 +6,15 @@
 __all__ = ['evaluate']
 
 # %% ../../nbs/api/scoring/official.ipynb #cba65913
-from typing import Any
-
 import numpy as np
 
 from squad_workbench.data.checks import unspaced_answers, warn_of_script
-from squad_workbench.data.loading import load_questions
+from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import warn
-from squad_workbench.runs.importing import load_predictions
+from squad_workbench.runs.importing import RunLike, load_predictions
+from squad_workbench.runs.predictions import recipe_of
+from squad_workbench.runs.recipes import applied_threshold
 from squad_workbench.scoring.curves import best_point, threshold_curve
 from squad_workbench.scoring.metrics import contains_gold, gold_words
 from squad_workbench.scoring.scored import Scored, score
@@ -84,15 +84,37 @@ def collapse(scores: dict[str, float]) -> str | None:
     return None
 
 # %% ../../nbs/api/scoring/official.ipynb #dcd4ba66
-def evaluate(questions: Any, run: Any, *, threshold: float | None = None) -> dict[str, float]:
-    """The official scores from 0 to 100, with `missing`, `abstention_rate`, `always_abstain_f1` and `contains`.
+def evaluate(questions: QuestionsLike, run: RunLike, *, threshold: float | None = None) -> dict[str, float]:
+    """Score a run with SQuAD 2.0's official exact match and F1.
 
-    `threshold` abstains where null odds exceed it; by default the run's own decisions stand. The `best_*` scores
-    are tuned on these same questions. A classifier's run gets `accuracy`, `precision`, `recall` and `f1`.
+    Parameters
+    ----------
+    questions : Questions, path, DataFrame or records
+        Labelled questions, as `load_questions` takes them. One without a prediction is scored as wrong.
+    run : Predictions, path, DataFrame or dict
+        The run, as `load_predictions` takes it.
+    threshold : float, optional
+        Abstain where the run's null odds exceed this. By default its own decisions stand.
+
+    Returns
+    -------
+    dict
+        The official scores from 0 to 100, with `missing`, `abstention_rate`, `always_abstain_f1` and `contains`.
+        The `best_*` scores are tuned on these same questions. A run made by `threshold` also has `applied_threshold`,
+        which has already been subtracted from its null odds. A classifier's run gets `accuracy`, `precision`,
+        `recall` and `f1`.
+
+    Examples
+    --------
+    >>> silent = dict.fromkeys(sw.sample().ids, "")
+    >>> sw.evaluate(sw.sample(), silent)["NoAns_f1"]
+    100.0
     """
-    loaded = load_questions(questions)
-    scored = score(loaded, load_predictions(run))
+    loaded, run = load_questions(questions), load_predictions(run)
+    scored = score(loaded, run)
     scores = summary(scored, threshold)
+    if (shift := applied_threshold(recipe_of(run))) is not None:
+        scores["applied_threshold"] = shift
     if scored.gives_spans:
         scores["contains"] = contains_score(loaded, scored, threshold)
         warn_of_script(unspaced_answers(loaded), len(loaded))

@@ -6,10 +6,8 @@
 __all__ = []
 
 # %% ../../nbs/api/scoring/scored.ipynb #b7830230
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -18,7 +16,9 @@ from numpy.typing import NDArray
 from squad_workbench.data.checks import warn_if_unlabelled
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, warn
+from squad_workbench.runs.matching import matched
 from squad_workbench.runs.predictions import Predictions, log_odds
+from squad_workbench.scoring.doubts import doubts
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words
 
 Floats = NDArray[np.float64]
@@ -72,69 +72,52 @@ class Scored:
         return np.where(self.abstains(threshold), self.null_score, self.span_f1)
 
 # %% ../../nbs/api/scoring/scored.ipynb #614ab490
-def align(questions: Questions, run: Predictions) -> pd.DataFrame:
-    """The run's table in the questions' order, with empty rows where it has no prediction."""
-    if not len(questions) or not len(run):
-        raise WorkbenchError(f"There is nothing to score: {len(questions)} questions and {len(run)} predictions.")
-    ids = pd.Index(questions.ids, dtype="str")
-    if (run.table.index.get_indexer(ids) < 0).all():
-        raise WorkbenchError(
-            f"No id in the run {run.name!r} is in {questions.name}: the run has ids like {run.table.index[0]!r}, "
-            f"and the questions like {ids[0]!r}."
-        )
-    return run.table.reindex(ids)
+def _score_reader(questions: Questions, run: Predictions, table: pd.DataFrame) -> Scored:
+    spans = run.best_spans.reindex(table.index).fillna("").to_numpy(dtype=object)
+    golds = [gold_words(answer.text for answer in question.answers) for question in questions]
+    exact, f1 = np.array([exact_and_f1(span, gold) for span, gold in zip(spans, golds, strict=True)]).T
+    missing = table["answer"].isna().to_numpy()
+    return Scored(
+        name=run.name,
+        answerable=np.array([question.answerable for question in questions]),
+        missing=missing,
+        abstained=(table["answer"] == "").to_numpy(dtype=bool),
+        odds=table.reindex(columns=["null_odds"])["null_odds"].to_numpy(dtype=float),
+        spans=spans,
+        span_exact=np.where(missing, 0.0, exact),
+        span_f1=np.where(missing, 0.0, f1),
+        null_score=np.where(missing, 0.0, [() in gold for gold in golds]),
+        gives_spans=True,
+    )
 
-
-def warn_of_missing(questions: Questions, run: Predictions, missing: Flags) -> None:
-    if missing.any():
-        warn(
-            f"{run.name} has no prediction for {missing.sum():,} of {len(missing):,} questions, such as "
-            f"{questions[int(missing.argmax())].id!r}. They are scored as wrong."
-        )
-
-# %% ../../nbs/api/scoring/scored.ipynb #04f6ed3f
-def warn_of_other_text(questions: Questions, run: Predictions, missing: Flags) -> None:
-    if (made_on := run.info.get("questions")) and len(run) == (~missing).sum():
-        covered = questions.subset(run) if missing.any() else questions
-        if made_on["fingerprint"] != covered.fingerprint:
-            warn(
-                f"{run.name} was predicted on {made_on['name']}, whose text differs from that of {questions.name}. "
-                "If you edited, sorted or inserted rows, predict again."
-            )
-
-# %% ../../nbs/api/scoring/scored.ipynb #24ffbc73
-def _warn_of_phrases(questions: Questions, name: str, spans: NDArray[Any]) -> None:
-    absent = [(span, q.context) for span, q in zip(spans, questions, strict=True) if span not in q.context]
-    if respelt := sum(any(normalize(form, span) in passage for form in ("NFC", "NFD")) for span, passage in absent):
-        warn(f"{name} encodes accents otherwise than the passage in {respelt:,} answers, which costs them points.")
-    for phrase, count in Counter(span for span, _ in absent).most_common(1):
-        if count >= max(3, len(questions) / 100):
-            warn(
-                f"{name} answers {phrase!r} {count:,} times where the passage lacks it. If that means no answer, "
-                "name it with --abstention (abstentions=[…] in load_predictions)."
-            )
-
-# %% ../../nbs/api/scoring/scored.ipynb #44be5aaf
-def score(questions: Questions, run: Predictions, *, quiet: bool = False) -> Scored:
-    table, gives_spans = align(questions, run), "answer" in run.table
+# %% ../../nbs/api/scoring/scored.ipynb #ee87d741
+def _score_classifier(questions: Questions, run: Predictions, table: pd.DataFrame) -> Scored:
     answerable = np.array([question.answerable for question in questions])
-    missing = table["answer" if gives_spans else "null_probability"].isna().to_numpy()
+    probability = table["null_probability"].to_numpy(dtype=float)
+    missing = np.isnan(probability)
+    right_to_answer = np.where(missing, 0.0, answerable)
+    return Scored(
+        name=run.name,
+        answerable=answerable,
+        missing=missing,
+        abstained=probability > 0.5,
+        odds=np.where(missing, np.nan, log_odds(probability, 1 - probability)),
+        spans=np.full(len(table), "", dtype=object),
+        span_exact=right_to_answer,
+        span_f1=right_to_answer,
+        null_score=np.where(missing, 0.0, ~answerable),
+        gives_spans=False,
+    )
+
+# %% ../../nbs/api/scoring/scored.ipynb #092d4d9e
+def score(questions: Questions, run: Predictions, *, quiet: bool = False) -> Scored:
+    run = matched(questions, run)
+    table = run.table.reindex(pd.Index(questions.ids, dtype="str"))
+    scorer = _score_reader if run.kind == "reader" else _score_classifier
+    scored = scorer(questions, run, table)
+    warnings = doubts(questions, run, scored.missing, scored.spans)
     if not quiet:
         warn_if_unlabelled(questions)
-        warn_of_missing(questions, run, missing)
-        warn_of_other_text(questions, run, missing)
-    if gives_spans:
-        spans = run.best_spans.reindex(table.index).fillna("").to_numpy(dtype=object)
-        if not quiet:
-            _warn_of_phrases(questions, run.name, spans)
-        golds = [gold_words(answer.text for answer in question.answers) for question in questions]
-        exact, f1 = np.array([exact_and_f1(span, gold) for span, gold in zip(spans, golds, strict=True)]).T
-        null = np.array([() in gold for gold in golds], dtype=float)
-        abstained = (table["answer"] == "").to_numpy(dtype=bool)
-        odds = table["null_odds"].to_numpy(dtype=float) if "null_odds" in table else np.full(len(table), np.nan)
-    else:
-        probability = table["null_probability"].to_numpy(dtype=float)
-        spans, exact, f1, null = np.full(len(table), "", object), 1.0 * answerable, 1.0 * answerable, 1.0 * ~answerable
-        abstained, odds = probability > 0.5, np.where(missing, np.nan, log_odds(probability, 1 - probability))
-    exact, f1, null = exact * ~missing, f1 * ~missing, null * ~missing
-    return Scored(run.name, answerable, missing, abstained, odds, spans, exact, f1, null, gives_spans)
+        for message in warnings:
+            warn(message)
+    return replace(scored, warnings=tuple(warnings))

@@ -20,8 +20,9 @@ from squad_workbench.data.files import PathLike
 from squad_workbench.data.questions import Questions
 from squad_workbench.models.inference import choose_device, infer_shared, needing_memory
 from squad_workbench.models.store import save_model, saving
-from squad_workbench.runs.folder import locked, provenance, rank, read_run, write_run
-from squad_workbench.runs.predictions import Predictions
+from squad_workbench.runs.matching import provenance, stamped
+from squad_workbench.runs.predictions import Predictions, read_run, write_run
+from squad_workbench.runs.publishing import locked, rank
 from squad_workbench.scoring.official import summary
 from squad_workbench.scoring.scored import score
 from squad_workbench.training.building import build_model
@@ -62,9 +63,9 @@ def _fit(job: Job, folder: Path) -> None:
         with saving(folder):
             revision, labels = save_model(model, folder / "model"), trainer.data.labels
         where = {"device": device.type, "precision": precision, "processes": trainer.args.world_size}
+        settings_used = {**asdict(model.windowing), "precision": precision}
         run.info = {
-            "recipe": {"model": str(folder.resolve() / "model"), "revision": revision, **asdict(model.windowing)},
-            "questions": provenance(job.dev),
+            "recipe": {"model": str(folder.resolve() / "model"), "revision": revision, **settings_used},
             "scores": summary(score(job.dev, run)),
             "training": {
                 **{"preset": job.preset, "settings": settings.recorded(), "identity": job.identity, "kept_step": step},
@@ -75,7 +76,7 @@ def _fit(job: Job, folder: Path) -> None:
             "history": history,
         }
         with saving(folder):
-            write_run(run, folder)
+            write_run(stamped(run, job.dev), folder)
     trainer.accelerator.wait_for_everyone()
 
 

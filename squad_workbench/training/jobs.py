@@ -21,7 +21,7 @@ from squad_workbench.data.files import read_json_values, write_text
 from squad_workbench.data.loading import load_questions
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.runs.folder import check_output, locked, partial_folder, publish, rank
+from squad_workbench.runs.publishing import check_output, locked, partial_folder, publish, rank
 from squad_workbench.training.presets import preset
 from squad_workbench.training.settings import INCIDENTAL, Settings
 

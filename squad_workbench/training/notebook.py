@@ -13,8 +13,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from squad_workbench.exceptions import WorkbenchError, plain_warnings, unknown
-from squad_workbench.runs.folder import partial_folder, read_run
-from squad_workbench.runs.predictions import Predictions
+from squad_workbench.runs.predictions import Predictions, read_run
+from squad_workbench.runs.publishing import partial_folder
 from squad_workbench.training.fitting import fit_into, fit_job
 from squad_workbench.training.jobs import make_job
 from squad_workbench.training.settings import Settings

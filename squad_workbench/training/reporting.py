@@ -17,8 +17,8 @@ from typing import Any
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import load_questions, save_questions
 from squad_workbench.exceptions import WorkbenchError, first_line
-from squad_workbench.runs.folder import rank, read_run
-from squad_workbench.runs.predictions import Predictions
+from squad_workbench.runs.predictions import Predictions, read_run
+from squad_workbench.runs.publishing import rank
 from squad_workbench.training.jobs import Job, make_job, workspace
 
 # %% ../../nbs/api/training/reporting.ipynb #538ab68a

@@ -24,7 +24,8 @@ import pandas as pd
 from squad_workbench.data.files import PathLike, read_json_values
 from squad_workbench.data.loading import load_questions
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.folder import is_run, partial_folder, read_info
+from squad_workbench.runs.folder import is_run, read_info
+from squad_workbench.runs.publishing import partial_folder
 from squad_workbench.training.jobs import Job, make_job
 from squad_workbench.training.plans import Trial, read_plan
 from squad_workbench.training.reporting import as_file, as_parameters, train_job

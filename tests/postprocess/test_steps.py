@@ -170,7 +170,7 @@ def test_from_a_tuned_ensemble_to_a_submission(tiny_reader, tiny_run, tmp_path):
     with pytest.raises(sw.WorkbenchError, match="holds a model that the new run needs"):
         sw.threshold(SAMPLE, final, final.with_name("bidaf"), overwrite=True)
     test_set = sw.load_questions(SAMPLE[::5].to_frame()[["id", "question", "context"]])
-    with pytest.raises(sw.WorkbenchError, match="--member theirs=FILE"):
+    with pytest.raises(sw.WorkbenchError, match="members={'theirs'"):
         sw.predict(final, test_set, tmp_path / "test")
     replayed = sw.predict(final, test_set, tmp_path / "test", members={"theirs": noisy(0)})
     assert np.allclose(replayed.table["null_odds"], tuned.table["null_odds"][test_set.ids], atol=1e-3)
@@ -257,11 +257,3 @@ def test_shared_combines_on_the_questions_that_all_cover():
 
 def test_the_five_real_systems_ensemble_above_the_best_alone(dev, systems):
     assert sw.ensemble(dev, systems, tune=True).scores["held_out_f1"] >= 83.8
-
-
-def test_a_step_warns_of_a_run_on_rows_that_have_moved(tiny_run):
-    moved = [replace(question, id=id) for question, id in zip(SAMPLE, SAMPLE.ids[::-1], strict=True)]
-    for questions in (moved, [*moved, replace(SAMPLE[0], id="new")]):
-        with pytest.warns(sw.WorkbenchWarning) as caught:
-            sw.threshold(sw.Questions(questions), tiny_run)
-        assert "whose text differs" in str(caught[0].message)

@@ -17,7 +17,8 @@ from squad_workbench.analysis.attributes import length_columns
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.theme import GREY, RIGHT, WRONG, chart, plot_text, run_colour, shortened
 from squad_workbench.exceptions import WorkbenchError, unknown
-from squad_workbench.runs.folder import leaves
+from squad_workbench.runs.predictions import recipe_of
+from squad_workbench.runs.recipes import leaves
 from squad_workbench.scoring.scored import Floats
 
 LIMITS = {"passage": "max_length", "question": "max_question_tokens", "answer": "max_answer_tokens"}
@@ -91,7 +92,7 @@ def lengths_figure(study: Study, part: str, unit: str, rows: Any = True) -> go.F
     kept = {name: ~np.isnan(values) & rows for name, values in lengths.items()}
     if not len(every := np.concatenate([values[kept[name]] for name, values in lengths.items()])):
         raise WorkbenchError(f"None of these questions has a known {part} length.")
-    first_leaf = {name: next(iter(leaves(study.runs[name].recipe).values())) for name in lengths}
+    first_leaf = {name: next(iter(leaves(recipe_of(study.runs[name])).values())).to_json() for name in lengths}
     limits = {name: leaf.get(LIMITS[part], 0) * (unit == "tokens") for name, leaf in first_leaf.items()}
     width, count = _bins(every, max(limits.values()))
     titles = [plot_text(shortened(name, 110 // len(lengths))) for name in lengths]

@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../../nbs/api/dashboards/views/combine.ipynb #f41e9f53
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -17,40 +17,33 @@ from squad_workbench.dashboards.state import Filter, State, View
 from squad_workbench.dashboards.theme import escape, note, run_label, tiles
 from squad_workbench.dashboards.widgets import Panel, button, row, text_box
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.postprocess.recipes import applied, step_of
+from squad_workbench.postprocess.evaluator import Evaluator, chain, step_of, tuned
 from squad_workbench.postprocess.reranking import Rerank
-from squad_workbench.postprocess.running import gather, run_step, with_scores
-from squad_workbench.postprocess.steps import Inputs, Step
+from squad_workbench.postprocess.results import evaluator_for, scored_result
+from squad_workbench.postprocess.steps import Step
 from squad_workbench.postprocess.taggers import full_name
 from squad_workbench.postprocess.verifier import Verify
 from squad_workbench.postprocess.voting import Vote
 from squad_workbench.runs.predictions import Predictions
+from squad_workbench.runs.recipes import Chain
 from squad_workbench.scoring.scored import Scored, score
 
 # %% ../../../nbs/api/dashboards/views/combine.ipynb #6671c959
 class _Chain:
-    def __init__(self, members: Inputs, classifier: Predictions | None) -> None:
-        self.members, self.classifier = members, classifier
-        self.stages: list[tuple[Step, Inputs, Predictions]] = []
+    def __init__(self, evaluator: Evaluator, readers: int) -> None:
+        self.evaluator, self.readers = evaluator, readers
+        self.stages: list[Chain] = []
 
     def run(self, steps: list[Step], *, tune: bool = False) -> Predictions:
-        done: list[tuple[Step, Inputs, Predictions]] = []
-        for number, step in enumerate(steps):
-            runs = (
-                [done[-1][2], *([self.classifier] if isinstance(step, Verify) and self.classifier else [])]
-                if done
-                else self.members.runs
-            )
-            old = self.stages[number] if number < len(self.stages) else None
-            same = old is not None and [id(run) for run in old[1].runs] == [id(run) for run in runs]
-            inputs = old[1] if old and same else Inputs(self.members.questions, runs)
-            if tune:
-                result = run_step(replace(step, tuned=True), inputs.questions, inputs)
-            else:
-                result = old[2] if old and same and old[0] == step else applied(step, inputs)
-            done.append((step_of(result.recipe), inputs, result))
+        done: list[Chain] = []
+        for step in steps:
+            inputs = [done[-1]] if done else self.evaluator.recipes[: self.readers]
+            if isinstance(step, Verify):
+                inputs.append(self.evaluator.recipes[-1])
+            recipe = chain(step, *inputs)
+            done.append(tuned(self.evaluator, recipe) if tune else recipe)
         self.stages = done
-        return done[-1][2]
+        return scored_result(self.evaluator, done[-1]) if tune else self.evaluator.run(done[-1])
 
 # %% ../../../nbs/api/dashboards/views/combine.ipynb #544ecbe1
 class _Sliders:
@@ -84,7 +77,7 @@ class _Sliders:
 
     def follow(self, steps: list[Step]) -> None:
         """Show what `steps` hold, and the defaults for the rest."""
-        fitted = {name: value for step in steps for name, value in step.to_json().items()}
+        fitted = {name: value for step in steps for name, value in asdict(step).items()}
         for slider, weight in zip(self.weights, fitted.get("weights", [1] * len(self.weights)), strict=True):
             slider.value = weight
         self.no_answer.value, self.has_answer.value = fitted.get("no_answer", 0.99), fitted.get("has_answer") or 0
@@ -124,10 +117,8 @@ class CombineView(View):
     def _run(self, steps: list[Step], tune: bool = False) -> None:
         if self.chain is None:
             names = self.names + [self.classifier] * bool(self.classifier)
-            inputs = gather(self.study.questions, [self.study.runs[name] for name in names if name], shared=True)[1]
-            self.chain = _Chain(
-                Inputs(inputs.questions, inputs.runs[: len(self.names)]), inputs.runs[-1] if self.classifier else None
-            )
+            runs = [self.study.runs[name] for name in names if name]
+            self.chain = _Chain(evaluator_for(self.study.questions, runs, shared=True), len(self.names))
         self.result = self.chain.run(steps, tune=tune)
         self.scored = score(self.study.questions, self.result, quiet=True)
         self._show()
@@ -145,7 +136,7 @@ class CombineView(View):
 
     def _tune(self) -> None:
         self._run([Vote(weights=(1.0,) * len(self.names), select="expected-f1"), *self.sliders.steps()[1:]], tune=True)
-        steps = [step for step, _, _ in (self.chain.stages if self.chain else ())]
+        steps = [step_of(stage) for stage in (self.chain.stages if self.chain else ())]
         with self.quietly():
             self.sliders.follow(steps)
         self._tuned = {repr(shown): step for shown, step in zip(self.sliders.steps(), steps, strict=True)}
@@ -153,7 +144,7 @@ class CombineView(View):
 
     def _save(self) -> str:
         if self.chain and not self.result.scores:
-            with_scores(self.result, self.chain.members.questions, self.chain.stages[-1][1])
+            self.result = scored_result(self.chain.evaluator, self.chain.stages[-1])
         folder = self.result.save(self.folder.value).resolve()
         if folder.name not in self.study.runs:
             self.study.add(folder.name, self.result.renamed(folder.name))

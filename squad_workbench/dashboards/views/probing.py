@@ -19,7 +19,8 @@ from squad_workbench.dashboards.state import State, View
 from squad_workbench.dashboards.theme import Html, columns_card, escape, muted, note
 from squad_workbench.dashboards.widgets import Column, Panel, Table, button, dropdown, row, text_box
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.folder import leaves
+from squad_workbench.runs.predictions import recipe_of
+from squad_workbench.runs.recipes import ModelLeaf, leaves
 
 # %% ../../../nbs/api/dashboards/views/probing.ipynb #74f36858
 def live_reader(state: State) -> Any:
@@ -27,7 +28,7 @@ def live_reader(state: State) -> Any:
         state.reader = as_reader(state.reader)
         return state.reader
     run = state.study.runs[state.run]
-    if any("imported" in leaf for leaf in leaves(run.recipe).values()):
+    if any(not isinstance(leaf, ModelLeaf) for leaf in leaves(recipe_of(run)).values()):
         advice = "Focus on another run, or give Workbench a reader."
         raise WorkbenchError(f"{run.name} rests on another tool's output, so there is no model to run. {advice}")
     return state.study.once("reader", state.run, lambda: as_reader(run))
