@@ -164,7 +164,7 @@ class Reader:
             A hub name, a model's folder, a run, or any object with a `name` and `predict(questions)`.
         device : str, optional
             A torch device. By default a CUDA GPU where there is one.
-        precision : {"fp32", "bf16", "fp16", "int8"}, optional
+        precision : {"auto", "fp32", "bf16", "fp16", "int8"}, optional
             By default fp32 on a CPU, and bf16 or fp16 on a GPU. int8 is for CPUs, and a run made in it replays in it.
         max_length : int, optional
             Tokens in a window; 384 by default.

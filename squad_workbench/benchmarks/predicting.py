@@ -17,8 +17,8 @@ from transformers import AutoModelForQuestionAnswering, BertConfig, BertForQuest
 from squad_workbench.benchmarks.measuring import Results, afresh, in_turn, matmul_peak, repeated, result
 from squad_workbench.benchmarks.stock import stock_predict
 from squad_workbench.data.questions import Questions
-from squad_workbench.models.inference import choose_device
-from squad_workbench.models.pretrained import from_pretrained, load_tokenizer, quietly
+from squad_workbench.models.devices import choose_device
+from squad_workbench.models.hub import from_pretrained, load_tokenizer, quietly
 from squad_workbench.reader import Reader
 from squad_workbench.scoring.scored import score
 

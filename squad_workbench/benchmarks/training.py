@@ -21,9 +21,9 @@ from squad_workbench.data.augmentation import with_copies
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.questions import Questions
 from squad_workbench.data.wordnet import wordnet_synonyms
+from squad_workbench.models.devices import choose_device
 from squad_workbench.models.heads import HEADS
-from squad_workbench.models.inference import choose_device
-from squad_workbench.models.pretrained import from_pretrained, load_tokenizer
+from squad_workbench.models.hub import from_pretrained, load_tokenizer
 from squad_workbench.models.windows import Cutter, Windowing
 from squad_workbench.training.batching import POOL, TrainingWindows
 from squad_workbench.training.building import build_model

@@ -30,6 +30,8 @@ class QuestionModel(nn.Module):
     kind: ClassVar[str]
     gives_spans: ClassVar[bool] = True
     threads_help = True  # Whether several threads may each run a batch.
+    sees_padding = False  # Whether padding changes the logits of real tokens.
+    overflows_fp16 = False
 
     def __init__(self, tokenizer: Any, token_limit: int | None = None) -> None:
         super().__init__()
@@ -51,7 +53,8 @@ class QuestionModel(nn.Module):
         return self._cutter(self.windowing)(questions)
 
     def question_offsets(self, question: str) -> list[tuple[int, int]]:
-        return list(self._cutter(self.windowing).backend.encode(question, add_special_tokens=False).offsets)
+        tokens = self._cutter(self.windowing).tokenise(question)
+        return list(zip(tokens.starts.tolist(), tokens.ends.tolist(), strict=True))
 
     def batch(self, windows: Windows, rows: Any) -> Batch:
         return windows.batch(rows)

@@ -15,7 +15,8 @@ from torch.nn import functional
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.models.head_lookup import HeadName, checked_head, head_hash
 from squad_workbench.models.heads import Masks
-from squad_workbench.models.pretrained import TransformerModel
+from squad_workbench.models.hub import quietly
+from squad_workbench.models.pretrained import PretrainedReader, TransformerModel, trial_batch
 from squad_workbench.models.state_cache import StateCache, rounded
 from squad_workbench.models.windows import Batch
 
@@ -24,6 +25,7 @@ class EncoderModel(TransformerModel):
     def __init__(self, encoder: Any, tokenizer: Any, frozen: bool) -> None:
         super().__init__(encoder, tokenizer)
         self.encoder, self.frozen = encoder.requires_grad_(not frozen), frozen
+        self.width: int = getattr(encoder.config, "word_embed_proj_dim", encoder.config.hidden_size)  # OPT has both.
         self.cache: StateCache | None = None
 
     def train(self, mode: bool = True) -> Self:
@@ -41,7 +43,7 @@ class EncoderModel(TransformerModel):
         return self.cache.states(batch, self.transformed) if self.cache else rounded(self.transformed(batch))
 
     def describe(self) -> dict[str, Any]:
-        return {"frozen": self.frozen}
+        return {"frozen": self.frozen, "inputs": self.input_names}
 
 # %% ../../nbs/api/models/encoded.ipynb #beb5b5d4
 class SpanModel(EncoderModel):
@@ -51,7 +53,7 @@ class SpanModel(EncoderModel):
         self, encoder: Any, tokenizer: Any, head: HeadName, options: dict[str, Any], frozen: bool = False
     ) -> None:
         super().__init__(encoder, tokenizer, frozen)
-        self.head = checked_head(head, options)(encoder.config.hidden_size, **options)
+        self.head = checked_head(head, options)(self.width, **options)
         name = head if isinstance(head, str) else head.__name__
         self._description = {"head": name, "head_hash": head_hash(head), "options": options}
 
@@ -69,18 +71,44 @@ class SpanModel(EncoderModel):
         return {**super().describe(), **self._description}
 
 # %% ../../nbs/api/models/encoded.ipynb #d95a4a46
+@torch.no_grad()
+def reads_alike(model: SpanModel, reader: PretrainedReader) -> bool:
+    """Whether the two give the same logits. Both are left in evaluation mode."""
+    batch = trial_batch(model.eval())
+    masks = Masks(batch["attention_mask"], batch["question_mask"], batch["passage_mask"])
+    with quietly():
+        ours = model.head(model.through_network(batch), masks)
+        theirs = reader.eval().through_network(batch)
+    return torch.allclose(ours, theirs, rtol=1e-3, atol=1e-3)
+
+# %% ../../nbs/api/models/encoded.ipynb #67a34b50
 class Classifier(EncoderModel):
     kind = "classifier"
     gives_spans = False
 
     def __init__(self, encoder: Any, tokenizer: Any, dropout: float = 0.1, frozen: bool = False) -> None:
         super().__init__(encoder, tokenizer, frozen)
-        self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(encoder.config.hidden_size, 2))
+        self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(self.width, 2))
+        self.reads_last = False
 
     def forward(self, batch: Batch) -> Tensor:
         hidden = self.hidden(batch)
-        logits: Tensor = self.head(hidden[torch.arange(len(hidden), device=hidden.device), batch["null_index"]])
+        column = batch["attention_mask"].sum(1) - 1 if self.reads_last else batch["null_index"]
+        logits: Tensor = self.head(hidden[torch.arange(len(hidden), device=hidden.device), column])
         return logits
+
+    def describe(self) -> dict[str, Any]:
+        return {**super().describe(), "reads_last": self.reads_last}
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         return functional.cross_entropy(logits.float(), (batch["span"][:, 0] == batch["null_index"]).long())
+
+# %% ../../nbs/api/models/encoded.ipynb #0427b200
+@torch.no_grad()
+def is_causal(model: EncoderModel) -> bool:
+    batch = trial_batch(model.eval())
+    other_passage = batch["input_ids"].where(~batch["passage_mask"], (batch["input_ids"] - 1).abs())
+    with quietly():
+        states = model.through_network(batch)
+        other_states = model.through_network({**batch, "input_ids": other_passage})
+    return torch.equal(states[0, 0], other_states[0, 0])

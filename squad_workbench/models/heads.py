@@ -15,7 +15,27 @@ from torch import Tensor, nn
 
 # %% ../../nbs/api/models/heads.ipynb #5d803c69
 class Masks(NamedTuple):
-    """Boolean `(windows, tokens)` masks. Padding is on the right, and is false in all three."""
+    """Which tokens of a batch are what. A head is called as `head(hidden, masks)`.
+
+    Each mask is boolean, of shape `(windows, tokens)`. Padding is on the right, and is false in all three.
+
+    Parameters
+    ----------
+    tokens
+        Every real token, special ones included.
+    question
+        The question's tokens.
+    passage
+        The passage's tokens.
+
+    Examples
+    --------
+    >>> import torch
+    >>> column = torch.arange(6)[None]  # [CLS] question [SEP] passage [SEP] padding
+    >>> masks = sw.Masks(tokens=column < 5, question=column == 1, passage=column == 3)
+    >>> int(masks.tokens.sum())
+    5
+    """
 
     tokens: Tensor
     question: Tensor

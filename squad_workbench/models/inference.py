@@ -6,10 +6,8 @@
 __all__ = []
 
 # %% ../../nbs/api/models/inference.ipynb #66b75bd2
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -20,51 +18,29 @@ import torch
 from tqdm.auto import tqdm
 
 from squad_workbench.data.questions import Question
-from squad_workbench.exceptions import WorkbenchError, first_line, unknown, warn
+from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.decoding import Spans, best_spans, decode
+from squad_workbench.models.devices import attention_for_any_shape, autocast, is_out_of_memory, precision_for, to_device
 from squad_workbench.models.windows import Batch, Ints, Windows
 from squad_workbench.runs.parts import Parts
 from squad_workbench.runs.predictions import Predictions, concatenate
 
 # %% ../../nbs/api/models/inference.ipynb #2ec69dd9
-def choose_device(device: str | None, precision: str | None) -> tuple[torch.device, str]:
-    try:
-        chosen = torch.device(device or ("cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"))
-        if chosen == torch.device("cuda") and "LOCAL_RANK" in os.environ:  # Each launched process has its own GPU.
-            chosen = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % max(torch.cuda.device_count(), 1))
-        torch.empty(1, device=chosen)
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise WorkbenchError(f"Cannot use the device {device!r}: {first_line(error)}") from None
-    if precision not in (None, "fp32", "bf16", "int8"):
-        raise unknown("precision", precision, ["fp32", "bf16", "int8"])
-    if precision == "int8" and chosen.type != "cpu":
-        raise WorkbenchError(f"int8 is for CPUs. On {device}, use bf16.")
-    native = chosen.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return chosen, precision or ("bf16" if native else "fp32")
-
-
-@contextmanager
-def needing_memory(device: object, advice: str) -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError:
-        raise WorkbenchError(f"{device} ran out of memory. {advice}") from None
-
-
-def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
-
-# %% ../../nbs/api/models/inference.ipynb #64795a63
-def batches_by_length(lengths: Ints, budget: int) -> Iterator[Ints]:
-    order, start = np.argsort(-lengths, kind="stable"), 0
+def batches_by_length(lengths: Ints, budget: int, padded: bool = True) -> Iterator[Ints]:
+    order = np.argsort(-lengths, kind="stable")
+    start = 0
     while start < len(order):
-        count = max(budget // int(lengths[order[start]]), 1)
-        yield order[start : start + count]
-        start += count
+        longest = int(lengths[order[start]])
+        rows = order[start : start + max(budget // longest, 1)]
+        if not padded:
+            rows = rows[lengths[rows] == longest]
+        yield rows
+        start += len(rows)
 
 
-SIZES = {"cpu": (512, 150_000), "gpu": (65_536, 4_000_000)}  # Tokens in a batch, and characters in a chunk.
+# Tokens in a batch, and characters in a chunk. Apple's GPU shares its memory with everything else.
+SIZES = {"cpu": (512, 150_000), "mps": (8_192, 1_000_000), "gpu": (65_536, 4_000_000)}
 
 # %% ../../nbs/api/models/inference.ipynb #90bd9552
 def _token_counts(windows: Windows) -> dict[str, Any]:
@@ -82,9 +58,7 @@ Reduced = tuple[torch.Tensor, ...]
 
 
 def _reduced(model: QuestionModel, batch: Batch, device: torch.device, n_best: int) -> Reduced:
-    if device.type == "cuda":
-        batch = {name: tensor.pin_memory() for name, tensor in batch.items()}
-    batch = {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
+    batch = to_device(batch, device)
     if not model.gives_spans:
         return (model(batch).float().softmax(-1)[:, 1],)
     # Twice n_best, as spans that cover the same characters merge.
@@ -126,14 +100,17 @@ class _Runner:
     def _batches(self, windows: Windows) -> Iterator[tuple[Ints, Reduced]]:
         left = np.arange(len(windows))
         while len(left):
-            batches: list[Ints] = [left[rows] for rows in batches_by_length(windows.lengths[left], self.budget)]
+            packed = batches_by_length(windows.lengths[left], self.budget, padded=not self.model.sees_padding)
+            batches: list[Ints] = [left[rows] for rows in packed]
             done = 0
             try:
                 for result in self._results(windows, batches):
                     yield batches[done], result
                     done += 1
                 return
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if len(rows := batches[done]) == 1:
                     raise WorkbenchError(
                         f"{self.device} has no memory even for one window. Lower max_length."
@@ -152,9 +129,21 @@ class _Runner:
         return [torch.cat(column).cpu()[restore] for column in zip(*results, strict=True)]
 
 # %% ../../nbs/api/models/inference.ipynb #bc416d89
+def _finite(columns: list[torch.Tensor]) -> bool:
+    """A span's score is -inf where a window has too few spans, so only that is allowed."""
+    null, *others = columns
+    return bool(null.isfinite().all()) and all(bool((column < torch.inf).all()) for column in others)
+
+
 def _predicted(runner: _Runner, questions: Sequence[Question]) -> Predictions:
     windows = runner.model.cut(questions)
-    if not (columns := runner.columns(windows))[0].isfinite().all():
+    columns = runner.columns(windows)
+    if runner.precision == "fp16" and not _finite(columns):
+        warn("The model overflowed in fp16, so it runs in fp32.")
+        runner.precision = "fp32"
+        runner.bar.update(-len(questions))
+        columns = runner.columns(windows)
+    if not _finite(columns):
         raise WorkbenchError("The model gave scores that are not finite. Its weights are damaged, or it diverged.")
     if runner.model.gives_spans:
         decoded = decode(windows, Spans(*columns), n_best=runner.n_best)
@@ -186,11 +175,12 @@ def infer(
 ) -> Predictions:
     """Predictions of a model that is in evaluation mode, on the device where it is."""
     device, done = next(model.parameters()).device, list[Predictions]()
-    tokens, characters = SIZES["cpu" if device.type == "cpu" else "gpu"]
+    tokens, characters = SIZES.get(device.type, SIZES["gpu"])
+    precision = precision_for(model, precision)
     layout = "{l_bar}{bar}| {n:.0f}/{total} questions [{elapsed}<{remaining}]"
     bar = tqdm(total=len(questions), desc="Predicting", bar_format=layout, smoothing=0, disable=not progress)
     runner = _Runner(model, device, precision, 0 if precision == "int8" else tokens, n_best, bar)
-    with bar:
+    with bar, attention_for_any_shape():
         for chunk in _chunks(questions, characters):
             predict, before = partial(_predicted, runner, chunk), bar.n
             done.append(parts.recall(chunk, predict) if parts else predict())

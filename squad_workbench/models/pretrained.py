@@ -6,22 +6,18 @@
 __all__ = []
 
 # %% ../../nbs/api/models/pretrained.ipynb #e720a53a
-import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import torch
-from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
-from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer
-from transformers.activations import NewGELUActivation
-from transformers.utils import logging
+from transformers import AutoConfig, AutoModelForQuestionAnswering
 
-from squad_workbench.exceptions import WorkbenchError, first_line
+from squad_workbench.data.questions import Question
+from squad_workbench.exceptions import WorkbenchError, first_line, option
+from squad_workbench.models import families
 from squad_workbench.models.base import QuestionModel
+from squad_workbench.models.hub import from_pretrained, load_tokenizer, quietly
 from squad_workbench.models.quantising import quantise
 from squad_workbench.models.windows import Batch
 
@@ -29,141 +25,120 @@ from squad_workbench.models.windows import Batch
 SAFELY: dict[str, Any] = {"dtype": torch.float32, "attn_implementation": None}  # SDPA, where the model has it.
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    level = logging.get_verbosity()
-    logging.set_verbosity_error()
-    hook = logging.set_tqdm_hook(lambda factory, args, kwargs: factory(*args, **{**kwargs, "disable": True}))
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        logging.set_tqdm_hook(hook)
-
-
-def from_pretrained(auto: Any, name: str, usable: Callable[[Any], bool] = lambda _: True, **options: Any) -> Any:
-    """What is already downloaded is used as it is. Without a network, asking the hub first takes minutes to fail."""
-    load = partial(auto.from_pretrained, name, trust_remote_code=False, **options)
-    try:
-        with quietly():
-            with suppress(OSError, ValueError):
-                if usable(found := load(local_files_only=True)):
-                    return found
-            return load()
-    except Exception as error:  # The hub, its HTTP client, safetensors and the loaders share no base class.
-        where = "" if Path(name).is_dir() else " (it is no folder, so check that it is a name on the Hugging Face Hub)"
-        raise WorkbenchError(f"Cannot load the model {name}{where}: {first_line(error)}") from error
-
-
-def hub_revision(name: str) -> str | None:
-    """The commit of a model that has been downloaded from the hub."""
-    config = None if Path(name).is_dir() else try_to_load_from_cache(name, "config.json")
-    return Path(config).parent.name if isinstance(config, str) else None
-
-
-def load_tokenizer(name: str) -> Any:
-    def has_words(tokenizer: Any) -> bool:
-        return len(tokenizer) > len(tokenizer.all_special_ids)  # Without its files, transformers builds an empty one.
-
-    if not has_words(tokenizer := from_pretrained(AutoTokenizer, name, has_words)):
-        raise WorkbenchError(f"{name} has no tokenizer files. Save the tokenizer beside the model.")
-    return tokenizer
-
-# %% ../../nbs/api/models/pretrained.ipynb #46b6a508
-def fuse_activations(network: nn.Module) -> None:
-    for module in list(network.modules()):
-        for name, child in module.named_children():
-            if isinstance(child, NewGELUActivation):
-                setattr(module, name, nn.GELU(approximate="tanh"))
-
-# %% ../../nbs/api/models/pretrained.ipynb #feb6c15a
-def load_network(auto: Any, name: str, role: str, **options: Any) -> tuple[Any, set[str]]:
+def load_network(auto: Any, name: str, role: str) -> tuple[Any, set[str]]:
     """The network, with every weight it needs, and the names of the stored weights that it left unused."""
-    network, report = from_pretrained(auto, name, **SAFELY, weights_only=True, output_loading_info=True, **options)
+    network, report = from_pretrained(auto, name, **SAFELY, weights_only=True, output_loading_info=True)
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise WorkbenchError(
             f"{name} is not a trained {role}: it lacks the weights {', '.join(missing[:2])}. "
-            "Name another model, or train it first (squad-workbench train)."
+            f"Name another model, or train it first ({option('sw.fit', 'squad-workbench train')})."
         )
-    fuse_activations(network)
-    return network, set(report["unexpected_keys"])
-
-
-def bare(encoder: Any) -> Any:
-    """Drop the pooler, which no head reads and which would be left without a gradient."""
-    if getattr(encoder, "pooler", None) is not None:
-        encoder.pooler = None
-    fuse_activations(encoder)
-    return encoder
+    return families.prepare(network), set(report["unexpected_keys"])
 
 
 def load_encoder(name: str) -> Any:
-    return bare(load_network(AutoModel, name, "encoder")[0])
+    auto = families.encoder_class(from_pretrained(AutoConfig, name))
+    return families.bare(load_network(auto, name, "encoder")[0])
 
-# %% ../../nbs/api/models/pretrained.ipynb #a866d8d9
-def takes_segments(network: Any, tokenizer: Any) -> bool:
-    types = getattr(network.config, "type_vocab_size", None)
-    wanted = "token_type_ids" in tokenizer.model_input_names or network.config.model_type == "xlnet"
-    return (wanted if types is None else types > 1) and "token_type_ids" in inspect.signature(
-        network.forward
-    ).parameters
-
-
-def token_limit(network: Any) -> int | None:
-    positions = getattr(network.config, "max_position_embeddings", -1)
-    table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
-    padding = getattr(table, "padding_idx", None)
-    return positions - (0 if padding is None else padding + 1) if positions > 0 else None
+# %% ../../nbs/api/models/pretrained.ipynb #feb6c15a
+def network_inputs(batch: Batch, names: list[str], config: Any) -> Batch:
+    """A batch of windows as the network's keyword arguments."""
+    inputs = {name: batch[name] for name in names if name != "global_attention_mask"}
+    if config.model_type in families.BERTS and config._attn_implementation == "sdpa":
+        inputs["attention_mask"] = batch["attention_mask"][:, None, None]
+    else:
+        inputs["attention_mask"] = batch["attention_mask"].long()
+    if "global_attention_mask" in names:
+        inputs["global_attention_mask"] = batch["question_mask"].to(torch.long, copy=True)
+        inputs["global_attention_mask"][:, 0] = 1
+    return inputs
 
 # %% ../../nbs/api/models/pretrained.ipynb #22cca686
-_BERTS = ("albert", "bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta")
-
-
 class TransformerModel(QuestionModel):
     """A model whose work is nearly all in one Hugging Face network."""
 
     def __init__(self, network: Any, tokenizer: Any) -> None:
-        super().__init__(tokenizer, token_limit(network))
-        self.input_names = ["input_ids", "token_type_ids"][: 1 + takes_segments(network, tokenizer)]
-        self._ready_mask = network.config.model_type in _BERTS and network.config._attn_implementation == "sdpa"
+        super().__init__(tokenizer, families.token_limit(network))
+        self.network_config = network.config
+        self.input_names = families.input_names(network, tokenizer)
+        self.sees_padding = network.config.model_type in families.SEE_PADDING
+        self.overflows_fp16 = network.config.model_type in families.OVERFLOW_FP16
         self._compiled: Callable[[Batch], Tensor] | None = None
-        self._encoder: Callable[[], nn.Module] = lambda: network.base_model  # As a child, it would be saved twice.
+        self.base_network: Callable[[], nn.Module] = lambda: network.base_model  # As a child, it would be saved twice.
 
     def speed_up(self, precision: str, compile: bool) -> None:
         if compile and precision == "int8":
             raise WorkbenchError("Choose either int8 or compile.")
         if compile:
-            self._compiled, self.threads_help = torch.compile(self.through_network, dynamic=True), False
+            self._compiled = torch.compile(self.through_network, dynamic=True)
+            self.threads_help = False
         elif precision == "int8":
-            quantise(self._encoder())
+            quantise(self.base_network())
 
     def call_network(self, inputs: Batch) -> Tensor:
         """`(windows, tokens, features)` from the network's own inputs."""
         raise NotImplementedError
 
     def through_network(self, batch: Batch) -> Tensor:
-        mask = batch["attention_mask"][:, None, None] if self._ready_mask else batch["attention_mask"].long()
-        return self.call_network({**{name: batch[name] for name in self.input_names}, "attention_mask": mask})
+        return self.call_network(network_inputs(batch, self.input_names, self.network_config))
 
     def transformed(self, batch: Batch) -> Tensor:
         return self._compiled(batch) if self._compiled and not torch.is_grad_enabled() else self.through_network(batch)
 
+# %% ../../nbs/api/models/pretrained.ipynb #226a4e42
+def trial_batch(model: QuestionModel) -> Batch:
+    """One short window, on the model's device."""
+    windows = model.cut([Question("trial", "Who built it?", "The keeper built it in 1871.")])
+    device = next(model.parameters()).device
+    return {name: tensor.to(device) for name, tensor in windows.batch([0]).items()}
+
+
+def check_usable(model: TransformerModel, name: str) -> None:
+    batch, network = trial_batch(model), model.base_network()
+    tokens, embeddings = model.tokenizer.vocab_size, getattr(model.network_config, "vocab_size", None)
+    if embeddings and tokens > embeddings:
+        raise WorkbenchError(
+            f"The tokenizer in {name} is another model's: it has {tokens:,} tokens, not {embeddings:,}."
+        )
+    if model.network_config.model_type in families.BERTS:
+        return  # They are known to work, and loading stays quick.
+    try:
+        with torch.no_grad(), quietly():
+            model.through_network(batch)
+    except Exception as error:  # Each architecture fails in its own way.
+        raise WorkbenchError(
+            f"{name} is a {type(network).__name__}, which can't read a question and a passage alone "
+            f"({first_line(error)[:200]}). Name a text encoder."
+        ) from error
+
 # %% ../../nbs/api/models/pretrained.ipynb #7e26124d
 class PretrainedReader(TransformerModel):
-    """Any model that `AutoModelForQuestionAnswering` loads."""
+    """Any model of an `AutoModelForQuestionAnswering` class."""
 
     kind = "pretrained"
 
-    def __init__(self, name: str) -> None:
-        network, unused = load_network(AutoModelForQuestionAnswering, name, "question-answering model")
-        harmless = ("pooler", "position_ids", "cls.", "lm_head", "predictions.")
-        if dropped := sorted(key for key in unused if not any(part in key for part in harmless)):
-            raise WorkbenchError(
-                f"{name} has weights that {type(network).__name__} would drop ({', '.join(dropped[:2])}), "
-                "so it was trained with another head and would give wrong answers."
-            )
-        super().__init__(network, load_tokenizer(name))
+    def __init__(self, network: Any, tokenizer: Any) -> None:
+        super().__init__(network, tokenizer)
         self.network = network
+        self.frozen = False
+
+    def _head(self) -> nn.ModuleList:
+        base = self.network.base_model
+        if base is self.network:  # T5's reader holds its encoder and decoder itself.
+            return nn.ModuleList([self.network.qa_outputs])
+        return nn.ModuleList(child for child in self.network.children() if child is not base)
+
+    def freeze_encoder(self) -> None:
+        """From here on, only the head gets gradients and dropout."""
+        self.frozen = True
+        self.network.requires_grad_(False)
+        self._head().requires_grad_(True)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.network.train(mode and not self.frozen)
+        self._head().train(mode)
+        return self
 
     def call_network(self, inputs: Batch) -> Tensor:
         output = self.network(**inputs)
@@ -171,3 +146,16 @@ class PretrainedReader(TransformerModel):
 
     def forward(self, batch: Batch) -> Tensor:
         return self.transformed(batch)
+
+# %% ../../nbs/api/models/pretrained.ipynb #a290e6b7
+def load_reader(name: str) -> PretrainedReader:
+    network, unused = load_network(AutoModelForQuestionAnswering, name, "question-answering model")
+    harmless = ("pooler", "position_ids", "cls.", "lm_head", "predictions.")
+    if dropped := sorted(key for key in unused if not any(part in key for part in harmless)):
+        raise WorkbenchError(
+            f"{name} has weights that {type(network).__name__} would drop ({', '.join(dropped[:2])}), "
+            "so it was trained with another head and would give wrong answers."
+        )
+    reader = PretrainedReader(network, load_tokenizer(name)).eval()
+    check_usable(reader, name)
+    return reader

@@ -14,8 +14,9 @@ from pathlib import Path
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import warn
 from squad_workbench.models.base import QuestionModel
+from squad_workbench.models.devices import choose_device, needing_memory, precision_for
 from squad_workbench.models.head_lookup import HeadName
-from squad_workbench.models.inference import choose_device, infer, infer_shared, needing_memory
+from squad_workbench.models.inference import infer, infer_shared
 from squad_workbench.models.state_cache import weights_hash
 from squad_workbench.models.store import load_model
 from squad_workbench.models.windows import Windowing
@@ -72,6 +73,7 @@ def load_leaf(
         warn(f"{leaf.model} has changed since the run was made, so its answers may differ.")
     model.configure(**{name: getattr(leaf, name) for name in asdict(Windowing())})
     model.configure(**windowing)
+    precision = precision_for(model, precision)
     with needing_memory(where, "Free it, or use another device."):
         model.to(where).speed_up(precision, compile)
     as_run = replace(leaf, revision=revision, precision=precision, n_best=n_best or leaf.n_best or 20)

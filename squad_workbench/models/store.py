@@ -17,24 +17,18 @@ from typing import Any
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModel, AutoModelForQuestionAnswering
+from transformers import AutoConfig, AutoModelForQuestionAnswering
 
 from squad_workbench.data.files import read_json_values
-from squad_workbench.exceptions import WorkbenchError, first_line, warn
+from squad_workbench.exceptions import WorkbenchError, first_line, option, warn
+from squad_workbench.models import families
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.bidaf import BiDAF
-from squad_workbench.models.encoded import Classifier, EncoderModel, SpanModel
+from squad_workbench.models.encoded import Classifier, EncoderModel, SpanModel, reads_alike
 from squad_workbench.models.head_lookup import HeadName, head_hash
 from squad_workbench.models.heads import HEADS, Linear
-from squad_workbench.models.pretrained import (
-    SAFELY,
-    PretrainedReader,
-    bare,
-    from_pretrained,
-    hub_revision,
-    load_tokenizer,
-    quietly,
-)
+from squad_workbench.models.hub import from_pretrained, hub_revision, load_tokenizer, quietly
+from squad_workbench.models.pretrained import SAFELY, PretrainedReader, load_reader
 from squad_workbench.models.state_cache import weights_hash
 from squad_workbench.models.windows import Windowing
 
@@ -52,6 +46,8 @@ def load_weights(module: torch.nn.Module, path: Path) -> None:
 
 # %% ../../nbs/api/models/store.ipynb #d2ac77f3
 def _as_pretrained(model: QuestionModel) -> Any:
+    if isinstance(model, PretrainedReader):
+        return model.network
     if not isinstance(model, SpanModel) or type(model.head) is not Linear:
         return None
     try:
@@ -61,7 +57,9 @@ def _as_pretrained(model: QuestionModel) -> Any:
         return None
     setattr(network, network.base_model_prefix, model.encoder)
     network.qa_outputs = model.head.output
-    return None if any(weight.is_meta for weight in network.parameters()) else network
+    if any(weight.is_meta for weight in network.parameters()):
+        return None
+    return network if reads_alike(model, PretrainedReader(network, model.tokenizer)) else None
 
 
 @contextmanager
@@ -70,7 +68,7 @@ def saving(folder: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, RuntimeError, SafetensorError) as error:
-        advice = "If the disk is full, make room and add --resume."
+        advice = "If the disk is full, make room and resume the run."
         raise WorkbenchError(f"Cannot write in {folder}: {first_line(error).rstrip('.')}. {advice}") from error
 
 
@@ -96,25 +94,35 @@ def _stored_head(network: dict[str, Any], given: HeadName | None, name: str) -> 
     if network["head"] in HEADS and network["head_hash"] is None:
         return str(network["head"])
     if given is None:
+        in_python = 'Reader.load(run, head="file.py:Class"), which Workbench takes as reader='
         raise WorkbenchError(
             f"{name} was trained with the head {network['head']}, and a run never executes stored code. "
-            "Name that head again: --head file.py:Class, or Reader.load(run, head=…), which Workbench takes as reader=."
+            f"Name that head again: {option(in_python, '--head file.py:Class')}."
         )
     if head_hash(given) != network["head_hash"]:
         warn(f"The source of the head {network['head']} has changed since {name} was trained.")
     return given
 
-
+# %% ../../nbs/api/models/store.ipynb #c30c834e
 def _untrained(name: str, kind: str, network: dict[str, Any], head: HeadName | None) -> QuestionModel:
     tokenizer = load_tokenizer(name)
     if kind == BiDAF.kind:
         return BiDAF(tokenizer, **network)
-    encoder = bare(AutoModel.from_config(from_pretrained(AutoConfig, name), trust_remote_code=False, **SAFELY))
+    config = from_pretrained(AutoConfig, name)
+    encoder = families.encoder_class(config).from_config(config, trust_remote_code=False, **SAFELY)
+    encoder = families.bare(families.prepare(encoder))
+    model: EncoderModel
     if kind == Classifier.kind:
-        return Classifier(encoder, tokenizer, frozen=network["frozen"])
-    return SpanModel(encoder, tokenizer, _stored_head(network, head, name), network["options"], network["frozen"])
+        model = Classifier(encoder, tokenizer, frozen=network["frozen"])
+        model.reads_last = network.get("reads_last", False)
+    else:
+        model = SpanModel(encoder, tokenizer, _stored_head(network, head, name), network["options"], network["frozen"])
+    # A model in format 1 doesn't list its inputs. It had segment ids if it could, and never global attention.
+    segments = ["token_type_ids"] if families.takes_segments(encoder, tokenizer) else []
+    model.input_names = network.get("inputs", ["input_ids", *segments])
+    return model
 
-# %% ../../nbs/api/models/store.ipynb #02aa49be
+# %% ../../nbs/api/models/store.ipynb #cf06acfd
 def model_folder(name: str) -> str:
     """The model's own folder, if `name` is a training run."""
     return str(Path(name) / "model") if (Path(name) / "model" / "reader.json").is_file() else name
@@ -123,12 +131,12 @@ def model_folder(name: str) -> str:
 def load_model(name: str, head: HeadName | None = None) -> tuple[QuestionModel, str | None]:
     """The model in evaluation mode and its revision, from a hub name, a Hugging Face folder or one of ours."""
     if not (Path(name) / "reader.json").is_file():
-        return PretrainedReader(name).eval(), hub_revision(name)
+        return load_reader(name), hub_revision(name)
     description = read_json_values(Path(name) / "reader.json")[0]
     try:
         kind, network, revision = description["kind"], description["network"], description["revision"]
         windowing = Windowing(**description["windowing"])
-        model = PretrainedReader(name) if kind == PretrainedReader.kind else _untrained(name, kind, network, head)
+        model = load_reader(name) if kind == PretrainedReader.kind else _untrained(name, kind, network, head)
     except (KeyError, TypeError) as error:
         problem = f"is damaged, or from a later release: {first_line(error)}"
         raise WorkbenchError(f"{Path(name) / 'reader.json'} {problem}.") from None

@@ -67,8 +67,9 @@ class Template:
         gaps = slice(first[0]), slice(first[-1] + 1, second[0]), slice(second[-1] + 1, None)
         segments = types[gaps[0]], types[first[0]], types[gaps[1]], types[second[0]], types[gaps[2]]
         specials = ids[gaps[0]], ids[gaps[1]], ids[gaps[2]]
-        # Models that pad on the left, such as XLNet, were trained with the passage first.
-        passage_first = tokenizer.padding_side == "left"
+        # XLNet pads on the left and was trained with the passage first. A decoder may pad there too, but it has no
+        # [CLS], and must see the question before the passage.
+        passage_first = tokenizer.padding_side == "left" and tokenizer.cls_token_id is not None
         null_last = ids[-1] == tokenizer.cls_token_id != ids[0]
         return cls(specials, segments, passage_first, tokenizer.pad_token_id or 0, bool(null_last))
 
@@ -177,6 +178,7 @@ class Cutter:
         self.backend.no_padding()
         self.backend.encode_special_tokens = True
         self.template = Template.of(tokenizer, self.backend)
+        self.backend.post_processor = None
         # A SentencePiece vocabulary can still spell out its own special tokens.
         self._as_text = np.arange(max(self.backend.get_vocab().values()) + 1, dtype=np.int32)
         if tokenizer.unk_token_id is not None:
@@ -195,6 +197,9 @@ class Cutter:
     def _passage(self, text: str, encoding: Any) -> Passage:
         offsets = np.array(encoding.offsets, dtype=np.int32).reshape(-1, 2)
         return Passage(text, self._as_text[encoding.ids], *_tidy_offsets(text, offsets))
+
+    def tokenise(self, text: str) -> Passage:
+        return self._passage(text, self.backend.encode(text, add_special_tokens=False))
 
     def __call__(self, questions: Sequence[Question]) -> Windows:
         texts = list(dict.fromkeys(question.context for question in questions))

@@ -65,7 +65,9 @@ def _stanza(folder: str) -> Tagger:
 def _hugging_face(name: str) -> Tagger:
     from transformers import AutoModelForTokenClassification, pipeline
 
-    from squad_workbench.models.pretrained import hub_revision, load_network, load_tokenizer, quietly, token_limit
+    from squad_workbench.models.families import token_limit
+    from squad_workbench.models.hub import hub_revision, load_tokenizer, quietly
+    from squad_workbench.models.pretrained import load_network
 
     name = name or "dslim/bert-base-NER"
     network, tokenizer = load_network(AutoModelForTokenClassification, name, "entity tagger")[0], load_tokenizer(name)

@@ -39,6 +39,10 @@ class TrainingWindows(Dataset[int]):
     def collate(self, rows: list[int] | Ints) -> Batch:
         return {**self.model.batch(self.windows, rows), "span": torch.from_numpy(self.labels.spans[rows])}
 
+    def collate_with_rows(self, rows: list[int]) -> dict[str, Batch | list[int]]:
+        """The windows' numbers come along, in case the batch has to be split."""
+        return {"batch": self.collate(rows), "rows": rows}
+
 # %% ../../nbs/api/training/batching.ipynb #878a8086
 POOL = 50
 

@@ -17,58 +17,94 @@ from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.bidaf import BiDAF
-from squad_workbench.models.encoded import Classifier, EncoderModel, SpanModel
+from squad_workbench.models.encoded import Classifier, EncoderModel, SpanModel, is_causal, reads_alike
+from squad_workbench.models.families import T5S, bare
 from squad_workbench.models.heads import Linear
-from squad_workbench.models.pretrained import PretrainedReader, bare, from_pretrained, load_encoder, load_tokenizer
+from squad_workbench.models.hub import from_pretrained, load_tokenizer
+from squad_workbench.models.pretrained import PretrainedReader, TransformerModel, check_usable, load_encoder
 from squad_workbench.models.state_cache import StateCache, weights_hash
 from squad_workbench.models.store import load_model, model_folder
 from squad_workbench.models.words import vocabulary
 from squad_workbench.training.settings import Settings
 
 # %% ../../nbs/api/training/building.ipynb #290a31b5
-def _trained(settings: Settings) -> QuestionModel | None:
+def _trained(settings: Settings) -> TransformerModel | None:
+    """The model that `encoder` names, or `None` if that is a bare encoder."""
     name = model_folder(settings.encoder)
-    classes = [] if (Path(name) / "reader.json").is_file() else from_pretrained(AutoConfig, name).architectures or [""]
-    return load_model(name, settings.head)[0] if not classes or "QuestionAnswering" in classes[0] else None
-
-
-def _inherit(model: EncoderModel, source: QuestionModel) -> None:
-    model.windowing, head = source.windowing, model.get_submodule("head")
-    if isinstance(source, PretrainedReader):
-        output = getattr(source.network, "qa_outputs", None)
-        if type(head) is Linear and isinstance(output, nn.Linear):
-            head.output.load_state_dict(output.state_dict())
-        return
-    old = source.get_submodule("head")
-    shapes = [{name: weight.shape for name, weight in part.state_dict().items()} for part in (head, old)]
-    if type(old).__name__ == type(head).__name__ and shapes[0] == shapes[1]:
-        head.load_state_dict(old.state_dict())
-
-# %% ../../nbs/api/training/building.ipynb #3888a15f
-def _on_encoder(settings: Settings) -> EncoderModel:
-    source = _trained(settings)
-    if source is None:
-        encoder, tokenizer = load_encoder(settings.encoder), load_tokenizer(settings.encoder)
-    elif isinstance(source, PretrainedReader):
-        encoder, tokenizer = bare(source.network.base_model), source.tokenizer
-    elif isinstance(source, EncoderModel):
-        encoder, tokenizer = source.encoder, source.tokenizer
-    else:
+    if not (Path(name) / "reader.json").is_file():
+        architectures = from_pretrained(AutoConfig, name).architectures or []
+        if not any("QuestionAnswering" in architecture for architecture in architectures):
+            return None
+    model, _ = load_model(name, settings.head)
+    if not isinstance(model, TransformerModel):
         raise WorkbenchError(f"{settings.encoder} is a BiDAF model, which has no encoder to build on.")
-    for module in encoder.modules():
-        if isinstance(module, nn.Dropout) and settings.encoder_dropout is not None:
-            module.p = settings.encoder_dropout
-    torch.manual_seed(settings.seed)
-    options, frozen = settings.options_of_head(), settings.freeze_encoder
-    if settings.model == "classifier":
-        model: EncoderModel = Classifier(encoder, tokenizer, **options, frozen=frozen)
-    else:
-        model = SpanModel(encoder, tokenizer, settings.head, options, frozen)
-    if source is not None:
-        _inherit(model, source)
     return model
 
 # %% ../../nbs/api/training/building.ipynb #5db53ab5
+def _under_new_head(settings: Settings, source: TransformerModel | None) -> EncoderModel:
+    name = model_folder(settings.encoder)
+    if source is None:
+        encoder, tokenizer = load_encoder(name), load_tokenizer(name)
+    elif isinstance(source, PretrainedReader) and source.network_config.model_type in T5S:
+        encoder, tokenizer = load_encoder(name), source.tokenizer  # Without the reader's decoder.
+    else:
+        encoder, tokenizer = bare(source.base_network()), source.tokenizer
+    torch.manual_seed(settings.seed)
+    options, frozen = settings.options_of_head(), settings.freeze_encoder
+    if settings.model == "classifier":
+        return Classifier(encoder, tokenizer, **options, frozen=frozen)
+    return SpanModel(encoder, tokenizer, settings.head, options, frozen)
+
+# %% ../../nbs/api/training/building.ipynb #e98a657e
+def _inherit_head(model: EncoderModel, source: TransformerModel) -> bool:
+    """Copy the source's head into the model, and say whether it fitted."""
+    head = model.get_submodule("head")
+    if isinstance(source, PretrainedReader):
+        output = getattr(source.network, "qa_outputs", None)
+        if not (isinstance(model, SpanModel) and type(head) is Linear and isinstance(output, nn.Linear)):
+            return False
+        if output.weight.shape != head.output.weight.shape:
+            return False
+        head.output.load_state_dict(output.state_dict())
+        return reads_alike(model, source)
+    old = source.get_submodule("head")
+    old_shapes, shapes = ({name: weight.shape for name, weight in part.state_dict().items()} for part in (old, head))
+    if type(old).__name__ != type(head).__name__ or old_shapes != shapes:
+        return False
+    head.load_state_dict(old.state_dict())
+    model.input_names = source.input_names
+    return True
+
+# %% ../../nbs/api/training/building.ipynb #4750352a
+def _from_trained(settings: Settings, source: TransformerModel) -> TransformerModel:
+    model = _under_new_head(settings, source)
+    model.windowing = source.windowing
+    if _inherit_head(model, source) or settings.model == "classifier":
+        return model
+    if isinstance(source, PretrainedReader) and settings.head == "linear":
+        if options := settings.options_of_head():
+            raise WorkbenchError(f"{settings.encoder} keeps its own head, so {', '.join(options)} does not apply.")
+        if settings.freeze_encoder:
+            source.freeze_encoder()
+        return source
+    if source.gives_spans:
+        warn(f"The head of {settings.encoder} is of another kind, so only its encoder is kept.")
+    return model
+
+# %% ../../nbs/api/training/building.ipynb #5ccc3b3d
+def _on_encoder(settings: Settings) -> TransformerModel:
+    source = _trained(settings)
+    model = _under_new_head(settings, None) if source is None else _from_trained(settings, source)
+    check_usable(model.train(), settings.encoder)
+    if isinstance(model, Classifier):
+        model.reads_last = is_causal(model)
+    if settings.encoder_dropout is not None:
+        for module in model.base_network().modules():
+            if isinstance(module, nn.Dropout):
+                module.p = settings.encoder_dropout
+    return model.train()
+
+# %% ../../nbs/api/training/building.ipynb #c2a4c27d
 def _bidaf(settings: Settings, train: Questions) -> BiDAF:
     texts = {question.context for question in train} | {question.question for question in train}
     tokenizer, vectors = vocabulary(texts, settings.glove, settings.glove_words)
@@ -92,7 +128,7 @@ def build_model(settings: Settings, train: Questions, precision: str = "fp32") -
         key = f"{model.encoder.config.model_type}-{weights_hash(model.encoder)}-{precision}"
         model.cache = StateCache(cache_folder() / "states.sqlite", key, settings.cache_gb * 1e9)
         model.threads_help = False  # A connection to SQLite belongs to one thread.
-    if isinstance(model, EncoderModel) and settings.compile:
-        model.encoder.compile(dynamic=True)  # In place, so the weights keep their names.
+    if isinstance(model, TransformerModel) and settings.compile:
+        model.base_network().compile(dynamic=True)  # In place, so the weights keep their names.
         model.threads_help = False
     return model

@@ -8,8 +8,8 @@ __all__ = ['fit']
 # %% ../../nbs/api/training/fitting.ipynb #405ebdcc
 import os
 import time
-from contextlib import nullcontext
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +17,25 @@ import torch
 
 from squad_workbench.data.augmentation import augment
 from squad_workbench.data.files import PathLike
+from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.data.questions import Questions
-from squad_workbench.models.inference import choose_device, infer_shared, needing_memory
+from squad_workbench.models.base import QuestionModel
+from squad_workbench.models.devices import choose_device, needing_memory, precision_for
+from squad_workbench.models.inference import infer_shared
 from squad_workbench.models.store import save_model, saving
 from squad_workbench.runs.matching import provenance, stamped
 from squad_workbench.runs.predictions import Predictions, read_run, write_run
 from squad_workbench.runs.publishing import locked, rank
 from squad_workbench.scoring.official import summary
 from squad_workbench.scoring.scored import score
+from squad_workbench.training.batching import TrainingWindows
 from squad_workbench.training.building import build_model
 from squad_workbench.training.callbacks import say
-from squad_workbench.training.jobs import Job, make_job, warn_of_overlap, workspace
-from squad_workbench.training.launching import launch
+from squad_workbench.training.jobs import Job, SettingValue, make_job, warn_of_overlap
+from squad_workbench.training.launching import check_launch, launch
 from squad_workbench.training.settings import Settings
-from squad_workbench.training.trainer import ReaderTrainer
+from squad_workbench.training.trainer import ReaderTrainer, train_to_the_end
+from squad_workbench.training.workspace import workspace
 
 # %% ../../nbs/api/training/fitting.ipynb #164f8137
 def _training_data(job: Job) -> tuple[Questions, dict[str, float]]:
@@ -42,50 +47,73 @@ def _training_data(job: Job) -> tuple[Questions, dict[str, float]]:
     say(f"Augmentation changed {doubled.changed_share:.1f}% of the words in the copied passages")
     return doubled, {"changed_share": doubled.changed_share}
 
-# %% ../../nbs/api/training/fitting.ipynb #8e7f63f8
+# %% ../../nbs/api/training/fitting.ipynb #ae0ba9f9
+def _training_record(job: Job, data: TrainingWindows, kept_step: int) -> dict[str, Any]:
+    return {
+        "preset": job.preset,
+        "settings": job.settings.recorded(),
+        "identity": job.identity,
+        "kept_step": kept_step,
+        "questions": provenance(job.train),
+        "windows": len(data),
+        "unlocated_answers": data.labels.unlocated,
+        "answers_in_no_window": data.labels.too_long,
+    }
+
+
+def _save(job: Job, model: QuestionModel, run: Predictions, folder: Path, record: dict[str, Any]) -> None:
+    with saving(folder):
+        revision = save_model(model, folder / "model")
+    recipe = {"model": str(folder.resolve() / "model"), "revision": revision, **asdict(model.windowing)}
+    recipe["precision"] = record["timing"]["precision"]
+    run.info = {"recipe": recipe, "scores": summary(score(job.dev, run)), **record}
+    with saving(folder):
+        write_run(stamped(run, job.dev), folder)
+
+# %% ../../nbs/api/training/fitting.ipynb #1495d367
+def _dev_predictions(job: Job, trainer: ReaderTrainer, step: int) -> Predictions:
+    if len(trainer.dev) == len(job.dev) and step in trainer.evaluated:
+        return trainer.evaluated[step]
+    if not rank():
+        say(f"Predicting {len(job.dev):,} dev questions with the weights of step {step:,}")
+    return infer_shared(trainer.with_loss.model, job.dev, precision=trainer.precision)
+
+# %% ../../nbs/api/training/fitting.ipynb #3d988268
 def _fit(job: Job, folder: Path) -> None:
-    settings, began = job.settings, time.monotonic()
+    began = time.monotonic()
+    settings = job.settings
     device, precision = choose_device(settings.device, settings.precision)
-    train, notes = _training_data(job)
+    train, augmentation = _training_data(job)
     model = build_model(settings, train, precision)
+    precision = precision_for(model, precision)
     watched = job.dev.sample(settings.eval_questions or len(job.dev))
     trainer = ReaderTrainer(model, settings, train, watched, folder, (device, precision))
     if not rank():
         warn_of_overlap(job)
         say(f"Training on {len(trainer.data):,} windows for {trainer.args.max_steps:,} steps, {device} {precision}")
+
     with needing_memory(device, "Lower batch_size and raise gradient_accumulation, or lower max_length."):
-        step, history = trainer.run()
-    if len(watched) < len(job.dev) and not rank():
-        say(f"Predicting {len(job.dev):,} dev questions with the weights of step {step:,}")
-    known = trainer.evaluated.get(step) if len(watched) == len(job.dev) else None
-    run = known or infer_shared(model, job.dev, precision=precision)
+        step, history = train_to_the_end(trainer, folder, settings.keep)
+    run = _dev_predictions(job, trainer, step)
+
     if not rank():
-        with saving(folder):
-            revision, labels = save_model(model, folder / "model"), trainer.data.labels
-        where = {"device": device.type, "precision": precision, "processes": trainer.args.world_size}
-        settings_used = {**asdict(model.windowing), "precision": precision}
-        run.info = {
-            "recipe": {"model": str(folder.resolve() / "model"), "revision": revision, **settings_used},
-            "scores": summary(score(job.dev, run)),
-            "training": {
-                **{"preset": job.preset, "settings": settings.recorded(), "identity": job.identity, "kept_step": step},
-                **{"questions": provenance(job.train), "windows": len(trainer.data), **notes},
-                **{"unlocated_answers": labels.unlocated, "answers_in_no_window": labels.too_long},
-            },
-            "timing": {"seconds": round(time.monotonic() - began, 1), **where},
-            "history": history,
-        }
-        with saving(folder):
-            write_run(stamped(run, job.dev), folder)
+        training = _training_record(job, trainer.data, step) | augmentation
+        timing = {"seconds": round(time.monotonic() - began, 1), "device": device.type, "precision": precision}
+        timing["processes"] = trainer.args.world_size
+        _save(job, model, run, folder, {"training": training, "timing": timing, "history": history})
     trainer.accelerator.wait_for_everyone()
 
-
+# %% ../../nbs/api/training/fitting.ipynb #d78b77a3
 def fit_into(job: Job, folder: Path) -> None:
     """Train, from any checkpoint in `folder`, and write the run's files there."""
     if job.settings.processes > 1 and "RANK" not in os.environ:
-        return launch(job, folder)
-    with nullcontext() if rank() else locked(folder, "fitting", wait=0):
+        check_launch(job.settings)
+        launch(partial(fit_into, job, folder), job.settings.processes)
+    elif rank():
         _fit(job, folder)
+    else:
+        with locked(folder, "fitting", wait=0):
+            _fit(job, folder)
 
 
 def fit_job(job: Job, out: Path, *, resume: bool, overwrite: bool) -> Predictions:
@@ -99,12 +127,42 @@ def fit_job(job: Job, out: Path, *, resume: bool, overwrite: bool) -> Prediction
 def fit(
     preset: str | Settings,
     *,
-    train: Any,
-    dev: Any,
+    train: QuestionsLike,
+    dev: QuestionsLike,
     out: PathLike,
     resume: bool = False,
     overwrite: bool = False,
-    **overrides: Any,
+    **overrides: SettingValue,
 ) -> Predictions:
-    """Train a preset with `overrides`, save the run as `out`, and return its dev predictions."""
+    """Train a model in this process, and save it as a run.
+
+    Parameters
+    ----------
+    preset
+        A name from `presets()`, or `Settings`.
+    train
+        The labelled questions to learn from.
+    dev
+        The labelled questions to score the model on.
+    out
+        The run's folder. Until training ends, it has `.partial` after its name.
+    resume
+        Go on from the last checkpoint of an unfinished run with the same settings and data.
+    overwrite
+        Replace a finished run, or restart an unfinished one. Your own files in the folder are kept.
+    **overrides
+        Any of the `Settings`, such as `epochs=3` or `encoder="deepset/roberta-base-squad2"`.
+
+    Returns
+    -------
+    Predictions
+        The model's predictions on `dev`. `Reader.load(out)` loads the model itself.
+
+    Examples
+    --------
+    >>> few = sw.sample()[:8]
+    >>> run = sw.fit("bidaf", train=few, dev=few, out="runs/tiny", hidden_size=8, max_steps=2, overwrite=True)
+    >>> len(run)
+    8
+    """
     return fit_job(make_job(preset, train, dev, overrides), Path(out), resume=resume, overwrite=overwrite)

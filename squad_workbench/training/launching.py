@@ -10,6 +10,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -17,45 +18,54 @@ import torch
 from squad_workbench.exceptions import WorkbenchError, first_line, plain_warnings
 from squad_workbench.runs.publishing import rank
 from squad_workbench.training.callbacks import say
-from squad_workbench.training.jobs import Job
+from squad_workbench.training.settings import Settings
 
 # %% ../../nbs/api/training/launching.ipynb #e8bc3b3f
-def launch(job: Job, folder: Path) -> None:
-    settings, gpus = job.settings, torch.cuda.device_count()
+def check_launch(settings: Settings) -> None:
     if not isinstance(settings.head, str):
         raise WorkbenchError("Other processes can't see a class in this one. Name the head as file.py:Class.")
+    if settings.device == "mps":
+        raise WorkbenchError("A Mac has one GPU, so on mps, processes must be 1.")
+    gpus = torch.cuda.device_count()
     if settings.device != "cpu" and 0 < gpus < settings.processes:
         raise WorkbenchError(f"processes is {settings.processes}, but this machine has {gpus} GPUs.")
-    with tempfile.TemporaryDirectory() as private:
-        (Path(private) / "job").write_bytes(pickle.dumps((job, folder)))
-        torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", str(settings.processes)]
-        loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
-        worker = ["--no-python", sys.executable, "-c", f"import {__name__} as module; module.work()", private]
-        with subprocess.Popen([*torchrun, *loopback, *worker], stderr=subprocess.PIPE, text=True) as process:
-            try:
-                for line in process.stderr or ():
-                    if not any(Path(private).glob("cause-*")):  # After that comes only torchrun's own traceback.
-                        say(line.rstrip())
-            except BaseException:
-                process.terminate()
-                raise
-        if process.returncode:
-            causes = sorted(Path(private).glob("cause-*"), key=lambda path: path.stat().st_mtime_ns)
-            raise WorkbenchError(
-                causes[0].read_text("utf-8") if causes else f"torchrun exited with {process.returncode}."
-            )
 
-# %% ../../nbs/api/training/launching.ipynb #be578b52
+# %% ../../nbs/api/training/launching.ipynb #1927ab08
 def work() -> None:
     """What each launched process runs."""
-    from squad_workbench.training.fitting import fit_into
-
     private = Path(sys.argv[1])
     plain_warnings()
     try:
-        fit_into(*pickle.loads((private / "job").read_bytes()))
+        pickle.loads((private / "work").read_bytes())()
     except Exception as error:
         kind = "" if isinstance(error, WorkbenchError) else f"{type(error).__name__}: "
         (private / f"cause-{rank()}").write_text(kind + first_line(error), "utf-8")
         raise
     torch.distributed.destroy_process_group()
+
+# %% ../../nbs/api/training/launching.ipynb #793aea98
+def _torchrun(processes: int, private: Path) -> list[str]:
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", str(processes)]
+    loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+    worker = ["--no-python", sys.executable, "-c", f"import {__name__} as module; module.work()", str(private)]
+    return [*torchrun, *loopback, *worker]
+
+# %% ../../nbs/api/training/launching.ipynb #ca2649a2
+def launch(function: Callable[[], None], processes: int) -> None:
+    """Call `function` in each of several new processes, and pass on what they say."""
+    with tempfile.TemporaryDirectory() as scratch:
+        private = Path(scratch)
+        (private / "work").write_bytes(pickle.dumps(function))
+        with subprocess.Popen(_torchrun(processes, private), stderr=subprocess.PIPE, text=True) as torchrun:
+            try:
+                for line in torchrun.stderr or ():
+                    if not any(private.glob("cause-*")):  # After that comes only torchrun's own traceback.
+                        say(line.rstrip())
+            except BaseException:
+                torchrun.terminate()
+                raise
+        if causes := list(private.glob("cause-*")):
+            first = min(causes, key=lambda path: path.stat().st_mtime_ns)
+            raise WorkbenchError(first.read_text("utf-8"))
+        if torchrun.returncode:
+            raise WorkbenchError(f"torchrun exited with {torchrun.returncode}.")

@@ -15,50 +15,32 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.data.files import PathLike
-from squad_workbench.data.loading import load_questions, save_questions
-from squad_workbench.exceptions import WorkbenchError, first_line
+from squad_workbench.data.loading import QuestionsLike, load_questions, save_questions
+from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.predictions import Predictions, read_run
 from squad_workbench.runs.publishing import rank
-from squad_workbench.training.jobs import Job, make_job, workspace
+from squad_workbench.training.jobs import Job, SettingValue, make_job
+from squad_workbench.training.kernel import execute
+from squad_workbench.training.workspace import workspace
 
 # %% ../../nbs/api/training/reporting.ipynb #538ab68a
 def training_notebook() -> Path:
-    """Where the training notebook is installed, for running it with papermill yourself."""
+    """Where the training notebook is installed, for running it with papermill yourself.
+
+    Returns
+    -------
+    Path
+        The notebook. Its parameters are `preset`, `train`, `dev`, `out`, `resume`, `overwrite` and the `Settings`.
+
+    Examples
+    --------
+    >>> sw.training_notebook().name
+    'train.ipynb'
+    """
     return Path(str(files("squad_workbench") / "assets" / "train.ipynb"))
 
-# %% ../../nbs/api/training/reporting.ipynb #e84ab244
-def _kernel_manager(environment: Mapping[str, str]) -> type:
-    from jupyter_client.kernelspec import KernelSpecManager
-    from jupyter_client.manager import AsyncKernelManager
-
-    class ThisPython(AsyncKernelManager):
-        def __init__(self, **options: Any) -> None:
-            super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
-
-        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            arguments = [*options.pop("extra_arguments", []), "--IPKernelApp.log_level=ERROR"]
-            await super().start_kernel(**options, extra_arguments=arguments, env={**os.environ, **environment})
-
-    return ThisPython
-
-
-def _execute(report: Path, parameters: dict[str, Any], environment: Mapping[str, str], log: Any) -> None:
-    import papermill
-    from nbclient.exceptions import DeadKernelError
-
-    options = {"kernel_name": "python3", "kernel_manager_class": _kernel_manager(environment), "progress_bar": False}
-    try:
-        papermill.execute_notebook(str(training_notebook()), str(report), parameters, stderr_file=log, **options)
-    except papermill.PapermillExecutionError as error:
-        if error.ename == "KeyboardInterrupt":
-            raise KeyboardInterrupt from None
-        kind = "" if error.ename == "WorkbenchError" else f"{error.ename}: "
-        raise WorkbenchError(f"Training failed: {kind}{first_line(Exception(error.evalue))} (see {report})") from None
-    except DeadKernelError:
-        raise WorkbenchError(f"Training was killed, perhaps for lack of memory (see {report})") from None
-
 # %% ../../nbs/api/training/reporting.ipynb #c6673841
-def as_file(source: Any, role: str, scratch: Path) -> str:
+def as_file(source: QuestionsLike | None, role: str, scratch: Path) -> str:
     if source is None:
         raise WorkbenchError(f"No {role} data was named.")
     if isinstance(source, str | os.PathLike):
@@ -66,6 +48,12 @@ def as_file(source: Any, role: str, scratch: Path) -> str:
     return str(save_questions(load_questions(source), scratch / f"{role}.json"))
 
 
+def as_parameters(job: Job, names: Iterable[str]) -> dict[str, Any]:
+    """The checked values of these settings. In the notebook `None` means "as in the preset", so it goes as text."""
+    values = job.settings.recorded()
+    return {name: "None" if values[name] is None else values[name] for name in names}
+
+# %% ../../nbs/api/training/reporting.ipynb #312c2038
 def train_job(
     job: Job,
     parameters: dict[str, Any],
@@ -80,30 +68,61 @@ def train_job(
         if rank():  # Under torchrun, the first process runs the notebook and the others join its kernel.
             from squad_workbench.training.fitting import fit_into
 
-            return fit_into(job, folder)
-        _execute(folder / "report.ipynb", {**parameters, "out": str(out), "managed": True}, environment, log)
+            fit_into(job, folder)
+        else:
+            parameters = {**parameters, "out": str(out), "managed": True}
+            execute(training_notebook(), folder / "report.ipynb", parameters, environment, log)
 
-# %% ../../nbs/api/training/reporting.ipynb #a0c9c901
+# %% ../../nbs/api/training/reporting.ipynb #854ed320
 def train(
-    preset: str, *, train: Any, dev: Any, out: PathLike, resume: bool = False, overwrite: bool = False, **overrides: Any
+    preset: str,
+    *,
+    train: QuestionsLike,
+    dev: QuestionsLike,
+    out: PathLike,
+    resume: bool = False,
+    overwrite: bool = False,
+    **overrides: SettingValue,
 ) -> Predictions | None:
-    """Like `fit`, in a kernel of its own, with the executed notebook kept as `out/report.ipynb`.
+    """Train a model through papermill, and keep the executed notebook as its report.
 
-    Under `torchrun` or `accelerate launch`, every process but the first returns `None`.
+    This is `fit` in a kernel of its own. The run also gets `report.ipynb`, with the settings, the training curves,
+    the scores and sample errors.
+
+    Parameters
+    ----------
+    preset
+        A name from `presets()`.
+    train
+        The labelled questions to learn from.
+    dev
+        The labelled questions to score the model on.
+    out
+        The run's folder. Until training ends, it has `.partial` after its name.
+    resume
+        Go on from the last checkpoint of an unfinished run with the same settings and data.
+    overwrite
+        Replace a finished run, or restart an unfinished one. Your own files in the folder are kept.
+    **overrides
+        Any of the `Settings`, such as `epochs=3`. Name a head of your own as `"file.py:Class"`.
+
+    Returns
+    -------
+    Predictions or None
+        The model's predictions on `dev`. Under `torchrun` or `accelerate launch`, every process but the first
+        returns `None`.
+
+    Examples
+    --------
+    >>> run = sw.train("albert", train="train.json", dev="dev.json", out="runs/albert", seed=1)  # doctest: +SKIP
     """
     if not isinstance(preset, str) or isinstance(overrides.get("head"), type):
         raise WorkbenchError(
             "papermill takes only names: a preset's, and a head as file.py:Class. Use fit for objects."
         )
     with tempfile.TemporaryDirectory() as scratch:
-        data = {role: as_file(source, role, Path(scratch)) for role, source in [("train", train), ("dev", dev)]}
-        job = make_job(preset, data["train"], data["dev"], overrides)
-        parameters = {"preset": preset, **data, **as_parameters(job, overrides)}
+        train_file, dev_file = as_file(train, "train", Path(scratch)), as_file(dev, "dev", Path(scratch))
+        job = make_job(preset, train_file, dev_file, overrides)
+        parameters = {"preset": preset, "train": train_file, "dev": dev_file, **as_parameters(job, overrides)}
         train_job(job, parameters, Path(out), resume=resume, overwrite=overwrite, environment={}, log=sys.stderr)
     return None if rank() else read_run(Path(out))
-
-# %% ../../nbs/api/training/reporting.ipynb #b409f011
-def as_parameters(job: Job, names: Iterable[str]) -> dict[str, Any]:
-    """The checked values of these settings. In the notebook `None` means "as in the preset", so it goes as text."""
-    values = job.settings.recorded()
-    return {name: "None" if values[name] is None else values[name] for name in names}

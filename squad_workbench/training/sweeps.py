@@ -8,13 +8,12 @@ __all__ = ['sweep']
 # %% ../../nbs/api/training/sweeps.ipynb #6f7e4ae7
 import hashlib
 import json
-import os
-import shutil
-import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -22,33 +21,27 @@ from typing import Any
 import pandas as pd
 
 from squad_workbench.data.files import PathLike, read_json_values
-from squad_workbench.data.loading import load_questions
+from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.folder import is_run, read_info
 from squad_workbench.runs.publishing import partial_folder
+from squad_workbench.training.gpus import free_gpus
 from squad_workbench.training.jobs import Job, make_job
 from squad_workbench.training.plans import Trial, read_plan
 from squad_workbench.training.reporting import as_file, as_parameters, train_job
-
-# %% ../../nbs/api/training/sweeps.ipynb #87a1884e
-def _free(report: str, visible: str | None) -> list[str]:
-    rows = [[field.strip() for field in line.split(",")] for line in report.splitlines()]
-    allowed = [row for row in rows if len(row) == 4 and (visible is None or {*row[:2]} & {*visible.split(",")})]
-    return [uuid for _, uuid, used, total in allowed if used.isdigit() and int(used) < int(total) / 10]
-
-
-def free_gpus() -> list[str]:
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", "--query-gpu=index,uuid,memory.used,memory.total", "--format=csv,noheader,nounits"]
-    return _free(subprocess.run(query, capture_output=True, text=True).stdout, os.environ.get("CUDA_VISIBLE_DEVICES"))
+from squad_workbench.training.workspace import checkpoints_in
 
 # %% ../../nbs/api/training/sweeps.ipynb #194a296c
 def _identity_in(out: Path) -> Any:
+    """Which experiment is in `out`, finished or not; `None` if there is nothing to lose."""
+    if is_run(out):
+        return read_info(out).get("training", {}).get("identity", {})
     if out.exists():
-        return read_info(out).get("training", {}).get("identity", {}) if is_run(out) else {}
-    started = partial_folder(out) / "job.json"
-    return read_json_values(started)[0] if any(started.parent.glob("checkpoints/*")) and started.exists() else None
+        return {}
+    unfinished = partial_folder(out)
+    if checkpoints_in(unfinished) and (unfinished / "job.json").exists():
+        return read_json_values(unfinished / "job.json")[0]
+    return None
 
 
 def _folder(out: Path, name: str, job: Job) -> Path:
@@ -57,7 +50,7 @@ def _folder(out: Path, name: str, job: Job) -> Path:
         return out / name
     return out / f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
 
-
+# %% ../../nbs/api/training/sweeps.ipynb #914936a2
 @dataclass
 class _Log:
     """Standard error, with the trial's name before each line."""
@@ -70,7 +63,7 @@ class _Log:
     def flush(self) -> None:
         sys.stderr.flush()
 
-# %% ../../nbs/api/training/sweeps.ipynb #e6ef6f85
+# %% ../../nbs/api/training/sweeps.ipynb #34b530a1
 def _attempt(
     trial: Trial, job: Job, data: dict[str, str], out: Path, slots: "SimpleQueue[dict[str, str]]"
 ) -> dict[str, Any]:
@@ -89,7 +82,7 @@ def _attempt(
     finally:
         slots.put(environment)
 
-
+# %% ../../nbs/api/training/sweeps.ipynb #6363a712
 def _summary(results: list[dict[str, Any]]) -> pd.DataFrame:
     frame = pd.DataFrame(results)
     groups = frame.groupby("group", sort=False)
@@ -100,23 +93,61 @@ def _summary(results: list[dict[str, Any]]) -> pd.DataFrame:
             table[f"{metric}_std"] = groups[metric].std()
     return table.rename_axis("experiment")
 
-# %% ../../nbs/api/training/sweeps.ipynb #3cc5324d
-def sweep(plan: Any, out: PathLike, *, train: Any = None, dev: Any = None) -> pd.DataFrame:
-    """Train each trial of `plan` (a YAML file or a dict) into `out`, and give the mean and spread over seeds.
+# %% ../../nbs/api/training/sweeps.ipynb #0dc04616
+def _slots(jobs: list[Job]) -> "SimpleQueue[dict[str, str]]":
+    one_gpu_each = all(job.settings.processes == 1 and job.settings.device in (None, "cuda") for job in jobs)
+    gpus = free_gpus() if one_gpu_each else []
+    slots: SimpleQueue[dict[str, str]] = SimpleQueue()
+    for gpu in gpus:
+        slots.put({"CUDA_VISIBLE_DEVICES": gpu})
+    if not gpus:
+        slots.put({})
+    return slots
 
-    Finished trials are skipped, interrupted ones resume, and a failure doesn't stop the rest. `train` and `dev`
-    replace the plan's data.
+# %% ../../nbs/api/training/sweeps.ipynb #51e9c1cb
+def sweep(
+    plan: PathLike | Mapping[str, object],
+    out: PathLike,
+    *,
+    train: QuestionsLike | None = None,
+    dev: QuestionsLike | None = None,
+) -> pd.DataFrame:
+    """Train every trial of a plan, one for each free GPU, and sum them up over seeds.
+
+    Finished trials are skipped, interrupted ones resume, and a failure doesn't stop the rest.
+
+    Parameters
+    ----------
+    plan
+        A YAML file or a dict, with a list of `runs` and optionally `train`, `dev`, `settings`, `grid` and `seeds`.
+    out
+        The folder that gets a run for each trial.
+    train
+        The questions to learn from, in place of the plan's.
+    dev
+        The questions to score on, in place of the plan's.
+
+    Returns
+    -------
+    DataFrame
+        A row for each experiment: how many runs finished and failed, and each score's mean and spread over seeds.
+
+    Examples
+    --------
+    >>> plan = {"seeds": [0, 1, 2], "runs": ["albert", "albert-highway"]}
+    >>> sw.sweep(plan, "runs/heads", train="train.json", dev="dev.json")  # doctest: +SKIP
     """
-    trials, *planned = read_plan(plan)
+    trials, planned_train, planned_dev = read_plan(plan)
     with tempfile.TemporaryDirectory() as scratch:
-        sources = {"train": planned[0] if train is None else train, "dev": planned[1] if dev is None else dev}
-        data = {role: as_file(source, role, Path(scratch)) for role, source in sources.items()}
-        questions = [load_questions(file) for file in data.values()]
-        jobs = [make_job(trial.preset, questions[0], questions[1], trial.overrides) for trial in trials]
-        gpus = free_gpus() if all(job.settings.processes == 1 and job.settings.device != "cpu" for job in jobs) else []
-        slots: SimpleQueue[dict[str, str]] = SimpleQueue()
-        for environment in [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus] or [{}]:
-            slots.put(environment)
+        files = {
+            "train": as_file(planned_train if train is None else train, "train", Path(scratch)),
+            "dev": as_file(planned_dev if dev is None else dev, "dev", Path(scratch)),
+        }
+        train, dev = load_questions(files["train"]), load_questions(files["dev"])
+        jobs = [make_job(trial.preset, train, dev, trial.overrides) for trial in trials]
+        slots = _slots(jobs)
+        attempt = partial(_attempt, data=files, out=Path(out), slots=slots)
+        if slots.qsize() == 1:  # In the main thread, Ctrl-C stops the kernel at once.
+            return _summary(list(map(attempt, trials, jobs)))
         with ThreadPoolExecutor(slots.qsize()) as pool:
-            each = pool.map if len(gpus) > 1 else map  # In the main thread, Ctrl-C stops the kernel at once.
-            return _summary(list(each(lambda trial, job: _attempt(trial, job, data, Path(out), slots), trials, jobs)))
+            return _summary(list(pool.map(attempt, trials, jobs)))

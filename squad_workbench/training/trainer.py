@@ -12,98 +12,136 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from transformers import PrinterCallback, Trainer, TrainingArguments
+from transformers import PrinterCallback, TrainingArguments
 
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
 from squad_workbench.models.base import QuestionModel
+from squad_workbench.models.devices import attention_for_any_shape
 from squad_workbench.models.inference import infer_shared
 from squad_workbench.models.store import load_weights, save_weights, saving
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.official import collapse, summary
 from squad_workbench.scoring.scored import score
+from squad_workbench.training.averaging import ModelWithLoss, evaluating, swap_average
 from squad_workbench.training.batching import LengthGrouped, TrainingWindows
-from squad_workbench.training.callbacks import Progress, Steps, TimeLimit, Trainee, say
+from squad_workbench.training.callbacks import Progress, Steps, StopOnDivergence, TimeLimit, say
 from squad_workbench.training.settings import Settings
+from squad_workbench.training.steps import PiecewiseTrainer, scale_the_loss, without_skipped_norm
+from squad_workbench.training.workspace import checkpoints_in
 
 # %% ../../nbs/api/training/trainer.ipynb #26ed8caf
+def _optimisation(settings: Settings, steps: int) -> dict[str, Any]:
+    return {
+        "max_steps": steps,
+        "per_device_train_batch_size": settings.batch_size,
+        "accelerator_config": {"split_batches": True},
+        "gradient_accumulation_steps": settings.gradient_accumulation,
+        "optim": "adamw_torch_fused",
+        "learning_rate": settings.learning_rate,
+        "lr_scheduler_type": "constant_with_warmup" if settings.schedule == "constant" else settings.schedule,
+        "warmup_steps": round(settings.warmup * steps),
+        "weight_decay": settings.weight_decay,
+        "max_grad_norm": settings.max_grad_norm,
+        "seed": settings.seed,
+    }
+
+# %% ../../nbs/api/training/trainer.ipynb #edb26a3e
+def _monitoring(settings: Settings, steps: int, steps_per_epoch: int) -> dict[str, Any]:
+    return {
+        "eval_strategy": "steps",
+        "eval_steps": settings.eval_steps or steps_per_epoch,
+        "metric_for_best_model": "accuracy" if settings.model == "classifier" else "f1",
+        "save_steps": settings.checkpoint_steps,
+        "save_total_limit": settings.max_checkpoints,
+        "logging_steps": min(max(steps // 100, 1), 50),
+        "logging_nan_inf_filter": False,  # Or a loss that is not finite would be hidden.
+        "report_to": settings.report_to.split(","),
+        "disable_tqdm": True,
+    }
+
+# %% ../../nbs/api/training/trainer.ipynb #7bfec1db
 def _arguments(
-    settings: Settings, folder: Path, steps_per_epoch: int, on_cpu: bool, precision: str
+    settings: Settings, folder: Path, steps_per_epoch: int, device: torch.device, precision: str
 ) -> TrainingArguments:
     steps = settings.max_steps or math.ceil(settings.epochs * steps_per_epoch)
     arguments = TrainingArguments(
         output_dir=str(folder.resolve() / "checkpoints"),
         run_name=folder.name.removesuffix(".partial"),
-        report_to=settings.report_to.split(","),
-        max_steps=steps,
-        per_device_train_batch_size=settings.batch_size,
-        gradient_accumulation_steps=settings.gradient_accumulation,
-        accelerator_config={"split_batches": True},
-        optim="adamw_torch_fused",
-        learning_rate=settings.learning_rate,
-        lr_scheduler_type="constant_with_warmup" if settings.schedule == "constant" else settings.schedule,
-        warmup_steps=round(settings.warmup * steps),
-        weight_decay=settings.weight_decay,
-        max_grad_norm=settings.max_grad_norm,
-        seed=settings.seed,
-        use_cpu=on_cpu,
+        use_cpu=device.type == "cpu",
+        dataloader_pin_memory=device.type == "cuda",
         bf16=precision == "bf16",
-        eval_strategy="steps",
-        eval_steps=settings.eval_steps or steps_per_epoch,
-        metric_for_best_model="accuracy" if settings.model == "classifier" else "f1",
-        save_steps=settings.checkpoint_steps,
-        save_total_limit=settings.max_checkpoints,
-        logging_steps=min(max(steps // 100, 1), 50),
-        logging_nan_inf_filter=False,
-        disable_tqdm=True,
+        fp16=precision == "fp16",
         remove_unused_columns=False,
         ddp_broadcast_buffers=False,
+        **_optimisation(settings, steps),
+        **_monitoring(settings, steps, steps_per_epoch),
     )
-    arguments._n_gpu = min(arguments.n_gpu, 1)  # Or Trainer would spread one process over every GPU.
-    arguments.mixed_precision = "bf16" if arguments.bf16 else "no"  # Whatever an accelerate config says.
+    arguments._n_gpu = min(arguments.n_gpu, 1)
+    arguments.mixed_precision = "no" if precision == "fp32" else precision
     if settings.batch_size % arguments.world_size:
         raise WorkbenchError(
             f"batch_size ({settings.batch_size}) must be a multiple of the {arguments.world_size} processes."
         )
     return arguments
 
-# %% ../../nbs/api/training/trainer.ipynb #c0ea6352
-def _latest_whole(folder: Path) -> tuple[Path | None, dict[str, Any]]:
-    for checkpoint in sorted(folder.glob("checkpoint-*"), key=lambda path: -int(path.name.rpartition("-")[2])):
+# %% ../../nbs/api/training/trainer.ipynb #75a38e1e
+def _latest_checkpoint(folder: Path) -> tuple[Path | None, dict[str, Any]]:
+    """The newest whole checkpoint and Trainer's state in it. Newer, broken ones are deleted."""
+    newest_first = sorted(checkpoints_in(folder), key=lambda path: -int(path.name.removeprefix("checkpoint-")))
+    for checkpoint in newest_first:
         try:
             return checkpoint, json.loads((checkpoint / "trainer_state.json").read_text(encoding="utf-8"))
         except (OSError, ValueError):
             shutil.rmtree(checkpoint, ignore_errors=True)
     return None, {}
 
-# %% ../../nbs/api/training/trainer.ipynb #521c4abe
-class _PiecewiseTrainer(Trainer):
-    data: TrainingWindows
-    pieces, _step, _batches = 1, -1, list[list[int]]()
+# %% ../../nbs/api/training/trainer.ipynb #d9035185
+class _CheckpointingTrainer(PiecewiseTrainer):
+    with_loss: ModelWithLoss
 
-    def _in_pieces(self, model: Any, rows: list[int]) -> Any:
-        whole_step, parts = super().training_step, np.array_split(rows, min(self.pieces, len(rows)))
-        return sum(whole_step(model, {"batch": self.data.collate(p), "share": len(p) / len(rows)}) for p in parts)
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        if self.args.should_save:
+            checkpoint = Path(output_dir or ".")
+            checkpoint.mkdir(parents=True, exist_ok=True)
+            save_weights(self.with_loss, checkpoint / "model.safetensors")
 
-    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
-        earlier = self._batches if self._step == self.state.global_step else []
-        self._step, self._batches, again = self.state.global_step, [*earlier, rows := inputs["rows"]], False
-        while True:
-            try:
-                if self.pieces == 1:
-                    return super().training_step(model, {"batch": inputs["batch"]})
-                return [self._in_pieces(model, batch) for batch in (self._batches if again else [rows])][-1]
-            except torch.OutOfMemoryError:
-                if self.args.world_size > 1 or self.pieces >= len(rows):
-                    raise
-            model.zero_grad()
-            self.pieces, again = 2 * self.pieces, True
-            warn(f"{self.args.device} ran out of memory, so each batch now goes through in {self.pieces} pieces.")
+    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        with saving(Path(self.args.output_dir or ".")):
+            super()._save_checkpoint(*args, **kwargs)
 
-# %% ../../nbs/api/training/trainer.ipynb #d7033767
-class ReaderTrainer(_PiecewiseTrainer):
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
+        load_weights(self.with_loss, Path(resume_from_checkpoint) / "model.safetensors")
+
+    def _load_rng_state(self, checkpoint: str | None) -> None:
+        pass
+
+# %% ../../nbs/api/training/trainer.ipynb #c391b8ba
+class _EvaluatingTrainer(_CheckpointingTrainer):
+    dev: Questions
+    precision: str
+    evaluated: dict[int, Predictions]
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+        with evaluating(self.with_loss) as model:
+            run = infer_shared(model, self.dev, precision=self.precision)
+        self.evaluated = {step: kept for step, kept in self.evaluated.items() if step == self.state.best_global_step}
+        self.evaluated[self.state.global_step] = run
+
+        scores = summary(score(self.dev, run))
+        metrics = {f"eval_{name}": value for name, value in scores.items()}
+        self.log(dict(metrics))
+        if (problem := collapse(scores)) and self.is_world_process_zero():
+            warn(f"At step {self.state.global_step:,} the model {problem}.")
+        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        return metrics
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        super().log(without_skipped_norm(logs) if self.precision == "fp16" else logs, start_time)
+
+# %% ../../nbs/api/training/trainer.ipynb #23d09488
+class ReaderTrainer(_EvaluatingTrainer):
     def __init__(
         self,
         model: QuestionModel,
@@ -113,71 +151,48 @@ class ReaderTrainer(_PiecewiseTrainer):
         folder: Path,
         where: tuple[torch.device, str],
     ) -> None:
-        self.settings, self.dev, self.precision = settings, dev, where[1]
-        self.data, self.trainee = TrainingWindows(model, train), Trainee(model, settings.weight_average)
-        self.sampler = LengthGrouped(self.data.lengths, settings.batch_size, settings.seed)
-        self.evaluated: dict[int, Predictions] = {}
-        steps_per_epoch = math.ceil(len(self.data) / (settings.batch_size * settings.gradient_accumulation))
+        device, self.precision = where
+        self.dev = dev
+        self.evaluated = {}
+        self.with_loss = ModelWithLoss(model, settings.weight_average)
+        data = TrainingWindows(model, train)
+        self.sampler = LengthGrouped(data.lengths, settings.batch_size, settings.seed)
+        steps_per_epoch = math.ceil(len(data) / (settings.batch_size * settings.gradient_accumulation))
+        steps = Steps(self.with_loss, self.sampler, steps_per_epoch)
         adadelta = torch.optim.Adadelta, {"lr": settings.learning_rate}
         try:
             super().__init__(
-                self.trainee,
-                _arguments(settings, folder, steps_per_epoch, where[0].type == "cpu", self.precision),
-                data_collator=lambda rows: {"batch": self.data.collate(rows), "rows": rows},
-                train_dataset=self.data,
+                self.with_loss,
+                _arguments(settings, folder, steps_per_epoch, device, self.precision),
+                train_dataset=data,
                 eval_dataset=dev,
-                callbacks=[
-                    Steps(self.trainee, self.sampler, steps_per_epoch),
-                    TimeLimit(settings.max_minutes),
-                    Progress(),
-                ],
+                callbacks=[steps, StopOnDivergence(), TimeLimit(settings.max_minutes), Progress()],
                 optimizer_cls_and_kwargs=adadelta if settings.optimizer == "adadelta" else None,
             )
         except (ValueError, RuntimeError) as error:  # Such as a tracker that isn't installed, or a full GPU.
             raise WorkbenchError(first_line(error)) from error
         self.remove_callback(PrinterCallback)
+        if self.precision == "fp16":
+            scale_the_loss(self)
 
     def _get_train_sampler(self, train_dataset: Any = None) -> LengthGrouped:
         return self.sampler
 
-    def _load_rng_state(self, checkpoint: str | None) -> None:
-        """Each step seeds itself."""
+# %% ../../nbs/api/training/trainer.ipynb #6798d954
+def train_to_the_end(trainer: ReaderTrainer, folder: Path, keep: str) -> tuple[int, list[dict[str, Any]]]:
+    """The step that is kept, and the history. The model is left with that step's weights."""
+    with trainer.accelerator.main_process_first():
+        checkpoint, state = _latest_checkpoint(folder)
+    if checkpoint and trainer.is_world_process_zero():
+        say(f"Resuming from step {state['global_step']:,}")
+    if state.get("global_step", 0) < trainer.args.max_steps:
+        with attention_for_any_shape():
+            trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
+        trainer.accelerator.wait_for_everyone()
+        _, state = _latest_checkpoint(folder)
 
-    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        if self.args.should_save:
-            Path(output_dir or ".").mkdir(parents=True, exist_ok=True)
-            save_weights(self.trainee, Path(output_dir or ".") / "model.safetensors")
-
-    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
-        with self.trainee.evaluating() as model:
-            run = infer_shared(model, self.dev, precision=self.precision)
-        self.evaluated = {step: kept for step, kept in self.evaluated.items() if step == self.state.best_global_step}
-        self.evaluated[self.state.global_step] = run
-        scores = summary(score(self.dev, run))
-        metrics = {f"eval_{name}": value for name, value in scores.items()}
-        self.log(dict(metrics))
-        if (problem := collapse(scores)) and self.is_world_process_zero():
-            warn(f"At step {self.state.global_step:,} the model {problem}.")
-        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
-        return metrics
-
-    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
-        with saving(Path(self.args.output_dir or ".")):
-            super()._save_checkpoint(*args, **kwargs)
-
-    def run(self) -> tuple[int, list[dict[str, Any]]]:
-        """Train from the latest checkpoint, if any. The model ends with the weights of the step that is returned."""
-        checkpoints = Path(self.args.output_dir or ".")
-        with self.accelerator.main_process_first():
-            latest, state = _latest_whole(checkpoints)
-        if latest and self.is_world_process_zero():
-            say(f"Resuming from step {state['global_step']:,}")
-        if state.get("global_step", 0) < self.args.max_steps:
-            self.train(resume_from_checkpoint=str(latest) if latest else None)
-            self.accelerator.wait_for_everyone()
-            state = _latest_whole(checkpoints)[1]
-        step = state["best_global_step" if self.settings.keep == "best" else "global_step"]
-        load_weights(self.trainee, checkpoints / f"checkpoint-{step}" / "model.safetensors")
-        self.trainee.swap_average()
-        self.trainee.eval()
-        return step, state["log_history"]
+    step = state["best_global_step" if keep == "best" else "global_step"]
+    load_weights(trainer.with_loss, folder / "checkpoints" / f"checkpoint-{step}" / "model.safetensors")
+    swap_average(trainer.with_loss)
+    trainer.with_loss.eval()
+    return step, state["log_history"]

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import squad_workbench as sw
 from squad_workbench.models.decoding import best_spans
-from squad_workbench.models.pretrained import PretrainedReader, load_tokenizer
+from squad_workbench.models.hub import load_tokenizer
+from squad_workbench.models.pretrained import load_reader
 
 REAL = "deepset/tinyroberta-squad2"
 
@@ -105,7 +106,7 @@ def test_albert_gets_its_segment_ids(tmp_path):
         tmp_path
     )
     load_tokenizer("albert/albert-base-v2").save_pretrained(tmp_path)
-    model = PretrainedReader(str(tmp_path)).eval()
+    model = load_reader(str(tmp_path))
     batch = model.cut(sw.sample()[:1]).batch([0])
     assert not torch.equal(model(batch), model({**batch, "token_type_ids": 0 * batch["token_type_ids"]}))
 

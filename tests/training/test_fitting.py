@@ -192,7 +192,7 @@ def test_resuming_reaches_the_same_weights(fit, monkeypatch, tmp_path, preset, s
     assert 1 <= len(list(checkpoints.iterdir())) <= 2 and not (tmp_path / "run").exists()
     (checkpoints / "checkpoint-99").mkdir()
     (checkpoints / "checkpoint-99" / "trainer_state.json").write_text('{"global_st')
-    with pytest.raises(sw.WorkbenchError, match="Add --resume"):
+    with pytest.raises(sw.WorkbenchError, match="Add resume=True"):
         fit(**settings)
     with pytest.raises(sw.WorkbenchError, match="different seed"):
         fit(**settings, resume=True, seed=1)
@@ -324,14 +324,14 @@ def test_presets_hold_the_papers_settings():
 
 def test_an_lstm_whose_weights_share_one_buffer_trains_and_saves(fit, few, tmp_path, monkeypatch):
     """That is how cuDNN lays them out on a GPU."""
-    run = ReaderTrainer.run
+    train = ReaderTrainer.train
 
-    def flattened(trainer):
-        for lstm in (module for module in trainer.trainee.modules() if isinstance(module, torch.nn.LSTM)):
+    def flattened(trainer, **options):
+        for lstm in (module for module in trainer.with_loss.modules() if isinstance(module, torch.nn.LSTM)):
             torch.nn.utils.vector_to_parameters(
                 torch.nn.utils.parameters_to_vector(lstm.parameters()), lstm.parameters()
             )
-        return run(trainer)
+        return train(trainer, **options)
 
-    monkeypatch.setattr(ReaderTrainer, "run", flattened)
+    monkeypatch.setattr(ReaderTrainer, "train", flattened)
     same_predictions(fit(preset="bidaf"), sw.Reader.load(tmp_path / "run").predict(few, progress=False))

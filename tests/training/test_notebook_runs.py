@@ -11,8 +11,9 @@ import pytest
 from helpers import ONE_THREAD, python, same_predictions
 
 import squad_workbench as sw
-from squad_workbench.training.jobs import make_job, workspace
+from squad_workbench.training.jobs import make_job
 from squad_workbench.training.plans import read_plan
+from squad_workbench.training.workspace import workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 SETTINGS = {"train_questions": 24, "dev_questions": 11, "batch_size": 4, "learning_rate": "1e-3", "keep": "last"}
@@ -51,6 +52,7 @@ def test_the_parameters_cell_lists_every_setting():
     assert all(names[setting] is None for setting in sw.Settings.model_fields)
 
 
+@pytest.mark.slow
 def test_killed_and_resumed_it_reaches_the_same_weights_and_keeps_its_report(tiny_encoder, tmp_path):
     settings = {"encoder": tiny_encoder, "head": "highway", "max_steps": 80, "checkpoint_steps": 1, "eval_steps": 40}
     arguments = command(tmp_path / "run", **settings)
@@ -80,6 +82,7 @@ def test_killed_and_resumed_it_reaches_the_same_weights_and_keeps_its_report(tin
     assert all(part in report for part in ("highway", "How did training go?", "HasAns F1", "sw-passage"))
 
 
+@pytest.mark.slow
 def test_plain_papermill_converts_text_and_refuses_a_misspelt_name(tiny_encoder, tmp_path):
     papermill = ["-m", "papermill", sw.training_notebook(), tmp_path / "report.ipynb", "-p", "out", tmp_path / "run"]
     papermill += [
@@ -93,6 +96,7 @@ def test_plain_papermill_converts_text_and_refuses_a_misspelt_name(tiny_encoder,
     assert (settings["freeze_encoder"], settings["learning_rate"]) == (False, 1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["processes", "torchrun"])
 def test_two_processes_train_what_one_does(tiny_encoder, tmp_path, launcher):
     settings = {"encoder": tiny_encoder, "encoder_dropout": 0, "max_steps": 5}
@@ -117,6 +121,7 @@ def test_a_second_process_cannot_take_the_same_output(tmp_path):
             pass
 
 
+@pytest.mark.slow
 def test_a_sweep_goes_past_a_failure_and_skips_what_is_finished(tiny_encoder, tmp_path, capsys):
     source = "from squad_workbench.models.heads import Linear\n\nclass Mine(Linear):\n    pass\n"
     (tmp_path / "head.py").write_text(source)

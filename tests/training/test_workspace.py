@@ -1,0 +1,58 @@
+"""Training deletes only what it wrote."""
+
+import shutil
+
+import pytest
+
+import squad_workbench as sw
+from squad_workbench.training.callbacks import Steps
+
+pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+OWN_FILES = ["notes.txt", "plots/loss.txt", "model/card.md", "checkpoints/checkpoint-favourite/why.txt"]
+
+
+@pytest.fixture
+def fit(tiny_encoder, few, tmp_path):
+    def fit(**options):
+        defaults = {"train": few[:4], "dev": few[:4], "encoder": tiny_encoder, "max_steps": 2}
+        return sw.fit("albert", out=tmp_path / "run{v2}", **defaults | options)
+
+    return fit
+
+
+@pytest.fixture
+def unfinished(fit, monkeypatch, tmp_path):
+    def interrupt(*args, **kwargs):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Steps, "on_train_end", interrupt)
+        fit()
+    return tmp_path / "run{v2}.partial"
+
+
+@pytest.mark.parametrize("how", ["overwrite", "resume"])
+def test_the_users_files_in_unfinished_training_end_up_in_the_run(fit, unfinished, few, tmp_path, how):
+    for name in OWN_FILES:
+        (unfinished / name).parent.mkdir(exist_ok=True)
+        (unfinished / name).write_text(name)
+    fit(train=sw.save_questions(few[:4], unfinished / "train.json"), **{how: True})
+    out = tmp_path / "run{v2}"
+    assert [(out / name).read_text() for name in OWN_FILES] == OWN_FILES
+    assert sw.load_questions(out / "train.json").ids == few[:4].ids
+    assert [path.name for path in (out / "checkpoints").iterdir()] == ["checkpoint-favourite"]
+
+
+def test_an_input_inside_a_checkpoint_is_not_deleted(fit, unfinished, tiny_encoder):
+    encoder = shutil.copytree(tiny_encoder, unfinished / "checkpoints" / "checkpoint-2" / "encoder")
+    with pytest.raises(sw.WorkbenchError, match="is an input of this run"):
+        fit(encoder=encoder, overwrite=True)
+    assert (encoder / "model.safetensors").is_file()
+
+
+@pytest.mark.parametrize("part", ["", "model"])
+def test_a_run_is_not_fine_tuned_over_itself(fit, tmp_path, part):
+    first = fit()
+    with pytest.raises(sw.WorkbenchError, match="is an input of this run"):
+        fit(encoder=tmp_path / "run{v2}" / part, overwrite=True)
+    assert sw.load_predictions(tmp_path / "run{v2}") == first
