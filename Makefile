@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo lab test test-slow lint pin export check-export docs check-docs try-install bench
+.PHONY: demo lab test test-slow test-integration lint pin export check-export docs check-docs try-install bench
 
 $(BIN)/.installed: settings.ini constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -18,10 +18,14 @@ lab: $(BIN)/.installed
 # One thread each: the tests' models are tiny, and two workers keep both cores busy.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 test: $(BIN)/.installed
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow and not integration" $(ARGS)
 
 test-slow: $(BIN)/.installed
 	$(PYTEST) -m slow $(ARGS)
+
+# Downloads Stanza's English model, and uses the CoreNLP server that SQUAD_WORKBENCH_TEST_CORENLP names.
+test-integration: $(BIN)/.installed
+	$(BIN)/pytest -m integration $(ARGS)
 
 lint: $(BIN)/.installed
 	$(BIN)/ruff check

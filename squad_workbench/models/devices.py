@@ -18,10 +18,12 @@ from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.windows import Batch
 
 HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
-PRECISIONS = ["fp32", *HALF_TYPES, "int8"]
+PRECISIONS = ["auto", "fp32", *HALF_TYPES, "int8"]
 
 # %% ../../nbs/api/models/devices.ipynb #1fb29e3f
-def _default_precision(device: torch.device) -> str:
+def _fastest_precision(device: torch.device) -> str:
+    if device.type == "cpu":
+        return "bf16" if torch.cpu._is_amx_tile_supported() or torch.cpu._is_avx512_bf16_supported() else "fp32"
     if device.type != "cuda":
         return "fp32"
     major, _ = torch.cuda.get_device_capability(device)
@@ -50,7 +52,11 @@ def choose_device(device: str | None, precision: str | None) -> tuple[torch.devi
     chosen = _usable_device(device)
     if precision == "int8" and chosen.type != "cpu":
         raise WorkbenchError(f"int8 is for CPUs. On {device}, leave the precision at its default.")
-    return chosen, precision or _default_precision(chosen)
+    if precision is None and chosen.type == "cpu":
+        return chosen, "fp32"
+    if precision is None or precision == "auto":
+        return chosen, _fastest_precision(chosen)
+    return chosen, precision
 
 # %% ../../nbs/api/models/devices.ipynb #aa6e6e00
 def precision_for(model: QuestionModel, precision: str) -> str:

@@ -34,6 +34,32 @@ def _scheme(labels: Iterable[str]) -> str:
 def _stamp(folder: Any) -> str:
     return str(sorted((file.name, file.stat().st_mtime_ns) for file in Path(folder).rglob("*") if file.is_file()))
 
+# %% ../../nbs/api/postprocess/taggers.ipynb #0a45fd86
+def _pieces(passage: str, limit: int) -> Iterator[tuple[int, int]]:
+    sentence_ends = [end for _, end in sentence_spans(passage)]
+    start = 0
+    while start < len(passage):
+        furthest = start + limit
+        fitting = [end for end in sentence_ends if start < end <= furthest]
+        if fitting:
+            end = fitting[-1]
+        elif (space := passage.rfind(" ", start, furthest)) >= 0:
+            end = space + 1
+        else:
+            end = furthest
+        yield start, end
+        start = end
+
+# %% ../../nbs/api/postprocess/taggers.ipynb #1b3c24ac
+def _in_pieces(tag: Callable[[str], list[Entity]], limit: int) -> Callable[[str], list[Entity]]:
+    def tag_whole(passage: str) -> list[Entity]:
+        found: list[Entity] = []
+        for offset, stop in _pieces(passage, limit):
+            found += [(offset + start, offset + end, kind) for start, end, kind in tag(passage[offset:stop])]
+        return found
+
+    return tag_whole
+
 # %% ../../nbs/api/postprocess/taggers.ipynb #75f2e3cf
 _WORD = re.compile(r"['’]s\b|\w+(?:[.,:]\d+)*|\S")
 
@@ -90,9 +116,11 @@ def _spacy(name: str) -> Tagger:
         raise missing_extra("The spaCy tagger", "spacy") from None
     nlp = spacy.load(name or "en_core_web_sm", exclude=["tagger", "parser", "lemmatizer", "attribute_ruler"])
     labels = [label for labels in nlp.pipe_labels.values() for label in labels]
-    return Tagger(
-        _scheme(labels), lambda text: [(e.start_char, e.end_char, e.label_) for e in nlp(text).ents], _stamp(nlp.path)
-    )
+
+    def tag(text: str) -> list[Entity]:
+        return [(entity.start_char, entity.end_char, entity.label_) for entity in nlp(text).ents]
+
+    return Tagger(_scheme(labels), _in_pieces(tag, 50_000), _stamp(nlp.path))
 
 # %% ../../nbs/api/postprocess/taggers.ipynb #feeee6e0
 def _code_points(text: str) -> Iterator[int]:
@@ -119,7 +147,7 @@ def _corenlp(url: str) -> Tagger:
         tokens = [token for sentence in document["sentences"] for token in sentence["tokens"] if token["ner"] != "O"]
         return [(at[t["characterOffsetBegin"]], at[t["characterOffsetEnd"]], t["ner"]) for t in tokens]
 
-    return Tagger("corenlp", tag, None)
+    return Tagger("corenlp", _in_pieces(tag, 10_000), None)
 
 # %% ../../nbs/api/postprocess/taggers.ipynb #5db4a0ef
 TAGGERS: dict[str, Callable[[str], Tagger]] = {

@@ -28,14 +28,20 @@ from squad_workbench.models.words import vocabulary
 from squad_workbench.training.settings import Settings
 
 # %% ../../nbs/api/training/building.ipynb #290a31b5
+def is_fine_tuned(encoder: str) -> bool:
+    """Whether this names a trained model and not a bare encoder. Only its configuration is read."""
+    name = model_folder(encoder)
+    if (Path(name) / "reader.json").is_file():
+        return True
+    architectures = from_pretrained(AutoConfig, name).architectures or []
+    return any("QuestionAnswering" in architecture for architecture in architectures)
+
+
 def _trained(settings: Settings) -> TransformerModel | None:
     """The model that `encoder` names, or `None` if that is a bare encoder."""
-    name = model_folder(settings.encoder)
-    if not (Path(name) / "reader.json").is_file():
-        architectures = from_pretrained(AutoConfig, name).architectures or []
-        if not any("QuestionAnswering" in architecture for architecture in architectures):
-            return None
-    model, _ = load_model(name, settings.head)
+    if not is_fine_tuned(settings.encoder):
+        return None
+    model, _ = load_model(model_folder(settings.encoder), settings.head)
     if not isinstance(model, TransformerModel):
         raise WorkbenchError(f"{settings.encoder} is a BiDAF model, which has no encoder to build on.")
     return model

@@ -43,6 +43,12 @@ class Job:
         data = {"training data": _digest(self.train), "dev data": _digest(self.dev)}
         return {**settings, **data, "head source": _head_source(self.settings)}
 
+    def differences(self, stored: dict[str, Any]) -> list[str]:
+        """What sets this job apart from a stored identity. A setting that is newer than that had its default."""
+        stored = Settings().recorded() | stored
+        mine = json.loads(json.dumps(self.identity))
+        return [name for name, value in mine.items() if stored.get(name) != value]
+
 
 def _head_source(settings: Settings) -> str | None:
     if settings.model != "reader":

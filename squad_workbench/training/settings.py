@@ -70,7 +70,9 @@ class Settings(BaseModel):
     max_checkpoints: int = Field(2, ge=2, description="Checkpoints on disk, the best among them")
     report_to: str = Field("none", description="Trainer's trackers, such as `wandb,tensorboard`")
     device: Literal["cpu", "cuda", "mps"] | None = Field(None, description="By default CUDA where there is one")
-    precision: Literal["fp32", "bf16", "fp16"] | None = Field(None, description="By default the GPU's fastest")
+    precision: Literal["auto", "fp32", "bf16", "fp16"] | None = Field(
+        None, description="By default a GPU's fastest; `auto`: a CPU's too"
+    )
     compile: bool = Field(False, description="Compile the encoder with `torch.compile`")
     processes: PositiveInt = Field(1, description="Train in this many processes, one for each GPU")
 

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlparse
@@ -29,6 +30,8 @@ def test_corenlp_by_its_protocol_and_each_passage_once():
 
         def do_POST(self):
             text = self.rfile.read(int(self.headers["Content-Length"])).decode()
+            if len(text) > 100_000:
+                return self.send_error(400, "Request is too long to be handled by server")
             posted.append(parse_qs(urlparse(self.path).query)["properties"][0])
             tokens = []
             for word in re.finditer(r"\S+", text):
@@ -46,7 +49,8 @@ def test_corenlp_by_its_protocol_and_each_passage_once():
         assert (
             tagged(f"corenlp:{url}", "🦊🦊 in Oslo") == tagged(f"corenlp:{url}", "🦊🦊 in Oslo") == [("Oslo", "CITY")]
         )
-    assert len(posted) == 1 and "ner" in posted[0] and "json" in posted[0]
+        assert len(posted) == 1 and "ner" in posted[0] and "json" in posted[0]
+        assert tagged(f"corenlp:{url}", "🦊 It is in Oslo now. " * 6000) == [("Oslo", "CITY")] * 6000
     with pytest.raises(sw.WorkbenchError, match="CoreNLP server"):
         load_tagger(f"{url}/")
 
@@ -63,6 +67,34 @@ def test_spacy_gives_ontonotes_types(spacy_model):
     assert load_tagger(f"spacy:{spacy_model}").scheme == "ontonotes"
 
 
+def test_a_passage_over_spacys_limit_is_tagged_to_its_end(tmp_path):
+    import spacy
+
+    nlp = spacy.blank("en")
+    nlp.add_pipe("entity_ruler").add_patterns([{"label": "GPE", "pattern": "Lisbon"}])
+    nlp.to_disk(tmp_path)
+    passage = "Lisbon " + ("x" * 99 + " ") * (nlp.max_length // 100) + "Lisbon"
+    assert tagged(f"spacy:{tmp_path}", passage) == [("Lisbon", "GPE")] * 2
+
+
+@pytest.mark.integration
+def test_stanzas_published_model():
+    found = tagged("stanza", "🦊 Angela Merkel flew to Lisbon in 1871.")
+    assert found == [("Angela", "PERSON"), ("Merkel", "PERSON"), ("Lisbon", "GPE"), ("1871", "DATE")]
+    assert load_tagger("stanza").scheme == "ontonotes"
+
+
+@pytest.mark.integration
+def test_a_real_corenlp_server():
+    if not (url := os.environ.get("SQUAD_WORKBENCH_TEST_CORENLP")):
+        pytest.skip("SQUAD_WORKBENCH_TEST_CORENLP does not name a CoreNLP server of yours")
+    passage = "🦊 Angela Merkel won 50% of the vote. " + "It was as it had to be. " * 4500 + "She flew to Lisbon."
+    found = tagged(f"corenlp:{url}", passage)
+    assert found[:2] == [("Angela", "PERSON"), ("Merkel", "PERSON")] and ("50", "PERCENT") in found
+    assert found[-1] in [("Lisbon", "CITY"), ("Lisbon", "LOCATION")]
+
+
+@pytest.mark.slow
 def test_stanza_offline_on_a_tiny_model_of_its_own(tmp_path):
     from stanza.models import ner_tagger
 

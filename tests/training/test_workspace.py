@@ -1,5 +1,6 @@
 """Training deletes only what it wrote."""
 
+import json
 import shutil
 
 import pytest
@@ -56,3 +57,12 @@ def test_a_run_is_not_fine_tuned_over_itself(fit, tmp_path, part):
     with pytest.raises(sw.WorkbenchError, match="is an input of this run"):
         fit(encoder=tmp_path / "run{v2}" / part, overwrite=True)
     assert sw.load_predictions(tmp_path / "run{v2}") == first
+
+
+def test_training_begun_before_a_setting_existed_resumes(fit, unfinished):
+    identity = json.loads((unfinished / "job.json").read_text())
+    del identity["warmup"]
+    (unfinished / "job.json").write_text(json.dumps(identity))
+    with pytest.raises(sw.WorkbenchError, match="different warmup"):
+        fit(resume=True, warmup=0.5)
+    assert fit(resume=True).info["history"][-1]["step"] == 2
