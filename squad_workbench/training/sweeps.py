@@ -44,11 +44,14 @@ def _identity_in(out: Path) -> Any:
     return None
 
 
-def _folder(out: Path, name: str, job: Job) -> Path:
-    text = json.dumps(job.identity, sort_keys=True)
-    if _identity_in(out / name) in (None, json.loads(text)):
+def trial_folder(out: Path, name: str, job: Job) -> Path:
+    if (stored := _identity_in(out / name)) is None or not job.differences(stored):
         return out / name
-    return out / f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
+    for other in out.glob(f"{name}-" + "[0-9a-f]" * 6):
+        if not job.differences(_identity_in(other) or {}):
+            return other
+    suffix = hashlib.sha256(json.dumps(job.identity, sort_keys=True).encode()).hexdigest()[:6]
+    return out / f"{name}-{suffix}"
 
 # %% ../../nbs/api/training/sweeps.ipynb #914936a2
 @dataclass
@@ -69,7 +72,7 @@ def _attempt(
 ) -> dict[str, Any]:
     environment, log = slots.get(), _Log(trial.name)
     try:
-        folder = _folder(out, trial.name, job)
+        folder = trial_folder(out, trial.name, job)
         if is_run(folder):
             log.write("Already finished")
         else:
@@ -78,7 +81,7 @@ def _attempt(
         return {"group": trial.group, "failed": False, **read_info(folder)["scores"]}
     except WorkbenchError as error:
         log.write(str(error))
-        return {"group": trial.group, "failed": True}
+        return {"group": trial.group, "failed": True, "error": str(error)}
     finally:
         slots.put(environment)
 
@@ -91,6 +94,8 @@ def _summary(results: list[dict[str, Any]]) -> pd.DataFrame:
         table[metric] = groups[metric].mean()
         if "Ans" not in metric:
             table[f"{metric}_std"] = groups[metric].std()
+    if "error" in frame:
+        table["error"] = groups["error"].first()
     return table.rename_axis("experiment")
 
 # %% ../../nbs/api/training/sweeps.ipynb #0dc04616
@@ -131,6 +136,7 @@ def sweep(
     -------
     DataFrame
         A row for each experiment: how many runs finished and failed, and each score's mean and spread over seeds.
+        If any run failed, `error` has each experiment's first message.
 
     Examples
     --------

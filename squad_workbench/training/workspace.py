@@ -42,9 +42,7 @@ def _check_keeps_inputs(job: Job, doomed: list[Path]) -> None:
 
 # %% ../../nbs/api/training/workspace.ipynb #bf0b7201
 def _check_same_job(folder: Path, job: Job) -> None:
-    started = read_json_values(folder / "job.json")[0]
-    asked = json.loads(json.dumps(job.identity))
-    if changed := [name for name, value in asked.items() if started.get(name) != value]:
+    if changed := job.differences(read_json_values(folder / "job.json")[0]):
         raise WorkbenchError(f"Cannot resume {folder}: it was started with a different {', '.join(changed)}.")
 
 # %% ../../nbs/api/training/workspace.ipynb #65ae856e
