@@ -16,7 +16,7 @@ from pydantic import BaseModel
 import squad_workbench as sw
 from squad_workbench.cli.declaring import COMMANDS
 from squad_workbench.cli.main import main
-from squad_workbench.cli.parsing import app_for
+from squad_workbench.cli.parsing import app_for, arguments_of
 
 RELEASED = Path(__file__).with_name("interface.txt").read_text("utf-8").splitlines()
 TODAY = Path(__file__).with_name("interface-today.txt")
@@ -269,11 +269,11 @@ def member_lines(name, item):
 def command_lines():
     for name in sorted(COMMANDS):
         words = []
-        for argument in app_for(name)[name].assemble_argument_collection():
-            if argument.show and not argument.children:
-                choices = argument.get_choices()
-                word = f"{'|'.join(argument.names)} {{{','.join(choices)}}}" if choices else "|".join(argument.names)
-                words.append(word if argument.required else f"[{word}]")
+        for argument in arguments_of(app_for(name), name):
+            word = "|".join(argument.names)
+            if choices := argument.get_choices():
+                word += f" {{{','.join(choices)}}}"
+            words.append(word if argument.required else f"[{word}]")
         yield f"squad-workbench {name} {' '.join(words)}"
 
 

@@ -7,63 +7,33 @@ __all__ = []
 
 # %% ../../nbs/api/analysis/attributes.ipynb #7d16fef4
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from squad_workbench.data.augmentation import FUNCTION_WORDS
 from squad_workbench.data.questions import Question, Questions
 from squad_workbench.data.sentences import sentences_around
 from squad_workbench.exceptions import WorkbenchError, first_line
 
-Rule = str | Callable[[Question], Any]
+Rule = str | Callable[[Question], Hashable]
 
 RESERVED = {
     *("id", "article", "question", "question_type", "gold", "answerable", "context"),
     *("answer", "outcome", "exact", "f1", "null_odds", "cause", "windows", "confidence"),
 }
-WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")
-_NEGATION = re.compile(r"\b(?:not|no|never|none|neither|nor|cannot|without|except)\b|n['’]t\b", re.IGNORECASE)
-_MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
-_DATE = re.compile(rf"(?<![\d,.$£€])\b(?:1\d|20)\d\ds?\b|\b(?:{_MONTHS}|centur(?:y|ies)|BCE?|AD)\b")
-_NUMBER = re.compile(
-    r"\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(?:thir|four|fif|six|seven|eigh|nine)teen"
-    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|million|billion|half)\b",
-    re.IGNORECASE,
-)
 
-# %% ../../nbs/api/analysis/attributes.ipynb #c5b377f4
-@lru_cache(maxsize=4096)
+# %% ../../nbs/api/analysis/attributes.ipynb #dd33ad6b
+WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")
+
+
+@lru_cache(maxsize=4096)  # Many questions share a passage.
 def word_count(text: str) -> int:
     return len(text.split() if text.isascii() else WORD.findall(text))
-
-
-def content_words(text: str) -> set[str]:
-    return set(re.findall(r"\w{3,}", text.lower())) - FUNCTION_WORDS
-
-
-def answer_type(text: str) -> str:
-    if not text:
-        return "no answer"
-    if word_count(text) > 5:
-        return "long phrase"
-    if _DATE.search(text):
-        return "date"
-    if _NUMBER.search(text):
-        return "number"
-    long_words = [word for word in text.split() if len(word) > 3] or text.split()
-    return "name" if all(word[0].isupper() for word in long_words) else "short phrase"
-
-# %% ../../nbs/api/analysis/attributes.ipynb #a8c65e18
-def _overlap(question: Question) -> float:
-    answer = next((a for a in question.answers + question.plausible_answers if a.start is not None), None)
-    if answer is None or not (asked := content_words(question.question)):
-        return np.nan
-    start, end = sentences_around(question.context, answer.start or 0, answer.end or 0)
-    return round(100 * len(asked & content_words(question.context[start:end])) / len(asked))
 
 
 def length_columns(questions: Questions) -> dict[str, list[float]]:
@@ -73,25 +43,72 @@ def length_columns(questions: Questions) -> dict[str, list[float]]:
         "answer_words": [word_count(q.answers[0].text) if q.answers else np.nan for q in questions],
     }
 
+# %% ../../nbs/api/analysis/attributes.ipynb #f8baab0f
+_MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
+_DATE = re.compile(rf"(?<![\d,.$£€])\b(?:1\d|20)\d\ds?\b|\b(?:{_MONTHS}|centur(?:y|ies)|BCE?|AD)\b")
+_NUMBER = re.compile(
+    r"\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(?:thir|four|fif|six|seven|eigh|nine)teen"
+    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|million|billion|half)\b",
+    re.IGNORECASE,
+)
 
-def joined(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
-    """Side by side, with the columns that they share once."""
-    return left.join(right.drop(columns=left.columns, errors="ignore"))
+# %% ../../nbs/api/analysis/attributes.ipynb #6519f661
+def answer_type(text: str) -> str:
+    if not text:
+        return "no answer"
+    if word_count(text) > 5:
+        return "long phrase"
+    if _DATE.search(text):
+        return "date"
+    if _NUMBER.search(text):
+        return "number"
+    long_words = [word for word in text.split() if len(word) > 3] or text.split()  # A name may hold "of" or "the".
+    return "name" if all(word[0].isupper() for word in long_words) else "short phrase"
+
+# %% ../../nbs/api/analysis/attributes.ipynb #cac8c3e9
+def content_words(text: str) -> set[str]:
+    return set(re.findall(r"\w{3,}", text.lower())) - FUNCTION_WORDS
+
+
+def _overlap(question: Question) -> float:
+    located = [answer for answer in question.answers + question.plausible_answers if answer.start is not None]
+    in_question = content_words(question.question)
+    if not located or not in_question:
+        return np.nan
+    start, end = sentences_around(question.context, located[0].start or 0, located[0].end or 0)
+    in_both = in_question & content_words(question.context[start:end])
+    return round(100 * len(in_both) / len(in_question))
+
+# %% ../../nbs/api/analysis/attributes.ipynb #feb69d0b
+def _own_columns(questions: Questions, taken: set[str]) -> pd.DataFrame:
+    rows = [
+        {name: value for name, value in question.extra.items() if pd.api.types.is_scalar(value)}
+        for question in questions
+    ]
+    return pd.DataFrame(rows).rename(columns=lambda name: f"{name}_data" if name in taken else str(name))
+
+# %% ../../nbs/api/analysis/attributes.ipynb #36c69299
+_NEGATION = re.compile(r"\b(?:not|no|never|none|neither|nor|cannot|without|except)\b|n['’]t\b", re.IGNORECASE)
 
 
 def attribute_columns(questions: Questions) -> pd.DataFrame:
     """The attributes that the question table lacks."""
     starts = np.array([q.answers[0].start if q.answers else None for q in questions], dtype=float)
+    passage_lengths = [max(len(question.context), 1) for question in questions]
     columns = {
         "answer_type": [answer_type(question.answers[0].text if question.answers else "") for question in questions],
         **length_columns(questions),
-        "answer_position": np.floor(100 * starts / [max(len(question.context), 1) for question in questions]),
+        "answer_position": np.floor(100 * starts / passage_lengths),
         "overlap": [_overlap(question) for question in questions],
         "negation": [bool(_NEGATION.search(question.question)) for question in questions],
     }
-    extra = pd.DataFrame([{k: v for k, v in q.extra.items() if pd.api.types.is_scalar(v)} for q in questions])
-    extra = extra.rename(columns=lambda name: f"{name}_data" if name in RESERVED or name in columns else str(name))
-    return pd.DataFrame(columns).join(extra).set_axis(questions.ids)
+    own = _own_columns(questions, taken=RESERVED | set(columns))
+    return pd.DataFrame(columns).join(own).set_axis(questions.ids)
+
+# %% ../../nbs/api/analysis/attributes.ipynb #9c868710
+def joined(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
+    """Side by side, with the columns that they share once."""
+    return left.join(right.drop(columns=left.columns, errors="ignore"))
 
 # %% ../../nbs/api/analysis/attributes.ipynb #81f7949e
 def computed(rule: Rule, questions: Questions, table: pd.DataFrame) -> "pd.Series[Any]":
@@ -111,14 +128,22 @@ def computed(rule: Rule, questions: Questions, table: pd.DataFrame) -> "pd.Serie
 def rule_name(rule: Rule) -> str:
     return rule if isinstance(rule, str) else getattr(rule, "__name__", "your function")
 
-# %% ../../nbs/api/analysis/attributes.ipynb #fd472ad2
-def _upper_edges(numbers: Any) -> Any:
+# %% ../../nbs/api/analysis/attributes.ipynb #bdccb668
+def _upper_edges(numbers: "pd.Series[float]") -> NDArray[np.float64]:
     distinct, counts = np.unique(numbers, return_counts=True)
     if len(distinct) <= 6:
         return distinct
-    common = counts > len(numbers) / 5
-    around = distinct[common | np.append(common[1:], False)]
-    return np.union1d(np.quantile(numbers, [0.2, 0.4, 0.6, 0.8], method="lower"), around)
+    quintiles = np.quantile(numbers, [0.2, 0.4, 0.6, 0.8], method="lower")
+    is_common = counts > len(numbers) / 5
+    next_is_common = np.append(is_common[1:], False)
+    return np.union1d(quintiles, distinct[is_common | next_is_common])
+
+# %% ../../nbs/api/analysis/attributes.ipynb #55245580
+def _bin_labels(lows: Iterable[float], highs: Iterable[float]) -> list[str]:
+    labels = [f"{low:g}" if low == high else f"{low:g}–{high:g}" for low, high in zip(lows, highs, strict=True)]
+    if len(set(labels)) == len(labels):
+        return labels
+    return [f"{label} ({number})" for number, label in enumerate(labels, 1)]
 
 
 def binned(values: "pd.Series[Any]") -> "pd.Categorical[str]":
@@ -126,10 +151,6 @@ def binned(values: "pd.Series[Any]") -> "pd.Categorical[str]":
     if not pd.api.types.is_numeric_dtype(values) or pd.api.types.is_bool_dtype(values):
         return pd.Categorical(values.map(str, na_action="ignore").replace("", None))
     numbers = values.astype(float).dropna()
-    groups = numbers.groupby(np.searchsorted(_upper_edges(numbers), numbers))
-    codes = groups.ngroup().reindex(values.index, fill_value=-1)
-    labels = [
-        f"{low:g}" if low == high else f"{low:g}–{high:g}" for low, high in zip(groups.min(), groups.max(), strict=True)
-    ]
-    distinct = labels if len(set(labels)) == len(labels) else [f"{label} ({n + 1})" for n, label in enumerate(labels)]
-    return pd.Categorical.from_codes(codes, pd.Index(distinct), ordered=True)
+    bins = numbers.groupby(np.searchsorted(_upper_edges(numbers), numbers))
+    codes = bins.ngroup().reindex(values.index, fill_value=-1)
+    return pd.Categorical.from_codes(codes, pd.Index(_bin_labels(bins.min(), bins.max())), ordered=True)

@@ -7,17 +7,19 @@ __all__ = []
 
 # %% ../../nbs/api/analysis/causes.ipynb #98da0d61
 import re
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from squad_workbench.data.offsets import find_text, locate
-from squad_workbench.data.questions import Question
+from squad_workbench.data.questions import Question, Questions
 from squad_workbench.data.sentences import sentences_around
 from squad_workbench.scoring.metrics import contains_gold, exact_and_f1, gold_words, word_f1, words
 from squad_workbench.scoring.scored import Scored
 
+# %% ../../nbs/api/analysis/causes.ipynb #fee6a0f4
 CAUSES = {
     "Took the plausible answer": "The question is unanswerable, and the run gave the data's tempting answer",
     "Answered an unanswerable question": "The question is unanswerable, and the run gave some other span",
@@ -34,63 +36,98 @@ CAUSES = {
 }
 _CODE = {cause: code for code, cause in enumerate(CAUSES)}
 
+# %% ../../nbs/api/analysis/causes.ipynb #96408b3a
+class Place(NamedTuple):
+    start: int
+    end: int
+
+    def overlaps(self, other: "Place") -> bool:
+        return self.start < other.end and other.start < self.end
+
+    def holds(self, other: "Place") -> bool:
+        return self.start <= other.start and other.end <= self.end
+
 # %% ../../nbs/api/analysis/causes.ipynb #905c943f
-def place_of(question: Question, text: str, start: int | None = None) -> tuple[int, int] | None:
-    context = question.context
-    if start is None or not context.startswith(text, start):
-        near = next((answer.start for answer in question.answers + question.plausible_answers), None)
-        start = locate(context, text, near).start
-        start = find_text(context, text) if start is None else start
-    if start is not None:
-        return (start, start + len(text)) if text else None
+def _loose_place(passage: str, text: str) -> Place | None:
+    """Where the words of `text` are, whatever their case and whatever lies between them."""
     pieces = re.findall(r"\w+", text)
-    loose = re.search(r"\W*".join(pieces), context, re.IGNORECASE) if pieces else None
-    return loose.span() if loose else None
+    match = re.search(r"\W*".join(pieces), passage, re.IGNORECASE) if pieces else None
+    return Place(*match.span()) if match else None
+
+
+def place_of(question: Question, text: str, start: int | None = None) -> Place | None:
+    passage = question.context
+    if start is None or not passage.startswith(text, start):
+        near = next((answer.start for answer in question.answers + question.plausible_answers), None)
+        start = locate(passage, text, near).start
+    if start is None:
+        start = find_text(passage, text)
+    if start is None:
+        return _loose_place(passage, text)
+    return Place(start, start + len(text)) if text else None
 
 # %% ../../nbs/api/analysis/causes.ipynb #755766b5
-def span_cause(question: Question, text: str, start: int | None = None) -> str:
-    """Why giving `text` would be wrong."""
+def _cause_by_words(question: Question, text: str) -> str | None:
     golds = gold_words(answer.text for answer in question.answers)
-    if () in golds:
-        tempted = exact_and_f1(text, gold_words(answer.text for answer in question.plausible_answers))[1] >= 0.5
-        return "Took the plausible answer" if tempted else "Answered an unanswerable question"
-    if (place := place_of(question, text, start)) is None:
-        return "Not in the passage"
-    located = [span for answer in question.answers if (span := place_of(question, answer.text, answer.start))]
-    overlapped = [gold for gold in located if gold[0] < place[1] and place[0] < gold[1]]
     closest = max(sorted(golds), key=lambda gold: word_f1(words(text), gold))
     if contains_gold(" ".join(closest), {words(text)}):
         return "Span too short"
-    if contains_gold(text, golds) or any(place[0] <= left and right <= place[1] for left, right in overlapped):
+    if contains_gold(text, golds):
         return "Span too long"
-    if any(left <= place[0] and place[1] <= right for left, right in overlapped):
-        return "Span too short"
-    if overlapped:
-        return "Partly overlapping"
-    if not located:
+    return None
+
+# %% ../../nbs/api/analysis/causes.ipynb #27c70595
+def _cause_by_place(question: Question, place: Place) -> str:
+    golds = [gold for answer in question.answers if (gold := place_of(question, answer.text, answer.start))]
+    if not golds:
         return "Gold answer not in the passage"
-    sentences = [sentences_around(question.context, *gold) for gold in located]
-    return (
-        "Wrong span, right sentence" if any(a < place[1] and place[0] < b for a, b in sentences) else "Wrong sentence"
-    )
+    if any(place.holds(gold) for gold in golds):
+        return "Span too long"
+    if any(gold.holds(place) for gold in golds):
+        return "Span too short"
+    if any(place.overlaps(gold) for gold in golds):
+        return "Partly overlapping"
+    sentences = [Place(*sentences_around(question.context, *gold)) for gold in golds]
+    if any(place.overlaps(sentence) for sentence in sentences):
+        return "Wrong span, right sentence"
+    return "Wrong sentence"
+
+# %% ../../nbs/api/analysis/causes.ipynb #22b815b1
+def span_cause(question: Question, text: str, start: int | None = None) -> str:
+    """Why giving `text` would be wrong."""
+    is_unanswerable = () in gold_words(answer.text for answer in question.answers)  # Its gold answer has no words.
+    if is_unanswerable:
+        _, f1 = exact_and_f1(text, gold_words(answer.text for answer in question.plausible_answers))
+        return "Took the plausible answer" if f1 >= 0.5 else "Answered an unanswerable question"
+    place = place_of(question, text, start)
+    if place is None:
+        return "Not in the passage"
+    return _cause_by_words(question, text) or _cause_by_place(question, place)
 
 # %% ../../nbs/api/analysis/causes.ipynb #3ca0e6b3
-def span_cause_codes(questions: Any, scored: Scored, starts: list[int | None]) -> Any:
+def span_cause_codes(questions: Questions, scored: Scored, starts: list[int | None]) -> NDArray[np.int_]:
     codes = np.full(len(starts), -1)
-    for row in np.flatnonzero((scored.span_exact < 1) & (scored.spans != "")).tolist():
+    wrong = (scored.span_exact < 1) & (scored.spans != "")
+    for row in np.flatnonzero(wrong).tolist():
         codes[row] = _CODE[span_cause(questions[row], scored.spans[row], starts[row])]
     return codes
 
-
-def cause_of(scored: Scored, span_codes: Any, threshold: float | None = None) -> "pd.Categorical[str]":
+# %% ../../nbs/api/analysis/causes.ipynb #bcd004f0
+def cause_of(scored: Scored, span_codes: NDArray[np.int_], threshold: float | None = None) -> "pd.Categorical[str]":
     abstains = scored.abstains(threshold)
-    rules = [scored.missing, scored.exact(threshold) == 1, abstains & (scored.span_f1 >= 0.5), abstains]
-    codes = [_CODE["No prediction"], -1, _CODE["Abstained, best span right"], _CODE["Abstained, span wrong or unknown"]]
-    return pd.Categorical.from_codes(np.select(rules, codes, span_codes), pd.Index(list(CAUSES)))
+    rules = {
+        _CODE["No prediction"]: scored.missing,
+        -1: scored.exact(threshold) == 1,
+        _CODE["Abstained, best span right"]: abstains & (scored.span_f1 >= 0.5),
+        _CODE["Abstained, span wrong or unknown"]: abstains,
+    }
+    codes = np.select(list(rules.values()), list(rules), default=span_codes)
+    return pd.Categorical.from_codes(codes, pd.Index(list(CAUSES)))
 
-
+# %% ../../nbs/api/analysis/causes.ipynb #91311670
 def cause_table(results: pd.DataFrame) -> pd.DataFrame:
-    """From rows with a `cause` and an `f1`: each cause's questions and lost F1, which add up to 100 minus F1."""
-    lost = ((100 - results["f1"]) / max(len(results), 1)).groupby(results["cause"], observed=False)
-    table = pd.DataFrame({"questions": lost.size(), "f1_lost": lost.sum()}).rename_axis("cause").reset_index()
-    return table.astype({"cause": "str"})
+    """Each cause's questions and lost F1, from rows with a `cause` and an `f1`."""
+    lost = (100 - results["f1"]) / max(len(results), 1)
+    by_cause = lost.groupby(results["cause"], observed=False)
+    table = pd.DataFrame({"questions": by_cause.size(), "f1_lost": by_cause.sum()})
+    return table.rename_axis("cause").reset_index().astype({"cause": "str"})

@@ -6,51 +6,129 @@
 __all__ = ['outcomes', 'errors', 'headroom']
 
 # %% ../../nbs/api/analysis/diagnosis.ipynb #b08a61df
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from squad_workbench.analysis.slicing import ALL, Rows
 from squad_workbench.analysis.study import Study, study_of
+from squad_workbench.data.loading import QuestionsLike
+from squad_workbench.runs.importing import RunLike
 from squad_workbench.runs.predictions import candidates_by_row, require
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words
 from squad_workbench.scoring.scored import Floats
 
-# %% ../../nbs/api/analysis/diagnosis.ipynb #ea07fbd9
-def outcomes(questions: Any, run: Any, *, threshold: float | None = None) -> pd.DataFrame:
-    """A row for each question: its text, gold answer and attributes, and the run's answer, outcome and cause."""
+# %% ../../nbs/api/analysis/diagnosis.ipynb #cde055d6
+def outcomes(questions: QuestionsLike, run: RunLike, *, threshold: float | None = None) -> pd.DataFrame:
+    """What happened on each question, as a table.
+
+    Parameters
+    ----------
+    questions
+        The questions with their gold answers: a `Questions`, a file, or anything else that `load_questions` reads.
+    run
+        The predictions: a `Predictions`, a run's folder, or anything else that `load_predictions` reads.
+    threshold
+        Abstain where the null odds exceed this. By default the run's own decisions stand.
+
+    Returns
+    -------
+    DataFrame
+        A row for each question, indexed by id. It has the `question`, its `gold` answer and its attributes, such as
+        `question_type` and `passage_words`. It has the run's `answer`, `outcome` and `cause`, and the answer's
+        `exact` and `f1` from 0 to 100.
+
+    Examples
+    --------
+    >>> eager = {q.id: (q.answers or q.plausible_answers)[0].text for q in sw.sample()}  # It never abstains.
+    >>> sw.outcomes("sample", eager).query("outcome == 'False answer'").shape[0]
+    90
+    """
     study, name = study_of(questions, run, threshold)
     return study.table(name)
 
+# %% ../../nbs/api/analysis/diagnosis.ipynb #f16f5948
+def errors(questions: QuestionsLike, run: RunLike, *, threshold: float | None = None) -> pd.DataFrame:
+    """The causes of a run's lost points, the costliest first.
 
-def errors(questions: Any, run: Any, *, threshold: float | None = None) -> pd.DataFrame:
-    """Each `cause` with its `questions` and `f1_lost`, the costliest first. The losses add up to 100 minus F1."""
+    Parameters
+    ----------
+    questions
+        The questions with their gold answers: a `Questions`, a file, or anything else that `load_questions` reads.
+    run
+        The predictions: a `Predictions`, a run's folder, or anything else that `load_predictions` reads.
+    threshold
+        Abstain where the null odds exceed this. By default the run's own decisions stand.
+
+    Returns
+    -------
+    DataFrame
+        Each `cause`, with its number of `questions` and its `f1_lost`. The losses add up to 100 minus F1.
+
+    Examples
+    --------
+    >>> eager = {q.id: (q.answers or q.plausible_answers)[0].text for q in sw.sample()}  # It never abstains.
+    >>> sw.errors("sample", eager).head(1).round(1)
+                           cause  questions  f1_lost
+    0  Took the plausible answer         90     39.6
+    """
     study, name = study_of(questions, run, threshold)
     return study.losses(name).sort_values("f1_lost", ascending=False, ignore_index=True)
 
-# %% ../../nbs/api/analysis/diagnosis.ipynb #f16f5948
+# %% ../../nbs/api/analysis/diagnosis.ipynb #f69bc172
 def _best_of_n(study: Study, name: str) -> Floats:
-    scored, best = study.scored[name], study.scored[name].span_f1.copy()
-    missed = study.runs[name].subset(study.base.index[scored.answerable & (best < 1)])
-    rows, spans = study.base.index.get_indexer(missed.table.index).tolist(), candidates_by_row(missed)
+    """For each question, the F1 of the best of the run's candidates, from 0 to 1."""
+    scored = study.scored[name]
+    best = scored.span_f1.copy()
+    improvable = study.runs[name].subset(study.base.index[scored.answerable & (best < 1)])
+    rows = study.base.index.get_indexer(improvable.table.index).tolist()
     golds = [gold_words(answer.text for answer in study.questions[row].answers) for row in rows]
-    for at, text in zip(spans["row"].tolist(), spans["text"], strict=True):
-        best[rows[at]] = max(best[rows[at]], exact_and_f1(text, golds[at])[1])
+    candidates = candidates_by_row(improvable)
+    for owner, text in zip(candidates["row"].tolist(), candidates["text"], strict=True):
+        _, f1 = exact_and_f1(text, golds[owner])
+        best[rows[owner]] = max(best[rows[owner]], f1)
     return best
 
-
-def headroom_of(study: Study, name: str, rows: Any = slice(None)) -> pd.DataFrame:
+# %% ../../nbs/api/analysis/diagnosis.ipynb #0517331a
+def headroom_of(study: Study, name: str, rows: Rows = ALL) -> pd.DataFrame:
     require(study.runs[name], "answer", "The headroom")
-    scored, now = study.scored[name], study.f1(name) / 100
+    scored, actual = study.scored[name], study.f1(name) / 100
     ideals = {"Perfect abstainer": np.maximum(scored.null_score, scored.span_f1)}
-    if study.once("has n-best", name, lambda: study.runs[name].candidates["id"].duplicated().any()):
+    has_n_best = study.once("has n-best", name, lambda: study.runs[name].candidates["id"].duplicated().any())
+    if has_n_best:
         best = study.once("best of n", name, lambda: _best_of_n(study, name))
-        ideals["Perfect choice among the n-best"] = np.where(scored.abstains(study.thresholds[name]), now, best)
+        ideals["Perfect choice among the n-best"] = np.where(scored.abstains(study.thresholds[name]), actual, best)
         ideals["Both"] = np.maximum(scored.null_score, best)
     table = pd.DataFrame({"f1": {label: 100 * f1[rows].mean() for label, f1 in ideals.items()}})
-    return table.assign(gain=table["f1"] - 100 * now[rows].mean())
+    return table.assign(gain=table["f1"] - 100 * actual[rows].mean())
 
-# %% ../../nbs/api/analysis/diagnosis.ipynb #6a4b9146
-def headroom(questions: Any, run: Any, *, threshold: float | None = None) -> pd.DataFrame:
-    """The F1, and the gain, of a perfect abstainer and, if the run has an n-best, of a perfect choice among it."""
-    return headroom_of(*study_of(questions, run, threshold))
+# %% ../../nbs/api/analysis/diagnosis.ipynb #43ce2aca
+def headroom(questions: QuestionsLike, run: RunLike, *, threshold: float | None = None) -> pd.DataFrame:
+    """The most that a verifier or a re-ranker could gain.
+
+    A perfect abstainer abstains on just the unanswerable questions, and elsewhere gives the run's best span. A perfect
+    choice keeps the run's abstentions, and elsewhere picks the best of its candidates.
+
+    Parameters
+    ----------
+    questions
+        The questions with their gold answers: a `Questions`, a file, or anything else that `load_questions` reads.
+    run
+        The predictions: a `Predictions`, a run's folder, or anything else that `load_predictions` reads.
+    threshold
+        Abstain where the null odds exceed this. By default the run's own decisions stand.
+
+    Returns
+    -------
+    DataFrame
+        The `f1` and the `gain` of a perfect abstainer. A run with an n-best list also gets rows for a perfect choice,
+        and for both together.
+
+    Examples
+    --------
+    >>> eager = {q.id: (q.answers or q.plausible_answers)[0].text for q in sw.sample()}  # It never abstains.
+    >>> sw.headroom("sample", eager).round(1)
+                          f1  gain
+    Perfect abstainer  100.0  39.6
+    """
+    study, name = study_of(questions, run, threshold)
+    return headroom_of(study, name)

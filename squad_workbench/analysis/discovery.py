@@ -8,61 +8,106 @@ __all__ = ['weak_slices']
 # %% ../../nbs/api/analysis/discovery.ipynb #b9b44d9e
 from collections.abc import Iterator, Mapping
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from squad_workbench.analysis.attributes import Rule, binned
-from squad_workbench.analysis.slicing import measured, pair_study, slice_estimate
+from squad_workbench.analysis.slicing import ALL, Rows, measured, pair_study, slice_estimate
 from squad_workbench.analysis.study import Study
+from squad_workbench.data.loading import QuestionsLike
+from squad_workbench.runs.importing import RunLike
 from squad_workbench.scoring.scored import Flags, Floats
 
 # %% ../../nbs/api/analysis/discovery.ipynb #18964d77
 def _rate(means: Floats, population: Floats) -> Floats:
+    """I(x) for each of `means`, maximised over a grid of θ."""
     values, counts = np.unique(population.round(1), return_counts=True)
     tilts = -np.append(0, np.geomspace(1e-4, 1, 80))
     log_moments = logsumexp(tilts[:, None] * values, b=counts / counts.sum(), axis=1)
     return np.asarray((means[:, None] * tilts - log_moments).max(1))
 
 # %% ../../nbs/api/analysis/discovery.ipynb #5d33ff29
-def _design_effect(values: Floats, passages: Any, variance: float) -> float:
-    sums = np.bincount(np.unique(passages, return_inverse=True)[1], values - values.mean())
-    if len(sums) < 2:
+def _design_effect(values: Floats, passages: NDArray[np.intp], variance: float) -> float:
+    _, passage_numbers = np.unique(passages, return_inverse=True)
+    deviations = np.bincount(passage_numbers, values - values.mean())  # One sum for each passage.
+    count = len(deviations)
+    if count < 2:
         return float(len(values))
-    return max(1.0, float(sums @ sums) * len(sums) / (len(sums) - 1) / (len(values) * variance))
+    observed = float(deviations @ deviations) * count / (count - 1)
+    if_independent = len(values) * variance
+    return max(1.0, observed / if_independent)
 
+# %% ../../nbs/api/analysis/discovery.ipynb #95ce69df
+class _Partition(NamedTuple):
+    attributes: tuple[str, ...]
+    cells: NDArray[np.int_]  # Each question's cell; -1 if it lacks an attribute.
 
-class _Cut(NamedTuple):
-    names: tuple[str, ...]
-    codes: Any  # Each question's cell; -1 for none.
+    def sizes(self, rows: Rows = ALL) -> NDArray[np.intp]:
+        cells = self.cells[rows]
+        return np.bincount(cells[cells >= 0])
 
-
-def _cuts(labels: Mapping[str, "pd.Categorical[str]"], pairs: bool) -> Iterator[_Cut]:
+# %% ../../nbs/api/analysis/discovery.ipynb #0fc73d7b
+def _partitions(labels: Mapping[str, "pd.Categorical[str]"], pairs: bool) -> Iterator[_Partition]:
     for name, label in labels.items():
-        yield _Cut((name,), label.codes.astype(int))
-    for (one, first), (other, second) in combinations(labels.items(), 2) if pairs else ():
-        cells = pd.factorize(first.codes.astype(int) * len(second.categories) + second.codes)[0]
-        yield _Cut((one, other), np.where((first.codes < 0) | (second.codes < 0), -1, cells))
+        yield _Partition((name,), label.codes.astype(int))
+    if not pairs:
+        return
+    for (one, first), (other, second) in combinations(labels.items(), 2):
+        cells, _ = pd.factorize(first.codes.astype(int) * len(second.categories) + second.codes)
+        lacking = (first.codes < 0) | (second.codes < 0)
+        yield _Partition((one, other), np.where(lacking, -1, cells))
 
-# %% ../../nbs/api/analysis/discovery.ipynb #91da588c
-def _strongest(
-    cuts: list[_Cut], values: Floats, passages: Any, left: Flags, least: int, bar: float
-) -> tuple[float, _Cut, int] | None:
-    found, variance = [], float(values[left].var())
-    for cut in cuts if variance else ():
-        rows = left & (cut.codes >= 0)
-        sizes = np.bincount(cut.codes[rows])
-        cells = np.flatnonzero(sizes >= least)
-        evidence = sizes[cells] * _rate(np.bincount(cut.codes[rows], values[rows])[cells] / sizes[cells], values[left])
-        for cell, strength in zip(cells[evidence > bar], evidence[evidence > bar], strict=True):
-            inside = left & (cut.codes == cell)
-            if (strength := strength / _design_effect(values[inside], passages[inside], variance)) > bar:
-                found.append((float(strength), cut, int(cell)))
-    return max(found, key=lambda item: item[0] - 5 * len(item[1].names), default=None)
+# %% ../../nbs/api/analysis/discovery.ipynb #0697bbdf
+class _Finding(NamedTuple):
+    evidence: float
+    attributes: tuple[str, ...]
+    inside: Flags
 
 
+class _Search(NamedTuple):
+    values: Floats
+    passages: NDArray[np.intp]
+    min_questions: int
+    min_evidence: float
+
+# %% ../../nbs/api/analysis/discovery.ipynb #322fe6ae
+def _findings(search: _Search, partition: _Partition, remaining: Flags) -> Iterator[_Finding]:
+    """The cells of `partition` that are weaker than chance allows, counting only the `remaining` questions."""
+    population, rows = search.values[remaining], remaining & (partition.cells >= 0)
+    sizes = partition.sizes(rows)
+    cells = np.flatnonzero(sizes >= search.min_questions)
+    means = np.bincount(partition.cells[rows], search.values[rows])[cells] / sizes[cells]
+    for cell, unadjusted in zip(cells, sizes[cells] * _rate(means, population), strict=True):
+        if unadjusted <= search.min_evidence:
+            continue
+        inside = partition.cells == cell
+        counted = inside & remaining
+        evidence = unadjusted / _design_effect(search.values[counted], search.passages[counted], population.var())
+        if evidence > search.min_evidence:
+            yield _Finding(float(evidence), partition.attributes, inside)
+
+# %% ../../nbs/api/analysis/discovery.ipynb #b305fdaa
+_MAX_FINDINGS = 20
+_COST_OF_AN_ATTRIBUTE = 5  # In evidence.
+
+
+def _strongest_in_turn(search: _Search, partitions: list[_Partition]) -> Iterator[_Finding]:
+    remaining = np.ones(len(search.values), dtype=bool)
+    for _ in range(_MAX_FINDINGS):
+        if not remaining.any() or search.values[remaining].var() == 0:
+            return
+        found = [finding for partition in partitions for finding in _findings(search, partition, remaining)]
+        if not found:
+            return
+        strongest = max(found, key=lambda finding: finding.evidence - _COST_OF_AN_ATTRIBUTE * len(finding.attributes))
+        yield strongest
+        remaining &= ~strongest.inside
+
+# %% ../../nbs/api/analysis/discovery.ipynb #007fe64b
 def find_weak(
     study: Study,
     name: str,
@@ -72,36 +117,67 @@ def find_weak(
     min_questions: int = 20,
     level: float = 0.05,
 ) -> pd.DataFrame:
-    table = study.attributes(name).drop(columns="confidence", errors="ignore")
+    attributes = study.attributes(name).drop(columns="confidence", errors="ignore")
+    labels = {str(column): binned(attributes[column]) for column in attributes}
+    partitions = list(_partitions(labels, pairs))
+    tried = max(sum(np.count_nonzero(partition.sizes() >= min_questions) for partition in partitions), 1)
     measure, values = measured(study, name, against)
-    labels = {str(column): binned(table[column]) for column in table}
-    cuts, left, found = list(_cuts(labels, pairs)), np.ones(len(values), dtype=bool), list[Any]()
-    tried = max(sum(int((np.bincount(cut.codes + 1)[1:] >= min_questions).sum()) for cut in cuts), 1)
-    while len(found) < 20 and (
-        best := _strongest(cuts, values, study.passages, left, min_questions, np.log(tried / level))
-    ):
-        strength, cut, cell = best
-        inside = cut.codes == cell
-        label = " and ".join(f"{column} = {labels[column][int(inside.argmax())]}" for column in cut.names)
-        scores = *slice_estimate(study, measure, values, inside)[:3], values[~inside].mean(), tried * np.exp(-strength)
-        found.append((label, int(inside.sum()), *scores, study.base.index[inside].tolist()))
-        left &= ~inside
-    return pd.DataFrame(found, columns=["slice", "questions", measure, "low", "high", "elsewhere", "p_adjusted", "ids"])
+    search = _Search(values, study.passages, min_questions, min_evidence=np.log(tried / level))
+    rows = []
+    for evidence, columns, inside in _strongest_in_turn(search, partitions):
+        member = int(inside.argmax())
+        label = " and ".join(f"{column} = {labels[column][member]}" for column in columns)
+        mean, low, high, _ = slice_estimate(study, measure, values, inside)
+        elsewhere, p_adjusted = values[~inside].mean(), tried * np.exp(-evidence)
+        ids = study.base.index[inside].tolist()
+        rows.append((label, len(ids), mean, low, high, elsewhere, p_adjusted, ids))
+    return pd.DataFrame(rows, columns=["slice", "questions", measure, "low", "high", "elsewhere", "p_adjusted", "ids"])
 
-# %% ../../nbs/api/analysis/discovery.ipynb #979c5d67
+# %% ../../nbs/api/analysis/discovery.ipynb #da67de6c
 def weak_slices(
-    questions: Any,
-    run: Any,
+    questions: QuestionsLike,
+    run: RunLike,
     *,
-    against: Any = None,
+    against: RunLike | None = None,
     attributes: Mapping[str, Rule] | None = None,
     pairs: bool = True,
     min_questions: int = 20,
     level: float = 0.05,
 ) -> pd.DataFrame:
-    """Slices where `run` is worse than elsewhere, or where its lead over `against` is. `attributes` adds your own.
+    """Search for slices where a run is worse than elsewhere, by more than chance explains.
 
-    The chance of any false finding is at most `level`. Confidence is left out, since doubt and error go together.
+    The run's confidence is not among the attributes searched, since doubt and error always go together.
+
+    Parameters
+    ----------
+    questions
+        The questions with their gold answers: a `Questions`, a file, or anything else that `load_questions` reads.
+    run
+        The predictions: a `Predictions`, a run's folder, or anything else that `load_predictions` reads.
+    against
+        A second run. The search is then for slices where the lead of `run` over this one is smaller than elsewhere.
+    attributes
+        More attributes to search, by name. Each is a function of a `Question`, or a pandas expression.
+    pairs
+        Also try every pair of attributes.
+    min_questions
+        The size of the smallest slice to try.
+    level
+        The highest acceptable chance of any false finding.
+
+    Returns
+    -------
+    DataFrame
+        The strongest finding first, and no rows if there is none. Each `slice` has its number of `questions`, its score
+        with the interval from `low` to `high`, the score `elsewhere`, a `p_adjusted` for the whole search, and its
+        `ids`.
+
+    Examples
+    --------
+    >>> gold = {q.id: q.answers[0].text if q.answers else "" for q in sw.sample()}
+    >>> people = [q.id for q in sw.sample() if sw.question_type(q.question) == "Person"]
+    >>> sw.weak_slices("sample", gold | dict.fromkeys(people, "nobody"))["slice"].tolist()
+    ['question_type = Person']
     """
-    study, name, other = pair_study(questions, run, against, attributes=attributes)
+    study, name, other = pair_study(questions, run, against, attributes)
     return find_weak(study, name, other, pairs=pairs, min_questions=min_questions, level=level)

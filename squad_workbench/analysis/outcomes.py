@@ -26,23 +26,22 @@ OUTCOMES = [
     "No prediction",
 ]
 
-
+# %% ../../nbs/api/analysis/outcomes.ipynb #a09363ca
 def outcome_of(scored: Scored, threshold: float | None = None) -> "pd.Categorical[str]":
     abstains, exact = scored.abstains(threshold), scored.exact(threshold) == 1
-    rules = [
-        (scored.missing, "No prediction"),
-        (exact & abstains, "Right abstention"),
-        (exact, "Right answer"),
-        (abstains, "Missed answer"),
-        (~scored.answerable, "False answer"),
-        (scored.f1(threshold) > 0, "Partly right"),
-    ]
-    codes = np.select(
-        [rule for rule, _ in rules], [OUTCOMES.index(name) for _, name in rules], OUTCOMES.index("Wrong answer")
-    )
-    return pd.Categorical.from_codes(codes, pd.Index(OUTCOMES))
+    rules = {
+        "No prediction": scored.missing,
+        "Right abstention": exact & abstains,
+        "Right answer": exact,
+        "Missed answer": abstains,
+        "False answer": ~scored.answerable,
+        "Partly right": scored.f1(threshold) > 0,
+    }
+    codes = [OUTCOMES.index(outcome) for outcome in rules]
+    chosen = np.select(list(rules.values()), codes, default=OUTCOMES.index("Wrong answer"))
+    return pd.Categorical.from_codes(chosen, pd.Index(OUTCOMES))
 
-# %% ../../nbs/api/analysis/outcomes.ipynb #9992b3a9
+# %% ../../nbs/api/analysis/outcomes.ipynb #57a5b3a4
 def question_columns(questions: Questions) -> pd.DataFrame:
     columns = {
         "article": [question.title for question in questions],
@@ -55,7 +54,7 @@ def question_columns(questions: Questions) -> pd.DataFrame:
     }
     return pd.DataFrame(columns, index=pd.Index(questions.ids, name="id"))
 
-
+# %% ../../nbs/api/analysis/outcomes.ipynb #fdadfabc
 def result_columns(scored: Scored, threshold: float | None = None) -> dict[str, Any]:
     return {
         "answer": np.where(scored.abstains(threshold), "", scored.spans),

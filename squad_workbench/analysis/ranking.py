@@ -7,76 +7,163 @@ __all__ = ['ranking', 'agreement', 'suspect_labels']
 
 # %% ../../nbs/api/analysis/ranking.ipynb #fb9a0a9f
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from squad_workbench.analysis.slicing import measured, slice_estimate
+from squad_workbench.analysis.slicing import ALL, Rows, measured, slice_estimate
 from squad_workbench.analysis.study import Study
+from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.runs.importing import RunsLike
 from squad_workbench.scoring.metrics import words
+from squad_workbench.scoring.scored import Floats
 
-# %% ../../nbs/api/analysis/ranking.ipynb #28ab6064
+# %% ../../nbs/api/analysis/ranking.ipynb #1b01a6e3
 def _readers(study: Study, purpose: str) -> list[str]:
     if len(study.readers) < 2:
         raise WorkbenchError(f"{purpose} needs two or more runs that give answers.")
     return study.readers
 
-
-def ranking_of(study: Study, rows: Any = slice(None)) -> pd.DataFrame:
-    names, found = sorted(_readers(study, "A ranking"), key=lambda name: -study.f1(name)[rows].mean()), []
+# %% ../../nbs/api/analysis/ranking.ipynb #25d3fd4a
+def ranking_of(study: Study, rows: Rows = ALL) -> pd.DataFrame:
+    names = sorted(_readers(study, "A ranking"), key=lambda name: study.f1(name)[rows].mean(), reverse=True)
+    best, found = names[0], []
     for name in names:
-        behind = slice_estimate(study, *measured(study, name, names[0]), rows)
-        scores = 100 * study.right(name)[rows].mean(), *slice_estimate(study, "f1", study.f1(name), rows)[:3]
-        found.append((name, *scores, behind.mean, np.nan if name == names[0] else behind.p_value))
+        exact = 100 * study.right(name)[rows].mean()
+        f1 = slice_estimate(study, "f1", study.f1(name), rows)
+        behind = slice_estimate(study, *measured(study, name, best), rows)
+        p_value = np.nan if name == best else behind.p_value
+        found.append((name, exact, f1.mean, f1.low, f1.high, behind.mean, p_value))
     return pd.DataFrame(found, columns=["run", "exact", "f1", "low", "high", "behind_best", "p_value"]).set_index("run")
 
+# %% ../../nbs/api/analysis/ranking.ipynb #d5a3512d
+def ranking(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False) -> pd.DataFrame:
+    """Runs in order of F1, each tested against the best.
 
-def _normalised(study: Study, names: list[str]) -> Any:
-    """`(runs, questions)` answers as the metric sees them. A missing one equals no other."""
-    return np.array(
-        [
-            np.where(study.scored[n].missing, f"?{i}", [" ".join(words(a)) for a in study.answers(n)]).astype(object)
-            for i, n in enumerate(names)
-        ]
-    )
+    Parameters
+    ----------
+    questions
+        The questions with their gold answers: a `Questions`, a file, or anything else that `load_questions` reads.
+    runs
+        Two or more runs that give answers, as a list, or as a dict that names them.
+    shared
+        Use only the questions that every run covers. Otherwise a missing prediction scores 0.
 
+    Returns
+    -------
+    DataFrame
+        A row for each run, the best first: `exact`, `f1`, and the 95% interval of F1 from `low` to `high`.
+        `behind_best` is the paired difference from the best run, and `p_value` is that difference's.
 
-def agreement_of(study: Study, rows: Any = slice(None)) -> pd.DataFrame:
-    names = _readers(study, "Agreement")
-    answers = _normalised(study, names)[:, rows]
-    return pd.DataFrame(100 * (answers[:, None] == answers[None]).mean(-1), names, names)
-
-# %% ../../nbs/api/analysis/ranking.ipynb #1b01a6e3
-def ranking(questions: Any, runs: Any, *, shared: bool = False) -> pd.DataFrame:
-    """Runs by F1, each with its interval, its paired difference from the best, and that difference's p-value."""
+    Examples
+    --------
+    >>> eager = {q.id: (q.answers or q.plausible_answers)[0].text for q in sw.sample()}  # It never abstains.
+    >>> shy = {q.id: "" for q in sw.sample()}  # It always does.
+    >>> sw.ranking("sample", {"eager": eager, "shy": shy})["f1"].round(1).to_dict()
+    {'eager': 60.4, 'shy': 39.6}
+    """
     return ranking_of(Study(questions, runs, shared=shared))
 
+# %% ../../nbs/api/analysis/ranking.ipynb #ccdb1c93
+def _normalised(study: Study, names: list[str]) -> NDArray[np.object_]:
+    """`(runs, questions)` answers as the metric sees them."""
+    answers = np.array([[" ".join(words(answer)) for answer in study.answers(name)] for name in names], dtype=object)
+    for run, name in enumerate(names):
+        answers[run, study.scored[name].missing] = f"?{run}"  # Normalising removes punctuation, so this is unique.
+    return answers
 
-def agreement(questions: Any, runs: Any, *, shared: bool = False) -> pd.DataFrame:
-    """The percentage of questions on which each two runs give the same answer."""
+
+def agreement_of(study: Study, rows: Rows = ALL) -> pd.DataFrame:
+    names = _readers(study, "Agreement")
+    answers = _normalised(study, names)[:, rows]
+    same = answers[:, None] == answers[None]  # (runs, runs, questions)
+    return pd.DataFrame(100 * same.mean(-1), names, names)
+
+# %% ../../nbs/api/analysis/ranking.ipynb #da35e75a
+def agreement(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False) -> pd.DataFrame:
+    """How often each two runs give the same answer. Runs that differ have more to gain from an ensemble.
+
+    Parameters
+    ----------
+    questions
+        The questions with their gold answers: a `Questions`, a file, or anything else that `load_questions` reads.
+    runs
+        Two or more runs that give answers, as a list, or as a dict that names them.
+    shared
+        Use only the questions that every run covers. Otherwise a missing prediction counts as a disagreement.
+
+    Returns
+    -------
+    DataFrame
+        Percentages, with a row and a column for each run. Answers are normalised as they are for exact match.
+
+    Examples
+    --------
+    >>> eager = {q.id: (q.answers or q.plausible_answers)[0].text for q in sw.sample()}  # It never abstains.
+    >>> shy = {q.id: "" for q in sw.sample()}  # It always does.
+    >>> sw.agreement("sample", {"eager": eager, "shy": shy})
+           eager    shy
+    eager  100.0    0.0
+    shy      0.0  100.0
+    """
     return agreement_of(Study(questions, runs, shared=shared))
 
-# %% ../../nbs/api/analysis/ranking.ipynb #25d3fd4a
+# %% ../../nbs/api/analysis/ranking.ipynb #8b3c3dd6
+def _dissenters(answers: NDArray[np.object_], f1: Floats, weights: Floats) -> list[int]:
+    """On one question, the runs that outvote the label with one answer. Each argument has an entry for each run."""
+    runs_by_answer = defaultdict(list)
+    for run in np.flatnonzero(f1 < 50).tolist():
+        runs_by_answer[answers[run]].append(run)
+    side = max(runs_by_answer.values(), key=lambda runs: weights[runs].sum(), default=[])
+    if len(side) >= 2 and weights[side].sum() > 0.5:
+        return side
+    return []
+
+# %% ../../nbs/api/analysis/ranking.ipynb #5a66c25a
+def _mean_of_known(values: Floats) -> float:
+    known = values[np.isfinite(values)]
+    return float(known.mean()) if len(known) else np.nan
+
+
 def suspects_of(study: Study) -> pd.DataFrame:
     names = _readers(study, "Finding suspect labels")
     answers, texts = _normalised(study, names), [study.answers(name) for name in names]
-    f1, confidence = (np.array([measure(name) for name in names]) for measure in (study.f1, study.confidence))
-    strength, found = f1.mean(1) / max(f1.mean(1).sum(), 1e-9), []
+    f1 = np.array([study.f1(name) for name in names])  # (runs, questions)
+    confidence = np.array([study.confidence(name) for name in names])
+    weights = f1.mean(1) / max(f1.mean(1).sum(), 1e-9)
+    found = []
     for row in np.flatnonzero((f1 < 50).sum(0) >= 2):
-        sides = defaultdict(list)
-        for run in np.flatnonzero(f1[:, row] < 50):
-            sides[answers[run, row]].append(run)
-        side = max(sides.values(), key=lambda runs: strength[runs].sum())
-        if len(side) >= 2 and strength[side].sum() > 0.5:
-            sure = known.mean() if len(known := confidence[side, row][np.isfinite(confidence[side, row])]) else np.nan
-            found.append((study.questions.ids[row], texts[side[0]][row], len(side), 100 * strength[side].sum(), sure))
+        if side := _dissenters(answers[:, row], f1[:, row], weights):
+            vote = len(side), 100 * weights[side].sum(), _mean_of_known(confidence[side, row])
+            found.append((study.questions.ids[row], texts[side[0]][row], *vote))
     table = pd.DataFrame(found, columns=["id", "agreed_answer", "runs", "weight", "confidence"]).set_index("id")
     table = study.base[["article", "question", "gold"]].join(table, how="inner")
     return table.round({"weight": 6}).sort_values(["weight", "confidence"], ascending=False)
 
-# %% ../../nbs/api/analysis/ranking.ipynb #36b7ec88
-def suspect_labels(questions: Any, runs: Any) -> pd.DataFrame:
-    """Questions on which most of the runs, weighted by F1, agree against the gold answer; the most suspect first."""
+# %% ../../nbs/api/analysis/ranking.ipynb #b6848ead
+def suspect_labels(questions: QuestionsLike, runs: RunsLike) -> pd.DataFrame:
+    """Questions on which most of the runs agree against the gold answer, which may be mislabelled.
+
+    Parameters
+    ----------
+    questions
+        The questions with their gold answers: a `Questions`, a file, or anything else that `load_questions` reads.
+    runs
+        Two or more runs that give answers, as a list or a dict. Each one's vote counts by its F1.
+
+    Returns
+    -------
+    DataFrame
+        The most suspect first, indexed by id: the `article`, `question` and `gold` answer, the `agreed_answer`, how
+        many `runs` gave it, their `weight` as a percentage of all, and their mean `confidence`.
+
+    Examples
+    --------
+    >>> gold = {q.id: q.answers[0].text if q.answers else "" for q in sw.sample()}
+    >>> run = gold | {"lighthouse-01": "Callum Roe"}
+    >>> sw.suspect_labels("sample", {"a": run, "b": run})["agreed_answer"].to_dict()
+    {'lighthouse-01': 'Callum Roe'}
+    """
     return suspects_of(Study(questions, runs))

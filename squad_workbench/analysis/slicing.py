@@ -6,56 +6,105 @@
 __all__ = ['slices']
 
 # %% ../../nbs/api/analysis/slicing.ipynb #0f026940
-from typing import Any
+from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.attributes import Rule, binned, computed
 from squad_workbench.analysis.study import Study
+from squad_workbench.data.loading import QuestionsLike
+from squad_workbench.runs.importing import RunLike
 from squad_workbench.runs.predictions import require
 from squad_workbench.scoring.resampling import Estimate, bounded, estimate
-from squad_workbench.scoring.scored import Floats
+from squad_workbench.scoring.scored import Flags, Floats
+
+Rows = Flags | slice  # Which of a study's questions count.
+ALL = slice(None)
 
 # %% ../../nbs/api/analysis/slicing.ipynb #c59125c0
+def pair_study(
+    questions: QuestionsLike, run: RunLike, against: RunLike | None, attributes: Mapping[str, Rule] | None = None
+) -> tuple[Study, str, str | None]:
+    """A study of one run or two, and their names in it."""
+    study = Study(questions, [run] if against is None else [run, against], attributes=attributes)
+    names = list(study.runs)
+    return study, names[0], None if against is None else names[1]
+
+# %% ../../nbs/api/analysis/slicing.ipynb #d384feee
 MEASURES = {"f1": "F1", "accuracy": "Accuracy", "f1_difference": "F1 difference"}
 
 
 def measured(study: Study, name: str, against: str | None) -> tuple[str, Floats]:
     """The measure's name, and its value on each question."""
     if against is None:
-        return "f1" if name in study.readers else "accuracy", study.f1(name)
+        measure = "f1" if name in study.readers else "accuracy"
+        return measure, study.f1(name)
     for run in (name, against):
         require(study.runs[run], "answer", "A difference in F1")
     return "f1_difference", study.f1(name) - study.f1(against)
 
-
-def slice_estimate(study: Study, measure: str, values: Floats, rows: Any) -> Estimate:
+# %% ../../nbs/api/analysis/slicing.ipynb #d3b5b1b4
+def slice_estimate(study: Study, measure: str, values: Floats, rows: Rows) -> Estimate:
+    lowest_possible = -100 if measure == "f1_difference" else 0
     found = estimate(values[rows], study.groups_in(rows).number)
-    return bounded(found, len(values[rows]), -100 if measure == "f1_difference" else 0)
+    return bounded(found, len(values[rows]), lowest_possible)
 
-# %% ../../nbs/api/analysis/slicing.ipynb #87cca3cb
+# %% ../../nbs/api/analysis/slicing.ipynb #7ecbdb92
+_COLUMNS = {
+    "f1": ["exact", "f1", "low", "high"],
+    "accuracy": ["accuracy", "low", "high"],
+    "f1_difference": ["f1_difference", "low", "high", "p_value"],
+}
+
+
 def slice_table(
-    study: Study, name: str, labels: "pd.Categorical[str]", against: str | None = None, rows: Any = True
+    study: Study, name: str, labels: "pd.Categorical[str]", against: str | None = None, rows: Rows = ALL
 ) -> pd.DataFrame:
-    (measure, values), right, found = measured(study, name, against), study.right(name), []
+    measure, values = measured(study, name, against)
+    right, counted = study.right(name), np.zeros(len(values), dtype=bool)
+    counted[rows] = True
+    found = []
     for code, label in enumerate(labels.categories):
-        if (inside := (labels.codes == code) & rows).any():
-            scores = 100 * right[inside].mean(), *slice_estimate(study, measure, values, inside)
-            found.append((label, int(inside.sum()), *scores))
+        inside = counted & (labels.codes == code)
+        if inside.any():
+            exact = 100 * right[inside].mean()
+            found.append((label, int(inside.sum()), exact, *slice_estimate(study, measure, values, inside)))
     table = pd.DataFrame(found, columns=["slice", "questions", "exact", measure, "low", "high", "p_value"])
-    return table.drop(columns=["exact"] * (measure != "f1") + ["p_value"] * (against is None))
+    return table[["slice", "questions", *_COLUMNS[measure]]]
 
+# %% ../../nbs/api/analysis/slicing.ipynb #54932f37
+def slices(
+    questions: QuestionsLike, run: RunLike, by: Rule = "question_type", *, against: RunLike | None = None
+) -> pd.DataFrame:
+    """A run's score for each value of an attribute, with its 95% interval.
 
-def pair_study(questions: Any, run: Any, against: Any, **options: Any) -> tuple[Study, str, str | None]:
-    study = Study(questions, [run] if against is None else [run, against], **options)
-    name, *other = study.runs
-    return study, name, other[0] if other else None
+    Parameters
+    ----------
+    questions
+        The questions with their gold answers: a `Questions`, a file, or anything else that `load_questions` reads.
+    run
+        The predictions: a `Predictions`, a run's folder, or anything else that `load_predictions` reads.
+    by
+        The name of a column of `outcomes`, a pandas expression over those columns, or a function of a `Question`.
+        Numbers with many values are cut into bins.
+    against
+        A second run. Each slice then gets the paired difference in F1: `run` minus this one.
 
-# %% ../../nbs/api/analysis/slicing.ipynb #ec442168
-def slices(questions: Any, run: Any, by: Rule = "question_type", *, against: Any = None) -> pd.DataFrame:
-    """F1 (a classifier's accuracy) with its 95% interval for each slice, or the paired difference from `against`.
+    Returns
+    -------
+    DataFrame
+        Each `slice` with its number of `questions`, its `exact` and `f1`, and the interval from `low` to `high`. A
+        classifier has `accuracy` as its score. With `against`, the score is `f1_difference`, with a `p_value`.
 
-    `by` is an attribute's name, a pandas expression over the columns of `outcomes`, or a function of a `Question`.
+    Examples
+    --------
+    >>> eager = {q.id: (q.answers or q.plausible_answers)[0].text for q in sw.sample()}  # It never abstains.
+    >>> sw.slices("sample", eager, "answerable")[["slice", "questions", "f1"]]
+       slice  questions     f1
+    0  False         90    0.0
+    1   True        137  100.0
     """
     study, name, other = pair_study(questions, run, against)
-    return slice_table(study, name, binned(computed(by, study.questions, study.table(name))), other)
+    labels = binned(computed(by, study.questions, study.table(name)))
+    return slice_table(study, name, labels, other)

@@ -11,18 +11,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from squad_workbench.analysis.slicing import ALL, Rows
 from squad_workbench.analysis.study import Study, study_of
+from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.runs.importing import RunLike
 
 # %% ../../nbs/api/analysis/trust.ipynb #1c0535e5
-def decisions(study: Study, name: str, rows: Any = slice(None)) -> pd.DataFrame:
+def decisions(study: Study, name: str, rows: Rows = ALL) -> pd.DataFrame:
+    """For each question, the run's `confidence` from 0 to 1, and whether it was `right`."""
     table: pd.DataFrame = pd.DataFrame({"confidence": study.confidence(name), "right": study.right(name)})[rows]
     if table["confidence"].isna().all():
         raise WorkbenchError(f"Confidence needs null odds or an n-best list, and the run {name!r} has only answers.")
     return table
 
-
+# %% ../../nbs/api/analysis/trust.ipynb #f8ba320a
 def tenth(confidence: Any) -> Any:
+    """The bin of each confidence, from 0 to 9."""
     return np.minimum(np.floor(10 * confidence), 9)
 
 
@@ -32,21 +37,68 @@ def reliability_of(decided: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame(
         {"questions": bins.size(), "confidence": 100 * bins["confidence"].mean(), "exact": 100 * bins["right"].mean()}
     )
-    return table.assign(error=(table["confidence"] - table["exact"]).abs() * table["questions"] / len(decided))
+    gap = (table["confidence"] - table["exact"]).abs()
+    return table.assign(error=gap * table["questions"] / len(decided))
 
+# %% ../../nbs/api/analysis/trust.ipynb #94d3c87f
+def reliability(questions: QuestionsLike, run: RunLike) -> pd.DataFrame:
+    """Whether a run is right as often as it is confident.
 
+    Parameters
+    ----------
+    questions
+        The questions with their gold answers: a `Questions`, a file, or anything else that `load_questions` reads.
+    run
+        A run with null odds or an n-best list, in any form that `load_predictions` reads.
+
+    Returns
+    -------
+    DataFrame
+        A row for each tenth of confidence that occurs, with its `questions`, their mean `confidence` and their `exact`
+        match, from 0 to 100. The `error` column adds up to the expected calibration error.
+
+    Examples
+    --------
+    >>> spans = {q.id: (q.answers or q.plausible_answers)[0].text for q in sw.sample()}
+    >>> run = [{"id": id, "answer": span, "null_odds": -2.0} for id, span in spans.items()]
+    >>> round(sw.reliability("sample", run)["error"].sum())  # It is 88% sure, and 60% right.
+    28
+    """
+    study, name = study_of(questions, run)
+    return reliability_of(decisions(study, name))
+
+# %% ../../nbs/api/analysis/trust.ipynb #e43411cc
 def risk_of(decided: pd.DataFrame) -> pd.DataFrame:
-    ranked = decided.dropna().sort_values("confidence", ascending=False, ignore_index=True)
-    taken = np.arange(1, len(ranked) + 1)
-    curve = ranked.assign(coverage=100 * taken / len(decided), risk=100 * (1 - ranked["right"].cumsum() / taken))
-    return curve.drop_duplicates("confidence", keep="last").drop(columns="right").reset_index(drop=True)
+    curve = decided.dropna().sort_values("confidence", ascending=False, ignore_index=True)
+    taken = np.arange(1, len(curve) + 1)
+    curve["coverage"] = 100 * taken / len(decided)
+    curve["risk"] = 100 * (1 - curve.pop("right").cumsum() / taken)
+    return curve.drop_duplicates("confidence", keep="last", ignore_index=True)
 
-# %% ../../nbs/api/analysis/trust.ipynb #7665e404
-def reliability(questions: Any, run: Any) -> pd.DataFrame:
-    """Confidence against exact match, in ten bins. The `error` column sums to the expected calibration error."""
-    return reliability_of(decisions(*study_of(questions, run)))
+# %% ../../nbs/api/analysis/trust.ipynb #087fa479
+def risk_coverage(questions: QuestionsLike, run: RunLike) -> pd.DataFrame:
+    """How the error rate falls if only a run's most confident decisions are used.
 
+    Parameters
+    ----------
+    questions
+        The questions with their gold answers: a `Questions`, a file, or anything else that `load_questions` reads.
+    run
+        A run with null odds or an n-best list, in any form that `load_predictions` reads.
 
-def risk_coverage(questions: Any, run: Any) -> pd.DataFrame:
-    """The error rate (`risk`) among the most confident `coverage` percent of the questions."""
-    return risk_of(decisions(*study_of(questions, run)))
+    Returns
+    -------
+    DataFrame
+        A row for each `confidence`, from 1 down to 0. `coverage` is the percentage of questions decided at least that
+        confidently, and `risk` is the percentage of those that are not exactly right.
+
+    Examples
+    --------
+    >>> spans = {q.id: (q.answers or q.plausible_answers)[0].text for q in sw.sample()}
+    >>> run = [{"id": id, "answer": span, "null_odds": -2.0} for id, span in spans.items()]
+    >>> sw.risk_coverage("sample", run).round(2)
+       confidence  coverage   risk
+    0        0.88     100.0  39.65
+    """
+    study, name = study_of(questions, run)
+    return risk_of(decisions(study, name))

@@ -15,7 +15,7 @@ from importlib import import_module
 from itertools import takewhile
 from typing import Any
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, Argument, CycloptsError, Group, Parameter
 
 from squad_workbench import __version__
 from squad_workbench.cli.declaring import COMMANDS, GROUPS, Command, full_signature
@@ -76,6 +76,12 @@ def app_for(chosen: str | None) -> App:
             app.command(stand_in, name=name, group=groups[command.group], sort_key=place, version_flags=[])
     return app
 
+
+def arguments_of(app: App, name: str) -> list[Argument]:
+    """The positional arguments and the options of one command, as cyclopts understands them."""
+    arguments = app[name].assemble_argument_collection(default_parameter=app.default_parameter, parse_docstring=True)
+    return [argument for argument in arguments if not argument.children]
+
 # %% ../../nbs/api/cli/parsing.ipynb #7ca6615b
 def _in_full(word: str, flags: Collection[str]) -> str:
     start, sign, value = word.partition("=")
@@ -97,8 +103,7 @@ def _with_weights_joined(words: list[str]) -> list[str]:
 # %% ../../nbs/api/cli/parsing.ipynb #e42b1763
 def _respelt(words: list[str], app: App) -> list[str]:
     """The words in the spelling that cyclopts knows. Whatever follows `--` is left alone."""
-    arguments = app[words[0]].assemble_argument_collection()
-    flags = {"--help", *(name for argument in arguments if not argument.children for name in argument.names)}
+    flags = {"--help", *(name for argument in arguments_of(app, words[0]) for name in argument.names)}
     end = words.index("--") if "--" in words else len(words)
     return _with_weights_joined([_in_full(word, flags) for word in words[:end]]) + words[end:]
 
