@@ -11,37 +11,44 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 import squad_workbench as sw
-from squad_workbench.benchmarks.measuring import Results, afresh, in_turn, repeated, result
+from squad_workbench.benchmarks.measuring import Results, in_new_process, in_turn, repeated, result
 from squad_workbench.data.questions import Question, Questions
 from squad_workbench.runs.predictions import Predictions
 
 # %% ../../nbs/api/benchmarks/exploring.ipynb #226b659a
-def _spans(question: Question, shift: int, count: int) -> list[tuple[str, str, int, int]]:
+def _spans(question: Question, skipped: int, count: int) -> list[tuple[str, str, int, int]]:
+    """Ever wider spans around the gold or plausible answer, without the first `skipped` of them."""
     gold = next(iter(question.answers or question.plausible_answers), None)
     first, last = (gold.start or 0, gold.end or 9) if gold else (0, 9)
-    places = [(max(first - 6 * (n % 5), 0), last + 5 * (n // 5)) for n in range(shift, shift + count)]
-    return [(question.id, question.context[start:end], start, end) for start, end in places]
+    spans = []
+    for number in range(skipped, skipped + count):
+        steps_right, steps_left = divmod(number, 5)
+        start, end = max(first - 6 * steps_left, 0), last + 5 * steps_right
+        spans.append((question.id, question.context[start:end], start, end))
+    return spans
 
-
+# %% ../../nbs/api/benchmarks/exploring.ipynb #4ee11c28
 def made_up_run(questions: Questions, seed: int, n_best: int) -> Predictions:
     generator = np.random.default_rng(seed)
     odds = generator.normal([-3 if question.answerable else 1 for question in questions], 3)
-    shifts = generator.choice([0, 1, 5, 10], len(questions), p=[0.7, 0.1, 0.1, 0.1]).tolist()
-    listed = [span for pair in zip(questions, shifts, strict=True) for span in _spans(*pair, n_best)]
-    spans = pd.DataFrame(listed, columns=["id", "text", "start", "end"])
+    skips = generator.choice([0, 1, 5, 10], len(questions), p=[0.7, 0.1, 0.1, 0.1]).tolist()
+    rows = [span for question, skip in zip(questions, skips, strict=True) for span in _spans(question, skip, n_best)]
+    spans = pd.DataFrame(rows, columns=["id", "text", "start", "end"])
     shares = 0.5 ** np.arange(n_best)
     spans["probability"] = np.outer(expit(-odds), shares / shares.sum()).ravel()
     table = pd.DataFrame({"answer": np.where(odds > 0, "", spans["text"][::n_best]), "null_odds": odds}, questions.ids)
-    return Predictions(table) if n_best == 1 else Predictions(table.assign(null_probability=expit(odds)), spans)
+    if n_best == 1:
+        return Predictions(table)
+    return Predictions(table.assign(null_probability=expit(odds)), spans)
 
 
 def _five_runs(questions: Questions, own: int = 2) -> dict[str, Predictions]:
@@ -49,7 +56,8 @@ def _five_runs(questions: Questions, own: int = 2) -> dict[str, Predictions]:
 
 # %% ../../nbs/api/benchmarks/exploring.ipynb #1a0be71a
 def slider(questions: Questions, count: int, rounds: int) -> Results:
-    runs = _five_runs(many := repeated(questions, count))
+    many = repeated(questions, count)
+    runs = _five_runs(many)
     workbench, thresholds = sw.Workbench(many, runs), itertools.count(-3, 0.1)
     workbench.show("Threshold")
     contenders = {
@@ -67,50 +75,61 @@ def _written(questions: Questions, folder: Path, own: int) -> Path:
         run.save(folder / name)
     return folder
 
+# %% ../../nbs/api/benchmarks/exploring.ipynb #dd1ff4f2
+_STAGES = ["Load", "Score", "Open", "Tune an ensemble on"]
 
-def _sitting(folder: Path) -> list[float]:
+
+def _time_stages(folder: Path) -> list[float]:
+    # The package imports a name on its first use, and plotly imports its parts on theirs.
     load, evaluate, workbench, ensemble = sw.load_questions, sw.evaluate, sw.Workbench, sw.ensemble
-    workbench("sample", [made_up_run(sw.sample(), 0, 1)])  # plotly imports its parts on first use.
+    workbench("sample", [made_up_run(sw.sample(), 0, 1)])
     clock = [time.perf_counter()]
-    questions, runs = load(folder / "questions.json"), [sw.load_predictions(p) for p in sorted(folder.glob("run*"))]
+    questions = load(folder / "questions.json")
+    runs = [sw.load_predictions(path) for path in sorted(folder.glob("run*"))]
     clock.append(time.perf_counter())
-    for step in (
-        lambda: [evaluate(questions, run) for run in runs],
-        lambda: workbench(questions, runs),
-        lambda: ensemble(questions, runs, tune=True),
-    ):
-        step()
-        clock.append(time.perf_counter())
+    for run in runs:
+        evaluate(questions, run)
+    clock.append(time.perf_counter())
+    workbench(questions, runs)
+    clock.append(time.perf_counter())
+    ensemble(questions, runs, tune=True)
+    clock.append(time.perf_counter())
     return list(np.diff(clock))
 
-# %% ../../nbs/api/benchmarks/exploring.ipynb #dd1ff4f2
+# %% ../../nbs/api/benchmarks/exploring.ipynb #b2902cdc
 def scaling(questions: Questions, count: int, rounds: int, own: int) -> Results:
     """`own` of the five runs have candidates."""
+    ratios, seconds, peaks = [], [], []
     with tempfile.TemporaryDirectory() as scratch:
-        folders = [_written(repeated(questions, size), Path(scratch) / str(size), own) for size in (count, 10 * count)]
-        measured: Any = [[afresh(_sitting, folder) for folder in folders] for _ in range(rounds)]
-    small, large = (np.array([pair[size][0] for pair in measured]).T for size in (0, 1))
+        small = _written(repeated(questions, count), Path(scratch) / "small", own)
+        large = _written(repeated(questions, 10 * count), Path(scratch) / "large", own)
+        for _ in range(rounds):
+            small_seconds, _ = in_new_process(_time_stages, small)
+            large_seconds, peak = in_new_process(_time_stages, large)
+            ratios.append(np.divide(large_seconds, small_seconds))
+            seconds.append(large_seconds)
+            peaks.append(peak)
     rows = [
-        result(f"{work} {10 * count:,} questions", ten / one, f"× the time of {count:,}", f"{ten.mean():.1f} s")
-        for work, one, ten in zip(["Load", "Score", "Open", "Tune an ensemble on"], small, large, strict=True)
+        result(f"{stage} {10 * count:,} questions", ratio, f"× the time of {count:,}", f"{mean:.1f} s")
+        for stage, ratio, mean in zip(_STAGES, np.transpose(ratios), np.mean(seconds, axis=0), strict=True)
     ]
-    return [*rows, result("All four in one process", [pair[1][1] for pair in measured], "GB", f"{own} n-best runs")]
+    return [*rows, result("All four in one process", peaks, "GB", f"{own} n-best runs")]
 
 # %% ../../nbs/api/benchmarks/exploring.ipynb #5d70c990
+def _python(*arguments: str | Path) -> Callable[[], object]:
+    return partial(subprocess.run, [sys.executable, *arguments], capture_output=True, check=True)
+
+
 def commands(questions: Questions, count: int, rounds: int) -> Results:
+    many = repeated(questions, count)
     with tempfile.TemporaryDirectory() as scratch:
-        data = sw.save_questions(many := repeated(questions, count), Path(scratch) / "questions.json")
+        data = sw.save_questions(many, Path(scratch) / "questions.json")
         run = made_up_run(many, 0, 20).save(Path(scratch) / "run")
-        lines = {"--help": ["--help"], "check": ["check", data], "evaluate": ["evaluate", data, run]}
-        calls = {name: ["-m", "squad_workbench", *line] for name, line in lines.items()} | {"": ["-c", "import pandas"]}
-        quietly = partial(subprocess.run, capture_output=True, check=True)
-        seconds = in_turn({name: partial(quietly, [sys.executable, *call]) for name, call in calls.items()}, rounds)
-    return [
-        result(
-            f"squad-workbench {name}",
-            seconds[name],
-            "s",
-            f"{np.median(seconds[name] / seconds['']):.1f}× importing pandas",
-        )
-        for name in lines
-    ]
+        arguments = {"--help": [], "check": [data], "evaluate": [data, run]}
+        calls = {name: _python("-m", "squad_workbench", name, *rest) for name, rest in arguments.items()}
+        seconds = in_turn({**calls, "pandas": _python("-c", "import pandas")}, rounds)
+    rows = []
+    for name in calls:
+        ratio = np.median(seconds[name] / seconds["pandas"])
+        rows.append(result(f"squad-workbench {name}", seconds[name], "s", f"{ratio:.1f}× importing pandas"))
+    return rows

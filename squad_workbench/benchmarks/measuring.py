@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/benchmarks/measuring.ipynb #1626ba11
+import math
 import os
 import pickle
 import platform
@@ -20,14 +21,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.scoring.scored import Floats
 
 Results = list[dict[str, Any]]
 
 # %% ../../nbs/api/benchmarks/measuring.ipynb #2b1b3e71
-def in_turn(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, Any]:
+def in_turn(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, Floats]:
     """Each contender's seconds in each round."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
@@ -37,9 +40,10 @@ def in_turn(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict
             seconds[name].append(time.perf_counter() - began)
     return {name: np.array(times) for name, times in seconds.items()}
 
-
-def result(work: str, values: Any, unit: str, remark: str = "") -> dict[str, Any]:
-    summary = {"median": float(np.median(values)), "lowest": float(np.min(values)), "highest": float(np.max(values))}
+# %% ../../nbs/api/benchmarks/measuring.ipynb #58835102
+def result(work: str, values: ArrayLike, unit: str, remark: str = "") -> dict[str, Any]:
+    lowest, median, highest = np.percentile(np.asarray(values, dtype=float), [0, 50, 100]).tolist()
+    summary = {"median": median, "lowest": lowest, "highest": highest}
     return {"work": work, **summary, "unit": unit, "remark": remark}
 
 # %% ../../nbs/api/benchmarks/measuring.ipynb #f744efd5
@@ -50,18 +54,21 @@ def _peak_gb() -> float:
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
 
-
+# %% ../../nbs/api/benchmarks/measuring.ipynb #be26506a
 def _serve() -> None:
-    function, arguments = pickle.loads((file := Path(sys.argv[1])).read_bytes())
+    file = Path(sys.argv[1])
+    function, arguments = pickle.loads(file.read_bytes())
     file.write_bytes(pickle.dumps((function(*arguments), _peak_gb())))
 
 
-def afresh(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     """What `function` returns in a new process, and that process's peak memory in GB."""
     with tempfile.TemporaryDirectory() as private:
-        (file := Path(private) / "call").write_bytes(pickle.dumps((function, arguments)))
+        file = Path(private) / "call"
+        file.write_bytes(pickle.dumps((function, arguments)))
         command = [sys.executable, "-c", "from squad_workbench.benchmarks.measuring import _serve; _serve()", str(file)]
-        if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode != 0:
             raise WorkbenchError(f"The benchmark {function.__name__} failed: {done.stderr.strip()[-300:]}")
         value, peak = pickle.loads(file.read_bytes())
     return value, peak
@@ -73,11 +80,12 @@ def matmul_peak(device: str, precision: str) -> float:
 
     def rate(size: int) -> float:
         matrix = torch.randn(size, size, device=device, dtype=torch.bfloat16 if precision == "bf16" else torch.float32)
-        return float(2 * size**3 / in_turn({"": lambda: (matrix @ matrix)[0, 0].item()}, 15)[""].min())
+        seconds = in_turn({"product": lambda: (matrix @ matrix)[0, 0].item()}, 15)  # item() waits for a GPU.
+        return float(2 * size**3 / seconds["product"].min())
 
     return max(map(rate, [512, 768, 1024, 2048] if device == "cpu" else [4096, 8192]))
 
-
+# %% ../../nbs/api/benchmarks/measuring.ipynb #b1746e17
 def hardware() -> str:
     import torch
 
@@ -89,11 +97,11 @@ def hardware() -> str:
 
 # %% ../../nbs/api/benchmarks/measuring.ipynb #2aa7cce2
 def repeated(questions: Questions, count: int) -> Questions:
-    copies = -(-count // len(questions))
-    passages = [{q.context: f"{q.context} ({copy})" for q in questions} for copy in range(copies)]
-    made = (
-        replace(q, id=f"{q.id}/{copy}", context=texts[q.context], title=f"{q.title} {copy}")
-        for copy, texts in enumerate(passages)
-        for q in questions
-    )
-    return Questions(made)[:count]
+    copies = []
+    for number in range(math.ceil(count / len(questions))):
+        passages = {question.context: f"{question.context} ({number})" for question in questions}
+        copies += [
+            replace(q, id=f"{q.id}/{number}", context=passages[q.context], title=f"{q.title} {number}")
+            for q in questions
+        ]
+    return Questions(copies[:count])

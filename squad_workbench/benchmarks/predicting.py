@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/benchmarks/predicting.ipynb #1a3a0722
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -14,7 +15,7 @@ from typing import Any
 
 from transformers import AutoModelForQuestionAnswering, BertConfig, BertForQuestionAnswering
 
-from squad_workbench.benchmarks.measuring import Results, afresh, in_turn, matmul_peak, repeated, result
+from squad_workbench.benchmarks.measuring import Results, in_new_process, in_turn, matmul_peak, repeated, result
 from squad_workbench.benchmarks.stock import stock_predict
 from squad_workbench.data.questions import Questions
 from squad_workbench.models.devices import choose_device
@@ -24,8 +25,8 @@ from squad_workbench.scoring.scored import score
 
 MODEL = "deepset/tinyroberta-squad2"
 
-# %% ../../nbs/api/benchmarks/predicting.ipynb #8b523f6e
-def _contender(name: str, model: str) -> Any:
+# %% ../../nbs/api/benchmarks/predicting.ipynb #32695158
+def _contender(name: str, model: str) -> Callable[[Questions], list[str]]:
     """A function from questions to answers: the stock recipe, or ours at a precision."""
     if name in ("stock", "dynamic"):
         network = from_pretrained(AutoModelForQuestionAnswering, model).to(choose_device(None, None)[0])
@@ -45,33 +46,46 @@ def useful_operations(config: Any, lengths: Any) -> float:
     return float(config.num_hidden_layers * layer.sum())
 
 # %% ../../nbs/api/benchmarks/predicting.ipynb #f9ce2afa
-def _precisions() -> list[str]:
-    device, precision = choose_device(None, None)
-    return list(dict.fromkeys(["fp32", precision, *["int8"] * bool(device.type == "cpu" and find_spec("onnxruntime"))]))
-
-
-def prediction(questions: Questions, rounds: int, model: str = MODEL) -> Results:
-    names, answers = ["stock", "dynamic", *_precisions()], dict[str, list[str]]()
-    readers = {name: _contender(name, model) for name in names}
-    for reader in readers.values():
-        reader(questions[:2])
-    seconds = in_turn({n: partial(lambda n: answers.update({n: readers[n](questions)}), n) for n in names}, rounds)
-    peaks = {name: afresh(_once, name, model, questions[:16])[1] for name in names}
-    rows = []
-    for name in names:
-        same = sum(ours == theirs for ours, theirs in zip(answers[name], answers["stock"], strict=True))
-        speed = f"{len(questions) / seconds[name].mean():.1f} questions a second"
-        label = {"stock": "stock", "dynamic": "stock with dynamic padding"}.get(name, f"ours in {name}")
-        remark = f"{speed}, {peaks[name]:.2f} GB, {same} of {len(questions)} answers the same"
-        rows.append(result(f"Predict, {label}", seconds["stock"] / seconds[name], "× stock", remark))
-    return rows + _share_of_peak(Reader.load(model), questions, seconds)
-
-
 def _share_of_peak(reader: Any, questions: Questions, seconds: dict[str, Any]) -> Results:
     model, peak = reader._only_model, matmul_peak(reader.device, reader.precision)
     work = useful_operations(model.network.config, model.cut(questions).lengths)
     share = 100 * work / seconds[reader.precision] / peak
     return [result(f"Predict, ours in {reader.precision}", share, "% of the matmul peak", f"{peak / 1e9:,.0f} GFLOPS")]
+
+# %% ../../nbs/api/benchmarks/predicting.ipynb #6eb856eb
+def _precisions() -> list[str]:
+    device, default = choose_device(None, None)
+    precisions = ["fp32"] if default == "fp32" else ["fp32", default]
+    if device.type == "cpu" and find_spec("onnxruntime"):
+        precisions.append("int8")
+    return precisions
+
+# %% ../../nbs/api/benchmarks/predicting.ipynb #441581ec
+def _race(names: list[str], model: str, questions: Questions, rounds: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Each contender's seconds in each round, and its answers."""
+    readers = {name: _contender(name, model) for name in names}
+    for reader in readers.values():
+        reader(questions[:2])  # The first call sets things up.
+    answers = {}
+
+    def run(name: str) -> None:
+        answers[name] = readers[name](questions)
+
+    return in_turn({name: partial(run, name) for name in names}, rounds), answers
+
+# %% ../../nbs/api/benchmarks/predicting.ipynb #975aa9b6
+def prediction(questions: Questions, rounds: int, model: str = MODEL) -> Results:
+    labels = {"stock": "stock", "dynamic": "stock with dynamic padding"}
+    labels |= {precision: f"ours in {precision}" for precision in _precisions()}
+    seconds, answers = _race(list(labels), model, questions, rounds)
+    rows = []
+    for name, label in labels.items():
+        _, peak = in_new_process(_once, name, model, questions[:16])
+        same = sum(ours == theirs for ours, theirs in zip(answers[name], answers["stock"], strict=True))
+        speed = f"{len(questions) / seconds[name].mean():.1f} questions a second"
+        remark = f"{speed}, {peak:.2f} GB, {same} of {len(questions)} answers the same"
+        rows.append(result(f"Predict, {label}", seconds["stock"] / seconds[name], "× stock", remark))
+    return rows + _share_of_peak(Reader.load(model), questions, seconds)
 
 # %% ../../nbs/api/benchmarks/predicting.ipynb #c4c5380f
 def accuracy(questions: Questions, model: str = MODEL) -> Results:
@@ -86,15 +100,16 @@ def accuracy(questions: Questions, model: str = MODEL) -> Results:
 
 # %% ../../nbs/api/benchmarks/predicting.ipynb #e727e64b
 def streaming(questions: Questions, count: int = 60) -> Results:
-    tokenizer, text = load_tokenizer(MODEL), " ".join(dict.fromkeys(question.context for question in questions))
-    long = Questions(
-        replace(question, context=(text * (1 + 67_000 // len(text)))[:67_000]) for question in questions[:10]
-    )
+    tokenizer = load_tokenizer(MODEL)
+    text = " ".join(dict.fromkeys(question.context for question in questions))
+    passage = (text * (1 + 67_000 // len(text)))[:67_000]
+    long = Questions(replace(question, context=passage) for question in questions[:10])
     config = BertConfig(vocab_size=len(tokenizer), hidden_size=12, num_hidden_layers=1, intermediate_size=12)
     config.num_attention_heads = 1
     with tempfile.TemporaryDirectory() as folder, quietly():
         BertForQuestionAnswering(config).save_pretrained(folder)
         tokenizer.save_pretrained(folder)
-        few, many = (afresh(_once, "fp32", folder, repeated(long, size))[1] for size in (count, 10 * count))
+        _, few = in_new_process(_once, "fp32", folder, repeated(long, count))
+        _, many = in_new_process(_once, "fp32", folder, repeated(long, 10 * count))
     remark = f"{few:.2f} GB for {count} questions, {many:.2f} GB for {10 * count}"
     return [result("Predict ten times the windows", many / few, "× the memory", remark)]

@@ -12,15 +12,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from squad_workbench.data.questions import Questions
+from squad_workbench.data.questions import Question, Questions
 
-# %% ../../nbs/api/benchmarks/stock.ipynb #3401605a
+# %% ../../nbs/api/benchmarks/stock.ipynb #d840bba5
 def stock_features(tokenizer: Any, questions: Questions) -> Any:
-    texts = [question.question.lstrip() for question in questions], [question.context for question in questions]
+    asked = [question.question.lstrip() for question in questions]
+    passages = [question.context for question in questions]
     windowing = {"truncation": "only_second", "max_length": 384, "stride": 128, "padding": "max_length"}
-    return tokenizer(*texts, return_overflowing_tokens=True, return_offsets_mapping=True, **windowing)
+    return tokenizer(asked, passages, return_overflowing_tokens=True, return_offsets_mapping=True, **windowing)
 
-
+# %% ../../nbs/api/benchmarks/stock.ipynb #1cba7e65
 def stock_batches(features: Any, size: int, device: Any, *, dynamic: bool = False) -> Iterator[dict[str, torch.Tensor]]:
     """Windows in their given order. With `dynamic`, a batch is padded only to its longest."""
     names = [name for name in ("input_ids", "attention_mask", "token_type_ids") if name in features]
@@ -29,31 +30,45 @@ def stock_batches(features: Any, size: int, device: Any, *, dynamic: bool = Fals
         width = int(batch["attention_mask"].sum(1).max()) if dynamic else None
         yield {name: tensor[:, :width].to(device) for name, tensor in batch.items()}
 
-# %% ../../nbs/api/benchmarks/stock.ipynb #d840bba5
+# %% ../../nbs/api/benchmarks/stock.ipynb #3f7439a6
+def _candidates(features: Any, window: int, passage: str, starts: Any, ends: Any) -> Iterator[tuple[float, str]]:
+    offsets, parts = features["offset_mapping"][window], features.sequence_ids(window)
+    for first in np.argsort(-starts)[:20]:
+        for last in np.argsort(-ends)[:20]:
+            if parts[first] == parts[last] == 1 and 0 <= last - first < 30:
+                yield starts[first] + ends[last], passage[offsets[first][0] : offsets[last][1]].strip()
+
+# %% ../../nbs/api/benchmarks/stock.ipynb #1c05f258
 @torch.no_grad()
 def stock_predict(network: Any, tokenizer: Any, questions: Questions, *, dynamic: bool = False) -> list[str]:
-    features, logits = stock_features(tokenizer, questions), list[Any]()
+    features = stock_features(tokenizer, questions)
+    logits: list[tuple[Any, Any]] = []
     for batch in stock_batches(features, 8, network.device, dynamic=dynamic):
         output = network(**batch)
         logits += zip(output.start_logits.cpu().numpy(), output.end_logits.cpu().numpy(), strict=True)
-    nulls, spans = [np.inf] * len(questions), [[(-np.inf, "")] for _ in questions]
+    null_scores = [np.inf] * len(questions)
+    best = [(-np.inf, "")] * len(questions)
     for window, (starts, ends) in enumerate(logits):
-        owner, offsets = features["overflow_to_sample_mapping"][window], features["offset_mapping"][window]
-        parts, nulls[owner] = features.sequence_ids(window), min(nulls[owner], starts[0] + ends[0])
-        for first in np.argsort(-starts)[:20]:
-            for last in np.argsort(-ends)[:20]:
-                if parts[first] == parts[last] == 1 and 0 <= last - first < 30:
-                    text = questions[owner].context[offsets[first][0] : offsets[last][1]]
-                    spans[owner].append((starts[first] + ends[last], text.strip()))
-    return ["" if null > max(found)[0] else max(found)[1] for null, found in zip(nulls, spans, strict=True)]
+        owner = features["overflow_to_sample_mapping"][window]
+        null_scores[owner] = min(null_scores[owner], starts[0] + ends[0])
+        best[owner] = max([best[owner], *_candidates(features, window, questions[owner].context, starts, ends)])
+    return ["" if null > score else text for null, (score, text) in zip(null_scores, best, strict=True)]
 
 # %% ../../nbs/api/benchmarks/stock.ipynb #ed1bcc9d
+def _answer_tokens(features: Any, window: int, question: Question) -> tuple[int, int]:
+    """The first and last tokens of the answer, or the first token of all if the window doesn't hold it."""
+    if not question.answers:
+        return 0, 0
+    answer = question.answers[0]
+    first = features.char_to_token(window, answer.start or 0, sequence_index=1)
+    last = features.char_to_token(window, (answer.end or 1) - 1, sequence_index=1)
+    return (0, 0) if first is None or last is None else (first, last)
+
+
 def stock_examples(tokenizer: Any, questions: Questions) -> list[dict[str, Any]]:
     features, examples = stock_features(tokenizer, questions), []
     for window, owner in enumerate(features["overflow_to_sample_mapping"]):
-        ends = [at for answer in questions[owner].answers[:1] for at in (answer.start or 0, (answer.end or 1) - 1)]
-        tokens = [features.char_to_token(window, at, sequence_index=1) for at in ends]
-        first, last = tokens if tokens and None not in tokens else (0, 0)
+        first, last = _answer_tokens(features, window, questions[owner])
         inputs = {name: features[name][window] for name in tokenizer.model_input_names}
         examples.append({**inputs, "start_positions": first, "end_positions": last})
     return examples

@@ -9,7 +9,7 @@ __all__ = ['benchmark']
 import sys
 from collections.abc import Callable, Iterable
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 import pandas as pd
 import torch
@@ -17,18 +17,21 @@ import torch
 from squad_workbench.benchmarks import predicting, training
 from squad_workbench.benchmarks.measuring import Results, hardware
 from squad_workbench.data.files import PathLike
-from squad_workbench.data.loading import load_questions
+from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, unknown, warn
 
 DEV, TRAIN = 11_873, 130_000  # The sizes of SQuAD 2.0's sets.
 
 # %% ../../nbs/api/benchmarks/suite.ipynb #eb558a13
-def _parts(questions: Questions, rounds: int, scale: float, wordnet: Any) -> dict[str, Callable[[], Results]]:
+def _parts(
+    questions: Questions, rounds: int, scale: float, wordnet: PathLike | None
+) -> dict[str, Callable[[], Results]]:
     def size(on_cpu: int, on_gpu: int | None = None) -> int:
-        return max(round(scale * (on_gpu if on_gpu and torch.cuda.is_available() else on_cpu)), 1)
+        amount = on_gpu if on_gpu and torch.cuda.is_available() else on_cpu
+        return max(round(scale * amount), 1)
 
-    def exploring() -> Any:
+    def exploring() -> ModuleType:
         return import_module("squad_workbench.benchmarks.exploring")
 
     return {
@@ -45,26 +48,52 @@ def _parts(questions: Questions, rounds: int, scale: float, wordnet: Any) -> dic
         "commands": lambda: exploring().commands(questions, size(DEV), 3 * rounds),
     }
 
-# %% ../../nbs/api/benchmarks/suite.ipynb #fcd6bf24
+# %% ../../nbs/api/benchmarks/suite.ipynb #ddba3294
 def benchmark(
-    questions: Any = "sample",
+    questions: QuestionsLike = "sample",
     parts: str | Iterable[str] | None = None,
     *,
     rounds: int = 3,
     scale: float = 1.0,
     wordnet: PathLike | None = None,
 ) -> pd.DataFrame:
-    """Time the workbench and the stock recipe in turn. `attrs["hardware"]` describes the machine.
+    """Time the workbench and the stock Hugging Face recipe in turn, on this machine.
 
-    `parts` chooses among predict, accuracy, streaming, train, heads, featurise, augment, slider, scaling, n-best and
-    commands. `scale` multiplies the amount of work. A part that can't run here is left out with a warning.
+    A part that can't run here is left out with a warning.
+
+    Parameters
+    ----------
+    questions
+        The questions to work on. Larger sets are made by repeating them.
+    parts
+        Which timings to take, as a list or with commas between. By default all of them: predict, accuracy, streaming,
+        train, heads, featurise, augment, slider, scaling, n-best and commands.
+    rounds
+        How many times each contender runs.
+    scale
+        A factor on the amount of work in each part.
+    wordnet
+        WordNet's folder, for the augment part. By default nltk's download is used.
+
+    Returns
+    -------
+    DataFrame
+        A row for each piece of `work`: the `median`, `lowest` and `highest` of its rounds, their `unit` and a
+        `remark`. `attrs["hardware"]` describes the machine.
+
+    Examples
+    --------
+    >>> sw.benchmark("sample", "slider", rounds=1, scale=0.02)["work"].tolist()
+    ['Move the threshold']
     """
-    known, rows = _parts(load_questions(questions), rounds, scale, wordnet), list[Any]()
+    known = _parts(load_questions(questions), rounds, scale, wordnet)
     names = parts.replace(",", " ").split() if isinstance(parts, str) else list(parts or known)
-    if strangers := [name for name in names if name not in known]:
-        raise unknown("benchmark", strangers[0], known)
+    for name in names:
+        if name not in known:
+            raise unknown("benchmark", name, known)
     if rounds < 1 or not scale > 0:
         raise WorkbenchError(f"rounds and scale must be positive, not {rounds} and {scale}.")
+    rows: Results = []
     for name in names:
         print(f"Timing {name}", file=sys.stderr, flush=True)
         try:

@@ -15,7 +15,7 @@ from unittest.mock import patch
 import numpy as np
 from transformers import AutoModelForQuestionAnswering, PrinterCallback, Trainer, TrainingArguments
 
-from squad_workbench.benchmarks.measuring import Results, afresh, in_turn, repeated, result
+from squad_workbench.benchmarks.measuring import Results, in_new_process, in_turn, repeated, result
 from squad_workbench.benchmarks.stock import stock_examples, stock_features
 from squad_workbench.data.augmentation import with_copies
 from squad_workbench.data.files import PathLike
@@ -39,7 +39,7 @@ def _our_seconds(questions: Questions, name: str, overrides: dict[str, Any]) -> 
         trainer.args.eval_strategy = trainer.args.save_strategy = trainer.args.logging_strategy = "no"
         return float(trainer.train().metrics["train_runtime"])
 
-
+# %% ../../nbs/api/benchmarks/training.ipynb #b03b37d1
 def _stock_seconds(questions: Questions) -> float:
     name = preset("albert").encoder
     network, tokenizer = from_pretrained(AutoModelForQuestionAnswering, name), load_tokenizer(name)
@@ -56,18 +56,23 @@ def typical_batches(questions: Questions, batches: int, size: int = 6) -> Questi
         return repeated(questions, batches * size)
     pool = repeated(questions, max(POOL * size, len(questions))).sample(POOL * size)
     windows = Cutter(load_tokenizer(preset("albert").encoder), Windowing())(pool)
-    ordered = np.argsort(np.bincount(windows.owner, windows.lengths), kind="stable").reshape(POOL, size)
-    chosen = ordered[((np.arange(batches) + 0.5) * POOL / batches).astype(int)]
+    tokens = np.bincount(windows.owner, windows.lengths)  # Of each question.
+    sorted_batches = np.argsort(tokens, kind="stable").reshape(POOL, size)
+    evenly_spaced = ((np.arange(batches) + 0.5) * POOL / batches).astype(int)
+    chosen = sorted_batches[evenly_spaced]
     return Questions(pool[int(row)] for row in np.sort(chosen, axis=None))
 
-# %% ../../nbs/api/benchmarks/training.ipynb #6cd85b2c
+# %% ../../nbs/api/benchmarks/training.ipynb #b6a5d080
 def training(questions: Questions, batches: int, rounds: int) -> Results:
-    chosen, on_gpu = typical_batches(questions, batches), choose_device(None, None)[0].type == "cuda"
+    chosen = typical_batches(questions, batches)
+    device, _ = choose_device(None, None)
     lengths = Cutter(load_tokenizer(preset("albert").encoder), Windowing())(chosen).lengths
     sides: dict[str, Any] = {"stock": (_stock_seconds, chosen), "ours": (_our_seconds, chosen, "albert", {})}
-    if on_gpu:
+    if device.type == "cuda":
         sides["albert-fast"] = _our_seconds, chosen, "albert-fast", {}
-    measured = np.array([[afresh(*call) for call in sides.values()] for _ in range(rounds)])  # (rounds, sides, 2)
+    measured = np.array(
+        [[in_new_process(*call) for call in sides.values()] for _ in range(rounds)]
+    )  # (rounds, sides, 2)
     rows = []
     for name, (seconds, peak) in zip(sides, measured.transpose(1, 2, 0), strict=True):
         speed = f"{len(lengths) / seconds.mean():.2f} windows a second"
@@ -78,9 +83,11 @@ def training(questions: Questions, batches: int, rounds: int) -> Results:
 # %% ../../nbs/api/benchmarks/training.ipynb #26cfab9f
 def head_study(questions: Questions) -> Results:
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, SQUAD_WORKBENCH_CACHE=folder):
-        frozen = [{"epochs": 3, "head": head, "freeze_encoder": True} for head in HEADS]
-        seconds = [[_our_seconds(questions, "albert", {**each, "cache_gb": gb}) for gb in (5, 0)] for each in frozen]
-    cached, uncached = map(sum, zip(*seconds, strict=True))
+        cached = uncached = 0.0
+        for head in HEADS:
+            frozen = {"epochs": 3, "head": head, "freeze_encoder": True}
+            cached += _our_seconds(questions, "albert", {**frozen, "cache_gb": 5})
+            uncached += _our_seconds(questions, "albert", {**frozen, "cache_gb": 0})
     return [result("Six heads, cached", cached / uncached, "of the uncached time", f"{len(questions)} questions")]
 
 # %% ../../nbs/api/benchmarks/training.ipynb #330e7844
@@ -94,16 +101,18 @@ def featurising(questions: Questions, count: int, rounds: int) -> Results:
         "ours": lambda: TrainingWindows(model, many),
         "stock": lambda: [len(stock_features(model.tokenizer, many[at : at + 1000])) for at in range(0, count, 1000)],
     }
-    seconds, peak = in_turn(contenders, rounds), afresh(_featurise, questions, count)[1]
+    seconds = in_turn(contenders, rounds)
+    _, peak = in_new_process(_featurise, questions, count)
     remark = f"{seconds['ours'].mean():.1f} s, {peak:.2f} GB"
     return [result(f"Featurise {count:,} questions", seconds["stock"] / seconds["ours"], "× stock", remark)]
 
-# %% ../../nbs/api/benchmarks/training.ipynb #1ef7c8e2
+# %% ../../nbs/api/benchmarks/training.ipynb #4e403939
 def augmenting(questions: Questions, count: int, rounds: int, wordnet: PathLike | None) -> Results:
     options: Any = {"synonyms": wordnet_synonyms(wordnet), "rate": 0.2, "seed": 0, "change_answers": False}
     small, large = repeated(questions, count // 10), repeated(questions, count)
     with_copies(large, **options)  # Both sides then find WordNet's look-ups done.
     sides = {"small": lambda: with_copies(small, **options), "large": lambda: with_copies(large, **options)}
     seconds = in_turn(sides, rounds)
-    each = [seconds[name] / len({q.context for q in part}) for name, part in [("large", large), ("small", small)]]
-    return [result(f"Augment {count:,} questions", each[0] / each[1], f"× the time a passage of {count // 10:,}")]
+    each_small = seconds["small"] / len({question.context for question in small})
+    each_large = seconds["large"] / len({question.context for question in large})
+    return [result(f"Augment {count:,} questions", each_large / each_small, f"× the time a passage of {count // 10:,}")]
