@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from contextlib import contextmanager, suppress
 from http.server import ThreadingHTTPServer
 
@@ -80,3 +81,19 @@ def lab_url(server, port):
             return url
         time.sleep(0.1)
     raise TimeoutError(f"JupyterLab never listened on port {port}.")
+
+
+def hashing_reader(name="hashing", cut=0.0):
+    """A reader of the sample whose noise depends on the question alone. It abstains where its odds exceed `cut`."""
+    known = {(q.question, q.context): q for q in sw.sample()}
+
+    def read(question, passage):
+        asked = known[question, passage]
+        generator = np.random.default_rng(zlib.crc32(f"{name} {question}".encode()))
+        odds = float(generator.normal(-3 if asked.answerable else 0, 2))
+        null, share = float(1 / (1 + np.exp(-odds))), generator.uniform(0.55, 0.95)
+        texts = (asked.answers or asked.plausible_answers)[0].text, " ".join(passage.split()[1:3])
+        spans = [sw.Candidate(t, None, None, (1 - null) * p) for t, p in zip(texts, (share, 1 - share), strict=True)]
+        return sw.Prediction("" if odds > cut else texts[0], None, None, None, odds, null, tuple(spans))
+
+    return sw.Reader.from_function(read, name=name)

@@ -7,7 +7,7 @@ __all__ = ['Comparison', 'compare']
 
 # %% ../../nbs/api/analysis/comparison.ipynb #8f18d20c
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ import pandas as pd
 
 from squad_workbench.analysis.causes import cause_table
 from squad_workbench.analysis.study import Study
-from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.runs.importing import named_runs
+from squad_workbench.data.loading import QuestionsLike
+from squad_workbench.exceptions import WorkbenchError, option, warn
+from squad_workbench.runs.importing import RunLike, named_runs
 from squad_workbench.runs.predictions import Predictions, recipe_of, require
 from squad_workbench.runs.recipes import is_tuned
 from squad_workbench.scoring.resampling import Estimate, bootstrap_variance, bounded, estimate_from, p_text
@@ -25,18 +26,49 @@ from squad_workbench.scoring.scored import Floats
 # %% ../../nbs/api/analysis/comparison.ipynb #5bd74269
 def paired(a: Floats, b: Floats, articles: Any) -> Estimate:
     """`a` and `b` are `(seeds, questions)` scores."""
-    difference = a.mean(0) - b.mean(0)
-    parts = [bootstrap_variance(difference, articles)]
-    parts += [bootstrap_variance(side.mean(1), np.arange(len(side))) for side in (a, b) if len(side) > 1]
-    if not parts[0][1]:
+    difference = a.mean(axis=0) - b.mean(axis=0)
+    by_article, article_freedom = bootstrap_variance(difference, articles)
+    if not article_freedom:
         return estimate_from(float(difference.mean()), np.nan, 0)
-    variance, spread = sum(part for part, _ in parts), sum(part**2 / freedom for part, freedom in parts)
-    return estimate_from(float(difference.mean()), variance, variance**2 / spread if spread else parts[0][1])
+    by_seed = [bootstrap_variance(side.mean(axis=1), np.arange(len(side))) for side in (a, b) if len(side) > 1]
+    parts = [(by_article, article_freedom), *by_seed]
+    variance = sum(part for part, _ in parts)
+    welch_denominator = sum(part**2 / freedom for part, freedom in parts)
+    freedom = variance**2 / welch_denominator if welch_denominator else article_freedom
+    return estimate_from(float(difference.mean()), variance, freedom)
 
 # %% ../../nbs/api/analysis/comparison.ipynb #c0908ea8
 @dataclass(frozen=True)
 class Comparison:
-    """A minus B. `matrix` counts exact matches, and `causes` shows the F1 that each cause costs each side."""
+    """The paired difference between two runs, A minus B. Printing it gives the verdict.
+
+    Attributes
+    ----------
+    verdict : str
+        What can be concluded, in plain words.
+    f1_a, f1_b, f1_difference : float
+        Each side's F1, and A's minus B's.
+    low, high : float
+        The 95% interval of the difference.
+    p_value : float
+        Two-sided, against no difference.
+    questions : int
+        How many were compared.
+    identical : bool
+        Whether every answer is the same.
+    matrix : dict
+        How many questions `both`, `a_only`, `b_only` and `neither` match exactly.
+    causes : DataFrame
+        The F1 that each cause of errors costs each side.
+    warnings : tuple of str
+        Reasons to doubt either score.
+
+    Examples
+    --------
+    >>> silent, guess = dict.fromkeys(sw.sample().ids, ""), dict.fromkeys(sw.sample().ids, "zzz")
+    >>> sw.compare(sw.sample(), silent, guess).low > 0
+    True
+    """
 
     verdict: str
     f1_a: float
@@ -49,90 +81,164 @@ class Comparison:
     identical: bool
     matrix: dict[str, float]
     causes: pd.DataFrame = field(repr=False, compare=False)
+    warnings: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return self.verdict
 
-# %% ../../nbs/api/analysis/comparison.ipynb #94331784
-def _verdict(a: str, b: str, found: Estimate, identical: bool, drawn: str) -> str:
+# %% ../../nbs/api/analysis/comparison.ipynb #ebae8af5
+def verdict_on(a: str, b: str, found: Estimate, identical: bool, resampled: str) -> str:
     if identical:
         return f"{a} and {b} are identical: every answer is the same, so check that one isn't a copy of the other."
     if np.isnan(found.p_value):
         return f"{a} differs from {b} by {found.mean:+.2f} F1, but one passage is too little to judge by."
     p_value = f"p = {p_text(found.p_value)}".replace("= <", "<")
-    evidence = f"(95% interval {found.low:+.2f} to {found.high:+.2f}, {p_value}, resampling {drawn})"
+    evidence = f"(95% interval {found.low:+.2f} to {found.high:+.2f}, {p_value}, resampling {resampled})"
     if found.p_value >= 0.05:
         return f"{a} differs from {b} by {found.mean:+.2f} F1, which chance could explain {evidence}."
     return f"{a} is really {'better' if found.mean > 0 else 'worse'} than {b}, by {abs(found.mean):.2f} F1 {evidence}."
 
-
+# %% ../../nbs/api/analysis/comparison.ipynb #4e0da734
 def _lacks_held_out(run: Predictions) -> bool:
     return is_tuned(recipe_of(run)) and "held_out_answer" not in run.table
 
 
+def _is_flattered(study: Study, name: str) -> bool:
+    run = study.runs[name]
+    if study.thresholds[name] is not None or _lacks_held_out(run):
+        return True
+    return bool((run.held_out.table["answer"] != run.table["answer"]).any())
+
+# %% ../../nbs/api/analysis/comparison.ipynb #119ffefe
+def _caveats(study: Study, a: Sequence[str], b: Sequence[str], rows: Any) -> list[str]:
+    caveats = []
+    if flattered := [name for name in (*a, *b) if _is_flattered(study, name)]:
+        caveats.append(
+            f"{flattered[0]} was tuned on labelled questions: if on these, its held-out answers are the fair test."
+        )
+    answerable = study.scored[a[0]].answerable[rows]
+    rate_a, rate_b = (np.mean([study.answers(name)[rows] == "" for name in side]) for side in (a, b))
+    if rate_a != rate_b and (answerable.all() or not answerable.any()):
+        lacking, habit = ("unanswerable", "less") if answerable.all() else ("answerable", "more")
+        caveats.append(
+            f"None of these questions is {lacking}, so abstaining {habit} can only gain here. "
+            f"The comparison says nothing about {lacking} questions."
+        )
+    return caveats
+
+# %% ../../nbs/api/analysis/comparison.ipynb #c1fbb021
 def matrix_rows(a: Any, b: Any) -> dict[str, Any]:
+    """`a` and `b` are, for each question, the share of a side's runs that are right."""
     return {"both": a * b, "a_only": a * (1 - b), "b_only": (1 - a) * b, "neither": (1 - a) * (1 - b)}
 
 
-def compare_in(study: Study, a: Sequence[str], b: Sequence[str], rows: Any = slice(None)) -> Comparison:
-    for name in (*a, *b):
-        require(study.runs[name], "answer", "A comparison")
-    f1 = [np.array([study.f1(name)[rows] for name in side]) for side in (a, b)]
-    units, drawn = study.groups_in(rows)
-    found = paired(f1[0], f1[1], units)
-    identical = all((study.answers(name) == study.answers(a[0]))[rows].all() for name in (*a, *b)) and not found.mean
-    if found.mean:  # Counted in groups, as its p-value is.
-        found = bounded(found, len(set(units)), -100)
-    names = [side[0] if len(side) == 1 else f"{side[0]} with {len(side) - 1} more" for side in (a, b)]
-    verdict = _verdict(names[0], names[1], found, identical, f"{drawn}s" + " and seeds" * (len(a) + len(b) > 2))
-    if tuned := [
-        n
-        for n in (*a, *b)
-        if study.thresholds[n] is not None
-        or _lacks_held_out(study.runs[n])
-        or (study.runs[n].held_out.table["answer"] != study.runs[n].table["answer"]).any()
-    ]:
-        verdict += f" {tuned[0]} was tuned on labelled questions: if on these, its held-out answers are the fair test."
-    right = [np.mean([study.right(name)[rows] for name in side], axis=0) for side in (a, b)]
-    matrix = {
-        cell: round(float(shares.sum()), 1) if len(a) + len(b) > 2 else int(shares.sum())
-        for cell, shares in matrix_rows(*right).items()
-    }
-    lost = [
+def _matrix(study: Study, a: Sequence[str], b: Sequence[str], rows: Any) -> dict[str, float]:
+    right_a, right_b = (np.mean([study.right(name)[rows] for name in side], axis=0) for side in (a, b))
+    counts = {cell: float(shares.sum()) for cell, shares in matrix_rows(right_a, right_b).items()}
+    has_seeds = len(a) + len(b) > 2
+    return {cell: round(count, 1) if has_seeds else int(count) for cell, count in counts.items()}
+
+
+def _causes(study: Study, a: Sequence[str], b: Sequence[str], rows: Any) -> pd.DataFrame:
+    lost_a, lost_b = (
         cause_table(pd.concat([study.results(name)[["cause", "f1"]][rows] for name in side], ignore_index=True))
         for side in (a, b)
-    ]
-    causes = pd.DataFrame({"cause": lost[0]["cause"], "f1_lost_a": lost[0]["f1_lost"], "f1_lost_b": lost[1]["f1_lost"]})
-    causes["f1_difference"] = causes["f1_lost_b"] - causes["f1_lost_a"]
+    )
+    table = pd.DataFrame({"cause": lost_a["cause"], "f1_lost_a": lost_a["f1_lost"], "f1_lost_b": lost_b["f1_lost"]})
+    return table.assign(f1_difference=table["f1_lost_b"] - table["f1_lost_a"])
+
+# %% ../../nbs/api/analysis/comparison.ipynb #5c856229
+def _side_name(side: Sequence[str]) -> str:
+    return side[0] if len(side) == 1 else f"{side[0]} with {len(side) - 1} more"
+
+
+def compare_in(study: Study, a: Sequence[str], b: Sequence[str], rows: Any = slice(None)) -> Comparison:
+    names = [*a, *b]
+    for name in names:
+        require(study.runs[name], "answer", "A comparison")
+    f1_a, f1_b = (np.array([study.f1(name)[rows] for name in side]) for side in (a, b))
+    groups = study.groups_in(rows)
+    found = paired(f1_a, f1_b, groups.number)
+    if found.mean:  # Counted in groups, as its p-value is.
+        found = bounded(found, len(set(groups.number)), -100)
+    identical = not found.mean and all((study.answers(name) == study.answers(a[0]))[rows].all() for name in names)
+    resampled = f"{groups.unit}s and seeds" if len(names) > 2 else f"{groups.unit}s"
+    verdict = verdict_on(_side_name(a), _side_name(b), found, identical, resampled)
     return Comparison(
-        verdict, float(f1[0].mean()), float(f1[1].mean()), *found, f1[0].shape[1], identical, matrix, causes
+        " ".join([verdict, *_caveats(study, a, b, rows)]),
+        float(f1_a.mean()),
+        float(f1_b.mean()),
+        *found,
+        questions=f1_a.shape[1],
+        identical=identical,
+        matrix=_matrix(study, a, b, rows),
+        causes=_causes(study, a, b, rows),
+        warnings=tuple(dict.fromkeys(message for name in names for message in study.scored[name].warnings)),
     )
 
-# %% ../../nbs/api/analysis/comparison.ipynb #ebae8af5
-def _warn_of_mixed_settings(group: list[Predictions]) -> None:
+# %% ../../nbs/api/analysis/comparison.ipynb #0b630cbb
+def _mixed_settings(group: list[Predictions]) -> list[str]:
     jobs = [run.info["training"]["identity"] for run in group if "training" in run.info]
-    if mixed := sorted({name for job in jobs for name in job if job[name] != jobs[0].get(name)} - {"seed"}):
-        warn(f"The group of {group[0].name} is treated as seeds of one setting, but differs in {', '.join(mixed)}.")
+    mixed = sorted({name for job in jobs for name in job if job[name] != jobs[0].get(name, job[name])} - {"seed"})
+    if not mixed:
+        return []
+    return [f"The group of {group[0].name} is treated as seeds of one setting, but differs in {', '.join(mixed)}."]
 
-# %% ../../nbs/api/analysis/comparison.ipynb #989376b0
-def compare(questions: Any, a: Any, b: Any, *, shared: bool = False, held_out: bool = False) -> Comparison:
-    """Is `a` better than `b`? Each is a run, or a list of runs that differ only in their seed.
 
-    `shared` keeps only the questions that all cover. `held_out` uses a tuned run's cross-validated answers.
+def _held_out_runs(runs: dict[str, Predictions]) -> dict[str, Predictions]:
+    for name, run in runs.items():
+        if _lacks_held_out(run):
+            raise WorkbenchError(
+                f"{name} repeats a chain that was tuned on these passages, and has no held-out answers. "
+                "Compare the run in which it was tuned."
+            )
+    return {name: run.held_out for name, run in runs.items()}
+
+# %% ../../nbs/api/analysis/comparison.ipynb #6565abec
+def compare(
+    questions: QuestionsLike,
+    a: RunLike | Sequence[RunLike],
+    b: RunLike | Sequence[RunLike],
+    *,
+    shared: bool = False,
+    held_out: bool = False,
+) -> Comparison:
+    """Say whether one run is really better than another.
+
+    Parameters
+    ----------
+    questions : Questions, path, DataFrame or records
+        Labelled questions.
+    a, b : run, or list of runs
+        The two sides. A list is a group of runs that differ only in their seed.
+    shared : bool
+        Use only the questions that all the runs cover.
+    held_out : bool
+        Use a tuned run's cross-validated answers, which is the fair test on the questions it was tuned on.
+
+    Returns
+    -------
+    Comparison
+        A minus B, with a 95% interval from resampling whole articles, and a verdict.
+
+    Examples
+    --------
+    >>> silent = dict.fromkeys(sw.sample().ids, "")
+    >>> sw.compare(sw.sample(), silent, silent).identical
+    True
     """
-    sides = [list(side) if isinstance(side, list | tuple) else [side] for side in (a, b)]
-    if not all(sides):
+    side_a, side_b = (list(side) if isinstance(side, list | tuple) else [side] for side in (a, b))
+    if not side_a or not side_b:
         raise WorkbenchError("Each side of a comparison needs at least one run.")
-    named = named_runs(sides[0] + sides[1])
-    if held_out and (replayed := [name for name, run in named.items() if _lacks_held_out(run)]):
-        raise WorkbenchError(
-            f"{replayed[0]} repeats a chain that was tuned on these passages, and has no held-out answers. "
-            "Compare the run in which it was tuned."
-        )
-    runs = {name: run.held_out if held_out else run for name, run in named.items()}
-    for side in (list(named.values())[: len(sides[0])], list(named.values())[len(sides[0]) :]):
-        _warn_of_mixed_settings(side)
-    study = Study(questions, runs, shared=shared)
-    if not shared and len({scored.missing.tobytes() for scored in study.scored.values()}) > 1:
-        warn("The runs cover different questions. To compare on those that both cover, use --shared (shared=True).")
-    return compare_in(study, list(runs)[: len(sides[0])], list(runs)[len(sides[0]) :])
+    runs = named_runs([*side_a, *side_b])
+    names_a, names_b = list(runs)[: len(side_a)], list(runs)[len(side_a) :]
+    study = Study(questions, _held_out_runs(runs) if held_out else runs, shared=shared)
+
+    warnings = [message for names in (names_a, names_b) for message in _mixed_settings([runs[name] for name in names])]
+    if len({scored.missing.tobytes() for scored in study.scored.values()}) > 1:
+        advice = f"To compare on those that both cover, use {option('shared=True', '--shared')}."
+        warnings.append(f"The runs cover different questions. {advice}")
+    for message in warnings:
+        warn(message)
+    found = compare_in(study, names_a, names_b)
+    return replace(found, warnings=(*found.warnings, *warnings))

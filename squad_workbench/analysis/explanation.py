@@ -6,86 +6,138 @@
 __all__ = ['explain']
 
 # %% ../../nbs/api/analysis/explanation.ipynb #862a326b
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from squad_workbench.analysis.attributes import WORD
 from squad_workbench.data.questions import Question, Questions
 from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.reader import Reader, ReaderLike
 from squad_workbench.runs.predictions import Prediction, log_odds
 
-if TYPE_CHECKING:
-    from squad_workbench.reader import Reader
+Texts = dict[str, str]  # The `question` and the `passage`.
 
 # %% ../../nbs/api/analysis/explanation.ipynb #3a798705
-def as_reader(reader: Any) -> "Reader":
-    from squad_workbench.reader import Reader
-
-    return reader if isinstance(reader, Reader) else Reader.load(reader)
+def as_reader(reader: ReaderLike) -> Reader:
+    return Reader.load(reader)
 
 
-def _predicted(reader: "Reader", pairs: list[tuple[str, str]]) -> list[Prediction]:
-    questions = Questions([Question(str(n), *pair) for n, pair in enumerate(pairs)], labelled=False)
-    return list(reader.predict(questions, progress=False).values())
+def _predicted(reader: Reader, variants: list[Texts]) -> list[Prediction]:
+    questions = [Question(str(n), texts["question"], texts["passage"]) for n, texts in enumerate(variants)]
+    return list(reader.predict(Questions(questions, labelled=False), progress=False).values())
 
 # %% ../../nbs/api/analysis/explanation.ipynb #ee49f092
+def _chance_of(text: str, prediction: Prediction) -> float:
+    """The probability that `prediction` gives to the decision `text`."""
+    null = prediction.null_probability
+    if null is None and prediction.null_odds is not None:
+        null = float(expit(prediction.null_odds))
+    if not text:
+        return float(prediction.abstained) if null is None else null
+    if any(span.probability is not None for span in prediction.candidates):
+        return sum(span.probability or 0 for span in prediction.candidates if span.text == text)
+    return 1 - (null or 0) if prediction.text == text else 0.0
+
+
 def _support(decision: Prediction, prediction: Prediction) -> float:
-    same = sum(c.probability or 0 for c in prediction.candidates if c.text == decision.text)
-    chance = same if decision.text else prediction.null_probability or 0
+    chance = _chance_of(decision.text, prediction)
     return float(np.clip(log_odds(chance, max(1 - chance, 0)), -15, 15))
 
 # %% ../../nbs/api/analysis/explanation.ipynb #8fae7fa9
-def _occlusion(reader: "Reader", texts: dict[str, str], table: pd.DataFrame, decision: Prediction) -> Any:
-    place = table.groupby("part").cumcount()
-    piece = table.groupby(
-        ["part", place * np.minimum(48 / table.groupby("part")["word"].transform("size"), 1) // 1]
-    ).ngroup()
-    pairs = []
-    for _, words in table.groupby(piece):
-        part, start, end = words["part"].iloc[0], words["start"].min(), words["end"].max()
-        edited = texts | {part: texts[part][:start] + texts[part][end:].lstrip()}
-        pairs.append((edited["question"], edited["passage"]))
-    falls = [_support(decision, decision) - _support(decision, after) for after in _predicted(reader, pairs)]
-    return np.array(falls)[piece]
+_MAX_GROUPS = 48
+
+
+def _occlusion(reader: Reader, texts: Texts, words: pd.DataFrame, decision: Prediction) -> Any:
+    variants, group_sizes = [], []
+    for part, text in texts.items():
+        spans = words.loc[words["part"] == part, ["start", "end"]].to_numpy()
+        for group in np.array_split(spans, min(len(spans), _MAX_GROUPS)) if len(spans) else []:
+            start, end = group[0, 0], group[-1, 1]
+            variants.append(texts | {part: text[:start] + text[end:].lstrip()})
+            group_sizes.append(len(group))
+    falls = [_support(decision, decision) - _support(decision, after) for after in _predicted(reader, variants)]
+    return np.repeat(falls, group_sizes)
 
 # %% ../../nbs/api/analysis/explanation.ipynb #dade95a5
-def _gradient(reader: "Reader", texts: dict[str, str], table: pd.DataFrame, decision: Prediction) -> Any:
+def _measured(salience: Any, spans: Any) -> list[float]:
+    inside = np.flatnonzero(salience)
+    first, last = inside.min(initial=len(salience)), inside.max(initial=-1)
+    return [float(salience[start:end].sum()) if end > first and start <= last else np.nan for start, end in spans]
+
+
+def _gradient(reader: Reader, texts: Texts, words: pd.DataFrame, decision: Prediction) -> Any:
+    if (model := reader._only_model) is None:
+        raise WorkbenchError(f"{reader.name} is not a single model, so it has no gradient. Use occlusion.")
     from squad_workbench.models.salience import character_salience
 
-    if (model := reader._only_model) is None:
-        raise WorkbenchError(f"{reader.name} is a chain of steps, which has no gradient. Use occlusion.")
-    best = next(((c.start or 0, c.end or 0) for c in decision.candidates), None)
-    by_part = dict(
-        zip(texts, character_salience(model, Question("0", texts["question"], texts["passage"]), best), strict=True)
-    )
-    return [by_part[part][start:end].sum() for part, start, end in table[["part", "start", "end"]].to_numpy()]
+    best = next(((span.start or 0, span.end or 0) for span in decision.candidates), None)
+    saliences = character_salience(model, Question("0", texts["question"], texts["passage"]), best)
+    importance = []
+    for part, salience in zip(texts, saliences, strict=True):
+        importance += _measured(salience, words.loc[words["part"] == part, ["start", "end"]].to_numpy())
+    return importance
 
 # %% ../../nbs/api/analysis/explanation.ipynb #d3caf17b
-def explained(reader: Any, question: str, passage: str, method: str | None) -> tuple[Prediction, pd.DataFrame]:
-    reader, texts = as_reader(reader), {"question": " ".join(question.split()), "passage": passage}
-    methods = {"gradient": _gradient, "occlusion": _occlusion}
-    if (method := method or ("occlusion" if reader._only_model is None else "gradient")) not in methods:
-        raise unknown("method", method, methods)
-    if not texts["question"] or not passage.strip():
-        raise WorkbenchError("Give both a question and a passage.")
-    words = [(part, word[0], *word.span()) for part, text in texts.items() for word in WORD.finditer(text)]
-    table = pd.DataFrame(words, columns=["part", "word", "start", "end"])
-    [decision] = _predicted(reader, [(texts["question"], passage)])
-    table[["start_probability", "end_probability"]] = 0.0
+def _with_probabilities(words: pd.DataFrame, decision: Prediction) -> pd.DataFrame:
+    words = words.assign(start_probability=0.0, end_probability=0.0)
     for span in decision.candidates:
-        if span.start is not None and span.end is not None:
-            for column, at in [("start_probability", span.start), ("end_probability", span.end - 1)]:
-                table[column] += (span.probability or 0) * (
-                    (table["part"] == "passage") & (table["start"] <= at) & (at < table["end"])
-                )
-    return decision, table.assign(importance=methods[method](reader, texts, table, decision))
+        if span.start is None or span.end is None:
+            continue
+        probability = _chance_of(span.text, decision) if span.probability is None else span.probability
+        for column, character in [("start_probability", span.start), ("end_probability", span.end - 1)]:
+            holds_it = (words["part"] == "passage") & (words["start"] <= character) & (character < words["end"])
+            words.loc[holds_it, column] += probability
+    return words
 
 # %% ../../nbs/api/analysis/explanation.ipynb #b0abe0d3
-def explain(reader: Any, question: str, passage: str, *, method: str | None = None) -> pd.DataFrame:
-    """A row for each word, with its `start_probability`, `end_probability` and `importance`.
+_METHODS = {"gradient": _gradient, "occlusion": _occlusion}
 
-    `method` is `"gradient"`, the default for a single model, or `"occlusion"`, which works for any reader.
+
+def explained(reader: ReaderLike, question: str, passage: str, method: str | None) -> tuple[Prediction, pd.DataFrame]:
+    reader = as_reader(reader)
+    if method is None:
+        method = "occlusion" if reader._only_model is None else "gradient"
+    if method not in _METHODS:
+        raise unknown("method", method, _METHODS)
+    if not question.strip() or not passage.strip():
+        raise WorkbenchError("Give both a question and a passage.")
+    texts = {"question": " ".join(question.split()), "passage": passage}
+    rows = [(part, word[0], *word.span()) for part, text in texts.items() for word in WORD.finditer(text)]
+    [decision] = _predicted(reader, [texts])
+    words = _with_probabilities(pd.DataFrame(rows, columns=["part", "word", "start", "end"]), decision)
+    return decision, words.assign(importance=_METHODS[method](reader, texts, words, decision))
+
+# %% ../../nbs/api/analysis/explanation.ipynb #fbc75665
+def explain(
+    reader: ReaderLike, question: str, passage: str, *, method: Literal["gradient", "occlusion"] | None = None
+) -> pd.DataFrame:
+    """Show where a reader thinks the answer starts and ends, and which words it leaned on.
+
+    Parameters
+    ----------
+    reader : Reader, str, path or any reader
+        A reader, or what `Reader.load` takes.
+    question : str
+        The question.
+    passage : str
+        The text to find the answer in.
+    method : {"gradient", "occlusion"}, optional
+        The gradient is the default for a single model. Occlusion works for any reader.
+
+    Returns
+    -------
+    DataFrame
+        A row for each word of the question and the passage, with its `start_probability`, `end_probability` and
+        `importance`. The importance of a word that the method didn't measure is NaN.
+
+    Examples
+    --------
+    >>> reader = sw.Reader.from_function(lambda question, passage: "wax" if "make" in question else "")
+    >>> words = sw.explain(reader, "What do bees make?", "They give wax.")
+    >>> words.loc[words["importance"].idxmax(), "word"]
+    'make'
     """
     return explained(reader, question, passage, method)[1]

@@ -8,81 +8,184 @@ __all__ = ['Notes']
 # %% ../../nbs/api/analysis/notes.ipynb #8ebb1bc2
 import hashlib
 import json
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from squad_workbench.data.files import PathLike
-from squad_workbench.data.loading import load_questions
+from squad_workbench.data.loading import QuestionsLike, load_questions
+from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.runs.matching import question_hashes
 
-_VERSION = 1
-_SCHEMA = f"""
-CREATE TABLE IF NOT EXISTS notes (kind TEXT, label TEXT, question TEXT, PRIMARY KEY (kind, label, question));
-PRAGMA user_version = {_VERSION};"""
+# %% ../../nbs/api/analysis/notes.ipynb #255cd6c5
+_VERSION = 2
+_TABLE = "CREATE TABLE IF NOT EXISTS notes (kind TEXT, label TEXT, question TEXT, PRIMARY KEY (kind, label, question))"
 
 
+def _is_writable(path: Path) -> bool:
+    return os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+
+
+def _version(database: sqlite3.Connection) -> int:
+    return int(database.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _upgrade(database: sqlite3.Connection) -> None:
+    with database:
+        database.execute("BEGIN IMMEDIATE")
+        if _version(database) < _VERSION:  # Another notebook may have been quicker.
+            database.execute(_TABLE)
+            database.execute("ALTER TABLE notes ADD COLUMN content TEXT")
+            database.execute(f"PRAGMA user_version = {_VERSION}")
+
+# %% ../../nbs/api/analysis/notes.ipynb #5d4babb4
 @contextmanager
 def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(path, timeout=30)) as database:
-            if (version := database.execute("PRAGMA user_version").fetchone()[0]) > _VERSION:
+            if _version(database) > _VERSION:
                 raise WorkbenchError(f"{path} is from a later release. Upgrade squad-workbench.")
-            if not version:
-                database.executescript(_SCHEMA)
+            if _version(database) < _VERSION and _is_writable(path):
+                _upgrade(database)
             with database:
                 yield database
     except sqlite3.Error as error:
         raise WorkbenchError(f"Cannot use the notes in {path}: {error}.") from None
 
-# %% ../../nbs/api/analysis/notes.ipynb #255cd6c5
+
+class _Row(NamedTuple):
+    kind: str
+    label: str
+    question: str
+    content: str | None = None
+
+# %% ../../nbs/api/analysis/notes.ipynb #eddc8cb4
+class _Keys:
+    """From ids to the keys that rows hold, and back."""
+
+    def __init__(self, questions: Questions) -> None:
+        self.of_id: dict[str, tuple[str, str]] = {}
+        self._id_by_key: dict[str, str] = {}
+        self._ids_by_content: dict[str | None, list[str]] = {}
+        for question, content in zip(questions, question_hashes(questions), strict=True):
+            with_id = json.dumps([question.id, question.question, question.context])
+            key = hashlib.sha256(with_id.encode()).hexdigest()[:32]
+            self.of_id[question.id] = key, content
+            self._id_by_key[key] = question.id
+            self._ids_by_content.setdefault(content, []).append(question.id)
+
+    def ids_of(self, row: _Row) -> list[str]:
+        if row.question in self._id_by_key:
+            return [self._id_by_key[row.question]]
+        return self._ids_by_content.get(row.content, [])
+
+# %% ../../nbs/api/analysis/notes.ipynb #f07dc883
 class Notes:
-    """The notes on `questions` in the file at `path`, which is made at the first change."""
+    """Tags on questions, and saved slices. The dashboards keep theirs here too.
 
-    def __init__(self, questions: Any, path: PathLike = "workbench-notes.sqlite") -> None:
-        self.questions, self.path = load_questions(questions), Path(path).resolve()
+    Parameters
+    ----------
+    questions : Questions, path, DataFrame or records
+        The questions whose notes to see and change. The file may hold others' too.
+    path : path
+        The SQLite file, which is made at the first change.
 
-    def _key(self, id: str) -> str:
-        question = self.questions[id]
-        return hashlib.sha256(json.dumps([id, question.question, question.context]).encode()).hexdigest()[:32]
+    Examples
+    --------
+    >>> notes = sw.Notes(sw.sample(), "notes.sqlite")
+    >>> notes.tag("canal-03", "needs two sentences")
+    >>> notes.tags
+    {'needs two sentences': ['canal-03']}
+    """
+
+    def __init__(self, questions: QuestionsLike, path: PathLike = "workbench-notes.sqlite") -> None:
+        self.questions, self.path = load_questions(questions), Path(path).expanduser().resolve()
 
     @cached_property
-    def _ids(self) -> dict[str, str]:
-        return {self._key(id): id for id in self.questions.ids}
+    def _keys(self) -> _Keys:
+        return _Keys(self.questions)
+
+    def _rows(self, database: sqlite3.Connection) -> list[_Row]:
+        rows = [_Row(*values) for values in database.execute("SELECT * FROM notes ORDER BY rowid")]
+        if _is_writable(self.path):
+            for row in rows:
+                if row.content is None and (ids := self._keys.ids_of(row)):
+                    database.execute("UPDATE notes SET content = ?2 WHERE question = ?1", self._keys.of_id[ids[0]])
+        return rows
 
     def _change(self, kind: str, label: str, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
-        if not label.strip():
+        if not (label := label.strip()):
             raise WorkbenchError(f"A {kind} needs a name.")
-        rows = [
-            [(kind, label.strip(), self._key(id)) for id in self.questions.subset(ids).ids] for ids in (remove, add)
-        ]
+        added, removed = self.questions.subset(add).ids, set(self.questions.subset(remove).ids)
         with _transaction(self.path) as database:
-            database.executemany("DELETE FROM notes WHERE kind = ? AND label = ? AND question = ?", rows[0])
-            database.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?, ?)", rows[1])
+            for row in self._rows(database):
+                if (row.kind, row.label) == (kind, label) and not removed.isdisjoint(self._keys.ids_of(row)):
+                    database.execute("DELETE FROM notes WHERE kind = ? AND label = ? AND question = ?", row[:3])
+            new_rows = [_Row(kind, label, *self._keys.of_id[id]) for id in added]
+            database.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?, ?, ?)", new_rows)
 
     def _read(self, kind: str) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         if self.path.exists():
             with _transaction(self.path) as database:
-                for label, key in database.execute(
-                    "SELECT label, question FROM notes WHERE kind = ? ORDER BY rowid", (kind,)
-                ):
-                    if key in self._ids:
-                        found.setdefault(label, []).append(self._ids[key])
-        return found
+                for row in self._rows(database):
+                    if row.kind == kind and (ids := self._keys.ids_of(row)):
+                        found.setdefault(row.label, []).extend(ids)
+        return {label: list(dict.fromkeys(ids)) for label, ids in found.items()}
 
     def tag(self, ids: str | Iterable[str], tag: str) -> None:
-        """Put `tag` on one question or several."""
+        """Put a tag on questions.
+
+        Parameters
+        ----------
+        ids : str or iterable of str
+            One question's id, or several.
+        tag : str
+            Any text.
+
+        Examples
+        --------
+        >>> sw.Notes(sw.sample(), "tagging.sqlite").tag(["canal-01", "canal-02"], "hard")
+        """
         self._change("tag", tag, add=ids)
 
     def untag(self, ids: str | Iterable[str], tag: str) -> None:
+        """Take a tag off questions.
+
+        Parameters
+        ----------
+        ids : str or iterable of str
+            One question's id, or several.
+        tag : str
+            The tag. A question that lacks it is left as it is.
+
+        Examples
+        --------
+        >>> sw.Notes(sw.sample(), "tagging.sqlite").untag("canal-01", "hard")
+        """
         self._change("tag", tag, remove=ids)
 
     def save_slice(self, name: str, ids: Iterable[str], *, overwrite: bool = False) -> None:
-        """Keep these questions under `name`. Overwriting with no ids deletes the slice."""
+        """Keep a set of questions under a name.
+
+        Parameters
+        ----------
+        name : str
+            The slice's name.
+        ids : iterable of str
+            Its questions.
+        overwrite : bool
+            Replace a slice of that name. With no ids, that deletes it.
+
+        Examples
+        --------
+        >>> sw.Notes(sw.sample(), "slicing.sqlite").save_slice("first two", sw.sample().ids[:2])
+        """
         if (old := self.slices.get(name.strip(), [])) and not overwrite:
             raise WorkbenchError(f"There is already a slice called {name!r}. Choose another name.")
         self._change("slice", name, add=ids, remove=old)

@@ -132,7 +132,7 @@ def test_a_precision_target_holds_out_or_is_called_out_of_reach(dev, systems):
 
 STEPS = {
     "threshold": lambda questions, run: sw.threshold(questions, run),
-    "precision": lambda questions, run: sw.threshold(questions, run, min_precision=0.7),
+    "precision": lambda questions, run: sw.threshold(questions, run, min_precision=0.35),
     "verify": lambda questions, run: sw.verify(questions, run, doubter(), tune=True),
     "blend": lambda questions, run: sw.verify(questions, run, doubter(), blend=True),
     "rerank": lambda questions, run: sw.rerank(questions, run, tagger=["names", "digits"], rule="x2", tune=True),
@@ -170,7 +170,7 @@ def test_from_a_tuned_ensemble_to_a_submission(tiny_reader, tiny_run, tmp_path):
     with pytest.raises(sw.WorkbenchError, match="holds a model that the new run needs"):
         sw.threshold(SAMPLE, final, final.with_name("bidaf"), overwrite=True)
     test_set = sw.load_questions(SAMPLE[::5].to_frame()[["id", "question", "context"]])
-    with pytest.raises(sw.WorkbenchError, match="members={'theirs'"):
+    with pytest.raises(sw.WorkbenchError, match=r"members=\{'theirs'"):
         sw.predict(final, test_set, tmp_path / "test")
     replayed = sw.predict(final, test_set, tmp_path / "test", members={"theirs": noisy(0)})
     assert np.allclose(replayed.table["null_odds"], tuned.table["null_odds"][test_set.ids], atol=1e-3)

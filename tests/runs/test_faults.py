@@ -104,7 +104,7 @@ def test_a_second_prediction_cannot_take_the_same_output(tmp_path, tiny_reader):
 )
 def test_a_run_with_damaged_parts_is_called_damaged(tmp_path, damage):
     file = noisy(0).save(tmp_path / "run") / "run.json"
-    file.write_text(json.dumps(json.loads(file.read_text()) | damage))
+    file.write_text(json.dumps(json.loads(file.read_text()) | damage | {"checksum": None}))
     with pytest.raises(sw.WorkbenchError, match="is damaged"):
         sw.load_predictions(tmp_path / "run")
 

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,42 @@ def test_scores_equal_the_official_scripts(real_data):
     for name, entry in official.items():
         scores = sw.evaluate(real_data / "squad2" / entry["data"], real_data / "predictions" / name)
         assert {key: scores[key] for key in entry["scores"]} == pytest.approx(entry["scores"], abs=1e-9, rel=0)
+
+
+# Gold answers, the prediction, its null odds, and its exact match and F1 worked out by the official rules.
+TRICKY = [
+    (["the Soft wax"], "soft  wax!", -6.0, 1, 1),  # Case, articles, spaces and punctuation.
+    (["wax", "soft wax and honey"], "wax and honey", -5.0, 0, 6 / 7),  # The best of several golds.
+    (["wax wax honey"], "wax honey honey", -4.0, 0, 2 / 3),  # A word counts as often as both have it.
+    (["bee-keeper"], "beekeeper", -3.0, 1, 1),  # Punctuation goes without leaving a space.
+    (["bee–keeper"], "bee-keeper", -2.0, 0, 0),  # Only ASCII punctuation goes.
+    ([], "an", -1.5, 1, 1),  # No words are left, which is an abstention.
+    ([], "wax", -1.0, 0, 0),
+    (["1,000"], "1000", -0.5, 1, 1),
+    (["theatre"], "atre", 1.0, 0, 0),  # An article is a whole word.
+    ([], "honey", 2.0, 0, 0),
+    ([], "", 3.0, 1, 1),
+    (["wax"], "", 4.0, 0, 0),
+]
+
+
+@pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+def test_scores_equal_the_official_ones_on_tricky_answers():
+    from transformers.data.metrics.squad_metrics import squad_evaluate  # Its port of the official script.
+
+    golds, answers, odds, exact, f1 = zip(*TRICKY, strict=True)
+    questions = sw.Questions(
+        sw.Question(str(row), "?", " ".join(texts) or "Bees.", tuple(map(sw.Answer, texts)))
+        for row, texts in enumerate(golds)
+    )
+    table = pd.DataFrame({"answer": answers, "null_odds": odds}, index=questions.ids)
+    scores = sw.evaluate(questions, sw.Predictions(table))
+    assert (scores["exact"], scores["f1"]) == pytest.approx((100 * np.mean(exact), 100 * np.mean(f1)))
+    examples = [SimpleNamespace(qas_id=q.id, answers=[{"text": a.text} for a in q.answers]) for q in questions]
+    official = squad_evaluate(examples, table["answer"].to_dict(), table["null_odds"].to_dict(), np.inf)
+    # Its search for a threshold counts "an" as an answer, against its own scores, so `best_*` is left to the real data.
+    shared = [key for key in official if not key.startswith("best_")]
+    assert len(shared) == 9 and {key: scores[key] for key in shared} == pytest.approx({k: official[k] for k in shared})
 
 
 def test_missing_predictions_are_wrong_and_counted(real_data):

@@ -31,11 +31,21 @@ def step_result(scores: Mapping[str, Any], fitted: list[str], *tables: str) -> R
     return Result(scores, paragraphs(lines(scores, *fitted, *_SCORES), *tables, _verdict(scores)))
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #1182583f
+def _advice_for_a_service(scores: Mapping[str, Any]) -> str:
+    if "applied_threshold" not in scores:
+        return "This threshold is on a calibrated chance, not on null odds. A service should load the new run."
+    return (
+        f"A service that reads null odds from before any threshold should abstain above {scores['applied_threshold']}. "
+        "One that loads the new run needs no number: its odds are shifted, so that it abstains above 0."
+    )
+
+# %% ../../../nbs/api/cli/commands/combining.ipynb #234527dc
 @command("Combining")
 def threshold(data: Data, run: Run, /, *, out: OutFolder = "", reading: Reading, **options: Any) -> Result:
     """Tune where a run abstains."""
     scores = sw.threshold(reading.load(data), run_source(run, reading.encoding), out or None, **options).scores
-    return step_result(scores, ["threshold", "precision", "coverage", "held_out_precision", "held_out_coverage"])
+    fitted = ["threshold", "precision", "coverage", "held_out_precision", "held_out_coverage"]
+    return step_result(scores, fitted, _advice_for_a_service(scores))
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #f02d3331
 _Classifier = Annotated[str, Parameter(help="The classifier's run on the same questions.")]

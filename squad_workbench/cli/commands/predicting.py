@@ -92,6 +92,12 @@ def evaluate(data: Data, run: Run, /, *, reading: Reading, importing: Importing,
     text = lines(scores)
     if "best_f1" in scores:
         text = paragraphs(text, "best_* is tuned on these questions. The threshold command gives the held-out score.")
+    if "applied_threshold" in scores:
+        shifted = (
+            "This run's null odds have applied_threshold subtracted already, and the other thresholds here are on "
+            "those shifted odds. A service that reads the unshifted odds should abstain above applied_threshold."
+        )
+        text = paragraphs(text, shifted)
     return Result(scores, text)
 
 # %% ../../../nbs/api/cli/commands/predicting.ipynb #3d7a3a2b

@@ -1,0 +1,114 @@
+"""Any reader, wherever a reader is taken."""
+
+import pandas as pd
+import pytest
+from helpers import hashing_reader, python, same_predictions
+
+import squad_workbench as sw
+
+SAMPLE = sw.sample()
+
+
+class FirstWord:
+    name = "first word"
+
+    def predict(self, questions):
+        answers = {question.id: question.context.split()[0] for question in questions}
+        return sw.Predictions(pd.Series(answers, name="answer").to_frame().assign(cost=0.5)[::-1])
+
+
+@pytest.fixture(params=["model", "recipe", "function", "class"])
+def reader(request):
+    if request.param in ("function", "class"):
+        return hashing_reader() if request.param == "function" else FirstWord()
+    if request.param == "model":
+        return sw.Reader.load(request.getfixturevalue("tiny_reader"))
+    vote = sw.ensemble(SAMPLE, [request.getfixturevalue("tiny_run"), hashing_reader().predict(SAMPLE)])
+    return sw.Reader.load(sw.threshold(SAMPLE, vote), members={"hashing": hashing_reader()})
+
+
+def test_every_reader_saves_a_run_and_answers_alone_as_in_a_batch(reader, tmp_path):
+    questions = SAMPLE[::40]
+    sw.predict(reader, questions, tmp_path / "run")
+    run = sw.load_predictions(tmp_path / "run")
+    assert list(run) == questions.ids and "question_hash" in run.table and run.kind == "reader"
+    for question in questions:
+        alone = sw.Reader.load(reader).answer(question.question, question.context)
+        assert alone.text == run[question.id].text
+        assert alone.null_odds == pytest.approx(run[question.id].null_odds, abs=1e-3)
+        assert all(question.context[span.start : span.end] == span.text for span in alone.candidates)
+
+
+def test_an_interrupted_function_is_not_asked_again(tmp_path):
+    asked = []
+
+    def read(question, passage):
+        asked.append(question)
+        if len(asked) == 70:
+            raise KeyboardInterrupt
+        return passage.split()[0]
+
+    reader = sw.Reader.from_function(read)
+    with pytest.raises(KeyboardInterrupt):
+        sw.predict(reader, SAMPLE, tmp_path / "run")
+    with pytest.warns(sw.WorkbenchWarning, match="64 answers are from an interrupted run"):
+        run = sw.predict(reader, SAMPLE, tmp_path / "run")
+    assert len(asked) == 70 + len(SAMPLE) - 64 and run == reader.predict(SAMPLE)
+
+
+def test_a_stored_recipe_needs_its_function_named_again(tmp_path):
+    tuned = sw.threshold(SAMPLE, hashing_reader().predict(SAMPLE), tmp_path / "tuned")
+    with pytest.raises(sw.WorkbenchError, match=r"members=\{'hashing'"):
+        sw.predict(tmp_path / "tuned", SAMPLE, tmp_path / "again")
+    same_predictions(
+        sw.predict(tmp_path / "tuned", SAMPLE, tmp_path / "again", members={"hashing": hashing_reader()}), tuned
+    )
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        (None, "returned None"),
+        ({"answer": "wax"}, "Return text"),
+        (sw.Prediction("wax", 0, 3), "the passage has 'Bee'"),
+    ],
+)
+def test_a_functions_faulty_result_is_named(result, message):
+    with pytest.raises(sw.WorkbenchError, match=message):
+        sw.Reader.from_function(lambda *_: result, name="mine").answer("What?", "Bees make wax.")
+
+
+def test_a_reader_that_skips_a_question_is_refused():
+    class Skipping(FirstWord):
+        def predict(self, questions):
+            return super().predict(questions[1:])
+
+    with pytest.raises(sw.WorkbenchError, match=r"first word covers only 2 of the 3.*'canal-01'"):
+        sw.Reader.load(Skipping()).predict(SAMPLE[:3])
+
+
+def test_probabilities_of_a_function_give_null_odds():
+    prediction = sw.Reader.from_function(lambda *_: sw.Prediction("wax", probability=0.4, null_probability=0.4))
+    assert prediction.answer("What?", "Bees make wax.").null_odds == 0
+
+
+def test_a_function_needs_no_torch():
+    code = """import sys, squad_workbench as sw
+reader = sw.Reader.from_function(lambda question, passage: "")
+sw.explain(reader, "What?", "Bees make wax."), sw.behaviour_tests("sample", reader, count=10)
+print("torch" in sys.modules)"""
+    assert python("-c", code).stdout.strip() == "False"
+
+
+@pytest.mark.slow
+def test_a_recipe_tuned_in_int8_replays_in_int8(tiny_reader, tmp_path):
+    questions = SAMPLE[::10]
+    sw.predict(tiny_reader, questions, tmp_path / "run", precision="int8")
+    tuned = sw.threshold(questions, tmp_path / "run", tmp_path / "tuned")
+    reader = sw.Reader.load(tmp_path / "tuned")
+    assert reader.precision == "int8"
+    same_predictions(reader.predict(questions), tuned, 1e-5)
+    with pytest.warns(sw.WorkbenchWarning, match="in int8 and is run in fp32"):
+        other = sw.Reader.load(tmp_path / "tuned", precision="fp32").predict(questions)
+    with pytest.warns(sw.WorkbenchWarning, match="in int8 and is run in fp32"):
+        sw.evaluate(questions, other)
