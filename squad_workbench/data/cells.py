@@ -75,14 +75,19 @@ def changed_cell(role: str, cell: str) -> str:
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+(e[-+]\d\d)?|e-\d\d)?", re.ASCII)
 
 
+def _number_text(cell: str) -> str:
+    """The cell as a number would be written, which is nothing for the usual ways to write a missing one."""
+    if isinstance(cell, Number) and not re.fullmatch(r"0\d+", cell):
+        return repr(cell.value)
+    text = cell.strip().lower().replace("−", "-")
+    return "" if re.fullmatch(r"nan|n/?a|null|none|-|#(n/a|[a-z/0]+[!?])", text) else text
+
+
 def typed_column(cells: list[str]) -> list[Any]:
-    given = [cell for cell in cells if cell.strip()]
-    if given and all(isinstance(cell, Number) and not re.fullmatch(r"0\d+", cell) for cell in given):
-        return [cell.value if isinstance(cell, Number) else None for cell in cells]
-    texts = [cell.strip().lower() for cell in cells]
+    texts = [_number_text(cell) for cell in cells]
     if any(re.fullmatch(r"-?\d+,(\d\d?|\d{4,})|-?0,\d+", text) for text in texts):  # Those commas can't be thousands.
         texts = [text.replace(",", ".") for text in texts]
-    if given and (all(_NUMBER.fullmatch(text) for text in texts if text) or set(texts) <= {"true", "false", ""}):
+    if any(texts) and (all(_NUMBER.fullmatch(text) for text in texts if text) or set(texts) <= {"true", "false", ""}):
         return [json.loads(text) if text else None for text in texts]
     return [str(cell) for cell in cells]
 

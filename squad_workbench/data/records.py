@@ -27,7 +27,7 @@ from squad_workbench.data.columns import ROLES, Roles, find_roles
 from squad_workbench.data.documents import Documents, passage_warnings
 from squad_workbench.data.findings import answer_warnings, finding_warnings
 from squad_workbench.data.questions import Question, Questions
-from squad_workbench.data.rows import Record, Rows
+from squad_workbench.data.rows import UNNAMED, Record, Rows
 from squad_workbench.exceptions import WorkbenchError, option, warn
 
 MAX_PASSAGE = 5_000_000  # Characters: longer than any novel.
@@ -45,7 +45,10 @@ Fields = dict[str, Any]
 
 
 def _extras(rows: Rows, roles: Roles) -> list[dict[Any, Any]]:
-    used = {name for names in roles.values() for name in names} | {*ROLES, "answers"} - {"document", "answer_end"}
+    used = {name for names in roles.values() for name in names} | {*ROLES, "answers", UNNAMED} - {
+        "document",
+        "answer_end",
+    }
     names = [name for name in rows.names if name not in used]
     extras = [{name: record[name] for name in names if name in record} for record in rows.records]
     if rows.all_text:

@@ -16,6 +16,8 @@ from squad_workbench.data.cells import ABSENT, LISTS, lookup
 from squad_workbench.exceptions import MissingColumn, WorkbenchError, unknown
 
 Record = Mapping[Any, Any]
+ID_NAMES = ("id", "qid", "question_id")
+UNNAMED = ""  # The name of a first column that has none, such as pandas' index.
 
 # %% ../../nbs/api/data/rows.ipynb #6eb664f4
 def plain_name(name: object) -> str:
@@ -90,9 +92,6 @@ def _labelled(labels: Iterable[Any], records: list[Record]) -> list[Record]:
     if has_ids or ids == [str(number) for number in range(len(records))]:
         return records
     return [{"id": id, **record} for id, record in zip(ids, records, strict=True)]
-
-
-ID_NAMES = ("id", "qid", "question_id")
 
 # %% ../../nbs/api/data/rows.ipynb #1d9abc21
 def dict_records(table: Mapping[Any, Any], known: Iterable[str]) -> list[Record] | None:

@@ -132,7 +132,7 @@ def _table_rows(grid: Grid, path: File) -> Rows:
         elif any(texts) and texts[:width] != names[:width]:
             if extension(path) in _TEXT_TABLES:
                 _check_width(cells, width, f"{path}, {place}")
-            records[place] = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+            records[place] = {name: cells[at] for at, name in enumerate(names) if name or at == 0}
     return Rows(path.name, list(records.values()), list(records), all_text=True)
 
 

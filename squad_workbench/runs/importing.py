@@ -18,11 +18,11 @@ import pandas as pd
 from squad_workbench.data.cells import LISTS, several
 from squad_workbench.data.files import File, PathLike, extension, read_json_values, read_parquet
 from squad_workbench.data.questions import Questions
-from squad_workbench.data.rows import ID_NAMES, Rows, dict_records, frame_records, plain_name, usual_columns
+from squad_workbench.data.rows import ID_NAMES, UNNAMED, Rows, dict_records, frame_records, plain_name, usual_columns
 from squad_workbench.data.tables import file_and_sheet, is_table, path_and_sheet, read_table
-from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.folder import is_run
-from squad_workbench.runs.predictions import Predictions, read_run
+from squad_workbench.runs.predictions import Predictions, lasting_info, read_run
 from squad_workbench.runs.scripts import from_answers, from_folder, with_siblings
 from squad_workbench.runs.tabular import Named, from_rows, prediction_header
 
@@ -45,7 +45,8 @@ def _read_file(file: File, sheet: str | None, named: Named, encoding: str | None
 def _records(value: Any, named: Named) -> list[Any] | None:
     """The rows in `value`, or `None` if it holds answers by id."""
     if isinstance(value, pd.DataFrame):
-        return frame_records(value)
+        has_labels = value.index.name is None and pd.api.types.is_string_dtype(value.index)
+        return frame_records(value.rename_axis(UNNAMED) if has_labels else value)
     if isinstance(value, Mapping):
         known = [name for names in prediction_header(named).names.values() for name in names]
         try:
@@ -105,6 +106,18 @@ def _from_path(path: Path, part: str | None, named: Named, encoding: str | None)
             run = with_siblings(run, path, encoding)
     return run.renamed(sheet or _name_of(Path(part) if part else path.resolve()) or path.stem)
 
+# %% ../../nbs/api/runs/importing.ipynb #13e7a5c9
+def _opened(source: Any, named: Named, encoding: str | None) -> Predictions:
+    if isinstance(source, str | os.PathLike):
+        path, part = path_and_sheet(source)
+        run = read_run(path) if is_run(path) else _from_path(path, part, named, encoding)
+    else:
+        with _importing(f"this {type(source).__name__}"):
+            run = _parsed(source, type(source).__name__, named).renamed("run")
+    for message in run.info.get("import_warnings", []):
+        warn(message)
+    return run
+
 # %% ../../nbs/api/runs/importing.ipynb #cb00be5e
 def _plain(texts: "pd.Series[str]") -> "pd.Series[str]":
     return texts.str.replace("’", "'").str.strip(" \t\r\n.!\"'*[]<>()").str.lower()
@@ -118,9 +131,7 @@ def _with_abstentions(run: Predictions, phrases: list[str]) -> Predictions:
     if table.equals(run.table):
         return run
     spans = run.candidates[~_plain(run.candidates["text"]).isin(plain_phrases)]
-    # Its recipe and its stored scores describe other answers. What it knows of its questions still holds.
-    info = {name: value for name, value in run.info.items() if name not in ("recipe", "scores")}
-    return Predictions(table, spans, info)
+    return Predictions(table, spans, lasting_info(run))  # Its recipe and stored scores describe other answers.
 
 # %% ../../nbs/api/runs/importing.ipynb #abd8a393
 def load_predictions(
@@ -161,14 +172,7 @@ def load_predictions(
     ['wax', '']
     """
     named = {role: name for role, name in [("id", id_field), ("answer", answer_field)] if name}
-    if isinstance(source, Predictions):
-        run = source
-    elif isinstance(source, str | os.PathLike):
-        path, part = path_and_sheet(source)
-        run = read_run(path) if is_run(path) else _from_path(path, part, named, encoding)
-    else:
-        with _importing(f"this {type(source).__name__}"):
-            run = _parsed(source, type(source).__name__, named).renamed("run")
+    run = source if isinstance(source, Predictions) else _opened(source, named, encoding)
     phrases = several(abstentions)
     return _with_abstentions(run, phrases) if phrases and "answer" in run.table else run
 

@@ -19,6 +19,7 @@ import pandas as pd
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.predictions import Predictions, take, with_info
+from squad_workbench.runs.row_order import in_row_order
 
 # %% ../../nbs/api/runs/matching.ipynb #ee8d77de
 def text_hash(text: str) -> str:
@@ -118,6 +119,8 @@ def _matched_by_id(questions: Questions, run: Predictions, rows: Any) -> Predict
 # %% ../../nbs/api/runs/matching.ipynb #3721aa81
 def matched(questions: Questions, run: Predictions) -> Predictions:
     """The run's predictions for these questions, under their ids and in their order. An edited question has none."""
+    if run.info.get("by_row_order"):
+        run = in_row_order(questions, run)
     hashed = "question_hash" in run.table
     if not len(questions) or not (len(run) or hashed):
         raise WorkbenchError(f"There is nothing to score: {len(questions)} questions and {len(run)} predictions.")

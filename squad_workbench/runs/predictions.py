@@ -351,7 +351,8 @@ def warnings_of(run: Predictions) -> list[str]:
 
 def lasting_info(run: Predictions) -> dict[str, Any]:
     """The `info` for other answers to the same questions, such as the run's held-out ones."""
-    kept = {name: run.info[name] for name in ("questions", "part_of", "format_version") if name in run.info}
+    lasting = ("questions", "part_of", "format_version", "by_row_order", "import_warnings")
+    kept = {name: run.info[name] for name in lasting if name in run.info}
     return {"name": run.name, "warnings": warnings_of(run), **kept}
 
 # %% ../../nbs/api/runs/predictions.ipynb #ce6fc9db

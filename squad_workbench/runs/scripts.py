@@ -17,8 +17,8 @@ from squad_workbench.data.cells import LISTS, as_text
 from squad_workbench.data.files import read_json_values
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.n_best import from_n_best
-from squad_workbench.runs.predictions import Predictions, concatenate
-from squad_workbench.runs.values import as_answer, number_column, warn_of_nulls
+from squad_workbench.runs.predictions import Predictions, concatenate, with_info
+from squad_workbench.runs.values import as_answer, null_warnings, number_column
 
 FileSet = dict[str, Path]  # By kind: "predictions", "nbest" or "null_odds".
 
@@ -26,11 +26,14 @@ FileSet = dict[str, Path]  # By kind: "predictions", "nbest" or "null_odds".
 def from_answers(answers: Mapping[Any, Any]) -> Predictions:
     if answers and all(isinstance(value, float) for value in answers.values()):
         raise WorkbenchError("it holds only numbers, like null odds. Name the folder that has the predictions too")
-    warn_of_nulls(answers.values())
     if any(isinstance(value, (Mapping, *LISTS)) for value in answers.values()):
-        return from_n_best(answers)
-    texts = [as_answer(value, id) for id, value in answers.items()]
-    return Predictions(pd.DataFrame({"answer": texts}, index=[as_text(id, "an id") for id in answers]))
+        run = from_n_best(answers)
+    else:
+        texts = [as_answer(value, id) for id, value in answers.items()]
+        run = Predictions(pd.DataFrame({"answer": texts}, index=[as_text(id, "an id") for id in answers]))
+    if warnings := null_warnings(answers.values()):
+        run.info["import_warnings"] = warnings
+    return run
 
 # %% ../../nbs/api/runs/scripts.ipynb #fba0c4db
 _KIND = re.compile("(?P<nbest>nbest(?:_predictions)?)|(?P<null_odds>null_odds)|(?P<predictions>predictions)")
@@ -67,7 +70,7 @@ def _completed(run: Predictions, files: Mapping[str, Mapping[str, Any]]) -> Pred
         table, candidates = table.join(ranked.table.drop(columns=table.columns, errors="ignore")), ranked.candidates
     if odds := files.get("null_odds"):
         table = table.assign(null_odds=number_column(odds, odds.values(), "null odds"))
-    return Predictions(table, candidates)
+    return Predictions(table, candidates, run.info)
 
 # %% ../../nbs/api/runs/scripts.ipynb #93432977
 def with_siblings(run: Predictions, path: Path, encoding: str | None) -> Predictions:
@@ -101,5 +104,6 @@ def from_folder(folder: Path, encoding: str | None) -> Predictions:
         shared = whole.table.index.intersection(run.table.index)
         if not whole.table.loc[shared, "answer"].equals(run.table.loc[shared, "answer"]):
             raise WorkbenchError(f"it holds both {first.name} and {path.name}, and their answers differ. Name one file")
-        whole = concatenate([whole, run.subset(run.table.index.difference(shared, sort=False))])
+        both = concatenate([whole, run.subset(run.table.index.difference(shared, sort=False))])
+        whole = with_info(both, whole.info | run.info)
     return whole

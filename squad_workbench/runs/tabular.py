@@ -15,12 +15,13 @@ import pandas as pd
 
 from squad_workbench.data.cells import ABSENT, LISTS, Formatted, as_text, changed_cell, is_blank, parse_structure
 from squad_workbench.data.columns import ROLES
-from squad_workbench.data.rows import ID_NAMES, Rows, listed, named_columns, plain_name, usual_columns
+from squad_workbench.data.rows import ID_NAMES, UNNAMED, Rows, listed, named_columns, plain_name, usual_columns
 from squad_workbench.data.tables import Header, header_names
-from squad_workbench.exceptions import WorkbenchError, option, warn
+from squad_workbench.exceptions import WorkbenchError, option
+from squad_workbench.runs.matching import content_hashes
 from squad_workbench.runs.n_best import from_n_best
 from squad_workbench.runs.predictions import Predictions, log_odds
-from squad_workbench.runs.values import as_answer, extra_column, number_column, warn_of_nulls
+from squad_workbench.runs.values import as_answer, extra_column, null_warnings, number_column
 
 Named = Mapping[str, str]  # The user's names for the columns of the `id` and the `answer`.
 
@@ -30,8 +31,8 @@ _USUAL = {
     "answer": ["predicted", "prediction", "predictions", "prediction_text", "predicted_answer", "answer", "text"],
     "null_odds": ["null_odds"],
     "null_probability": ["null_probability", "no_answer_probability"],
-    "question": ROLES["question"],
-    "context": ROLES["context"],
+    "question": ["question"],
+    "context": ["context", "passage"],
 }
 
 
@@ -41,7 +42,7 @@ def _field_option(role: str) -> str:
 
 def prediction_header(named: Named) -> Header:
     usual = _USUAL | {"answer": _USUAL["answer"] + _USUAL["null_probability"]}
-    names = {role: header_names(named[role]) if role in named else usual[role] for role in ("id", "answer", "question")}
+    names = {role: header_names(named[role]) if role in named else usual[role] for role in usual}
     return Header(names, {role: _field_option(role) for role in dict.fromkeys(["answer", *named])})
 
 # %% ../../nbs/api/runs/tabular.ipynb #12f1a356
@@ -54,6 +55,12 @@ def _roles(rows: Rows, named: Named) -> dict[str, Any]:
         if len(found) > 1 and plain_name(found[0]) == plain_name(found[1]):
             raise WorkbenchError(f"either {found[0]!r} or {found[1]!r} could be the {role}. Rename one")
         roles[role] = found[0]
+    if (
+        "id" not in roles
+        and UNNAMED in rows.names
+        and not any(re.fullmatch(r"\d*", str(cell)) for cell in rows.column(UNNAMED))
+    ):
+        roles["id"] = UNNAMED  # Row labels that are not row numbers.
     if "answer" not in roles and "null_probability" not in roles:
         raise prediction_header(named).missing("it", rows.names)
     return roles
@@ -69,10 +76,10 @@ def _mostly(tests: list[bool]) -> bool:
 def _holds_questions(rows: Rows, roles: Mapping[str, Any]) -> bool:
     answers = [str(cell) for cell in rows.column(roles["answer"])]
     others = [[str(cell) for cell in rows.column(name)] for name in rows.names if name != roles["answer"]]
-    has_questions = "question" in roles or any(
+    has_questions = bool(usual_columns(rows, ROLES["question"])) or any(
         _mostly([text.endswith(("?", "？")) for text in each]) for each in others
     )
-    if "context" in roles or plain_name(roles["answer"]) == "text" or usual_columns(rows, ROLES["document"]):
+    if usual_columns(rows, ROLES["context"] + ROLES["document"]):
         return has_questions
     for texts in others:
         quoted = [answer in text and answer != text for answer, text in zip(answers, texts, strict=True) if answer]
@@ -127,7 +134,6 @@ def _answer_cells(rows: Rows, name: Any) -> list[Any]:
 
 # %% ../../nbs/api/runs/tabular.ipynb #c7daf41e
 def _answers(ids: list[str], cells: list[Any]) -> Predictions:
-    warn_of_nulls(cells)
     if any(isinstance(cell, (Mapping, *LISTS)) for cell in cells):
         return from_n_best(dict(zip(ids, cells, strict=True)))
     return Predictions(pd.DataFrame({"answer": list(map(as_answer, cells, ids))}, index=ids))
@@ -136,14 +142,11 @@ def _answers(ids: list[str], cells: list[Any]) -> Predictions:
 def _answered(rows: Rows, roles: Mapping[str, Any]) -> list[bool]:
     if "answer" not in roles or roles["answer"] in rows.names:
         return [True] * len(rows.records)
-    answered = [cell is not ABSENT for cell in rows.column(roles["answer"])]
-    if not all(answered):
-        warn(f"{rows.source}: {answered.count(False):,} rows have no {roles['answer']}, and are left out.")
-    return answered
+    return [cell is not ABSENT for cell in rows.column(roles["answer"])]
 
 # %% ../../nbs/api/runs/tabular.ipynb #f0662861
 def _null_columns(rows: Rows, roles: Mapping[str, Any], ids: list[str]) -> dict[str, Any]:
-    columns = {}
+    columns: dict[str, Any] = {}
     if "null_probability" in roles:
         given = number_column(ids, rows.column(roles["null_probability"]), "no-answer probability")
         outside = given[(given < 0) | (given > 1)]
@@ -160,6 +163,15 @@ def _null_columns(rows: Rows, roles: Mapping[str, Any], ids: list[str]) -> dict[
         columns["null_odds"] = number_column(ids, rows.column(roles["null_odds"]), "null odds")
     return columns
 
+# %% ../../nbs/api/runs/tabular.ipynb #d5f2fac3
+def _hashes(rows: Rows, roles: Mapping[str, Any]) -> dict[str, Any]:
+    if "question" not in roles or "context" not in roles:
+        return {}
+    pairs = list(zip(rows.column(roles["question"]), rows.column(roles["context"]), strict=True))
+    is_whole = [all(isinstance(text, str) and text.strip() for text in pair) for pair in pairs]
+    hashes = iter(content_hashes(pair for pair, whole in zip(pairs, is_whole, strict=True) if whole))
+    return {"question_hash": pd.array([next(hashes) if whole else None for whole in is_whole], dtype="str")}
+
 # %% ../../nbs/api/runs/tabular.ipynb #08af9557
 def _extras(rows: Rows, roles: Mapping[str, Any]) -> dict[str, Any]:
     used = set(roles.values())
@@ -167,10 +179,13 @@ def _extras(rows: Rows, roles: Mapping[str, Any]) -> dict[str, Any]:
         used -= {roles.get("question"), roles.get("context")}
     columns = {}
     for name in rows.names:
-        if name in used or any(str(path).startswith(f"{name}.") and path not in rows.names for path in used):
+        holds_a_path = any(str(path).startswith(f"{name}.") and path not in rows.names for path in used)
+        if name in used or holds_a_path or (name == UNNAMED and "id" in roles):
             continue
         is_text = name in ("question_hash", "label_hash", "held_out_answer")
-        label = f"imported_{name}" if name in ("id", "answer", "null_odds", "null_probability") else str(name)
+        label = (
+            f"imported_{name}" if name in ("id", "answer", "null_odds", "null_probability") else str(name) or "index"
+        )
         columns[label] = extra_column(rows.column(name), all_text=rows.all_text and not is_text)
     return columns
 
@@ -178,14 +193,18 @@ def _extras(rows: Rows, roles: Mapping[str, Any]) -> dict[str, Any]:
 def from_rows(rows: Rows, named: Named) -> Predictions:
     if not rows.records:
         raise WorkbenchError("it is empty" if not rows.all_text else "it has a header and no predictions")
+    if not named and {"annotations", "paragraphs", "qas"} & set(rows.names):  # Label Studio's also has `predictions`.
+        raise WorkbenchError(f"it holds questions, not predictions. Its fields are {listed(rows.names)}")
     roles = _roles(rows, named)
     if "answer" not in named and plain_name(roles.get("answer")) in ("answer", "text"):
         _check_not_gold(rows, roles)
     ids = _ids(rows, roles)
-    if "answer" in roles:
-        run = _answers(ids, _answer_cells(rows, roles["answer"]))
-    else:
-        run = Predictions(pd.DataFrame(index=ids))
-    table = run.table.assign(**_null_columns(rows, roles, ids), **_extras(rows, roles))
-    table = table[_answered(rows, roles)]
-    return Predictions(table, run.candidates, {} if "id" in roles else {"by_row_order": True})
+    cells = _answer_cells(rows, roles["answer"]) if "answer" in roles else []
+    run = _answers(ids, cells) if "answer" in roles else Predictions(pd.DataFrame(index=ids))
+    columns = _null_columns(rows, roles, ids) | _extras(rows, roles) | _hashes(rows, roles)
+    answered, warnings = _answered(rows, roles), null_warnings(cells)
+    if not all(answered):
+        warnings.append(f"{rows.source}: {answered.count(False):,} rows have no {roles['answer']}, and are left out.")
+    info = {"by_row_order": "id" not in roles, "import_warnings": warnings}
+    table = run.table.join(pd.DataFrame(columns, index=run.table.index))[answered]
+    return Predictions(table, run.candidates, {name: value for name, value in info.items() if value})

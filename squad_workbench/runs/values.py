@@ -15,17 +15,18 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.data.cells import ABSENT, Number, as_text, is_blank, is_missing, typed_column
-from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.runs.predictions import MAX_ODDS
+from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.runs.recipes import MAX_ODDS
 
 # %% ../../nbs/api/runs/values.ipynb #5c841c9b
 def as_answer(value: Any, id: Any) -> str:
     return "" if is_blank(value) else as_text(value, f"the prediction for {id!r:.60}")
 
 
-def warn_of_nulls(answers: Iterable[Any]) -> None:
-    if nulls := sum(map(is_missing, answers)):
-        warn(f"{nulls:,} predictions are null, and are read as abstentions. If they are failures, leave them out.")
+def null_warnings(answers: Iterable[Any]) -> list[str]:
+    nulls = sum(map(is_missing, answers))
+    advice = "If they are failures, leave them out."
+    return [f"{nulls:,} predictions are null, and are read as abstentions. {advice}"] if nulls else []
 
 # %% ../../nbs/api/runs/values.ipynb #2c1a36af
 def as_number(value: Any, what: str) -> float:

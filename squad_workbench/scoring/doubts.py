@@ -10,10 +10,12 @@ from collections import Counter
 from typing import Any
 from unicodedata import normalize
 
+from squad_workbench.data.numerals import spellings
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import option
 from squad_workbench.runs.matching import has_row_numbers, relabelled
 from squad_workbench.runs.predictions import Predictions, warnings_of
+from squad_workbench.scoring.metrics import exact_and_f1, gold_words
 
 # %% ../../nbs/api/scoring/doubts.ipynb #86927cf5
 def missing_predictions(questions: Questions, run: Predictions, missing: Any) -> str | None:
@@ -70,7 +72,24 @@ def _rows_moved(questions: Questions, run: Predictions, absent: Absent) -> str |
         "It is matched by row number alone: if rows were sorted, inserted or deleted, its scores are wrong."
     )
 
-# %% ../../nbs/api/scoring/doubts.ipynb #d9534a74
+# %% ../../nbs/api/scoring/doubts.ipynb #7c2692a9
+def _respelt_numbers(questions: Questions, name: str, spans: Any) -> str | None:
+    pairs = []
+    for question, span in zip(questions, spans, strict=True):
+        golds = [answer.text for answer in question.answers]
+        in_passage = spellings(span, question.context) if golds and span not in golds else []
+        if span not in in_passage and (same := [gold for gold in golds if gold in in_passage]):
+            exact, _ = exact_and_f1(span, gold_words(golds))
+            if not exact:
+                pairs.append((span, same[0]))
+    if not pairs:
+        return None
+    return (
+        f"{name} has {len(pairs):,} answers such as {pairs[0][0]!r} for {pairs[0][1]!r}, which are scored as wrong. "
+        "pandas or a spreadsheet probably made them numbers: keep that column as text, and save it again."
+    )
+
+# %% ../../nbs/api/scoring/doubts.ipynb #9210d850
 def doubts(questions: Questions, run: Predictions, missing: Any, spans: Any) -> list[str]:
     """Every warning about a matched run's score. `missing` and `spans` have an entry for each question."""
     pairs = zip(spans, (question.context for question in questions), strict=True)
@@ -80,6 +99,7 @@ def doubts(questions: Questions, run: Predictions, missing: Any, spans: Any) -> 
         missing_predictions(questions, run, missing),
         changed_labels(questions, run),
         _respelt(run.name, absent),
+        _respelt_numbers(questions, run.name, spans),
         _abstains_in_words(run.name, absent, len(questions)),
         _rows_moved(questions, run, absent),
     ]

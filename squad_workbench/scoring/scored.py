@@ -120,4 +120,5 @@ def score(questions: Questions, run: Predictions, *, quiet: bool = False) -> Sco
         warn_if_unlabelled(questions)
         for message in warnings:
             warn(message)
-    return replace(scored, warnings=tuple(warnings))
+    from_loading = [*questions.warnings, *run.info.get("import_warnings", [])]  # These were shown at the time.
+    return replace(scored, warnings=(*from_loading, *warnings))

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import squad_workbench as sw
+from squad_workbench.scoring.scored import score
 
 pytestmark = pytest.mark.filterwarnings("error::squad_workbench.exceptions.WorkbenchWarning")
 
@@ -94,6 +95,8 @@ def test_gold_beside_a_models_answers(write):
     assert sw.evaluate(path, sw.load_predictions(path, answer_field="bert_answer"))["f1"] == 0
     with pytest.raises(sw.WorkbenchError, match="holds questions"):
         sw.load_predictions(QUESTIONS)
+    with pytest.raises(sw.WorkbenchError, match="holds questions"):
+        sw.load_predictions([{"id": 1, "data": {"question": "When?"}, "annotations": [], "predictions": []}])
 
 
 @pytest.mark.parametrize(
@@ -163,3 +166,84 @@ def test_abstentions_keep_what_a_run_knows_of_its_questions():
     run = sw.load_predictions(sw.Predictions(table, info=info), abstentions=["unknown"])
     assert run.table.loc["a"].tolist() == ["", "", "0a"]
     assert run.info["questions"] == info["questions"] and not run.scores
+
+
+def test_what_importing_noticed_goes_with_the_score(write):
+    with pytest.warns(sw.WorkbenchWarning, match="null|N/A") as shown:
+        questions = sw.load_questions(GOLD.assign(answer=["1902", "N/A", ""]))
+        scored = score(questions, sw.load_predictions(write("a.json", ANSWERS | {"c": None})))
+    assert list(scored.warnings) == [str(warning.message) for warning in shown] and len(shown) == 2
+
+
+def test_a_number_that_pandas_respelt_is_named(write):
+    floats = pd.DataFrame({"id": ["a", "c"], "prediction": [1902, None]}).to_csv()
+    with pytest.warns(sw.WorkbenchWarning, match=r"'1902\.0' for '1902'.*pandas"):
+        assert sw.evaluate(QUESTIONS.subset(["a", "c"]), write("a.csv", floats))["f1"] == 50
+
+
+def test_a_gap_in_a_column_of_numbers_leaves_it_numbers(write):
+    run = sw.load_predictions(write("a.csv", "id;prediction;cost\na;1902;0,5\nb;;n/a\nc;;#DIV/0!\n"))
+    assert run.table["cost"].sum() == 0.5
+
+
+WITHOUT_IDS = {
+    "pipeline.json": [piped(text) for text in ANSWERS.values()],
+    "top k.json": [[piped(text)] for text in ANSWERS.values()],
+    "texts.json": list(ANSWERS.values()),
+    "by column.json": ROWS[["prediction"]].to_json(),
+    "one column.csv": "Prediction\n1902\nBrinnock\n\n",
+    "with an index.csv": ROWS[["prediction"]].to_csv(),
+}
+
+
+@pytest.mark.parametrize("name", WITHOUT_IDS)
+def test_rows_without_ids_go_by_their_order_if_the_counts_are_equal(write, tmp_path, name):
+    path = write(name, WITHOUT_IDS[name])
+    saved = sw.load_predictions(path, abstentions=["Brinnock"]).save(tmp_path / "run")
+    for run, f1 in [(path, 100), (saved, 200 / 3)]:
+        with pytest.warns(sw.WorkbenchWarning, match="by row order alone"):
+            assert sw.evaluate(QUESTIONS, run)["f1"] == pytest.approx(f1)
+        with pytest.raises(sw.WorkbenchError, match=r"has 3 rows, and \w+ has 2 questions"):
+            sw.evaluate(sw.load_questions(GOLD.drop(columns="id")[1:]), run)
+
+
+def test_rows_that_are_plainly_in_another_order_are_refused():
+    turned = GOLD[::-1].rename(columns={"answer": "prediction", "id": "key"})
+    with pytest.raises(sw.WorkbenchError, match=r"column 'key'.*id_field=NAME"):
+        sw.evaluate(QUESTIONS, turned[["key", "prediction"]])
+    with pytest.raises(sw.WorkbenchError, match="'question' column is not in the order"):
+        sw.evaluate(QUESTIONS, turned[["question", "prediction"]])
+    with pytest.raises(sw.WorkbenchError, match="2 of 2 spans are not in that row's passage"):
+        sw.evaluate(sw.sample()[:3], WITHOUT_IDS["pipeline.json"])
+
+
+def test_row_labels_are_ids(write):
+    labelled = ROWS[::-1].set_index("id").rename_axis(None)
+    assert (
+        sw.evaluate(QUESTIONS, labelled)["f1"] == sw.evaluate(QUESTIONS, write("a.csv", labelled.to_csv()))["f1"] == 100
+    )
+
+
+@pytest.mark.parametrize("rows", [[0, 1, 2], [2, 0, 1], [1, 2]])
+def test_a_table_with_its_questions_follows_them_when_they_move(write, rows):
+    sheet = GOLD.drop(columns="id").assign(prediction=GOLD["answer"])
+    moved = write("moved.csv", sheet.iloc[rows].to_csv(index=False))
+    with pytest.warns(sw.WorkbenchWarning, match="by row order, checked against"):
+        assert sw.evaluate(moved, write("sheet.csv", sheet.to_csv(index=False)))["f1"] == 100
+    assert sw.evaluate(moved, sheet.rename_axis("id"))["f1"] == 100
+
+
+def test_an_export_imports_whole(tmp_path):
+    table = pd.DataFrame(
+        {"answer": ["1902", ""], "null_odds": [-2.5, 1.5], "null_probability": [0.25, 0.5]}, ["a", "c"]
+    )
+    table = table.assign(latency=[0.5, None], note=["007", "x"], question_hash=["0012", "1e10"])
+    spans = pd.DataFrame({"id": ["a", "c"], "text": "1902", "start": 27, "end": 31, "probability": [0.75, 0.5]})
+    run = sw.Predictions(table, spans.assign(cost=[0.125, 0.25], tagger="spacy"))
+    again = sw.load_predictions(sw.export(run, tmp_path / "a.jsonl", format="jsonl"))
+    pd.testing.assert_frame_equal(again.table, run.table, check_like=True)
+    again = sw.load_predictions(sw.export(run, tmp_path / "a.json", format="nbest"))
+    pd.testing.assert_frame_equal(again.candidates, run.candidates)
+    verifier = sw.Predictions(table[["null_probability", "latency"]])
+    again = sw.load_predictions(sw.export(verifier, tmp_path / "b.jsonl", format="jsonl"))
+    assert again.kind == "classifier" and again.table.equals(verifier.table)
