@@ -102,7 +102,7 @@ def _from_path(path: Path, part: str | None, named: Named, encoding: str | None)
     value = _read_file(file, sheet, named, encoding)
     with _importing(path):
         run = _parsed(value, file.name, named)
-        if file is path and isinstance(value, dict) and "by_row_order" not in run.info:
+        if file is path and isinstance(value, dict):
             run = with_siblings(run, path, encoding)
     return run.renamed(sheet or _name_of(Path(part) if part else path.resolve()) or path.stem)
 

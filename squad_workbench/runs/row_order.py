@@ -13,6 +13,10 @@ from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, option
 from squad_workbench.runs.predictions import Predictions, take, with_info
 
+# %% ../../nbs/api/runs/row_order.ipynb #28bb48b0
+def row_names(count: int) -> list[str]:
+    return [f"row {number}" for number in range(1, count + 1)]
+
 # %% ../../nbs/api/runs/row_order.ipynb #812f4d78
 def _check_columns(questions: Questions, run: Predictions) -> None:
     texts = [question.question.strip() for question in questions]
@@ -40,6 +44,9 @@ def _check_spans(questions: Questions, run: Predictions) -> None:
 
 # %% ../../nbs/api/runs/row_order.ipynb #e257c9e9
 def in_row_order(questions: Questions, run: Predictions) -> Predictions:
+    info = {name: value for name, value in run.info.items() if name != "by_row_order"}
+    if set(questions.ids) <= set(run.table.index):  # These are the questions' real ids after all.
+        return with_info(run, info)
     has_hashes = "question_hash" in run.table and bool(run.table["question_hash"].notna().all())
     if not has_hashes:
         if len(run) != len(questions):
@@ -55,6 +62,5 @@ def in_row_order(questions: Questions, run: Predictions) -> Predictions:
     if len(run) == len(questions):
         run = take(run, np.arange(len(run)), pd.Index(questions.ids, dtype="str"))
     how = "by row order, checked against each row's question and passage" if has_hashes else "by row order alone"
-    info = {name: value for name, value in run.info.items() if name != "by_row_order"}
     info["warnings"] = [*info.get("warnings", []), f"{run.name} has no ids, so it is matched to the questions {how}."]
     return with_info(run, info)

@@ -18,6 +18,7 @@ from squad_workbench.data.files import read_json_values
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.n_best import from_n_best
 from squad_workbench.runs.predictions import Predictions, concatenate, with_info
+from squad_workbench.runs.row_order import row_names
 from squad_workbench.runs.values import as_answer, null_warnings, number_column
 
 FileSet = dict[str, Path]  # By kind: "predictions", "nbest" or "null_odds".
@@ -31,6 +32,8 @@ def from_answers(answers: Mapping[Any, Any]) -> Predictions:
     else:
         texts = [as_answer(value, id) for id, value in answers.items()]
         run = Predictions(pd.DataFrame({"answer": texts}, index=[as_text(id, "an id") for id in answers]))
+    if list(run) == row_names(len(run)):  # An export of a run that had no ids.
+        run.info["by_row_order"] = True
     if warnings := null_warnings(answers.values()):
         run.info["import_warnings"] = warnings
     return run

@@ -21,6 +21,7 @@ from squad_workbench.exceptions import WorkbenchError, option
 from squad_workbench.runs.matching import content_hashes
 from squad_workbench.runs.n_best import from_n_best
 from squad_workbench.runs.predictions import Predictions, log_odds
+from squad_workbench.runs.row_order import row_names
 from squad_workbench.runs.values import as_answer, extra_column, null_warnings, number_column
 
 Named = Mapping[str, str]  # The user's names for the columns of the `id` and the `answer`.
@@ -108,7 +109,7 @@ def _is_numeric(rows: Rows, name: Any) -> bool:
 # %% ../../nbs/api/runs/tabular.ipynb #1496c2b5
 def _ids(rows: Rows, roles: Mapping[str, Any]) -> list[str]:
     if "id" not in roles:
-        return [f"row {number}" for number in range(1, len(rows.records) + 1)]
+        return row_names(len(rows.records))
     cells = rows.column(roles["id"])
     for number, cell in enumerate(cells):
         if cell is ABSENT or is_blank(cell):
@@ -205,6 +206,6 @@ def from_rows(rows: Rows, named: Named) -> Predictions:
     answered, warnings = _answered(rows, roles), null_warnings(cells)
     if not all(answered):
         warnings.append(f"{rows.source}: {answered.count(False):,} rows have no {roles['answer']}, and are left out.")
-    info = {"by_row_order": "id" not in roles, "import_warnings": warnings}
+    info = {"by_row_order": ids == row_names(len(ids)), "import_warnings": warnings}
     table = run.table.join(pd.DataFrame(columns, index=run.table.index))[answered]
     return Predictions(table, run.candidates, {name: value for name, value in info.items() if value})

@@ -200,7 +200,7 @@ WITHOUT_IDS = {
 def test_rows_without_ids_go_by_their_order_if_the_counts_are_equal(write, tmp_path, name):
     path = write(name, WITHOUT_IDS[name])
     saved = sw.load_predictions(path, abstentions=["Brinnock"]).save(tmp_path / "run")
-    for run, f1 in [(path, 100), (saved, 200 / 3)]:
+    for run, f1 in [(path, 100), (saved, 200 / 3), (sw.export(path, tmp_path / "exported.json"), 100)]:
         with pytest.warns(sw.WorkbenchWarning, match="by row order alone"):
             assert sw.evaluate(QUESTIONS, run)["f1"] == pytest.approx(f1)
         with pytest.raises(sw.WorkbenchError, match=r"has 3 rows, and \w+ has 2 questions"):
