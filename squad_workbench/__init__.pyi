@@ -60,6 +60,7 @@ from .runs.predictions import Candidate as Candidate
 from .runs.predictions import Prediction as Prediction
 from .runs.predictions import Predictions as Predictions
 from .scoring.official import evaluate as evaluate
+from .training.checkup import doctor as doctor
 from .training.fitting import fit as fit
 from .training.presets import preset as preset
 from .training.presets import presets as presets

@@ -93,7 +93,7 @@ def _fit(job: Job, folder: Path) -> None:
         say(f"Training on {len(trainer.data):,} windows for {trainer.args.max_steps:,} steps, {device} {precision}")
 
     with needing_memory(device, "Lower batch_size and raise gradient_accumulation, or lower max_length."):
-        step, history = train_to_the_end(trainer, folder, settings.keep)
+        step, history = train_to_the_end(trainer, settings.keep)
     run = _dev_predictions(job, trainer, step)
 
     if not rank():

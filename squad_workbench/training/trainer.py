@@ -54,7 +54,6 @@ def _monitoring(settings: Settings, steps: int, steps_per_epoch: int) -> dict[st
         "eval_steps": settings.eval_steps or steps_per_epoch,
         "metric_for_best_model": "accuracy" if settings.model == "classifier" else "f1",
         "save_steps": settings.checkpoint_steps,
-        "save_total_limit": settings.max_checkpoints,
         "logging_steps": min(max(steps // 100, 1), 50),
         "logging_nan_inf_filter": False,  # Or a loss that is not finite would be hidden.
         "report_to": settings.report_to.split(","),
@@ -87,19 +86,30 @@ def _arguments(
     return arguments
 
 # %% ../../nbs/api/training/trainer.ipynb #75a38e1e
+def _step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.removeprefix("checkpoint-"))
+
+
 def _latest_checkpoint(folder: Path) -> tuple[Path | None, dict[str, Any]]:
     """The newest whole checkpoint and Trainer's state in it. Newer, broken ones are deleted."""
-    newest_first = sorted(checkpoints_in(folder), key=lambda path: -int(path.name.removeprefix("checkpoint-")))
-    for checkpoint in newest_first:
+    for checkpoint in sorted(checkpoints_in(folder), key=_step_of, reverse=True):
         try:
             return checkpoint, json.loads((checkpoint / "trainer_state.json").read_text(encoding="utf-8"))
         except (OSError, ValueError):
             shutil.rmtree(checkpoint, ignore_errors=True)
     return None, {}
 
+# %% ../../nbs/api/training/trainer.ipynb #1a7315aa
+def _delete_old_checkpoints(folder: Path, most: int, best_step: int | None) -> None:
+    best_first = sorted(checkpoints_in(folder), key=lambda path: (_step_of(path) != best_step, -_step_of(path)))
+    for checkpoint in best_first[most:]:
+        shutil.rmtree(checkpoint, ignore_errors=True)
+
 # %% ../../nbs/api/training/trainer.ipynb #d9035185
 class _CheckpointingTrainer(PiecewiseTrainer):
     with_loss: ModelWithLoss
+    folder: Path
+    max_checkpoints: int
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         if self.args.should_save:
@@ -108,8 +118,10 @@ class _CheckpointingTrainer(PiecewiseTrainer):
             save_weights(self.with_loss, checkpoint / "model.safetensors")
 
     def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
-        with saving(Path(self.args.output_dir or ".")):
+        with saving(self.folder):
             super()._save_checkpoint(*args, **kwargs)
+        if self.args.should_save:
+            _delete_old_checkpoints(self.folder, self.max_checkpoints, self.state.best_global_step)
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
         load_weights(self.with_loss, Path(resume_from_checkpoint) / "model.safetensors")
@@ -153,6 +165,7 @@ class ReaderTrainer(_EvaluatingTrainer):
     ) -> None:
         device, self.precision = where
         self.dev = dev
+        self.folder, self.max_checkpoints = folder, settings.max_checkpoints
         self.evaluated = {}
         self.with_loss = ModelWithLoss(model, settings.weight_average)
         data = TrainingWindows(model, train)
@@ -179,20 +192,20 @@ class ReaderTrainer(_EvaluatingTrainer):
         return self.sampler
 
 # %% ../../nbs/api/training/trainer.ipynb #6798d954
-def train_to_the_end(trainer: ReaderTrainer, folder: Path, keep: str) -> tuple[int, list[dict[str, Any]]]:
+def train_to_the_end(trainer: ReaderTrainer, keep: str) -> tuple[int, list[dict[str, Any]]]:
     """The step that is kept, and the history. The model is left with that step's weights."""
     with trainer.accelerator.main_process_first():
-        checkpoint, state = _latest_checkpoint(folder)
+        checkpoint, state = _latest_checkpoint(trainer.folder)
     if checkpoint and trainer.is_world_process_zero():
         say(f"Resuming from step {state['global_step']:,}")
     if state.get("global_step", 0) < trainer.args.max_steps:
         with attention_for_any_shape():
             trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
         trainer.accelerator.wait_for_everyone()
-        _, state = _latest_checkpoint(folder)
+        _, state = _latest_checkpoint(trainer.folder)
 
     step = state["best_global_step" if keep == "best" else "global_step"]
-    load_weights(trainer.with_loss, folder / "checkpoints" / f"checkpoint-{step}" / "model.safetensors")
+    load_weights(trainer.with_loss, trainer.folder / "checkpoints" / f"checkpoint-{step}" / "model.safetensors")
     swap_average(trainer.with_loss)
     trainer.with_loss.eval()
     return step, state["log_history"]

@@ -178,6 +178,17 @@ def test_a_readers_own_head_trains_on_its_frozen_encoder(saved, family, tmp_path
     assert changed == ({"qa_outputs"} if family == "t5" else {"head", "classifier"})
 
 
+def test_a_frozen_mobilebert_with_states_beyond_fp16_trains_and_reloads(saved, tmp_path):
+    encoder = transformers.AutoModel.from_pretrained(saved("mobilebert", transformers.AutoModel))
+    encoder.encoder.layer[-1].output.bottleneck.LayerNorm.bias.data[0] = 1e7
+    encoder.save_pretrained(tmp_path / "encoder")
+    tokenizer_for(BERT[0]).save_pretrained(tmp_path / "encoder")
+    with pytest.warns(sw.WorkbenchWarning, match="overflow in fp16"):
+        trained = fit(tmp_path / "encoder", tmp_path / "run", head="lstm", freeze_encoder=True, precision="fp16")
+    assert trained.info["timing"]["precision"] == "fp32"
+    same_predictions(predicted(tmp_path / "run"), trained)
+
+
 @pytest.mark.parametrize("family", ["bert", "modernbert", "t5"])
 def test_dropping_a_trained_head_gets_a_warning(saved, family):
     with pytest.warns(sw.WorkbenchWarning, match="only its encoder is kept"):
