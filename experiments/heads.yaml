@@ -1,11 +1,12 @@
-# The six heads on one frozen encoder, small enough for a laptop.
+# The six heads on one frozen, already fine-tuned encoder, small enough for a laptop.
 #   squad-workbench sweep experiments/heads.yaml --train train.json --dev dev.json --out runs/heads
 settings:
-  encoder: distilbert/distilbert-base-cased-distilled-squad
+  encoder: deepset/tinyroberta-squad2
   freeze_encoder: true
-  train_questions: 500
+  train_questions: 1000
   dev_questions: 500
-  epochs: 3
+  epochs: 2
+  batch_size: 16
   learning_rate: 3e-4
   warmup: 0.1
   eval_steps: 100000  # Only at the end, so the dev questions choose nothing.

@@ -1,5 +1,4 @@
-# Every model that the two papers trained.
-#   squad-workbench sweep experiments/papers.yaml --train train-v2.0.json --dev dev-v2.0.json --out runs/papers
+# Every model that the two papers trained, with their own settings: `squad-workbench reproduce --scale full`.
 # The augmented presets need WordNet: python -m nltk.downloader wordnet
 settings:
   keep: last  # The papers report the end of training.

@@ -1,0 +1,46 @@
+# The papers' methods in about three hours of a CPU: `squad-workbench reproduce --scale laptop`.
+# The heads and the classifier share one frozen encoder, which reads each question once. It is already fine-tuned on
+# SQuAD 2.0, so these are warm starts. Cheap models come first.
+seeds: [0, 1, 2]
+settings:
+  precision: auto
+  keep: last
+  eval_steps: 1000000  # Only at the end, so the dev questions choose nothing.
+runs:
+  - &head
+    preset: albert
+    name: albert
+    encoder: deepset/tinyroberta-squad2
+    freeze_encoder: true
+    train_questions: 1000
+    epochs: 1
+    batch_size: 16
+    learning_rate: 1e-3
+    warmup: 0.1
+  - { <<: *head, preset: classifier, name: classifier, epochs: 3 }
+  - { <<: *head, preset: albert-linear5, name: albert-linear5 }
+  - { <<: *head, preset: albert-highway, name: albert-highway }
+  - &bidaf
+    preset: bidaf
+    name: bidaf
+    glove: download
+    glove_words: 100000
+    word_match: true
+    hidden_size: 64
+    dropout: 0.1
+    epochs: 2
+    batch_size: 32
+    optimizer: adamw
+    learning_rate: 4e-3
+    schedule: linear
+    warmup: 0.05
+    weight_average: null
+  - { <<: *head, preset: bert-lstm, name: bert-lstm }
+  - { <<: *head, preset: bert-bilstm, name: bert-bilstm }
+  # A frozen encoder has no dropout, and transformer layers take a lower rate.
+  - { <<: *head, preset: bert-extra-layers, name: bert-extra-layers, encoder_dropout: null, learning_rate: 2e-4 }
+  - { <<: *head, preset: albert-augmented, name: albert-augmented }
+  - { <<: *head, preset: albert-augmented-keep, name: albert-augmented-keep }
+  - { <<: *head, preset: albert-augmented-10, name: albert-augmented-10 }
+  - { <<: *head, preset: bert-bilstm-dropout, name: bert-bilstm-dropout }
+  - { <<: *bidaf, preset: bidaf-chars, name: bidaf-chars }
