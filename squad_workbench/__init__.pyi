@@ -54,6 +54,7 @@ from .postprocess.methods import ensemble as ensemble
 from .postprocess.methods import contributions as contributions
 from .reader import Reader as Reader
 from .reader import predict as predict
+from .reproduction.running import reproduce as reproduce
 from .runs.exporting import export as export
 from .runs.importing import load_predictions as load_predictions
 from .runs.predictions import Candidate as Candidate

@@ -19,6 +19,7 @@ LAYERS = [
     "training",
     "analysis",
     "dashboards",
+    "reproduction",
     "benchmarks",
     "cli",
 ]

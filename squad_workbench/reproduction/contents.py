@@ -34,7 +34,7 @@ def setting_out(results: Results) -> list[str]:
         f"had 129,941. Scored on {record.dev.count:,} questions of {record.dev.name}, where always abstaining "
         f"scores {abstaining:.2f}.",
         f"Scores are held out, and are means over seeds. Brackets are 95% intervals that resample "
-        f"{results.groups.unit}s, and seeds where there are several: with one seed they leave out the luck of training.",
+        f"{results.groups.unit}s, and seeds where there are several: with one, they leave out the luck of training.",
     ]
     if not papers.is_course_dev(results.dev):
         lines.append("These are not the 6,078 questions that the papers scored, so compare changes and not scores.")
@@ -79,12 +79,27 @@ def _score_row(results: Results, name: str) -> dict[str, Any]:
 
 
 _SCORE_TABLES = {
-    "readers": (in_groups("baselines", "readers", "heads"), "Readers and heads (A's summary, B's table 3). A head's change in F1 is from its paper's linear head."),
-    "augmentation": (["albert", *in_groups("augmentation")], "Training with a copy of the data in which synonyms replace some words (A, 4.4.3)."),
-    "verifier": (["albert", *in_groups("verifier")], "A classifier overrules the linear head (A's table 3). The control tunes the reader's own threshold, with no classifier."),
-    "ensembles": (in_groups("ensembles"), "A's ensembles, with its weights (4.4.5). A change is from the linear head, and the tuned one's from the tuned threshold."),
-    "entities": (["ensemble-1", *in_groups("entities")], "Rewarding candidates of the expected entity type, after the first ensemble (A, 4.4.4)."),
-}  # fmt: skip
+    "readers": (
+        in_groups("baselines", "readers", "heads"),
+        "Readers and heads (A's summary, B's table 3). A head's change in F1 is from its paper's linear head.",
+    ),
+    "augmentation": (
+        ["albert", *in_groups("augmentation")],
+        "Training with a copy of the data in which synonyms replace some words (A, 4.4.3).",
+    ),
+    "verifier": (
+        ["albert", *in_groups("verifier")],
+        "A classifier overrules the linear head (A's table 3). The control only tunes the reader's own threshold.",
+    ),
+    "ensembles": (
+        in_groups("ensembles"),
+        "A's ensembles (4.4.5). Changes are from the linear head or, for the tuned one, from its tuned threshold.",
+    ),
+    "entities": (
+        ["ensemble-1", *in_groups("entities")],
+        "Rewarding candidates of the expected entity type, after the first ensemble (A, 4.4.4).",
+    ),
+}
 
 
 def score_table(results: Results, name: str) -> Table:

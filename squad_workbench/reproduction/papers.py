@@ -40,11 +40,19 @@ _READERS = [
     Method("bert-extra-layers", "heads", "B: more transformer layers", 72.52, 75.61, "bert-uncased", _OVERWRITTEN),
     Method("bert-lstm", "heads", "B: LSTM head", 0.15, 4.01, "bert-uncased", "B puts its score down to a bug"),
     Method("bert-bilstm", "heads", "B: BiLSTM head", 72.52, 75.61, "bert-uncased", _OVERWRITTEN),
-    Method("bert-bilstm-dropout", "heads", "B: BiLSTM, dropout 0.2", 72.46, 75.79, "bert-uncased", "B scored it on the test set"),
+    Method(
+        "bert-bilstm-dropout",
+        "heads",
+        "B: BiLSTM, dropout 0.2",
+        72.46,
+        75.79,
+        "bert-uncased",
+        "B scored it on the test set",
+    ),
     Method("albert-augmented", "augmentation", "20% synonyms", 76.01, 79.60, "albert"),
     Method("albert-augmented-keep", "augmentation", "20% synonyms, answers kept", 75.77, 79.09, "albert"),
     Method("albert-augmented-10", "augmentation", "10% synonyms", 76.43, 79.88, "albert"),
-]  # fmt: skip
+]
 _CLASSIFIERS = [
     Method("classifier-2-epochs-3e-5", "classifiers", "Classifier, 2 epochs at 3e-5", 60.0, 48.0),
     Method("classifier-3-epochs-3e-5", "classifiers", "Classifier, 3 epochs at 3e-5", 49.0, 12.0),

@@ -26,7 +26,8 @@ from .reporting import write_report
 from .results import Results, method_rows
 from .scales import Model, scale_models
 from .work import Work, find_training, run_steps, seconds_left, train_seed
-from ..runs.folder import locked, provenance
+from ..runs.matching import provenance
+from ..runs.publishing import locked
 from ..training.callbacks import say
 
 # %% ../../nbs/api/reproduction/running.ipynb #fd5664b0
