@@ -35,6 +35,7 @@ website:
       - guides/combining.md
       - guides/commands.md
       - text: "---"
+      - guides/reproducing.md
       - guides/results.md
       - guides/performance.md
       - guides/architecture.md

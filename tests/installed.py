@@ -64,6 +64,26 @@ def test_train(run, home):
     assert trained(run, home, "from-wheel")
 
 
+def test_reproduce(run, home):
+    run(
+        *[
+            "squad-workbench",
+            "reproduce",
+            "--train",
+            "sample",
+            "--dev",
+            "sample",
+            "--out",
+            "papers",
+            "--scale",
+            "trial",
+            "--only",
+            "bidaf",
+        ]
+    )
+    assert (home / "papers" / "report.html").exists()
+
+
 def test_lab_opens_the_tour_with_this_python_as_its_kernel(run, home, options):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
