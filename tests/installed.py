@@ -65,22 +65,8 @@ def test_train(run, home):
 
 
 def test_reproduce(run, home):
-    run(
-        *[
-            "squad-workbench",
-            "reproduce",
-            "--train",
-            "sample",
-            "--dev",
-            "sample",
-            "--out",
-            "papers",
-            "--scale",
-            "trial",
-            "--only",
-            "bidaf",
-        ]
-    )
+    command = "squad-workbench reproduce --train sample --dev sample --out papers --scale trial --only bidaf"
+    run(*command.split())
     assert (home / "papers" / "report.html").exists()
 
 

@@ -14,8 +14,8 @@ import torch
 from transformers import AutoConfig
 
 from squad_workbench.data.questions import Questions
-from squad_workbench.models.inference import choose_device
-from squad_workbench.models.pretrained import from_pretrained
+from squad_workbench.models.devices import choose_device
+from squad_workbench.models.hub import from_pretrained
 from squad_workbench.models.store import model_folder
 from squad_workbench.training.jobs import Job
 from squad_workbench.training.settings import Settings

@@ -6,12 +6,13 @@
 __all__ = []
 
 # %% ../../nbs/api/reproduction/reporting.ipynb #31ec8668
+import sys
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 
 from squad_workbench.data.files import write_text
-from squad_workbench.training.reporting import execute_notebook
+from squad_workbench.training.kernel import execute
 
 ASSETS = Path(str(files("squad_workbench") / "assets"))
 
@@ -25,5 +26,6 @@ def _page(notebook: Path) -> str:
 
 
 def write_report(folder: Path) -> Path:
-    execute_notebook(ASSETS / "reproduce.ipynb", folder / "report.ipynb", {"folder": str(folder.resolve())})
+    parameters = {"folder": str(folder.resolve())}
+    execute(ASSETS / "reproduce.ipynb", folder / "report.ipynb", parameters, {}, sys.stderr, work="The report")
     return write_text(folder / "report.html", _page(folder / "report.ipynb"), ".html", overwrite=True)

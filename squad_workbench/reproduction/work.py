@@ -77,7 +77,8 @@ def train_seed(work: Work, chosen: Collection[str], seed: int, train: QuestionsL
     if not (trainings := work.untrained(chosen, [seed])):
         return
     entries = {each.model.method: each.model.plan_entry(seed) for each in trainings}
-    errors = sweep({"runs": list(entries.values())}, work.runs, train=train, dev=dev)["error"].dropna()
+    table = sweep({"runs": list(entries.values())}, work.runs, train=train, dev=dev)
+    errors = table["error"].dropna().to_dict() if "error" in table else {}
     work.problems |= {method: errors[entry["name"]] for method, entry in entries.items() if entry["name"] in errors}
 
 

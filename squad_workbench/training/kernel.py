@@ -33,7 +33,14 @@ def _literal(path: Path) -> str:
     return str(path).replace("{", "{{").replace("}", "}}")
 
 # %% ../../nbs/api/training/kernel.ipynb #dd327942
-def execute(notebook: Path, report: Path, parameters: dict[str, Any], environment: Mapping[str, str], log: Any) -> None:
+def execute(
+    notebook: Path,
+    report: Path,
+    parameters: dict[str, Any],
+    environment: Mapping[str, str],
+    log: Any,
+    work: str = "Training",
+) -> None:
     import papermill
     from nbclient.exceptions import DeadKernelError
 
@@ -44,6 +51,6 @@ def execute(notebook: Path, report: Path, parameters: dict[str, Any], environmen
         if error.ename == "KeyboardInterrupt":
             raise KeyboardInterrupt from None
         kind = "" if error.ename == "WorkbenchError" else f"{error.ename}: "
-        raise WorkbenchError(f"Training failed: {kind}{first_line(Exception(error.evalue))} (see {report})") from None
+        raise WorkbenchError(f"{work} failed: {kind}{first_line(Exception(error.evalue))} (see {report})") from None
     except DeadKernelError:
-        raise WorkbenchError(f"Training was killed, perhaps for lack of memory (see {report})") from None
+        raise WorkbenchError(f"{work} was killed, perhaps for lack of memory (see {report})") from None
