@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo lab test test-slow test-integration lint pin export check-export docs check-docs try-install bench
+.PHONY: demo lab test test-slow test-integration lint pin export check-export docs serve-docs check-docs try-install bench
 
 $(BIN)/.installed: settings.ini constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -54,12 +54,19 @@ with = if command -v $(1) >/dev/null; then $(2); \
 
 # Without Quarto on the PATH, nbdev-docs would try to install it with sudo.
 docs: $(BIN)/.installed
+	$(BIN)/python tools/reference.py
 	@$(call with,quarto,env PYTHONPATH=$(CURDIR)/tools $(BIN)/nbdev-docs)
 	$(BIN)/python -c "import plotly.offline as p; open('_docs/plotly.min.js', 'wb').write(p.get_plotlyjs().encode())"
-	@echo "Open _docs/index.html"
+	@echo "Run make serve-docs, and open http://127.0.0.1:$(PORT)"
+
+# Browsers don't let a page that was opened as a file load its search index.
+PORT ?= 8000
+serve-docs: $(BIN)/.installed
+	$(BIN)/python -m http.server --bind 127.0.0.1 --directory _docs $(PORT)
 
 check-docs: docs
 	@$(call with,lychee,lychee --offline --no-progress --include-fragments _docs README.md CONTRIBUTING.md)
+	$(BIN)/pytest tests/built_site.py
 
 try-install: $(BIN)/.installed
 	$(BIN)/pytest tests/installed.py

@@ -39,5 +39,19 @@ website:
       - guides/results.md
       - guides/performance.md
       - guides/architecture.md
-      - section: Source and API
+      - text: "---"
+      - section: Reference
+        href: reference/index.md
+        contents:
+          - reference/questions.md
+          - reference/runs.md
+          - reference/readers.md
+          - reference/combining.md
+          - reference/training.md
+          - reference/analysis.md
+          - reference/dashboards.md
+          - reference/other.md
+          - reference/types.md
+          - reference/commands.md
+      - section: Annotated source
         contents: api/**

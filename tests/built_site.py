@@ -1,0 +1,47 @@
+"""The built site in a browser, served as `make serve-docs` serves it. `make check-docs` runs this."""
+
+from http.server import SimpleHTTPRequestHandler
+from pathlib import Path
+
+import pytest
+from helpers import serving
+
+
+class Site(SimpleHTTPRequestHandler):
+    def __init__(self, *arguments):
+        super().__init__(*arguments, directory=Path(__file__).parents[1] / "_docs")
+
+
+@pytest.fixture
+def visit(browser):
+    with serving(Site) as address, browser.new_context(viewport={"width": 1400, "height": 900}) as context:
+        page = context.new_page()
+        context.route(lambda url: not url.startswith(address), lambda route: route.abort())
+
+        def visit(path):
+            page.goto(f"{address}/{path}")
+            return page
+
+        yield visit
+
+
+def test_search_leads_to_a_name_in_the_reference(visit):
+    page = visit("index.html")
+    page.locator("#quarto-search input").fill("weak_slices")
+    page.locator(".aa-Panel a[href*='reference/']").first.click()
+    page.wait_for_url("**/reference/**")
+    assert "weak_slices" in page.locator("main").inner_text()
+
+
+def test_an_entry_and_its_source_link_to_each_other(visit):
+    page = visit("reference/combining.html")
+    page.locator("#verify .source a").click()
+    page.locator("#verify a").click()
+    page.wait_for_url("**/reference/combining.html#verify")
+    assert "no_answer" in page.locator("#verify").inner_text()
+
+
+def test_the_tour_shows_its_pictures(visit):
+    pictures = visit("guides/tour.html").locator("main img")
+    widths = pictures.evaluate_all("images => images.map(image => image.naturalWidth)")
+    assert len(widths) >= 4 and all(widths)
