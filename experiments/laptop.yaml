@@ -37,8 +37,12 @@ runs:
     weight_average: null
   - { <<: *head, preset: bert-lstm, name: bert-lstm }
   - { <<: *head, preset: bert-bilstm, name: bert-bilstm }
-  # A frozen encoder has no dropout, and transformer layers take a lower rate.
-  - { <<: *head, preset: bert-extra-layers, name: bert-extra-layers, encoder_dropout: null, learning_rate: 2e-4 }
+  - <<: *head
+    preset: bert-extra-layers
+    name: bert-extra-layers
+    layers: 1  # The paper's three would cost half as much as the encoder, at every pass.
+    learning_rate: 5e-4
+    encoder_dropout: null  # A frozen encoder has none.
   - { <<: *head, preset: albert-augmented, name: albert-augmented }
   - { <<: *head, preset: albert-augmented-keep, name: albert-augmented-keep }
   - { <<: *head, preset: albert-augmented-10, name: albert-augmented-10 }

@@ -21,18 +21,18 @@ from squad_workbench.reproduction.results import Results, baseline_of, change, i
 from squad_workbench.reproduction.tables import Table, with_interval
 
 # %% ../../nbs/api/reproduction/contents.ipynb #ad111152
-WARM = (
+_WARM = (
     "A warm start uses an encoder that was already fine-tuned to answer questions, so it tests the method on top and "
-    "not the papers' training."
+    "not the papers' training. The linear head starts from that reader's own, and the others from random weights."
 )
 
 
 def setting_out(results: Results) -> list[str]:
-    record, abstaining = results.record, 100 * np.mean([not question.answerable for question in results.dev])
+    record, abstaining = results.record, results.unanswerable_share
     lines = [
-        f"Scale: {record.scale}. Training data: {record.train.name}, of {record.train.count:,} questions; the papers "
-        f"had 129,941. Scored on {record.dev.count:,} questions of {record.dev.name}, where always abstaining "
-        f"scores {abstaining:.2f}.",
+        f"Scale: {record.scale}. The papers trained on 129,941 questions. Ours drew on the {record.train.count:,} "
+        f"of {record.train.name}: the last table has their settings.",
+        f"Scored on {record.dev.count:,} questions of {record.dev.name}. Always abstaining scores {abstaining:.2f}.",
         f"Scores are held out, and are means over seeds. Brackets are 95% intervals that resample "
         f"{results.groups.unit}s, and seeds where there are several: with one, they leave out the luck of training.",
     ]
@@ -41,13 +41,18 @@ def setting_out(results: Results) -> list[str]:
     if record.shared_passages:
         lines.append(f"{record.shared_passages:,} dev passages are in the training data too, so scores are too high.")
     if any(entry.warm for entry in results.entries.values()):
-        lines.append(f"{WARM} The linear head starts from that reader's own, and the others from random weights.")
-    return lines
+        lines.append(_WARM)
+    warnings = [warning for seeds in results.scored.values() for scored in seeds for warning in scored.warnings]
+    return lines + list(dict.fromkeys(warnings))
 
 
 def _table(name: str, caption: str, rows: list[dict[str, Any]]) -> Table:
     warm = any("(warm)" in str(value) for row in rows for value in row.values())
-    return Table(name, f"{caption} {WARM}" if warm else caption, pd.DataFrame(rows))
+    return Table(
+        name,
+        f"{caption} Warm: on an encoder already fine-tuned to answer questions." if warm else caption,
+        pd.DataFrame(rows),
+    )
 
 # %% ../../nbs/api/reproduction/contents.ipynb #80a1658c
 def conclusions_table(results: Results) -> Table:
@@ -81,7 +86,7 @@ def _score_row(results: Results, name: str) -> dict[str, Any]:
 _SCORE_TABLES = {
     "readers": (
         in_groups("baselines", "readers", "heads"),
-        "Readers and heads (A's summary, B's table 3). A head's change in F1 is from its paper's linear head.",
+        "Heads, on ALBERT in A (4.4.6) and on uncased BERT in B (table 3). A change is from the linear head.",
     ),
     "augmentation": (
         ["albert", *in_groups("augmentation")],
@@ -104,8 +109,8 @@ _SCORE_TABLES = {
 
 def score_table(results: Results, name: str) -> Table:
     methods, caption = _SCORE_TABLES[name]
-    if taggers := dict.fromkeys(tagger for method in methods for tagger in results.entries[method].taggers):
-        caption += f" For NeuroNER's four types and CoreNLP's fine ones, the taggers are {' and '.join(taggers)}."
+    if name == "entities" and (taggers := results.record.taggers):
+        caption += f" In NeuroNER's place is the tagger {taggers['conll']}, and in CoreNLP's, {taggers['fine']}."
     return _table(name, caption, [_score_row(results, method) for method in methods])
 
 # %% ../../nbs/api/reproduction/contents.ipynb #fc834273
@@ -128,7 +133,7 @@ def classifier_table(results: Results) -> Table:
 def grid_table(results: Results) -> Table:
     readers, classifiers, column = results.runs["albert"], results.runs["classifier"], "F1"
     grids = [verifier_grid(results.dev, readers[seed], classifiers[seed]) for seed in readers if seed in classifiers]
-    ours = pd.concat(grids).groupby(["no_answer", "has_answer"])["f1"].mean().to_dict() if grids else {}
+    ours: Any = pd.concat(grids).groupby(["no_answer", "has_answer"])["f1"].mean().to_dict() if grids else {}
     if grids and results.entries["albert"].warm:
         column = "F1 (warm)"
     rows = [
@@ -141,22 +146,20 @@ def grid_table(results: Results) -> Table:
 
 # %% ../../nbs/api/reproduction/contents.ipynb #286c866f
 def _empty_row(results: Results, name: str) -> dict[str, Any]:
-    answerable = np.array([question.answerable for question in results.dev])
     spans = 100 * np.array([scored.span_f1 for scored in results.scored[name]])
     published = {standing_for(results, method): share for method, share in papers.PUBLISHED_EMPTY.items()}
     return {
         **{"Method": label_of(results, name), "Published empty, %": published.get(name)},
         **{"Empty, %": results.mean(name, "abstention_rate")},
         **{"HasAns F1": results.mean(name, "HasAns_f1"), "NoAns F1": results.mean(name, "NoAns_f1")},
-        **with_interval("HasAns F1, made to answer", interval(results, spans, answerable)),
+        **with_interval("HasAns F1, made to answer", interval(results, spans, results.answerable)),
     }
 
 
 def empty_table(results: Results) -> Table:
-    share = 100 * np.mean([not question.answerable for question in results.dev])
     readers = in_groups("baselines", "readers", "heads", "augmentation")
     shown = [name for name in readers if results.runs[name] or name in ("bert-bilstm", "bert-bilstm-dropout")]
-    caption = f"Empty answers (B's table 4). Of the questions, {share:.1f}% have no answer."
+    caption = f"Empty answers (B's table 4). Of the questions, {results.unanswerable_share:.1f}% have no answer."
     return _table("empty-answers", caption, [_empty_row(results, name) for name in shown])
 
 

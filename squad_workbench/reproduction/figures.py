@@ -39,7 +39,9 @@ def save_figure(figure: Figure | None, name: str, folder: Path) -> Image | None:
             (folder / f"{name}{suffix}").unlink(missing_ok=True)
         else:
             figure.savefig(folder / f"{name}{suffix}", dpi=160)
-    return figure and Image(filename=str(folder / f"{name}.png"), width=860, alt=figure.get_suptitle())
+    if figure is None:
+        return None
+    return Image(filename=str(folder / f"{name}.png"), width=860, alt=figure.get_suptitle())
 
 # %% ../../nbs/api/reproduction/figures.ipynb #1e087354
 def _beside(
@@ -63,11 +65,9 @@ def _beside(
 def scores_figure(results: Results) -> Figure | None:
     names = [name for name, method in METHODS.items() if method.group not in ("classifiers", "entities")]
     ours = {name: interval(results, results.f1(name)) for name in names}
-    abstaining = 100 * float(np.mean([not question.answerable for question in results.dev]))
+    published = {name: METHODS[name].f1 for name in names}
     axis = "F1. The line is always abstaining"
-    return _beside(
-        results, "How do the scores compare?", axis, ours, {name: METHODS[name].f1 for name in names}, abstaining
-    )
+    return _beside(results, "How do the scores compare?", axis, ours, published, results.unanswerable_share)
 
 
 def changes_figure(results: Results) -> Figure | None:
@@ -112,6 +112,6 @@ def lengths_figure(results: Results) -> Figure | None:
         axes.bar_label(axes.bar(labels, right, bottom=total - right, color=RIGHT, label="Right"), shares, size=8)
         axes.set_title(label_of(results, name), size=10)
         axes.set_xlabel("Passage length, from this many words")
-    panels[0].set_ylabel("Questions")
+    panels[0].set(ylabel="Questions", ylim=(0, 1.1 * total.max()))
     panels[-1].legend(frameon=False)
     return figure

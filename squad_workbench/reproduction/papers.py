@@ -32,18 +32,18 @@ _OVERWRITTEN = "B's two identical scores came from one overwritten file"
 _READERS = [
     Method("bidaf", "baselines", "BiDAF", 57.86, 61.30, remark="B reports 57.72 / 61.28"),
     Method("bidaf-chars", "baselines", "BiDAF with characters", baseline="bidaf"),
-    Method("bert", "readers", "A: BERT, cased", 73.86, 77.24),
-    Method("albert", "readers", "A: linear head", 79.06, 81.91),
-    Method("albert-linear5", "heads", "A: five linear layers", 78.35, 81.52, "albert"),
-    Method("albert-highway", "heads", "A: highway head", 78.30, 81.21, "albert"),
-    Method("bert-uncased", "readers", "B: linear head", 73.00, 76.07),
-    Method("bert-extra-layers", "heads", "B: more transformer layers", 72.52, 75.61, "bert-uncased", _OVERWRITTEN),
-    Method("bert-lstm", "heads", "B: LSTM head", 0.15, 4.01, "bert-uncased", "B puts its score down to a bug"),
-    Method("bert-bilstm", "heads", "B: BiLSTM head", 72.52, 75.61, "bert-uncased", _OVERWRITTEN),
+    Method("bert", "readers", "A's cased BERT", 73.86, 77.24),
+    Method("albert", "readers", "A's linear head", 79.06, 81.91),
+    Method("albert-linear5", "heads", "A's five linear layers", 78.35, 81.52, "albert"),
+    Method("albert-highway", "heads", "A's highway head", 78.30, 81.21, "albert"),
+    Method("bert-uncased", "readers", "B's linear head", 73.00, 76.07),
+    Method("bert-extra-layers", "heads", "B's transformer head", 72.52, 75.61, "bert-uncased", _OVERWRITTEN),
+    Method("bert-lstm", "heads", "B's LSTM head", 0.15, 4.01, "bert-uncased", "B puts its score down to a bug"),
+    Method("bert-bilstm", "heads", "B's BiLSTM head", 72.52, 75.61, "bert-uncased", _OVERWRITTEN),
     Method(
         "bert-bilstm-dropout",
         "heads",
-        "B: BiLSTM, dropout 0.2",
+        "B's BiLSTM, dropout 0.2",
         72.46,
         75.79,
         "bert-uncased",
@@ -70,7 +70,7 @@ _VERIFIERS = [
     _verifier("verify", "Verifier at 0.99", 79.58, 82.35, "classifier", no_answer=0.99),
     _verifier("verify-tuned", "Verifier, best of the grid", 79.58, 82.35, "classifier", tune=True),
     _verifier("verify-large", "Large verifier at 0.99", 80.56, 83.32, "classifier-large", no_answer=0.99),
-    Method("threshold", "verifier", "Control: a threshold", baseline="albert", step="threshold", inputs=("albert",)),
+    Method("threshold", "verifier", "Threshold alone", baseline="albert", step="threshold", inputs=("albert",)),
 ]
 
 # %% ../../nbs/api/reproduction/papers.ipynb #31745c90

@@ -32,6 +32,8 @@ class Results:
 
     def __init__(self, folder: Path, record: Record, dev: Questions) -> None:
         self.folder, self.record, self.dev, self.groups = folder, record, dev, groups_of(dev)
+        self.answerable = np.array([question.answerable for question in dev])
+        self.unanswerable_share = 100 * float(np.mean(~self.answerable))  # Also the score of always abstaining.
         self.entries = {name: record.methods.get(name, Entry()) for name in METHODS}
         self.runs: dict[str, dict[int, Predictions]] = {
             name: {seed: load_predictions(folder / RUNS / run) for seed, run in entry.runs.items()}

@@ -66,7 +66,8 @@ def _applied(job: StepJob, dev: Questions) -> Predictions:
         case "verify":
             return verify(dev, runs[0], runs[1], **options)
         case "rerank":
-            return rerank(dev, runs[0], **options | {"tagger": job.entry.taggers})
+            options["tagger"] = job.entry.taggers
+            return rerank(dev, runs[0], **options)
     if "weights" in options:
         options["weights"] = [options["weights"][name] for name in job.inputs]
     return ensemble(dev, runs, **options)

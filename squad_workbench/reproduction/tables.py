@@ -72,7 +72,7 @@ class Table:
 
     def markdown(self) -> str:
         shown = readable(self.frame)
-        rows = [shown.columns, ["---"] * shown.shape[1], *shown.to_numpy()]
+        rows = [list(shown.columns), ["---"] * shown.shape[1], *shown.to_numpy().tolist()]
         lines = "\n".join(f"| {' | '.join(map(_markdown_text, row))} |" for row in rows)
         return "\n\n".join([_markdown_text(self.caption), lines, *map(_markdown_text, footnotes(self.frame))]) + "\n"
 

@@ -142,7 +142,7 @@ def test_a_change_is_what_compare_gives(made_up):
 
 def test_a_better_head_refutes_the_papers_except_in_a_trial(made_up):
     result, evidence = conclusion(made_up, CLAIMS[0])
-    assert result == FAILS and "A: highway head (warm) against A: linear head (warm)" in evidence
+    assert result == FAILS and "A's highway head (warm) against A's linear head (warm)" in evidence
     assert conclusion(made_up, CLAIMS[1]) == (OPEN, "Not run.")
     made_up.record.scale = "trial"
     assert conclusion(made_up, CLAIMS[0])[0] == OPEN
@@ -150,7 +150,7 @@ def test_a_better_head_refutes_the_papers_except_in_a_trial(made_up):
 
 def test_a_table_names_warm_starts_stand_ins_and_gaps(made_up):
     table = contents.score_table(made_up, "readers")
-    assert table.frame.set_index("Method").loc["B: LSTM head (warm)", "Change"] == 0
+    assert table.frame.set_index("Method").loc["B's LSTM head (warm)", "Change"] == 0
     for text in (table.markdown(), table.latex(), table._repr_html_()):
         assert "already fine-tuned" in text and "albert stands in" in text and "Not run yet" in text
 

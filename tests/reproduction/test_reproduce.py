@@ -52,7 +52,7 @@ def test_the_report_has_its_tables_and_figures_and_needs_no_network(trial, brows
     out, rows = trial
     tables, figures = ({path.stem for path in (out / folder).iterdir()} for folder in ("tables", "figures"))
     assert len(list((out / "tables").iterdir())) == 3 * len(tables) and len(figures) == 5
-    highway = pd.read_csv(out / "tables" / "readers.csv").set_index("Method").loc["A: highway head (warm)"]
+    highway = pd.read_csv(out / "tables" / "readers.csv").set_index("Method").loc["A's highway head (warm)"]
     assert (highway["F1"], highway["Published F1"]) == pytest.approx((rows.loc["albert-highway", "f1"], 81.21))
 
     page, requests = browser.new_page(), []

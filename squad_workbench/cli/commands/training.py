@@ -73,10 +73,11 @@ def reproduce(
     *, train: _Train, dev: _Dev, out: _ReportFolder, settings: _Settings = (), reading: Reading, **options: Any
 ) -> Result:
     """Run both papers, and report their scores beside ours."""
-    for name, _ in settings:
+    overrides: dict[str, Any] = dict(settings)
+    for name in overrides:
         if name not in sw.Settings.model_fields:
             raise unknown("setting", name, sw.Settings.model_fields)
-    rows = sw.reproduce(**load_sets(reading, train=train, dev=dev), out=out, **options, **dict(settings))
+    rows = sw.reproduce(**load_sets(reading, train=train, dev=dev), out=out, **options, **overrides)
     values, finished = {"rows": rows.to_dict("records"), "out": out}, rows[rows["seeds"] > 0].set_index("method")
     if options.get("estimate"):
         return Result(values, f"Roughly {rows['minutes'].sum():,.0f} minutes are left. Nothing was run.")
