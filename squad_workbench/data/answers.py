@@ -143,6 +143,8 @@ def _placed(entry: _Entry, context: str, findings: set[str]) -> Answer:
     if entry.typed or not isinstance(entry.text, str):
         spelt = _spelt_as_in(context, entry.text, start, findings)
         answer = locate(context, spelt, start)
+        if answer.offset == "inferred" and spelt[-1].isdecimal() and not stands_alone(spelt, context):
+            return replace(answer, start=None)  # It is only a part of another number.
         return answer if spelt == text.strip() else replace(answer, offset="repaired")
     return locate(context, text, start)
 

@@ -71,7 +71,7 @@ def _copy(question: Question, passage: str, suffix: str) -> Question:
     answers, plausible = _followed(question.answers, passage), _followed(question.plausible_answers, passage)
     return replace(question, id=question.id + suffix, context=passage, answers=answers, plausible_answers=plausible)
 
-
+# %% ../../nbs/api/data/augmentation.ipynb #889d0b3c
 def with_copies(questions: Questions, synonyms: Synonyms, *, rate: float, seed: int, change_answers: bool) -> Augmented:
     kept: dict[str, set[int]] = {question.context: set() for question in questions}
     for question in () if change_answers else questions:

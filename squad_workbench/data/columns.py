@@ -35,7 +35,7 @@ _ROLE_ALIASES = {"answers": "answer", "answer_starts": "answer_start", "passage"
 
 
 def check_roles(columns: Mapping[str, str]) -> dict[str, str]:
-    named = {_ROLE_ALIASES.get(plain_name(role), plain_name(role)): name for role, name in columns.items()}
+    named = {_ROLE_ALIASES.get(plain_name(role), plain_name(role)): str(name) for role, name in columns.items()}
     if unknown_roles := [role for role in named if role not in ROLES]:
         raise unknown("role of a column", unknown_roles[0], ROLES)
     return named
@@ -134,8 +134,10 @@ def _is_part(context: Any, start: Any, end: Any) -> bool:
 def _has_offset_answers(rows: Rows, roles: Roles) -> bool:
     if "answer_start" not in roles or "answer_end" not in roles:
         return False
-    if plain_name(roles["answer_end"][0]) != "end" or "context" not in roles:
+    if plain_name(roles["answer_end"][0]) != "end":
         return True
+    if "answer" in roles or "context" not in roles:
+        return False
     columns = (rows.column(roles[role][0]) for role in ("context", "answer_start", "answer_end"))
     return all(map(_is_part, *columns))
 
@@ -150,7 +152,7 @@ def _add_answer_columns(rows: Rows, roles: Roles, named: Mapping[str, str]) -> N
         parent, dot, field = str(roles.get(texts, [""])[0]).rpartition(".")
         if dot and field == "text" and starts not in named and has_path(rows, f"{parent}.answer_start"):
             roles[starts] = [f"{parent}.answer_start"]
-    if "answer_end" not in named and ("answer" in roles or not _has_offset_answers(rows, roles)):
+    if "answer_end" not in named and not _has_offset_answers(rows, roles):
         roles.pop("answer_end", None)
     if "answer" not in roles and "answer_end" not in roles:
         roles.pop("answer_start", None)

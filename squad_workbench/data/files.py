@@ -73,7 +73,7 @@ def extension(path: File) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 # %% ../../nbs/api/data/files.ipynb #8246c30c
-_DATA_FILES = (".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
+DATA_FILES = (".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
 
 
 def unzipped(path: Path, member: str | None) -> zipfile.Path:
@@ -87,7 +87,7 @@ def unzipped(path: Path, member: str | None) -> zipfile.Path:
         if member not in names:
             raise unknown(f"file in {path}:", member, names)
         return zipfile.Path(archive, member)
-    names = [name for name in names if extension(Path(name)) in _DATA_FILES] or names
+    names = [name for name in names if extension(Path(name)) in DATA_FILES] or names
     if len(names) != 1:
         advice = f" Name one, as in {path.name}:{names[0]}." if names else ""
         raise WorkbenchError(f"{path} holds {len(names)} files.{advice}")

@@ -84,7 +84,7 @@ def top_level(values: list[Any], source: str, named: Mapping[str, str]) -> Rows:
         raise WorkbenchError(f"{source} does not hold questions: SQuAD JSON has a 'data' list at the top.")
     return Rows(source, values if records is None else records)
 
-
+# %% ../../nbs/api/data/layouts.ipynb #0912bac0
 @contextmanager
 def _damaged(source: str, layout: str) -> Iterator[None]:
     try:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.data.columns import question_header
-from squad_workbench.data.files import File, extension, read_json_values, read_parquet
+from squad_workbench.data.files import DATA_FILES, File, extension, read_json_values, read_parquet
 from squad_workbench.data.layouts import top_level
 from squad_workbench.data.rows import Rows, frame_records, listed
 from squad_workbench.data.tables import is_table, read_table
@@ -32,7 +32,8 @@ def hub_parts(source: str, split: str | None) -> list[str] | None:
     name, *parts = re.split(r":(?![^\[]*\])", source)
     if split:
         parts.append(split)
-    if not re.fullmatch(r"[\w-]+/[\w.-]+", name) or len(parts) > 2 or (not parts and Path(name).suffix):
+    is_file = extension(Path(name)) in (*DATA_FILES, ".zip") or (not parts and Path(name).suffix)
+    if is_file or len(parts) > 2 or not re.fullmatch(r"[\w-]+/[\w.-]+", name):
         return None
     if not parts:
         raise WorkbenchError(f"{name} is not a file. If it is a hub data set, add its split: {name}:validation.")

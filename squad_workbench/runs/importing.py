@@ -61,22 +61,26 @@ def _records(value: Any, named: Named) -> list[Any] | None:
         raise WorkbenchError("it holds neither answers by id nor rows with an answer")
     return [item if isinstance(item, Mapping) else {"prediction": item} for item in value]
 
-# %% ../../nbs/api/runs/importing.ipynb #b3f5f0fb
+# %% ../../nbs/api/runs/importing.ipynb #103d373e
+def _unwrapped(value: Mapping[str, Any]) -> Any:
+    for key in ("predictions", "results", "data"):
+        rows = value.get(key)
+        if isinstance(rows, list) and rows and all(isinstance(row, Mapping) for row in rows):
+            return rows
+    return value
+
+# %% ../../nbs/api/runs/importing.ipynb #57da2d62
 def _parsed(value: Any, source: str, named: Named) -> Predictions:
-    if isinstance(value, Questions) or (isinstance(value, Mapping) and _is_squad(value)):
+    if isinstance(value, Questions):
         raise WorkbenchError("it holds questions, not predictions")
-    if isinstance(value, Mapping) and isinstance(value.get("data"), list) and "schema" in value:
-        value = value["data"]  # pandas' "table" layout.
+    if isinstance(value, Mapping):
+        value = _unwrapped(value)
     if isinstance(value, Rows):
         return from_rows(value, named)
     if isinstance(value, Mapping) and not value:
         raise WorkbenchError("it is empty")
     records = _records(value, named)
     return from_answers(value) if records is None else from_rows(Rows(source, records), named)
-
-
-def _is_squad(value: Mapping[str, Any]) -> bool:
-    return isinstance(value.get("data"), list) and "columns" not in value and "schema" not in value
 
 # %% ../../nbs/api/runs/importing.ipynb #00961ae8
 def _name_of(path: Path) -> str:
@@ -95,7 +99,9 @@ def _importing(source: object) -> Iterator[None]:
 
 # %% ../../nbs/api/runs/importing.ipynb #00689acb
 def _from_path(path: Path, part: str | None, named: Named, encoding: str | None) -> Predictions:
-    if path.is_dir():
+    if os.path.isdir(path):  # noqa: PTH112 (Path's raises on a long name)
+        if is_run(path):
+            return read_run(path)
         with _importing(path):
             return from_folder(path, encoding).renamed(_name_of(path.resolve()))
     file, sheet = file_and_sheet(path, part)
@@ -110,7 +116,7 @@ def _from_path(path: Path, part: str | None, named: Named, encoding: str | None)
 def _opened(source: Any, named: Named, encoding: str | None) -> Predictions:
     if isinstance(source, str | os.PathLike):
         path, part = path_and_sheet(source)
-        run = read_run(path) if is_run(path) else _from_path(path, part, named, encoding)
+        run = _from_path(path, part, named, encoding)
     else:
         with _importing(f"this {type(source).__name__}"):
             run = _parsed(source, type(source).__name__, named).renamed("run")

@@ -12,6 +12,7 @@ from typing import Any
 
 import pandas as pd
 
+from squad_workbench.data.answers import as_offset
 from squad_workbench.data.cells import LISTS, as_text
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.predictions import Predictions, log_odds
@@ -20,7 +21,7 @@ from squad_workbench.runs.values import as_answer, as_number, extra_column
 Entry = dict[str, Any]
 
 # %% ../../nbs/api/runs/n_best.ipynb #700db473
-_NUMBERS = ("start", "end", "probability", "start_logit", "end_logit")
+_NUMBERS = ("probability", "start_logit", "end_logit")
 
 
 def _entry(id: str, given: Any) -> Entry:
@@ -33,6 +34,7 @@ def _entry(id: str, given: Any) -> Entry:
         if "probability" not in entry and 0 <= as_number(entry.get("score"), f"a score of {id!r:.60}") <= 1:
             entry["probability"] = entry.pop("score")
     numbers = {name: as_number(entry[name], f"a {name} of {id!r:.60}") for name in _NUMBERS if name in entry}
+    entry |= {name: as_offset(entry[name]) for name in ("start", "end") if name in entry}
     return {"probability": math.nan, **entry, **numbers, "id": id, "text": as_answer(entry["text"], id)}
 
 # %% ../../nbs/api/runs/n_best.ipynb #c25bf75a

@@ -80,15 +80,16 @@ def with_siblings(run: Predictions, path: Path, encoding: str | None) -> Predict
     if not _KIND.search(path.name):
         return run
     files = next((files for files in _file_sets(path.parent) if path.name in (p.name for p in files.values())), {})
-    siblings = {}
-    for kind, sibling in files.items():
-        if kind != "predictions" and sibling.name != path.name:
-            values = read_json_values(sibling, encoding)[0]
-            if isinstance(values, dict) and set(values) <= set(run):
-                siblings[kind] = values
-            else:
-                warn(f"{sibling} is about other questions than {path.name}, and is not used.")
-    return _completed(run, siblings) if siblings else run
+    for kind in ("nbest", "null_odds"):  # In this order, so that stated odds replace derived ones.
+        if kind in files and files[kind].name != path.name:
+            try:
+                values = _by_id(files[kind], encoding)
+                if not set(values) <= set(run):
+                    raise WorkbenchError(f"it is about other questions than {path.name}")
+                run = _completed(run, {kind: values})
+            except WorkbenchError as error:
+                warn(f"{files[kind].name} is not used: {str(error).rstrip('.')}.")
+    return run
 
 # %% ../../nbs/api/runs/scripts.ipynb #3efecbcb
 def _read_set(files: FileSet, encoding: str | None) -> tuple[Path, Predictions]:

@@ -194,7 +194,8 @@ def _extras(rows: Rows, roles: Mapping[str, Any]) -> dict[str, Any]:
 def from_rows(rows: Rows, named: Named) -> Predictions:
     if not rows.records:
         raise WorkbenchError("it is empty" if not rows.all_text else "it has a header and no predictions")
-    if not named and {"annotations", "paragraphs", "qas"} & set(rows.names):  # Label Studio's also has `predictions`.
+    is_label_studio = {"data", "annotations"} <= set(rows.names)  # Its export has a field called `predictions`.
+    if not named and (is_label_studio or {"paragraphs", "qas"} & set(rows.names)):
         raise WorkbenchError(f"it holds questions, not predictions. Its fields are {listed(rows.names)}")
     roles = _roles(rows, named)
     if "answer" not in named and plain_name(roles.get("answer")) in ("answer", "text"):

@@ -57,6 +57,7 @@ def test_augmenting_twice_keeps_ids_distinct():
     assert len(set(with_copies(with_copies(asked(["wax"]), shifted, **options), shifted, **options).ids)) == 4
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_file_in_another_process(wordnet, tmp_path):
     result = sw.augment("sample", tmp_path / "a.json", seed=1, wordnet=wordnet)
     sw.augment("sample", tmp_path / "c.json", seed=2, wordnet=wordnet)

@@ -124,6 +124,11 @@ def test_a_number_that_the_passage_does_not_settle_is_named_with_its_row(sheet):
     assert question.answers == (sw.Answer("2.0", 8),)
 
 
+def test_a_number_is_not_placed_on_a_part_of_another(load):
+    questions = load("a.csv", table("3", "crates", "left", context="It left with 3,000 crates."))
+    assert questions[0].answers == (sw.Answer("3", None),)
+
+
 def test_a_merged_cell_holds_for_all_its_rows(sheet):
     rows = [["Ferry", "a", "When?", PASSAGE, "1902"], [None, "b", "Which year?"], [], [None, "c", "Who?", "Bees."]]
     questions = sheet(rows, ["A2:A5", "D2:D3", "E2:E3"], header=["title", *HEADER])
@@ -146,6 +151,7 @@ def test_an_empty_answer_text_is_counted_and_reported(load):
         ({"answers": ["wax"], "answer_starts": [7]}, {}),
         ({"answers": [{"text": "wax", "start": 7}]}, {}),
         ({"start": 7, "end": 10}, {}),
+        ({"answer": "", "answer_start": 7, "answer_end": 10}, {}),
         ({"label": [[7, 10, "ANSWER"]]}, {}),
         ({"marked": [{"start_offset": 7, "end_offset": 10}]}, {"answer": "marked"}),
         ({"span": "wax", "indices": "(7, 10)"}, {"answer": "span", "answer_start": "indices"}),
@@ -340,6 +346,8 @@ def test_a_hub_data_set_with_a_config(monkeypatch):
     monkeypatch.setattr(datasets, "load_dataset", load_dataset)
     assert list(sw.load_questions("some/xq:xq.de:validation[:2]")) == list(sw.sample()[:2])
     assert len(sw.load_questions("some/xq:xq.de", split="validation[:2]")) == 2
+    with pytest.raises(sw.WorkbenchError, match=r"book\.xlsx does not exist"):
+        sw.load_questions("some/book.xlsx:dev")
     with pytest.raises(sw.WorkbenchError, match=r"configs 'xq\.de', 'xq\.zh'.*some/xq:xq\.de:validation"):
         sw.load_questions("some/xq:validation")
 

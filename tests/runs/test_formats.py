@@ -69,6 +69,7 @@ def test_csv_as_spreadsheets_save_it(tmp_path, text):
         ("a.json", '{"data": [{"paragraphs": []}]}', "questions, not predictions"),
         ("a.json", '{"1": true}', "prediction for '1' must be text"),
         ("a.json", "{}", "empty"),
+        ("a.json", '{"1": [{"text": "wax", "start": 1.5}]}', "offset must be a whole number"),
         ("a.csv", "id,answer,Model prediction\n1,gold,wax\n", "either 'answer' or 'Model prediction'"),
         ("a.csv", "Id,Predicted\n1,wax\n2\n", "too few fields"),
         ("a.jsonl", '{"id": 1, "answer": "gold", "response": "wax"}', "either 'answer' or 'response'"),

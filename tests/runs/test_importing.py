@@ -43,6 +43,7 @@ SHAPES = {
     "the pipeline's top k": {id: [piped(text)] for id, text in ANSWERS.items()},
     "objects by id": {id: piped(text) for id, text in ANSWERS.items()},
     "rows with lists": [{"id": id, "prediction": [text] if text else []} for id, text in ANSWERS.items()],
+    "rows under a key": {"model": "mine", "results": ROWS.to_dict("records")},
     "an index": ROWS.set_index("id").to_json(),
     **{orient: ROWS.to_json(orient=orient) for orient in ("columns", "split", "table", "records", "index")},
 }
@@ -146,6 +147,10 @@ def test_a_scripts_folder_with_two_sets_of_files(write, tmp_path):
         run = sw.load_predictions(source)
         assert sw.evaluate(QUESTIONS, run)["f1"] == 100
         assert (run["c"].null_odds, run.best_spans["c"]) == (-2.5, "ferry")
+    write("predict_null_odds.json", "{broken")
+    with pytest.warns(sw.WorkbenchWarning, match=r"predict_null_odds\.json is not used"):
+        assert sw.load_predictions(tmp_path / "predict_predictions.json").best_spans["c"] == "ferry"
+    (tmp_path / "predict_null_odds.json").unlink()
     write("eval_predictions.json", {"a": "ferry"})
     with pytest.raises(sw.WorkbenchError, match=r"eval_predictions\.json and predict_predictions\.json.*Name one"):
         sw.load_predictions(tmp_path)
