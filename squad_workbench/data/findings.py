@@ -13,7 +13,6 @@ from collections.abc import Mapping, Sequence
 
 from squad_workbench.data.answers import plain_marker
 from squad_workbench.data.questions import Question
-from squad_workbench.data.rows import listed
 from squad_workbench.exceptions import option
 
 Findings = Mapping[str, Sequence[str]]  # For each kind of finding, the places that have it.
@@ -66,8 +65,9 @@ def answer_warnings(questions: Sequence[Question]) -> list[str]:
     warnings = []
     if suspects:
         markers = list({plain_marker(text): text[:40] for text in reversed(suspects)}.values())[::-1][:6]
+        named = " or ".join(f"{text!r:.40}" for text in list(suspects)[:6])
         warnings.append(
-            f"the answer is {listed(suspects, 6)} {suspects.total():,} times, which is scored as text to find. "
+            f"the answer {named} is given {suspects.total():,} times, and is scored as text to find. "
             f"If that means no answer, say so with {_marker_advice(markers)}."
         )
     others = sum(count for text, count in absent.items() if text not in suspects)

@@ -187,8 +187,8 @@ def _joined(first: Question, other: Question, findings: set[str]) -> Question:
 def _repeats(questions: Iterable[Question]) -> list[str]:
     """The ids of the questions that repeat an earlier one with other answers."""
     first: dict[tuple[str, str], Question] = {}
-    answerable = (question for question in questions if question.answerable)
-    return [q.id for q in answerable if first.setdefault((q.question, q.context), q).answers != q.answers]
+    placed = (question for question in questions if question.answers and question.answers[0].start is not None)
+    return [q.id for q in placed if first.setdefault((q.question, q.context), q).answers != q.answers]
 
 # %% ../../nbs/api/data/records.ipynb #65a53e75
 def _prepared(rows: Rows, options: Options) -> list[Fields]:
