@@ -6,9 +6,10 @@
 __all__ = []
 
 # %% ../../nbs/api/analysis/study.ipynb #4205b117
-from collections.abc import Callable, Mapping
-from functools import cached_property
-from typing import Any, TypeVar, cast
+import copy
+from collections.abc import Callable, Hashable, Mapping
+from types import MappingProxyType
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -17,60 +18,99 @@ from scipy.special import expit
 from squad_workbench.analysis.attributes import RESERVED, Rule, attribute_columns, computed, joined
 from squad_workbench.analysis.causes import cause_of, cause_table, span_cause_codes
 from squad_workbench.analysis.outcomes import question_columns, result_columns
-from squad_workbench.data.loading import load_questions
+from squad_workbench.data.loading import QuestionsLike, load_questions
+from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.importing import named_runs
+from squad_workbench.runs.importing import RunLike, RunsLike, named_runs
+from squad_workbench.runs.matching import matched
 from squad_workbench.runs.predictions import Predictions, blocks, candidates_by_row, require
 from squad_workbench.scoring.curves import threshold_curve
 from squad_workbench.scoring.resampling import MIN_ARTICLES, Groups, groups_of
-from squad_workbench.scoring.scored import Floats, Scored, score
+from squad_workbench.scoring.scored import Flags, Floats, Scored, score
 
 T = TypeVar("T")
 
 # %% ../../nbs/api/analysis/study.ipynb #6d7e6ded
-class _ScoredRuns:
+def _covered_by_all(questions: Questions, runs: Mapping[str, Predictions]) -> Questions:
+    covered = set.intersection(*(set(matched(questions, run)) for run in runs.values()))
+    common = questions.filter(lambda question: question.id in covered)
+    if not common:
+        raise WorkbenchError(f"No question of {questions.name} is covered by all the runs.")
+    return common
+
+# %% ../../nbs/api/analysis/study.ipynb #65b043d7
+class _Frozen:
+    questions: Questions
+    runs: Mapping[str, Predictions]
+    scored: Mapping[str, Scored]
+    thresholds: Mapping[str, float | None]  # None keeps the decisions that the run was saved with.
+    _rules: Mapping[str, Rule]
+    _memory: Mapping[str, dict[Hashable, Any]]
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"A study's {name} can't be set. Make a new study with `at` or `with_run`.")
+
+    def _with(self, **mappings: Mapping[str, Any]) -> Self:
+        twin = copy.copy(self)
+        vars(twin).update({name: MappingProxyType(dict(values)) for name, values in mappings.items()})
+        return twin
+
+    def once(self, what: Hashable, name: str, compute: Callable[[], T]) -> T:
+        memory = self._memory[name]
+        if what not in memory:
+            memory[what] = compute()
+        return cast(T, memory[what])
+
+# %% ../../nbs/api/analysis/study.ipynb #04d153b8
+class _Runs(_Frozen):
     def __init__(
-        self, questions: Any, runs: Any, *, shared: bool = False, attributes: Mapping[str, Rule] | None = None
+        self,
+        questions: QuestionsLike,
+        runs: RunsLike,
+        *,
+        shared: bool = False,
+        attributes: Mapping[str, Rule] | None = None,
     ) -> None:
         if taken := RESERVED.intersection(attributes or ()):
             raise WorkbenchError(f"{min(taken)!r} is a built-in column. Give your attribute another name.")
-        self.questions, named = load_questions(questions), named_runs(runs)
+        loaded, named = load_questions(questions), named_runs(runs)
         if shared:
-            covered = set.intersection(*(set(run) for run in named.values()))
-            if not (common := self.questions.filter(lambda question: question.id in covered)):
-                raise WorkbenchError(f"No question of {self.questions.name} is covered by all the runs.")
-            self.questions = common
-        self.runs: dict[str, Predictions] = {}
-        self.scored: dict[str, Scored] = {}
-        self.thresholds: dict[str, float | None] = {}
-        self._rules, self._memo = dict(attributes or {}), dict[tuple[str, str], Any]()
+            loaded = _covered_by_all(loaded, named)
+        vars(self).update(questions=loaded, runs={}, scored={}, thresholds={}, _memory={"": {}})
+        vars(self).update(_rules=dict(attributes or {}))
         for name, run in named.items():
-            self.add(name, run)
+            vars(self).update(vars(self.with_run(name, run)))
 
-    def add(self, name: str, run: Predictions) -> None:
-        self.runs[name], self.scored[name], self.thresholds[name] = run, score(self.questions, run), None
+    def with_run(self, name: str, run: Predictions) -> Self:
+        """This study with `run` added, or put in the place of the one called `name`."""
+        run, memory = matched(self.questions, run), {**self._memory, name: {}}
+        if name in self.runs:  # What is remembered of other runs may be a comparison with this one.
+            memory |= {other: {} for other in self.runs}
+        return self._with(
+            runs={**self.runs, name: run},
+            scored={**self.scored, name: score(self.questions, run)},
+            thresholds={**self.thresholds, name: None},
+            _memory=memory,
+        )
 
-    def once(self, what: str, name: str, compute: Callable[[], T]) -> T:
-        if (what, name) not in self._memo:
-            self._memo[what, name] = compute()
-        return cast(T, self._memo[what, name])
+    def at(self, thresholds: Mapping[str, float | None]) -> Self:
+        """This study with these runs at these thresholds, and the others as saved."""
+        return self._with(thresholds={name: thresholds.get(name) for name in self.runs})
+
+# %% ../../nbs/api/analysis/study.ipynb #7bfd9a3c
+class _Data(_Runs):
+    @property
+    def base(self) -> pd.DataFrame:
+        return self.once("base", "", lambda: question_columns(self.questions))
 
     @property
-    def readers(self) -> list[str]:
-        """The runs that give answers, and so aren't classifiers."""
-        return [name for name, scored in self.scored.items() if scored.gives_spans]
-
-    @cached_property
-    def base(self) -> pd.DataFrame:
-        return question_columns(self.questions)
-
-    @cached_property
     def groups(self) -> Groups:
-        return groups_of(self.questions)
+        return self.once("groups", "", lambda: groups_of(self.questions))
 
-    @cached_property
+    @property
     def passages(self) -> Any:
-        return pd.factorize(self.base["context"])[0]
+        """The number of each question's passage."""
+        return self.once("passages", "", lambda: pd.factorize(self.base["context"])[0])
 
     def groups_in(self, rows: Any) -> Groups:
         """What to resample among `rows`: their articles or, where those are too few, their passages."""
@@ -78,49 +118,65 @@ class _ScoredRuns:
         enough = self.groups.unit == "passage" or len(np.unique(articles)) >= MIN_ARTICLES
         return Groups(articles, self.groups.unit) if enough else Groups(self.passages[rows], "passage")
 
+    @property
+    def data_attributes(self) -> pd.DataFrame:
+        return self.once("attributes", "", self._data_attributes)
+
+    def _data_attributes(self) -> pd.DataFrame:
+        table = joined(self.base[["question_type", "article"]], attribute_columns(self.questions))
+        for label, rule in self._rules.items():
+            table[label] = computed(rule, self.questions, joined(self.base, table))
+        return table
+
+# %% ../../nbs/api/analysis/study.ipynb #208aa054
+class _Scores(_Data):
+    @property
+    def readers(self) -> list[str]:
+        """The runs that give answers, and so aren't classifiers."""
+        return [name for name, run in self.runs.items() if run.kind == "reader"]
+
+    def abstains(self, name: str) -> Flags:
+        return self.scored[name].abstains(self.thresholds[name])
+
+    def answers(self, name: str) -> Any:
+        return np.where(self.abstains(name), "", self.scored[name].spans)
+
     def f1(self, name: str) -> Floats:
         return 100 * self.scored[name].f1(self.thresholds[name])
-
-    def held_out_f1(self, name: str) -> float:
-        scored = self.once("held out", name, lambda: score(self.questions, self.runs[name].held_out, quiet=True))
-        return 100 * float(scored.f1().mean())
 
     def right(self, name: str) -> Any:
         return self.scored[name].exact(self.thresholds[name]) == 1
 
-    def answers(self, name: str) -> Any:
-        return np.where(self.scored[name].abstains(self.thresholds[name]), "", self.scored[name].spans)
+    def held_out_f1(self, name: str) -> float:
+        scored = self.once("held out", name, lambda: score(self.questions, self.runs[name].held_out, quiet=True))
+        return 100 * float(scored.f1().mean())
 
     def curve(self, name: str) -> pd.DataFrame:
         if not self.scored[name].has_odds:
             require(self.runs[name], "null_odds", "A threshold")
         return self.once("curve", name, lambda: threshold_curve(self.scored[name]))
 
-# %% ../../nbs/api/analysis/study.ipynb #65b043d7
-class Study(_ScoredRuns):
+# %% ../../nbs/api/analysis/study.ipynb #a908d06c
+def _best_candidates(run: Predictions) -> pd.DataFrame:
+    """For each question that has one, the candidate that is the run's best span."""
+    parts: Any = (candidates_by_row(run, rows) for rows in blocks(len(run)))
+    best: pd.DataFrame = pd.concat([part[part["text"] == run.best_spans.array.take(part["row"])] for part in parts])
+    best = best.drop_duplicates("row")
+    return best.set_index(run.table.index[best["row"]])
+
+# %% ../../nbs/api/analysis/study.ipynb #9f8fb12e
+class _Explained(_Scores):
     def best_candidates(self, name: str) -> pd.DataFrame:
-        """For each question, the candidate that is the run's best span; empty where it has none."""
-
-        def compute() -> pd.DataFrame:
-            run = self.runs[name]
-            parts: Any = (candidates_by_row(run, rows) for rows in blocks(len(run)))
-            best: pd.DataFrame = pd.concat(
-                [part[part["text"] == run.best_spans.array.take(part["row"])] for part in parts]
-            )
-            best = best.drop_duplicates("row")
-            return best.set_index(run.table.index[best["row"]]).reindex(self.questions.ids)
-
-        return self.once("best", name, compute)
+        return self.once("best", name, lambda: _best_candidates(self.runs[name]).reindex(self.questions.ids))
 
     def starts(self, name: str) -> list[int | None]:
         return [None if start is pd.NA else start for start in self.best_candidates(name)["start"].tolist()]
 
     def causes(self, name: str) -> "pd.Categorical[str]":
         require(self.runs[name], "answer", "Finding the causes of errors")
-        codes = self.once(
-            "causes", name, lambda: span_cause_codes(self.questions, self.scored[name], self.starts(name))
-        )
-        return cause_of(self.scored[name], codes, self.thresholds[name])
+        scored = self.scored[name]
+        codes = self.once("causes", name, lambda: span_cause_codes(self.questions, scored, self.starts(name)))
+        return cause_of(scored, codes, self.thresholds[name])
 
     def losses(self, name: str, rows: Any = slice(None)) -> pd.DataFrame:
         return cause_table(pd.DataFrame({"cause": self.causes(name), "f1": self.f1(name)})[rows])
@@ -128,31 +184,24 @@ class Study(_ScoredRuns):
     def confidence(self, name: str) -> Floats:
         """The probability that the run gives its decision: from its n-best, or else from its null odds."""
         scored, run = self.scored[name], self.runs[name]
-        null = pd.Series(expit(scored.odds), self.questions.ids)
+        null = pd.Series(expit(scored.odds), self.base.index)
         span = 1 - null
-        if scored.gives_spans and "null_probability" in run.table:
+        if run.kind == "reader" and "null_probability" in run.table:
             null = run.table["null_probability"].reindex(null.index)
             span = self.best_candidates(name)["probability"].fillna(1 - null)
-        return np.where(scored.abstains(self.thresholds[name]), null, span)
+        return np.where(self.abstains(name), null, span)
 
+# %% ../../nbs/api/analysis/study.ipynb #9dd5b500
+class Study(_Explained):
     def results(self, name: str) -> pd.DataFrame:
         columns = result_columns(self.scored[name], self.thresholds[name])
-        causes = {"cause": self.causes(name)} if self.scored[name].gives_spans else {}
-        return self.base.assign(**columns, **causes)
-
-    @cached_property
-    def data_attributes(self) -> pd.DataFrame:
-        table = joined(self.base[["question_type", "article"]], attribute_columns(self.questions))
-        for label, rule in self._rules.items():
-            table[label] = computed(rule, self.questions, joined(self.base, table))
-        return table
+        if name in self.readers:
+            columns["cause"] = self.causes(name)
+        return self.base.assign(**columns)
 
     def attributes(self, name: str) -> pd.DataFrame:
-        own = (
-            self.runs[name]
-            .table.reindex(index=self.base.index, columns=["windows"])
-            .assign(confidence=self.confidence(name).round(3))
-        )
+        own = self.runs[name].table.reindex(index=self.base.index, columns=["windows"])
+        own["confidence"] = self.confidence(name).round(3)
         return joined(self.data_attributes, own.dropna(axis="columns", how="all"))
 
     def table(self, name: str) -> pd.DataFrame:
@@ -160,9 +209,8 @@ class Study(_ScoredRuns):
         return joined(self.results(name), self.attributes(name))
 
 # %% ../../nbs/api/analysis/study.ipynb #eb0b49d7
-def study_of(questions: Any, run: Any, threshold: float | None = None) -> tuple[Study, str]:
+def study_of(questions: QuestionsLike, run: RunLike, threshold: float | None = None) -> tuple[Study, str]:
     """A study of one run, and that run's name."""
     study = Study(questions, [run])
     [name] = study.runs
-    study.thresholds[name] = threshold
-    return study, name
+    return study.at({name: threshold}), name

@@ -37,11 +37,8 @@ def _is_done(folder: Path, model: str) -> bool:
     return bool(info["recipe"].get("model") == model and info["questions"]["fingerprint"] == sample().fingerprint)
 
 # %% ../../nbs/api/cli/starting.ipynb #5cb897ae
-def demo(out: PathLike = DEMO_FOLDER, *, overwrite: bool = False) -> dict[str, Predictions]:
-    """Predict the sample with two small readers, and keep their runs and a report in `out`, to be reused."""
-    from squad_workbench.dashboards.reporting import report
-
-    wanted = {Path(out) / name: model for name, model in DEMO_READERS.items()}
+def _predict_lacking(out: Path, overwrite: bool) -> None:
+    wanted = {out / name: model for name, model in DEMO_READERS.items()}
     lacking = {folder: model for folder, model in wanted.items() if overwrite or not _is_done(folder, model)}
     for folder in lacking:
         check_output(folder, overwrite)
@@ -50,33 +47,85 @@ def demo(out: PathLike = DEMO_FOLDER, *, overwrite: bool = False) -> dict[str, P
 
         print(f"Reading the sample with {model}", file=sys.stderr)
         predict(model, sample(), folder, overwrite=overwrite)
-    runs = {folder.name: read_run(folder) for folder in wanted}
+
+# %% ../../nbs/api/cli/starting.ipynb #0c59f614
+def demo(out: PathLike = DEMO_FOLDER, *, overwrite: bool = False) -> dict[str, Predictions]:
+    """Predict the embedded sample with two small readers, and write a report on them.
+
+    Parameters
+    ----------
+    out
+        The folder for the two runs and `report.html`. Runs that are already there are reused.
+    overwrite
+        Predict again, and replace the runs and the report.
+
+    Returns
+    -------
+    dict of Predictions
+        The runs by name, as `Workbench` takes them.
+
+    Examples
+    --------
+    >>> sw.Workbench(sw.sample(), sw.demo())  # doctest: +SKIP
+    """
+    from squad_workbench.dashboards.reporting import report
+
+    _predict_lacking(Path(out), overwrite)
+    runs = {name: read_run(Path(out) / name) for name in DEMO_READERS}
     if overwrite or not (Path(out) / "report.html").exists():
         report(sample(), runs, Path(out) / "report.html", overwrite=overwrite)
     return runs
 
-# %% ../../nbs/api/cli/starting.ipynb #11a1c553
-def tour_for(data: PathLike | None, runs: Sequence[PathLike], folder: Path, columns: Any = None) -> Path:
+# %% ../../nbs/api/cli/starting.ipynb #c7868518
+def _located(source: PathLike) -> str:
+    return str(Path(source).expanduser().resolve() if path_and_sheet(source)[0].exists() else source)
+
+
+def _parameters(data: PathLike, runs: Sequence[PathLike], reading: Mapping[str, Any]) -> dict[str, Any]:
+    from squad_workbench.dashboards.runs import with_sweeps_opened
+
+    if not runs:
+        raise WorkbenchError("Name one or more runs after the data, or nothing at all to open the demo.")
+    Study(load_questions(data, **reading), with_sweeps_opened(list(runs)))
+    return {"data": _located(data), "runs": [_located(run) for run in runs], **reading}
+
+# %% ../../nbs/api/cli/starting.ipynb #2f458d71
+def tour_for(data: PathLike | None, runs: Sequence[PathLike], folder: Path, **reading: Any) -> Path:
+    """`reading` has the options of `load_questions`."""
     import papermill
 
-    parameters: dict[str, Any] = {"folder": str(Path.cwd())}
-    path = folder / "tour.ipynb"
+    parameters, path = {"folder": str(Path.cwd())}, folder / "tour.ipynb"
     if data is not None:
-        if not runs:
-            raise WorkbenchError("Name one or more runs after the data, or nothing at all to open the demo.")
-        Study(load_questions(data, columns=columns), list(runs))  # A mistake shows here, and not in the browser.
-        located = [str(Path(s).resolve() if path_and_sheet(s)[0].exists() else s) for s in (data, *runs)]
-        given = {"columns": dict(columns)} if columns else {}
-        parameters |= {"data": located[0], "runs": located[1:], **given}
-        path = folder / f"lab-{hashlib.sha256(repr([*located, *given.items()]).encode()).hexdigest()[:6]}.ipynb"
+        given = {name: value for name, value in reading.items() if value}
+        parameters |= _parameters(data, runs, given)
+        arguments = repr([parameters["data"], *parameters["runs"], *given.items()])
+        path = folder / f"lab-{hashlib.sha256(arguments.encode()).hexdigest()[:6]}.ipynb"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        papermill.execute_notebook(
-            str(files("squad_workbench") / "assets" / "tour.ipynb"), str(path), parameters, prepare_only=True
-        )
+        tour = files("squad_workbench") / "assets" / "tour.ipynb"
+        papermill.execute_notebook(str(tour), str(path), parameters, prepare_only=True)
     return path
 
-# %% ../../nbs/api/cli/starting.ipynb #0cb09cb8
+# %% ../../nbs/api/cli/starting.ipynb #14b691d3
+def _serve(notebook: Path, port: int, browser: bool) -> int:
+    options = ["--ip=127.0.0.1", f"--port={port}", "--ServerApp.root_dir=."]
+    options.append(f"--LabApp.default_url=/lab/tree/{notebook.as_posix()}")
+    if not browser:
+        options.append("--no-browser")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.append("--allow-root")
+    environment = {**os.environ, "JUPYTER_PREFER_ENV_PATH": "1"}  # So that the kernel is this Python.
+    with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], env=environment) as server:
+        while True:
+            try:
+                return server.wait()
+            except KeyboardInterrupt:
+                continue
+            except SystemExit:
+                server.terminate()
+                raise
+
+# %% ../../nbs/api/cli/starting.ipynb #3a75432c
 def lab(
     data: PathLike | None = None,
     runs: Sequence[PathLike] = (),
@@ -84,23 +133,43 @@ def lab(
     port: int = 8888,
     browser: bool = True,
     columns: Mapping[str, str] | None = None,
+    unanswerable: Sequence[str] = (),
+    encoding: str | None = None,
+    skip_incomplete: bool = False,
 ) -> int:
-    """Open `runs` on `data` in JupyterLab, or the demo with neither, and wait until it is shut down.
+    """Open the dashboards in JupyterLab, and wait until it is shut down.
 
-    The server listens on this machine only, and needs Jupyter's token. `columns` is as for `load_questions`.
+    The server listens on this machine only, and needs Jupyter's token.
+
+    Parameters
+    ----------
+    data
+        A file of questions. Without it, the demo is opened.
+    runs
+        Run folders, files of predictions, or a sweep's folder, which stands for all its runs.
+    port
+        The port that JupyterLab listens on.
+    browser
+        Open a browser window.
+    columns
+        The data's own names for its columns, as for `load_questions`.
+    unanswerable
+        Gold answers that mean no answer, as for `load_questions`.
+    encoding
+        The data's encoding where it isn't UTF-8, as for `load_questions`.
+    skip_incomplete
+        Leave out rows that lack a question or a passage, as for `load_questions`.
+
+    Returns
+    -------
+    int
+        JupyterLab's exit status.
+
+    Examples
+    --------
+    >>> sw.lab("dev.json", ["runs/sweep"])  # doctest: +SKIP
     """
     runs = [runs] if isinstance(runs, str | os.PathLike) else runs
-    notebook = tour_for(data, runs, Path("runs"), columns)
-    options = ["--ip=127.0.0.1", f"--port={port}", "--ServerApp.root_dir=.", *([] if browser else ["--no-browser"])]
-    options += [f"--LabApp.default_url=/lab/tree/{notebook.as_posix()}"]
-    options += ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    environment = {**os.environ, "JUPYTER_PREFER_ENV_PATH": "1"}  # So that the kernel is this Python.
-    with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], env=environment) as server:
-        while True:
-            try:
-                return server.wait()
-            except KeyboardInterrupt:  # Jupyter gets it too, and asks whether to stop.
-                continue
-            except SystemExit:
-                server.terminate()
-                raise
+    markers = [unanswerable] if isinstance(unanswerable, str) else list(unanswerable)
+    reading = {"columns": dict(columns or {}), "unanswerable": markers, "encoding": encoding}
+    return _serve(tour_for(data, runs, Path("runs"), **reading, skip_incomplete=skip_incomplete), port, browser)

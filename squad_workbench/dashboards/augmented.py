@@ -6,23 +6,45 @@
 __all__ = ['show_augmentation']
 
 # %% ../../nbs/api/dashboards/augmented.ipynb #0127cc9e
-from squad_workbench.dashboards.passage import answer_text, changes
-from squad_workbench.dashboards.theme import Html, escape, note
+from squad_workbench.dashboards.markup import Html, div, muted, note, together
+from squad_workbench.dashboards.passage import answer_text, changed_passage, question_text
 from squad_workbench.data.augmentation import Augmented
+from squad_workbench.data.questions import Question
 from squad_workbench.exceptions import WorkbenchError
 
-# %% ../../nbs/api/dashboards/augmented.ipynb #e09535c2
-def show_augmentation(augmented: Augmented, id: str | None = None) -> Html:
-    """One question's passage before and after `augment`; by default the first that changed."""
+# %% ../../nbs/api/dashboards/augmented.ipynb #de7f9dfb
+def _pair(augmented: Augmented, id: str | None) -> tuple[Question, Question]:
     half = len(augmented) // 2
     pairs = list(zip(augmented[:half], augmented[half:], strict=True))
-    wanted = [pair for pair in pairs if (id in (pair[0].id, pair[1].id) if id else pair[0].context != pair[1].context)]
-    if id and not wanted:
-        raise WorkbenchError(f"{augmented.name} has no question with the id {id!r}.")
-    old, new = (wanted or pairs)[0]
-    answers = " → ".join(answer_text(question.answers[0].text if question.answers else "") for question in (old, new))
-    return Html(
-        f'<div class="sw-question">{escape(old.question)}</div><span class="sw-muted">Gold</span> {answers}'
-        f'<div class="sw-passage">{changes(old.context, new.context)}</div>'
-        + note(f"{augmented.changed_share:.1f}% of the words in all the passages changed.")
-    )
+    if not id:
+        return next(((old, new) for old, new in pairs if old.context != new.context), pairs[0])
+    for old, new in pairs:
+        if id in (old.id, new.id):
+            return old, new
+    raise WorkbenchError(f"{augmented.name} has no question with the id {id!r}.")
+
+# %% ../../nbs/api/dashboards/augmented.ipynb #3a5717fb
+def show_augmentation(augmented: Augmented, id: str | None = None) -> Html:
+    """Show one question's passage with the words that `augment` swapped.
+
+    Parameters
+    ----------
+    augmented
+        What `augment` returned.
+    id
+        The question or its copy. By default, the first whose passage changed.
+
+    Returns
+    -------
+    str
+        Markup that a notebook displays.
+
+    Examples
+    --------
+    >>> sw.show_augmentation(sw.augment(sw.sample()))  # doctest: +SKIP
+    """
+    old, new = _pair(augmented, id)
+    before, after = (answer_text(question.answers[0].text if question.answers else "") for question in (old, new))
+    share = note(f"{augmented.changed_share:.1f}% of the words in all the passages changed.")
+    gold = div("sw-line", muted("Gold "), before, " → ", after)
+    return together(question_text(old.question), gold, changed_passage(old.context, new.context), share)

@@ -13,7 +13,6 @@ from string import Template
 from typing import Any
 
 import numpy as np
-import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
 from squad_workbench.analysis.attributes import binned
@@ -22,124 +21,172 @@ from squad_workbench.analysis.comparison import compare_in
 from squad_workbench.analysis.diagnosis import headroom_of
 from squad_workbench.analysis.discovery import find_weak
 from squad_workbench.analysis.outcomes import OUTCOMES
+from squad_workbench.analysis.ranking import agreement_of
 from squad_workbench.analysis.slicing import slice_table
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.charts.abstention import answerability_figure, threshold_figure, threshold_remarks
-from squad_workbench.dashboards.charts.comparison import comparison_figure
+from squad_workbench.dashboards.charts.abstention import (
+    empty_answers_figure,
+    matrix_figure,
+    threshold_figure,
+    threshold_remarks,
+)
+from squad_workbench.dashboards.charts.comparison import agreement_figure, moved_causes_figure, pair_figure
 from squad_workbench.dashboards.charts.errors import causes_figure, slices_figure
 from squad_workbench.dashboards.charts.lengths import lengths_figure
-from squad_workbench.dashboards.charts.trust import trust_figure
-from squad_workbench.dashboards.header import data_line, scores_panel
+from squad_workbench.dashboards.charts.trust import confidence_figure, reliability_figure, risk_figure
+from squad_workbench.dashboards.controls import beside, plot
+from squad_workbench.dashboards.header import data_line, scores_table, warnings_panel
+from squad_workbench.dashboards.markup import Html, asset, div, escape, html_table, note, tag, tiles, together
 from squad_workbench.dashboards.passage import LEGEND, gold_marks
-from squad_workbench.dashboards.theme import asset, escape, html_table, note, tiles
-from squad_workbench.dashboards.views.comparison import ranking_panel
-from squad_workbench.dashboards.views.questions import COLUMNS
+from squad_workbench.dashboards.runs import with_sweeps_opened
+from squad_workbench.dashboards.views.comparison import ranking_table, verdict
+from squad_workbench.dashboards.views.errors import weak_slices_table
 from squad_workbench.data.files import PathLike, check_free, write_text
+from squad_workbench.data.loading import QuestionsLike
+from squad_workbench.data.questions import Question
+from squad_workbench.runs.importing import RunsLike
 from squad_workbench.runs.predictions import require
 
 # %% ../../nbs/api/dashboards/reporting.ipynb #e7fb1150
-def _slices(study: Study, name: str) -> Iterator[Any]:
-    weak = find_weak(study, name).drop(columns=["ids", "p_adjusted"])
-    yield note(f"Slices of one or two attributes where {name} is weaker than chance explains:{' none.' * weak.empty}")
-    if not weak.empty:
-        yield html_table(weak.set_axis(["Slice", "Questions", "F1", "From", "To", "Elsewhere"], axis="columns"))
+def _errors(study: Study, name: str) -> Iterator[Html]:
+    gains = headroom_of(study, name)["gain"]
+    yield note(f"The F1 that {name} would gain from each fix:")
+    yield tiles({str(fix): f"+{gain:.2f}" for fix, gain in gains.items()})
+    yield plot(causes_figure(study, study.readers))
+
+
+def _slices(study: Study, name: str) -> Iterator[Html]:
+    weak = find_weak(study, name)
+    lead = f"Slices of one or two attributes where {name} is weaker than chance explains:"
+    yield (
+        note(f"{lead} none.")
+        if weak.empty
+        else together(note(lead), div("sw-table", html_table(weak_slices_table(weak))))
+    )
     for by in ("question_type", "answer_type", "overlap"):
-        if not (table := slice_table(study, name, binned(study.attributes(name)[by]))).empty:
-            yield slices_figure(table, by)
-    yield lengths_figure(study, "passage", "words")
-
-
-def _abstention(study: Study, name: str) -> Iterator[Any]:
-    yield answerability_figure(study, name)
-    if study.scored[name].has_odds:
-        yield from [threshold_figure(study, name), threshold_remarks(study, name)]
-    if any(scored.has_odds for scored in study.scored.values()):
-        yield trust_figure(study)
-
-
-def _comparisons(study: Study, name: str) -> Iterator[Any]:
-    yield ranking_panel(study)
-    for other in study.readers[1:]:
-        comparison = compare_in(study, [name], [other])
-        yield from [
-            note(comparison.verdict, "verdict"),
-            note(f"A is {name}, and B is {other}."),
-            comparison_figure(comparison),
-        ]
+        table = slice_table(study, name, binned(study.attributes(name)[by]))
+        if not table.empty:
+            yield plot(slices_figure(table, by))
+    yield plot(lengths_figure(study, [name], "passage", "words"))
 
 # %% ../../nbs/api/dashboards/reporting.ipynb #b95fdc44
-def _sections(study: Study, name: str) -> str:
-    gains = {f"{label} would gain {name}": f"+{gain:.2f}" for label, gain in headroom_of(study, name)["gain"].items()}
-    sections = {
-        "Errors": [tiles(gains), causes_figure(study, study.readers)],
-        "Slices": _slices(study, name),
-        "Abstention": _abstention(study, name),
-        **({"Comparison": _comparisons(study, name)} if len(study.readers) > 1 else {}),
-    }
-    links = "".join(f'<a href="#{title.lower()}">{title}</a>' for title in [*sections, "Questions"])
-    parts = [f'<div class="sw-muted">{data_line(study)}</div><nav>{links}</nav>', scores_panel(study)]
-    for title, items in sections.items():
-        parts += [f'<h2 id="{title.lower()}">{title}</h2>', *map(_markup, items)]
-    return "\n".join(parts)
+def _abstention(study: Study, name: str) -> Iterator[Html]:
+    yield beside(plot(matrix_figure(study, name)), plot(empty_answers_figure(study)))
+    if study.scored[name].has_odds:
+        yield together(plot(threshold_figure(study, name)), threshold_remarks(study, name))
+    if any(scored.has_odds for scored in study.scored.values()):
+        yield beside(plot(reliability_figure(study)), plot(risk_figure(study)))
 
 
-def _markup(item: Any) -> str:
-    if not isinstance(item, go.Figure):
-        return str(item)
-    item.update_layout(font_color="#333")
-    return str(
-        item.to_html(
-            full_html=False, include_plotlyjs=False, config={"displaylogo": False}, default_height=item.layout.height
-        )
-    )
+def _comparisons(study: Study, name: str) -> Iterator[Html]:
+    yield ranking_table(study)
+    for other in study.readers[1:]:
+        comparison = compare_in(study, [name], [other])
+        yield together(verdict(study, comparison, name, other), note(f"A is {name}, and B is {other}."))
+        yield beside(plot(pair_figure(comparison)), plot(moved_causes_figure(comparison)))
 
 # %% ../../nbs/api/dashboards/reporting.ipynb #bcf415ed
-def _browser_data(study: Study) -> str:
-    by_run = []
-    for name in study.readers:
-        results, spans = (
-            study.results(name),
-            zip(study.questions, study.scored[name].spans, study.starts(name), strict=True),
-        )
-        codes = [results[column].cat.codes.tolist() for column in ("outcome", "cause")]
-        places = [place_of(*span) for span in spans]
-        by_run.append(zip(results["answer"], *codes, np.rint(results["f1"]).astype(int).tolist(), places, strict=True))
-    questions = [
-        {
-            "id": q.id,
-            "article": q.title,
-            "question": q.question,
-            "gold": gold,
-            "passage": passage,
-            "marks": sorted(set(gold_marks(q))),
-            "runs": runs,
-        }
-        for q, gold, passage, *runs in zip(
-            study.questions, study.base["gold"], study.passages.tolist(), *by_run, strict=True
-        )
+def _sections(study: Study, name: str) -> dict[str, Html]:
+    several = len(study.readers) > 1
+    if study.questions.labelled:
+        makers = {"Errors": _errors, "Slices": _slices, "Abstention": _abstention}
+        if several:
+            makers["Comparison"] = _comparisons
+        return {title: together(*make(study, name)) for title, make in makers.items()}
+    sections = {}
+    if charts := [plot(confidence_figure(study, run)) for run in study.runs if study.scored[run].has_odds]:
+        sections["Confidence"] = beside(*charts)
+    if several:
+        sections["Agreement"] = plot(agreement_figure(agreement_of(study)))
+    return sections
+
+# %% ../../nbs/api/dashboards/reporting.ipynb #4ddbc04f
+def _body(study: Study, name: str) -> Html:
+    sections = _sections(study, name)
+    links = [tag("a", title, href=f"#{title.lower()}") for title in [*sections, "Questions"]]
+    parts = [
+        div("sw-muted", data_line(study)),
+        tag("nav", *links),
+        scores_table(study),
+        warnings_panel(study, study.runs),
     ]
-    names = {"runs": study.readers, "outcomes": OUTCOMES, "causes": list(CAUSES), "legend": LEGEND}
+    for title, section in sections.items():
+        parts += [tag("h2", title, id=title.lower()), section]
+    return together(*parts)
+
+# %% ../../nbs/api/dashboards/reporting.ipynb #849c860f
+def _results(study: Study, name: str) -> list[tuple[Any, ...]]:
+    """For each question: the answer, its place, the confidence and, with labels, the outcome, the cause and the F1."""
+    scored = study.scored[name]
+    answers = np.where(scored.missing, None, study.answers(name).astype(object))  # type: ignore[call-overload]
+    places = [place_of(*span) for span in zip(study.questions, scored.spans, study.starts(name), strict=True)]
+    confidence = [None if np.isnan(sure) else round(sure, 4) for sure in study.confidence(name).tolist()]
+    columns = [answers.tolist(), places, confidence]
+    if study.questions.labelled:
+        results = study.results(name)
+        columns += [results[column].cat.codes.tolist() for column in ("outcome", "cause")]
+        columns.append(results["f1"].round().astype(int).tolist())
+    return list(zip(*columns, strict=True))
+
+# %% ../../nbs/api/dashboards/reporting.ipynb #c2948a09
+def _entry(question: Question, passage: int, results: list[Any]) -> dict[str, Any]:
+    golds = list(dict.fromkeys(answer.text for answer in question.answers))
+    texts = {"id": question.id, "article": question.title, "question": question.question, "golds": golds}
+    return texts | {"passage": passage, "marks": sorted(set(gold_marks(question))), "runs": results}
+
+
+def _browser_data(study: Study) -> str:
+    by_run = [_results(study, name) for name in study.readers]
+    rows = zip(study.questions, study.passages.tolist(), *by_run, strict=True)
     data = {
-        **names,
-        "columns": [c._asdict() for c in COLUMNS],
+        "labelled": study.questions.labelled,
+        "runs": study.readers,
+        "outcomes": OUTCOMES,
+        "causes": list(CAUSES),
+        "legend": LEGEND,
         "passages": list(study.base["context"].unique()),
-        "questions": questions,
+        "questions": [_entry(question, passage, results) for question, passage, *results in rows],
     }
     return json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
-# %% ../../nbs/api/dashboards/reporting.ipynb #4ddbc04f
-def report(questions: Any, runs: Any, out: PathLike, *, shared: bool = False, overwrite: bool = False) -> Path:
-    """Write the report on `runs` to the HTML file `out`."""
+# %% ../../nbs/api/dashboards/reporting.ipynb #b799fb99
+def report(
+    questions: QuestionsLike, runs: RunsLike, out: PathLike, *, shared: bool = False, overwrite: bool = False
+) -> Path:
+    """Write one HTML file that works offline, with the scores, the charts and a browser of the questions.
+
+    Parameters
+    ----------
+    questions
+        The questions, in any form that `load_questions` reads. Their text and passages go into the file.
+    runs
+        One run, a list of runs, a dict of them by name, or a sweep's folder. The first is the report's subject.
+    out
+        The HTML file to write.
+    shared
+        Keep only the questions that every run covers.
+    overwrite
+        Replace the file if it exists.
+
+    Returns
+    -------
+    pathlib.Path
+        The file.
+
+    Examples
+    --------
+    >>> path = sw.report(sw.sample(), {"shy": dict.fromkeys(sw.sample().ids, "")}, "report.html", overwrite=True)
+    """
     check_free(Path(out), overwrite)
-    study = Study(questions, runs, shared=shared)
+    study = Study(questions, with_sweeps_opened(runs), shared=shared)
     name = (study.readers or list(study.runs))[0]
     require(study.runs[name], "answer", "A report")
     page = Template(asset("report.html")).substitute(
         title=escape(f"{name} on {study.questions.name}"),
         styles=asset("panels.css"),
         plotly=get_plotlyjs(),
-        sections=_sections(study, name),
+        sections=_body(study, name),
         data=_browser_data(study),
-        script=asset("table.js") + asset("report.js"),
+        script=asset("shared.js") + asset("report.js"),
     )
     return write_text(out, page, ".html", overwrite=overwrite)

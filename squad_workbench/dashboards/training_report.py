@@ -6,106 +6,131 @@
 __all__ = ['plot_training']
 
 # %% ../../nbs/api/dashboards/training_report.ipynb #9e912e82
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from squad_workbench.analysis.outcomes import result_columns
-from squad_workbench.dashboards.passage import answer_text, badge, question_card
-from squad_workbench.dashboards.theme import Html, chart, html_table, note, plot_text, run_colour
+from squad_workbench.dashboards.markup import Html, div, html_table, note, tag, together, with_inline_styles
+from squad_workbench.dashboards.passage import answer_text, badge, gold_line, marked_passage, question_text
+from squad_workbench.dashboards.theme import chart, plot_text, run_colour
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.importing import named_runs
+from squad_workbench.runs.importing import RunsLike, named_runs
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.official import collapse
 from squad_workbench.scoring.scored import score
 from squad_workbench.training.presets import PRESETS
-from squad_workbench.training.settings import Settings
+from squad_workbench.training.settings import ONLY_FOR, Settings
+
+Histories = Mapping[str, tuple[int, list[dict[str, Any]]]]  # Each run's colour number and log, by name.
 
 # %% ../../nbs/api/dashboards/training_report.ipynb #5170c1a2
-def training_figure(histories: dict[str, tuple[int, list[dict[str, Any]]]]) -> go.Figure:
-    """`histories` gives each run's colour number and its log."""
-    logs = {name: (number, pd.DataFrame(history)) for name, (number, history) in histories.items()}
-    panels = {
-        "loss": "Training loss",
-        "eval_f1": "Dev F1",
-        "eval_HasAns_f1": "Dev F1, answerable",
-        "eval_accuracy": "Dev accuracy",
-    }
-    panels = {
-        key: title for key, title in panels.items() if key == "loss" or any(key in log for _, log in logs.values())
-    }
-    figure = make_subplots(cols=len(panels), horizontal_spacing=0.08)
-    for column, (key, title) in enumerate(panels.items(), 1):
-        for name, (number, log) in logs.items():
-            if key in log:
-                points, label = log.dropna(subset=key), plot_text(name)
-                style = {"mode": "lines" if key == "loss" else "lines+markers", "line_color": run_colour(number)}
-                legend = {"name": label, "legendgroup": label, "showlegend": key == "loss"}
-                figure.add_scatter(x=points["step"], y=points[key], **style, **legend, row=1, col=column)
-        figure.update_yaxes(title=title, row=1, col=column)
-    return chart(
-        "How did training go?",
-        figure.update_xaxes(title="Step", rangemode="tozero"),
-        margin_t=44,
-        legend={"y": -0.2, "yanchor": "top"},
-    )
+_PANELS = {
+    "loss": "Training loss",
+    "eval_f1": "Dev F1",
+    "eval_HasAns_f1": "Dev F1, answerable",
+    "eval_accuracy": "Dev accuracy",
+}
 
-# %% ../../nbs/api/dashboards/training_report.ipynb #4ebc6063
-def plot_training(runs: Any) -> go.Figure:
-    """The loss and the dev scores of one or more training runs, step by step."""
-    named = enumerate(named_runs(runs).items())
-    if not (
-        histories := {name: (number, run.info["history"]) for number, (name, run) in named if "history" in run.info}
-    ):
+
+def _curves(histories: Histories, key: str) -> list[go.Scatter]:
+    curves = []
+    for name, (number, history) in histories.items():
+        log = pd.DataFrame(history)
+        if key not in log or (key == "eval_f1" and "eval_accuracy" in log):
+            continue
+        points, label = log.dropna(subset=key), plot_text(name)
+        style = {"mode": "lines" if key == "loss" else "lines+markers", "line_color": run_colour(number)}
+        curves.append(go.Scatter(x=points["step"].tolist(), y=points[key].tolist(), name=label, **style))
+    return curves
+
+# %% ../../nbs/api/dashboards/training_report.ipynb #08d95118
+def training_figures(histories: Histories) -> list[go.Figure]:
+    """A figure for each measure that some run logged."""
+    figures = []
+    for key, title in _PANELS.items():
+        if curves := _curves(histories, key):
+            figure = chart(title, go.Figure(curves), height=250, showlegend=False)
+            figures.append(figure.update_xaxes(title="Step", rangemode="tozero"))
+    return figures
+
+
+def _in_one_figure(figures: list[go.Figure]) -> go.Figure:
+    joined = make_subplots(cols=max(len(figures), 1), horizontal_spacing=0.08)
+    for column, figure in enumerate(figures, 1):
+        for curve in figure.data:
+            joined.add_trace(curve.update(legendgroup=curve.name, showlegend=column == 1), row=1, col=column)
+        joined.update_yaxes(title=figure.layout.title.text, row=1, col=column)
+    joined.update_xaxes(title="Step", rangemode="tozero")
+    return chart("How did training go?", joined, legend={"y": -0.2, "yanchor": "top"})
+
+# %% ../../nbs/api/dashboards/training_report.ipynb #02cf1309
+def plot_training(runs: RunsLike) -> go.Figure:
+    """Draw the loss and the dev scores of training runs, step by step.
+
+    Parameters
+    ----------
+    runs
+        One run that the workbench trained, a list of them, or a dict of them by name. Other runs are left out.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        A panel for the training loss, and one for each dev score.
+
+    Examples
+    --------
+    >>> figure = sw.plot_training(["runs/albert", "runs/bidaf"])  # doctest: +SKIP
+    """
+    numbered = enumerate(named_runs(runs).items())
+    histories = {name: (number, run.info["history"]) for number, (name, run) in numbered if "history" in run.info}
+    if not histories:
         raise WorkbenchError("Training curves need a run that the workbench trained.")
-    return training_figure(histories)
+    return _in_one_figure(training_figures(histories))
 
 # %% ../../nbs/api/dashboards/training_report.ipynb #0a24b49d
-def settings_table(settings: Settings, preset: str) -> Html:
-    defaults = Settings().recorded()
-    rows = pd.DataFrame(
-        [(name, str(value)) for name, value in settings.recorded().items()], columns=["Setting", "Value"]
-    )
-    telling = [
-        name in ("model", "epochs", "batch_size", "learning_rate", "seed") or value != defaults[name]
-        for name, value in settings.recorded().items()
-    ]
-    paper = note(f"Preset {preset}. In the papers, trained on 129,941 questions: {PRESETS[preset][1]}.")
-    rest = f"<details><summary>All other settings</summary>{html_table(rows[~np.array(telling)])}</details>"
-    return Html(paper + html_table(rows[telling]) + rest)
-
-# %% ../../nbs/api/dashboards/training_report.ipynb #69c4bf88
 _SCORES = {
     **{"total": "Questions", "exact": "EM", "f1": "F1", "HasAns_f1": "HasAns F1", "NoAns_f1": "NoAns F1"},
     **{"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "abstention_rate": "Abstains, %"},
-    **{
-        "best_f1": "F1, best threshold",
-        "always_abstain_f1": "F1, always abstaining",
-        "majority_accuracy": "Majority accuracy",
-    },
+    **{"best_f1": "F1, best threshold", "always_abstain_f1": "F1, always abstaining"},
+    "majority_accuracy": "Majority accuracy",
 }
 
 
 def scores_table(run: Predictions) -> Html:
     scores, training = run.info["scores"], run.info["training"]
-    table = html_table(pd.DataFrame([{title: scores[key] for key, title in _SCORES.items() if key in scores}]))
+    titles = _SCORES | {"f1": "F1 of abstaining"} if "accuracy" in scores else _SCORES
+    table = html_table(pd.DataFrame([{title: scores[key] for key, title in titles.items() if key in scores}]))
     kept = note(f"The weights are those of step {training['kept_step']:,}, trained on {training['windows']:,} windows.")
-    return Html(table + kept + (note(f"This model {problem}.", "warning") if (problem := collapse(scores)) else ""))
+    problem = collapse(scores)
+    return with_inline_styles(together(table, kept, note(f"This model {problem}.", "warning") if problem else None))
 
-
+# %% ../../nbs/api/dashboards/training_report.ipynb #f7d04597
 def error_cards(questions: Questions, run: Predictions, each: int = 2) -> Html:
-    """A few questions of each kind of error."""
     scored = score(questions, run)
     results = pd.DataFrame(result_columns(scored))
     errors = results[results["exact"] < 100].sample(frac=1, random_state=0).groupby("outcome", observed=True).head(each)
     cards = []
     for row in errors.sort_values("outcome").index:
         question, result = questions[int(row)], results.iloc[row]
-        card = question_card(question, scored.spans[row], bool(scored.abstained[row]), run[question.id])
-        answer = answer_text(result["answer"]) if scored.gives_spans else ""
-        cards.append(f'<div class="sw-card">{badge(result["outcome"])} {answer}{card}</div>')
-    return Html("".join(cards) or note("There are no errors."))
+        said = div(
+            "sw-line", badge(result["outcome"]), " ", answer_text(result["answer"]) if scored.gives_spans else ""
+        )
+        passage = marked_passage(question, scored.spans[row], bool(scored.abstained[row]), run[question.id])
+        cards.append(div("sw-card", question_text(question.question), gold_line(question), said, passage))
+    return with_inline_styles(together(*cards) or note("There are no errors."))
+
+# %% ../../nbs/api/dashboards/training_report.ipynb #0e29b1cf
+def settings_table(settings: Settings, preset: str) -> Html:
+    defaults, main, rest = Settings().recorded(), list[tuple[str, str]](), list[tuple[str, str]]()
+    for name, value in settings.recorded().items():
+        if settings.model in ONLY_FOR.get(name, [settings.model]):
+            is_main = name in ("model", "encoder", "epochs", "batch_size", "learning_rate", "seed")
+            (main if is_main or value != defaults[name] else rest).append((name, str(value)))
+    shown, folded = (html_table(pd.DataFrame(rows, columns=["Setting", "Value"])) for rows in (main, rest))
+    paper = note(f"Preset {preset}. In the papers, trained on 129,941 questions: {PRESETS[preset][1]}.")
+    return together(paper, shown, tag("details", tag("summary", "All other settings"), folded))

@@ -6,110 +6,107 @@
 __all__ = ['Workbench']
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #652f4cef
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import ipywidgets
 import pandas as pd
 
-from squad_workbench.analysis.attributes import Rule, computed, rule_name
+from squad_workbench.analysis.attributes import Rule
 from squad_workbench.analysis.notes import Notes
-from squad_workbench.analysis.outcomes import OUTCOMES
 from squad_workbench.analysis.perturbations import Perturbation
 from squad_workbench.analysis.sheets import export_selection
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.header import Header
-from squad_workbench.dashboards.runs import RunsView
-from squad_workbench.dashboards.state import Filter, State, View
-from squad_workbench.dashboards.views.abstention import AnswerabilityView, ThresholdView, TrustView
-from squad_workbench.dashboards.views.combine import CombineView
-from squad_workbench.dashboards.views.comparison import CompareView, RankingView
-from squad_workbench.dashboards.views.errors import CausesView, LengthsView, SlicesView
-from squad_workbench.dashboards.views.probing import BehaviourView, WhatIfView
-from squad_workbench.dashboards.views.questions import FILTERS, QuestionsView, SuspectsView
-from squad_workbench.dashboards.widgets import Panel
+from squad_workbench.dashboards.combining import first_combination
+from squad_workbench.dashboards.filters import BY_VALUE, Query, rule_values, run_needed
+from squad_workbench.dashboards.page import PageBox
+from squad_workbench.dashboards.runs import with_sweeps_opened
+from squad_workbench.dashboards.session import Session, focus, perform, set_threshold, show_view, with_fresh_notes
+from squad_workbench.dashboards.state import Filter, State, selection
+from squad_workbench.dashboards.tabs import page, views
+from squad_workbench.dashboards.views.questions import filter_values
 from squad_workbench.data.files import PathLike
+from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.runs.importing import RunsLike
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #ae358307
-TABS: dict[str, dict[str, type[View]]] = {
-    "Errors": {"Causes": CausesView, "Slices": SlicesView, "Lengths": LengthsView},
-    "Questions": {"Questions": QuestionsView, "Suspect labels": SuspectsView},
-    "Abstention": {"Answerability": AnswerabilityView, "Threshold": ThresholdView, "Trust": TrustView},
-    "Compare": {"Is it real?": CompareView, "Ranking": RankingView, "Combine": CombineView, "Runs": RunsView},
-    "Probe": {"What if": WhatIfView, "Behaviour tests": BehaviourView},
-}
-_VIEWS = {name: view for views in TABS.values() for name, view in views.items()}
-
-
-def _navigation(current: str) -> str:
-    def buttons(kind: str, items: Iterable[tuple[str, str, bool]]) -> str:
-        made = [
-            f'<button role="tab" data-pick="{pick}" aria-selected="{str(on).lower()}">{label}</button>'
-            for label, pick, on in items
-        ]
-        return f'<div class="{kind}" role="tablist">{"".join(made)}</div>'
-
-    siblings = next(views for views in TABS.values() if current in views)
-    tabs = buttons("sw-tabs", ((tab, next(iter(views)), views is siblings) for tab, views in TABS.items()))
-    return tabs + buttons("sw-views", ((name, name, name == current) for name in siblings))
-
-# %% ../../nbs/api/dashboards/workbench.ipynb #3823639a
-class _Stage:
-    def __init__(self, state: State) -> None:
-        self.state, self.views = state, dict[str, View]()
-        self.header, self.navigation, self.body = Header(state), Panel(self.show), ipywidgets.VBox()
-        state.changed, state.go_to = self.refresh, self.show
-        self.show("Causes" if state.run in state.study.readers else "Answerability")
-
-    def refresh(self) -> None:
-        self.header.refresh()
-        self.views[self.current].refresh()
-
-    def show(self, view: str) -> None:
-        if view not in _VIEWS:
-            raise unknown("view", view, _VIEWS)
-        self.current = view
-        self.navigation.show(_navigation(view))
-        if view not in self.views:
-            self.views[view] = _VIEWS[view](self.state)
-        self.refresh()
-        self.body.children = [self.views[view].widget]
+def first_state(study: Study, tagger: str) -> State:
+    run = next(iter(study.runs))
+    view = "Causes" if run in study.readers else "Answerability"
+    if not study.questions.labelled:
+        view = "Questions"
+    return State(run, view, combination=first_combination(study, tagger))
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #1917280c
-def _filters(state: State, query: Rule | None, choices: Mapping[str, str]) -> dict[str, Filter]:
-    study = state.study
-    known = {
-        "outcome": ["Any error", *OUTCOMES],
-        "article": study.questions.articles,
-        "question_type": sorted(study.base["question_type"].unique()),
-    }
-    for key, value in choices.items():
-        if key not in ("search", *known):
-            raise unknown("filter", key, ["search", *known])
-        if value not in known.get(key, [value]):
-            raise unknown(key, value, known[key])
-    filters = {key: FILTERS[key](state, value) for key, value in choices.items()}
-    if query is not None:
-        if not pd.api.types.is_bool_dtype(computed(query, study.questions, study.table(state.run))):
-            raise WorkbenchError("A filter must be true or false for each question, as in 'passage_words > 200'.")
-        filters["query"] = state.where(rule_name(query), query, lambda rows: rows)
-    return filters
+def _checked_filter(study: Study, slot: str, value: str) -> Filter:
+    if slot not in BY_VALUE:
+        raise unknown("filter", slot, BY_VALUE)
+    known = filter_values(study).get(slot)
+    if known is not None and value not in known:
+        raise unknown(slot, value, known)
+    return BY_VALUE[slot](value)
 
-# %% ../../nbs/api/dashboards/workbench.ipynb #90ede208
-class Workbench(ipywidgets.VBox):  # type: ignore[misc]
-    """Explore `runs` (one, a list, or a dict by name) on `questions`.
 
-    `attributes` adds your own slices, as functions of a `Question` or pandas expressions, and `tests` your own
-    behaviour tests. `reader` serves the live views in place of each run's own model, and `tagger` the Combine view.
-    `shared` keeps only the questions that every run covers. Tags and saved slices go to the file `notes`.
+def _checked_query(study: Study, rule: Rule, run: str) -> Query:
+    if not pd.api.types.is_bool_dtype(rule_values(study, rule, run)):
+        raise WorkbenchError("A filter must be true or false for each question, as in 'passage_words > 200'.")
+    return Query(rule, run_needed(study, rule, run))
+
+# %% ../../nbs/api/dashboards/workbench.ipynb #c251fffd
+class _Live(PageBox):
+    def __init__(self, session: Session) -> None:
+        self._session, self._lock = session, threading.RLock()
+        super().__init__(self._perform)
+        self._perform(["dismiss"])
+
+    def _change(self, change: Callable[[Session], Session]) -> None:
+        with self._lock:
+            self._session = change(self._session)
+            self._page.html = page(self._session.study, self._session.state)
+
+    def _perform(self, request: list[Any]) -> None:
+        self._change(lambda session: perform(session, request))
+
+    def __repr__(self) -> str:
+        study = self._session.study
+        return f"<Workbench of {', '.join(study.runs)} on {study.questions.name}>"
+
+# %% ../../nbs/api/dashboards/workbench.ipynb #ac859542
+class Workbench(_Live):
+    """The dashboards: a widget that explores runs on a set of questions.
+
+    Parameters
+    ----------
+    questions
+        The questions, in any form that `load_questions` reads.
+    runs
+        One run, a list of runs, a dict of them by name, or a sweep's folder.
+    attributes
+        Your own ways to slice, by name: functions of a `Question`, or pandas expressions.
+    tests
+        Your own behaviour tests, by name, as for `behaviour_tests`.
+    reader
+        What the Probe views ask, in place of each run's own model: any reader, or a model's name or folder.
+    tagger
+        The entity tagger of the Combine view, as for `rerank`.
+    shared
+        Keep only the questions that every run covers.
+    notes
+        The file for tags and saved slices. It is made at the first change.
+
+    Examples
+    --------
+    >>> workbench = sw.Workbench(sw.sample(), {"shy": dict.fromkeys(sw.sample().ids, "")})
+    >>> workbench.run
+    'shy'
     """
 
     def __init__(
         self,
-        questions: Any,
-        runs: Any,
+        questions: QuestionsLike,
+        runs: RunsLike,
         *,
         attributes: Mapping[str, Rule] | None = None,
         tests: Mapping[str, Perturbation] | None = None,
@@ -118,56 +115,97 @@ class Workbench(ipywidgets.VBox):  # type: ignore[misc]
         shared: bool = False,
         notes: PathLike = "workbench-notes.sqlite",
     ) -> None:
-        study = Study(questions, runs, shared=shared, attributes=attributes)
-        self._state = State(study, Notes(study.questions, notes), reader=reader, tagger=tagger, tests=tests)
+        study = Study(questions, with_sweeps_opened(runs), shared=shared, attributes=attributes)
+        state = first_state(study, tagger)
         if attributes:
-            study.attributes(self._state.run)  # So that a mistake in one is an error here, with its traceback.
-        self._stage = _Stage(self._state)
-        super().__init__([self._stage.header.widget, self._stage.navigation, self._stage.body])
-        self.add_class("sw-workbench")
-
-    def __repr__(self) -> str:
-        return f"<Workbench of {', '.join(self._state.study.runs)} on {self._state.study.questions.name}>"
-
-    def show(self, view: str) -> None:
-        """Open a view by its name, such as `"Threshold"`."""
-        self._stage.show(view)
-
-    @property
-    def selection(self) -> pd.DataFrame:
-        """The questions that pass the filters: `outcomes` for the run in focus, and the others' answers."""
-        return self._state.selection
-
-    @property
-    def notes(self) -> Notes:
-        return self._state.notes
+            study.attributes(state.run)  # So that a mistake in one is an error here, with its traceback.
+        super().__init__(Session(study, state, Notes(study.questions, notes), reader, tests or {}))
 
     @property
     def run(self) -> str:
         """The name of the run in focus. It can be set."""
-        return self._state.run
+        return self._session.state.run
 
     @run.setter
     def run(self, name: str) -> None:
-        if name not in self._state.study.runs:
-            raise unknown("run", name, self._state.study.runs)
-        self._state.run = name
-        self._stage.refresh()
+        self._change(lambda session: focus(session, name))
 
     @property
     def threshold(self) -> float | None:
-        """That run's threshold, or `None` for the decisions that it was saved with. It can be set."""
-        return self._state.study.thresholds[self.run]
+        """The threshold of the run in focus, or `None` for the decisions that it was saved with. It can be set."""
+        return self._session.study.thresholds[self.run]
 
     @threshold.setter
     def threshold(self, value: float | None) -> None:
-        self._stage.header.bar.set_threshold(value)
+        self._change(lambda session: set_threshold(session, session.state.run, value))
+
+    @property
+    def selection(self) -> pd.DataFrame:
+        """The questions that pass the filters: `outcomes` for the run in focus, and the others' answers."""
+        session = with_fresh_notes(self._session)
+        return selection(session.study, session.state)
+
+    @property
+    def notes(self) -> Notes:
+        """The tags and saved slices."""
+        return self._session.notes
+
+    def show(self, view: str) -> None:
+        """Open a view.
+
+        Parameters
+        ----------
+        view
+            Its name, such as `"Threshold"` or `"Questions"`.
+
+        Examples
+        --------
+        >>> workbench = sw.Workbench(sw.sample(), {"shy": dict.fromkeys(sw.sample().ids, "")})
+        >>> workbench.show("Questions")
+        """
+        if view not in views():
+            raise unknown("view", view, views())
+        self._change(lambda session: with_fresh_notes(show_view(session, view)))
 
     def filter(self, query: Rule | None = None, **choices: str) -> None:
-        """Set the filters: an expression or function, and `search`, `outcome`, `article` or `question_type`."""
-        self._state.filters = _filters(self._state, query, choices)
-        self._stage.refresh()
+        """Replace the filters. With no arguments, remove them all.
+
+        Parameters
+        ----------
+        query
+            A pandas expression over the columns of `selection`, or a function of a `Question`, that is true or false.
+        **choices
+            Any of `search`, `outcome`, `article` and `question_type`, with a value as in the Questions view.
+
+        Examples
+        --------
+        >>> workbench = sw.Workbench(sw.sample(), {"shy": dict.fromkeys(sw.sample().ids, "")})
+        >>> workbench.filter("passage_words > 200", outcome="Missed answer")
+        """
+        study = self._session.study
+        filters = [_checked_filter(study, slot, value) for slot, value in choices.items()]
+        if query is not None:
+            filters.append(_checked_query(study, query, self.run))
+        self._change(lambda session: session.filtered(*filters))
 
     def export(self, path: PathLike, *, overwrite: bool = False) -> Path:
-        """Write the selection as SQuAD JSON (`.json`) or as a spreadsheet (`.xlsx`)."""
-        return export_selection(self._state.study.questions, self.selection, path, overwrite)
+        """Write the selection to a file that `load_questions` reads back as the same questions.
+
+        Parameters
+        ----------
+        path
+            A `.json` file for SQuAD's format, or an `.xlsx` file for a spreadsheet that has the results too.
+        overwrite
+            Replace the file if it exists.
+
+        Returns
+        -------
+        pathlib.Path
+            The file. It is not written if nothing is selected, or if the format would change a question.
+
+        Examples
+        --------
+        >>> workbench = sw.Workbench(sw.sample(), {"shy": dict.fromkeys(sw.sample().ids, "")})
+        >>> path = workbench.export("selection.xlsx", overwrite=True)
+        """
+        return export_selection(self._session.study.questions, self.selection, path, overwrite)

@@ -12,145 +12,160 @@ import numpy as np
 import plotly.graph_objects as go
 
 from squad_workbench.analysis.study import Study, study_of
+from squad_workbench.dashboards.markup import Html, note, together
 from squad_workbench.dashboards.theme import (
     GREY,
     RIGHT,
     WRONG,
-    Html,
     chart,
-    note,
     plot_text,
     run_colour,
     shortened,
+    side_by_side,
     two_by_two,
 )
+from squad_workbench.data.loading import QuestionsLike
+from squad_workbench.runs.importing import RunLike, RunsLike
 from squad_workbench.scoring.curves import best_point, held_out_f1, plain_threshold, threshold_text
-
-# %% ../../../nbs/api/dashboards/charts/abstention.ipynb #e22d6fac
-def matrix_cell(study: Study, name: str, answerable: bool, abstains: bool) -> Any:
-    scored = study.scored[name]
-    return (scored.answerable == answerable) & (scored.abstains(study.thresholds[name]) == abstains) & ~scored.missing
-
-
-def answerability_figure(study: Study, name: str, rows: Any = slice(None)) -> go.Figure:
-    counts = [
-        [int(matrix_cell(study, name, has, abstains)[rows].sum()) for abstains in (False, True)]
-        for has in (True, False)
-    ]
-    picks = [[[has, abstains] for abstains in (False, True)] for has in (True, False)]
-    labels, total = (["Answered", "Abstained"], ["Answerable", "Unanswerable"]), len(study.scored[name].missing[rows])
-    cells = two_by_two(counts, total, [[0, 1], [1, 0]], picks, *labels)
-    shares = [100 * float(scored.abstains(study.thresholds[run])[rows].mean()) for run, scored in study.scored.items()]
-    bars = go.Bar(
-        x=shares,
-        y=list(range(len(shares))),
-        text=[f"{share:.1f}%" for share in shares],
-        marker_color=[run_colour(number) for number in range(len(shares))],
-        customdata=list(study.runs),
-        **{
-            "orientation": "h",
-            "xaxis": "x2",
-            "yaxis": "y2",
-            "hoverinfo": "none",
-            "width": min(0.7, 0.16 * len(shares) + 0.1),
-        },
-        textposition=["inside" if share > 30 else "outside" for share in shares],
-        insidetextanchor="start",
-    )
-    truth, names = (
-        100 * float((~study.scored[name].answerable[rows]).mean()),
-        [plot_text(shortened(run, 22)) + " " for run in study.runs],
-    )
-    line = {"type": "line", "xref": "x2", "yref": "paper", "x0": truth, "x1": truth, "y0": 0, "y1": 1}
-    return chart(
-        f"Does {plot_text(shortened(name))} know when there is no answer?",
-        go.Figure([cells, bars]),
-        height=340,
-        xaxis={"domain": [0, 0.42], "side": "top", "showgrid": False},
-        yaxis={"autorange": "reversed", "showgrid": False, "ticksuffix": " "},
-        xaxis2={
-            "domain": [0.66, 1],
-            "range": [0, 100],
-            "anchor": "y2",
-            "title": f"Empty answers, % (dotted: the true {truth:.1f}%)",
-        },
-        yaxis2={
-            "anchor": "x2",
-            "tickvals": list(range(len(names))),
-            "ticktext": names,
-            "range": [len(names) - 0.5, -0.5],
-            "showgrid": False,
-        },
-        shapes=[{**line, "line": {"color": GREY, "dash": "dot"}}],
-        showlegend=False,
-    )
+from squad_workbench.scoring.scored import Flags
 
 # %% ../../../nbs/api/dashboards/charts/abstention.ipynb #0fd33eb1
-def plot_answerability(questions: Any, runs: Any) -> go.Figure:
-    """The first run's confusion matrix, beside every run's share of empty answers."""
+def matrix_cell(study: Study, name: str, answerable: bool, abstains: bool) -> Flags:
+    scored = study.scored[name]
+    inside: Flags = (scored.answerable == answerable) & (study.abstains(name) == abstains)
+    return inside & ~scored.missing
+
+
+def matrix_figure(study: Study, name: str, rows: Any = slice(None)) -> go.Figure:
+    picks = [[[answerable, abstains] for abstains in (False, True)] for answerable in (True, False)]
+    counts = [[int(matrix_cell(study, name, *pick)[rows].sum()) for pick in row] for row in picks]
+    title, total = f"Does {plot_text(shortened(name))} know when there is no answer?", len(study.base.index[rows])
+    labels = ["Answered", "Abstained"], ["Answerable", "Unanswerable"]
+    return two_by_two(title, counts, total, [[0, 1], [1, 0]], picks, *labels)
+
+# %% ../../../nbs/api/dashboards/charts/abstention.ipynb #dbd5dd58
+def empty_answers_figure(study: Study, rows: Any = slice(None)) -> go.Figure:
+    shares = [100 * float(study.abstains(name)[rows].mean()) for name in study.runs]
+    places = list(range(len(shares)))
+    bars = go.Bar(
+        x=shares,
+        y=places,
+        orientation="h",
+        width=min(0.7, 0.16 * len(shares) + 0.1),
+        marker_color=[run_colour(number) for number in places],
+        text=[f"{share:.1f}%" for share in shares],
+        textposition=["inside" if share > 30 else "outside" for share in shares],
+        insidetextanchor="start",
+        customdata=[[name] for name in study.runs],
+        hoverinfo="none",
+    )
+    truth = 100 * float((~study.base["answerable"].to_numpy()[rows]).mean())
+    figure = chart("How often does each run abstain?", go.Figure(bars), height=300, hovermode="y")
+    figure.add_vline(truth, line={"color": GREY, "dash": "dot"})
+    names = [plot_text(shortened(name, 22)) for name in study.runs]
+    figure.update_yaxes(tickvals=places, ticktext=names, range=[len(names) - 0.5, -0.5], showgrid=False)
+    return figure.update_xaxes(title=f"Abstains, % (dotted: true {truth:.1f})", range=[0, 100])
+
+# %% ../../../nbs/api/dashboards/charts/abstention.ipynb #21843948
+def plot_answerability(questions: QuestionsLike, runs: RunsLike) -> go.Figure:
+    """Draw how well the first run tells answerable from unanswerable, and how often each run abstains.
+
+    Parameters
+    ----------
+    questions
+        The labelled questions, in any form that `load_questions` reads.
+    runs
+        One run, a list of runs, or a dict of them by name. Classifiers' runs can be among them.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The first run's confusion matrix, beside a bar for each run.
+
+    Examples
+    --------
+    >>> figure = sw.plot_answerability(sw.sample(), {"shy": dict.fromkeys(sw.sample().ids, "")})
+    """
     study = Study(questions, runs)
-    return answerability_figure(study, next(iter(study.runs)))
+    matrix, shares = matrix_figure(study, next(iter(study.runs))), empty_answers_figure(study)
+    return side_by_side(matrix, shares, gap=(0.42, 0.66)).update_layout(showlegend=False)
 
 # %% ../../../nbs/api/dashboards/charts/abstention.ipynb #e300da2d
+def best_threshold(study: Study, name: str) -> float:
+    curve = study.curve(name)
+    return plain_threshold(curve, best_point(curve, "f1")[0])
+
+
 def threshold_range(study: Study, name: str) -> tuple[float, float]:
-    best = best_point(study.curve(name), "f1")[0]
-    odds = study.scored[name].odds
+    best, odds = best_threshold(study, name), study.scored[name].odds
     usual = odds[abs(odds) < 50]  # Not the forced decisions.
     low, high = np.quantile(usual, [0.002, 0.998]) if len(usual) else (-1, 1)
     return float(np.floor(min(low, best, 0) - 0.01)), float(np.ceil(max(high, best, 0) + 0.01))
 
 
 def threshold_line(threshold: float) -> dict[str, Any]:
-    return {
-        "type": "line",
-        "yref": "paper",
-        "x0": threshold,
-        "x1": threshold,
-        "y0": 0,
-        "y1": 1,
-        "line": {"color": GREY, "width": 2},
-    }
-
-
-def threshold_figure(study: Study, name: str) -> go.Figure:
-    curve, (at, best), (low, high) = (
-        study.curve(name),
-        best_point(study.curve(name), "f1"),
-        threshold_range(study, name),
-    )
-    x = np.union1d(np.linspace(low, high, 400).round(2), [at := plain_threshold(curve, at)])
-    shown = curve.iloc[np.maximum(curve.index.searchsorted(x, "right") - 1, 0)]
-    lines = {
-        "f1": ("F1", RIGHT, 3, "solid"),
-        "exact": ("EM", RIGHT, 1.5, "dash"),
-        "HasAns_f1": ("HasAns F1", "#009E73", 1.5, "solid"),
-        "NoAns_f1": ("NoAns F1", WRONG, 1.5, "solid"),
-    }
-    if not study.scored[name].gives_spans:
-        lines = {
-            "f1": ("Accuracy", *lines["f1"][1:]),
-            "HasAns_f1": ("On answerable", *lines["HasAns_f1"][1:]),
-            "NoAns_f1": ("On unanswerable", *lines["NoAns_f1"][1:]),
-        }
-    figure = chart(f"Where should {plot_text(shortened(name))} abstain?", height=420, hovermode="x unified")
-    for key, (label, colour, width, dash) in lines.items():
-        style = {"color": colour, "width": width, "dash": dash}
-        figure.add_scatter(x=x.tolist(), y=shown[key].tolist(), name=label, line=style, hovertemplate="%{y:.2f}")
-    label = f"Best {lines['f1'][0]} {best:.2f} at {threshold_text(at)}"
-    mark = {"size": 13, "symbol": "star", "color": RIGHT}
-    figure.add_scatter(x=[at], y=[best], mode="markers", name=label, marker=mark, hoverinfo="skip")
-    figure.update_xaxes(title="Threshold: abstain where the null odds are higher", range=[low, high], hoverformat=".2f")
-    return figure.update_yaxes(title="Score", range=[0, 102])
-
-# %% ../../../nbs/api/dashboards/charts/abstention.ipynb #9c7740b6
-def threshold_remarks(study: Study, name: str) -> Html:
-    scored, (_, unit), fold = study.scored[name], study.groups, study.groups.fold
-    fair = f" Held out by {unit}, it scores {held_out_f1(scored, fold):.2f}." if fold.any() else ""
-    lost = f"This run kept no span for {scored.lost_spans:,} abstentions, so a threshold can only make it abstain more."
-    tuned = note(f"The curves cover all the questions, and the best point is tuned on them.{fair}")
-    return Html(tuned + (note(lost, "warning") if scored.lost_spans else ""))
+    ends = {"x0": threshold, "x1": threshold, "yref": "paper", "y0": 0, "y1": 1}
+    return {"type": "line", **ends, "line": {"color": GREY, "width": 2}}
 
 # %% ../../../nbs/api/dashboards/charts/abstention.ipynb #e61b7c8f
-def plot_threshold(questions: Any, run: Any) -> go.Figure:
-    """EM, F1, HasAns and NoAns at every threshold, with the best F1 marked."""
+_LINES = {
+    "f1": {"color": RIGHT, "width": 3},
+    "exact": {"color": RIGHT, "width": 1.5, "dash": "dash"},
+    "HasAns_f1": {"color": "#009E73", "width": 1.5},
+    "NoAns_f1": {"color": WRONG, "width": 1.5},
+}
+_READER_CURVES = {"f1": "F1", "exact": "EM", "HasAns_f1": "HasAns F1", "NoAns_f1": "NoAns F1"}
+_CLASSIFIER_CURVES = {"f1": "Accuracy", "HasAns_f1": "On answerable", "NoAns_f1": "On unanswerable"}
+
+# %% ../../../nbs/api/dashboards/charts/abstention.ipynb #8dbc4be2
+def threshold_figure(study: Study, name: str) -> go.Figure:
+    curve, at = study.curve(name), best_threshold(study, name)
+    low, high = threshold_range(study, name)
+    x = np.union1d(np.linspace(low, high, 400).round(2), [at])
+    points = curve.iloc[np.maximum(curve.index.searchsorted(x, "right") - 1, 0)].round(4)
+    labels = _READER_CURVES if name in study.readers else _CLASSIFIER_CURVES
+    figure = chart(
+        f"Where should {plot_text(shortened(name))} abstain?", height=380, margin_t=70, hovermode="x unified"
+    )
+    for key, label in labels.items():
+        figure.add_scatter(x=x.tolist(), y=points[key].tolist(), name=label, line=_LINES[key], hovertemplate="%{y:.2f}")
+    best = best_point(curve, "f1")[1]
+    label, star = (
+        f"Best {labels['f1']} {best:.2f} at {threshold_text(at)}",
+        {"size": 13, "symbol": "star", "color": RIGHT},
+    )
+    figure.add_scatter(x=[at], y=[best], mode="markers", name=label, marker=star, hoverinfo="skip")
+    figure.update_xaxes(title="Threshold: abstain on higher null odds", range=[low, high], hoverformat=".2f")
+    return figure.update_yaxes(title="Score", range=[0, 102])
+
+# %% ../../../nbs/api/dashboards/charts/abstention.ipynb #0e4273a2
+def threshold_remarks(study: Study, name: str) -> Html:
+    scored, groups = study.scored[name], study.groups
+    tuned = "The curves cover all the questions, and the best point is tuned on them."
+    if groups.fold.any():
+        tuned += f" Held out by {groups.unit}, it scores {held_out_f1(scored, groups.fold):.2f}."
+    lost = f"This run kept no span for {scored.lost_spans:,} abstentions, so a threshold can only make it abstain more."
+    return together(note(tuned), note(lost, "warning") if scored.lost_spans else None)
+
+# %% ../../../nbs/api/dashboards/charts/abstention.ipynb #bdf608d5
+def plot_threshold(questions: QuestionsLike, run: RunLike) -> go.Figure:
+    """Draw a run's scores at every threshold on its null odds.
+
+    Parameters
+    ----------
+    questions
+        The labelled questions, in any form that `load_questions` reads.
+    run
+        A run with null odds, or a classifier's run.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        EM, F1, HasAns F1 and NoAns F1 (for a classifier, its accuracies), with the best point marked.
+
+    Examples
+    --------
+    >>> run = {q.id: [{"text": "wax", "probability": 0.6}, {"text": "", "probability": 0.4}] for q in sw.sample()}
+    >>> figure = sw.plot_threshold(sw.sample(), run)
+    """
     return threshold_figure(*study_of(questions, run))

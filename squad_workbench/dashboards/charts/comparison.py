@@ -6,82 +6,146 @@
 __all__ = ['plot_comparison', 'plot_agreement', 'plot_verifier']
 
 # %% ../../../nbs/api/dashboards/charts/comparison.ipynb #04c659b2
-from typing import Any
+from collections.abc import Sequence
 
 import pandas as pd
 import plotly.graph_objects as go
 
 from squad_workbench.analysis.comparison import Comparison, compare
 from squad_workbench.analysis.ranking import agreement
-from squad_workbench.dashboards.theme import RIGHT, WRONG, chart, plot_text, shortened, two_by_two
+from squad_workbench.dashboards.theme import RIGHT, WRONG, chart, plot_text, shortened, side_by_side, two_by_two
+from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.postprocess.methods import verifier_grid
+from squad_workbench.runs.importing import RunLike, RunsLike
 
 # %% ../../../nbs/api/dashboards/charts/comparison.ipynb #7e33630c
-def comparison_figure(comparison: Comparison) -> go.Figure:
-    picks = [["both", "a_only"], ["b_only", "neither"]]
-    counts = [[comparison.matrix[cell] for cell in row] for row in picks]
+def pair_figure(comparison: Comparison) -> go.Figure:
+    cells = [["both", "a_only"], ["b_only", "neither"]]
+    counts = [[comparison.matrix[cell] for cell in row] for row in cells]
+    picks = [[[cell] for cell in row] for row in cells]
     labels = ["B right", "B wrong"], ["A right", "A wrong"]
-    cells = two_by_two(counts, comparison.questions, [[0.5, 0], [1, 0.5]], picks, *labels)
+    return two_by_two("Where do A and B differ?", counts, comparison.questions, [[0.5, 0], [1, 0.5]], picks, *labels)
+
+# %% ../../../nbs/api/dashboards/charts/comparison.ipynb #79ae9274
+def moved_causes_figure(comparison: Comparison) -> go.Figure:
     moved = comparison.causes.query("f1_lost_a + f1_lost_b > 0").sort_values("f1_difference")
-    gains, reach = moved["f1_difference"].tolist(), 1.5 * max([0.01, *moved["f1_difference"].abs()])
+    gains = moved["f1_difference"].tolist()
     bars = go.Bar(
         x=gains,
         y=moved["cause"].tolist(),
-        text=[f"{gain:+.2f}" for gain in gains],
+        orientation="h",
         marker_color=[RIGHT if gain > 0 else WRONG for gain in gains],
-        customdata=moved["cause"].tolist(),
-        **{"orientation": "h", "xaxis": "x2", "yaxis": "y2", "textposition": "outside", "hoverinfo": "none"},
+        text=[f"{gain:+.2f}" for gain in gains],
+        textposition="outside",
+        cliponaxis=False,
+        customdata=[[cause] for cause in moved["cause"]],
+        hoverinfo="none",
     )
-    return chart(
-        "Where do A and B differ, and which causes moved?",
-        go.Figure([cells, bars]),
-        height=360,
-        xaxis={"domain": [0, 0.34], "side": "top", "showgrid": False},
-        yaxis={"autorange": "reversed", "showgrid": False, "ticksuffix": " "},
-        xaxis2={"domain": [0.66, 1], "anchor": "y2", "title": "F1 that A gains over B", "range": [-reach, reach]},
-        yaxis2={"anchor": "x2", "showgrid": False, "ticksuffix": " "},
-        showlegend=False,
-    )
+    reach = 1.8 * max([0.01, *map(abs, gains)])
+    figure = chart("Which causes moved?", go.Figure(bars), height=300, hovermode="y")
+    return figure.update_xaxes(title="F1 that A gains", range=[-reach, reach]).update_yaxes(showgrid=False)
 
-# %% ../../../nbs/api/dashboards/charts/comparison.ipynb #e3a96b26
-def plot_comparison(questions: Any, a: Any, b: Any, **options: Any) -> go.Figure:
-    """The matrix and the causes of `compare(questions, a, b, **options)`."""
-    return comparison_figure(compare(questions, a, b, **options))
+# %% ../../../nbs/api/dashboards/charts/comparison.ipynb #4f8a1272
+def plot_comparison(
+    questions: QuestionsLike, a: RunLike | Sequence[RunLike], b: RunLike | Sequence[RunLike], **options: bool
+) -> go.Figure:
+    """Draw where two runs differ, and which causes of errors account for it.
+
+    Parameters
+    ----------
+    questions
+        The labelled questions, in any form that `load_questions` reads.
+    a, b
+        Each is a run, or a list of runs that differ only in their seed.
+    **options
+        `shared` and `held_out`, as for `compare`.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The `matrix` and the `causes` of the `Comparison`, side by side.
+
+    Examples
+    --------
+    >>> shy, eager = (dict.fromkeys(sw.sample().ids, answer) for answer in ("", "the"))
+    >>> figure = sw.plot_comparison(sw.sample(), shy, eager)
+    """
+    comparison = compare(questions, a, b, **options)
+    figure = side_by_side(pair_figure(comparison), moved_causes_figure(comparison), gap=(0.34, 0.66))
+    return figure.update_layout(title_text="Where do A and B differ, and which causes moved?", showlegend=False)
 
 # %% ../../../nbs/api/dashboards/charts/comparison.ipynb #c884b73e
-def _heat_map(title: str, table: pd.DataFrame, digits: int, **options: Any) -> go.Figure:
-    scale = [[0, "#EAF3FA"], [1, "#80B5DD"]]
+def _heat_map(title: str, table: pd.DataFrame, digits: int) -> go.Figure:
     cells = go.Heatmap(
         z=table.to_numpy().tolist(),
         texttemplate=f"%{{z:.{digits}f}}",
-        colorscale=scale,
-        showscale=False,
         textfont_color="#1F2328",
+        colorscale=[[0, "#EAF3FA"], [1, "#80B5DD"]],
+        showscale=False,
         xgap=3,
         ygap=3,
         hoverinfo="none",
-        **options,
     )
-    figure = chart(title, go.Figure(cells), height=130 + 42 * len(table), margin_t=44)
+    figure = chart(title, go.Figure(cells), height=110 + 38 * len(table))
     for axis, labels in [(figure.update_xaxes, table.columns), (figure.update_yaxes, table.index)]:
-        ticks = [plot_text(shortened(label, 24)) + " " for label in labels]
+        ticks = [plot_text(shortened(label, 24)) for label in labels]
         axis(tickvals=list(range(len(ticks))), ticktext=ticks, title=labels.name, showgrid=False)
     return figure.update_yaxes(autorange="reversed")
 
-
+# %% ../../../nbs/api/dashboards/charts/comparison.ipynb #1a97c822
 def agreement_figure(table: pd.DataFrame) -> go.Figure:
-    picks = [[[one, other] for other in table] for one in table]
-    return _heat_map("How often do two runs give the same answer? (%)", table, 1, customdata=picks)
+    figure = _heat_map("How often do two runs give the same answer? (%)", table, 1)
+    return figure.update_traces(customdata=[[[one, other] for other in table] for one in table])
 
-# %% ../../../nbs/api/dashboards/charts/comparison.ipynb #e841f745
-def plot_agreement(questions: Any, runs: Any) -> go.Figure:
-    """The table of `agreement`, as a heat map."""
+# %% ../../../nbs/api/dashboards/charts/comparison.ipynb #213950b9
+def plot_agreement(questions: QuestionsLike, runs: RunsLike) -> go.Figure:
+    """Draw how often each two runs give the same answer.
+
+    Parameters
+    ----------
+    questions
+        The questions, in any form that `load_questions` reads.
+    runs
+        Two or more runs that give answers, as a list or a dict by name.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The table of `agreement`, as a heat map.
+
+    Examples
+    --------
+    >>> runs = {answer: dict.fromkeys(sw.sample().ids, answer) for answer in ("wax", "the wax")}
+    >>> figure = sw.plot_agreement(sw.sample(), runs)
+    """
     return agreement_figure(agreement(questions, runs))
 
+# %% ../../../nbs/api/dashboards/charts/comparison.ipynb #8abcc045
+def plot_verifier(questions: QuestionsLike, run: RunLike, classifier: RunLike, *, shared: bool = False) -> go.Figure:
+    """Draw the F1 of each pair of thresholds by which a classifier can overrule a reader.
 
-def plot_verifier(questions: Any, run: Any, classifier: Any, *, shared: bool = False) -> go.Figure:
-    """The table of `verifier_grid`, as a heat map of F1."""
+    Parameters
+    ----------
+    questions
+        The labelled questions, in any form that `load_questions` reads.
+    run
+        The reader's run.
+    classifier
+        The classifier's run, with a probability of no answer for each question.
+    shared
+        Keep only the questions that both runs cover.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The table of `verifier_grid`, as a heat map. Its best cell is tuned on these questions.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> doubts = pd.DataFrame({"null_probability": 0.8}, index=sw.sample().ids)
+    >>> figure = sw.plot_verifier(sw.sample(), dict.fromkeys(sw.sample().ids, "the"), sw.Predictions(doubts))
+    """
     grid = verifier_grid(questions, run, classifier, shared=shared).pivot_table("f1", "no_answer", "has_answer")
-    return _heat_map(
-        "Which thresholds verify best? (F1, tuned on these questions)", grid.rename(columns={0: "none"}), 2
-    )
+    title = "Which thresholds verify best? (F1, tuned on these questions)"
+    return _heat_map(title, grid.rename(columns={0: "none"}), 2)

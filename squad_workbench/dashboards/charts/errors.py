@@ -15,76 +15,121 @@ from squad_workbench.analysis.attributes import Rule, rule_name
 from squad_workbench.analysis.causes import CAUSES
 from squad_workbench.analysis.slicing import MEASURES, slices
 from squad_workbench.analysis.study import Study
+from squad_workbench.dashboards.markup import counted
 from squad_workbench.dashboards.theme import GREY, RIGHT, chart, plot_text, run_colour, shortened
+from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.exceptions import WorkbenchError
-
-# %% ../../../nbs/api/dashboards/charts/errors.ipynb #e5b92d76
-def causes_figure(study: Study, names: list[str], rows: Any = slice(None)) -> go.Figure:
-    tables = {name: study.losses(name, rows) for name in names}
-    total = pd.concat(tables.values()).groupby(level=0)[["questions", "f1_lost"]].sum()
-    order = total.query("questions > 0").sort_values("f1_lost", ascending=False).index
-    figure = chart(
-        "Why are points lost?", height=120 + len(order) * max(32, 15 * len(names) + 10), showlegend=len(names) > 1
-    )
-    for name, table in tables.items():
-        shown = table.loc[order]
-        figure.add_bar(
-            y=shown["cause"].tolist(),
-            x=shown["f1_lost"].tolist(),
-            name=plot_text(name),
-            marker_color=run_colour(list(study.runs).index(name)),
-            text=[
-                f"{lost:.2f} · {count:,} question{'s' * (count != 1)}" * bool(count)
-                for _, count, lost in shown.to_numpy()
-            ],
-            hovertext=[CAUSES[cause] for cause in shown["cause"]],
-            customdata=[[name, cause] for cause in shown["cause"]],
-        )
-    figure.update_traces(
-        orientation="h", textposition="outside", cliponaxis=False, hoverinfo="text+name", constraintext="none"
-    )
-    figure.update_yaxes(autorange="reversed", showgrid=False, ticksuffix="  ")
-    return figure.update_layout(xaxis_title="F1 lost", margin={"r": 130, "t": 76 if len(names) > 1 else 44})
+from squad_workbench.runs.importing import RunLike, RunsLike
 
 # %% ../../../nbs/api/dashboards/charts/errors.ipynb #6c299291
-def plot_errors(questions: Any, runs: Any) -> go.Figure:
-    """The F1 that each cause costs each run."""
+def _cause_bars(losses: pd.DataFrame, name: str, colour: str) -> go.Bar:
+    pairs = zip(losses["f1_lost"], losses["questions"], strict=True)
+    return go.Bar(
+        y=losses["cause"].tolist(),
+        x=losses["f1_lost"].tolist(),
+        orientation="h",
+        name=plot_text(name),
+        marker_color=colour,
+        text=[f"{lost:.2f} · {counted(count, 'question')}" if count else "" for lost, count in pairs],
+        textposition="outside",
+        constraintext="none",
+        cliponaxis=False,
+        hovertext=[CAUSES[cause] for cause in losses["cause"]],
+        hoverinfo="text+name",
+        customdata=[[name, cause] for cause in losses["cause"]],
+    )
+
+# %% ../../../nbs/api/dashboards/charts/errors.ipynb #602d1075
+def causes_figure(study: Study, names: list[str], rows: Any = slice(None)) -> go.Figure:
+    losses = {name: study.losses(name, rows) for name in names}
+    total = pd.concat(losses.values()).groupby(level=0)[["questions", "f1_lost"]].sum()
+    order = total.query("questions > 0").sort_values("f1_lost", ascending=False).index
+    bars = [_cause_bars(losses[name].loc[order], name, run_colour(list(study.runs).index(name))) for name in names]
+    several = len(names) > 1
+    figure = chart("Why are points lost?", go.Figure(bars), height=90 + len(order) * (14 * len(names) + 12))
+    figure.update_layout(showlegend=several, hovermode="closest" if several else "y", margin_r=125)
+    if several:
+        figure.update_layout(height=figure.layout.height + 30, margin_t=figure.layout.margin.t + 30)
+    return figure.update_xaxes(title="F1 lost").update_yaxes(autorange="reversed", showgrid=False)
+
+# %% ../../../nbs/api/dashboards/charts/errors.ipynb #65d8569f
+def plot_errors(questions: QuestionsLike, runs: RunsLike) -> go.Figure:
+    """Draw the F1 that each cause of errors costs each run.
+
+    Parameters
+    ----------
+    questions
+        The labelled questions, in any form that `load_questions` reads.
+    runs
+        One run, a list of runs, or a dict of them by name.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The table of `errors` as bars, the costliest cause first.
+
+    Examples
+    --------
+    >>> shy = dict.fromkeys(sw.sample().ids, "")
+    >>> figure = sw.plot_errors(sw.sample(), {"shy": shy})
+    """
     study = Study(questions, runs)
     return causes_figure(study, list(study.runs))
 
 # %% ../../../nbs/api/dashboards/charts/errors.ipynb #aa54ef35
+def _estimates(table: pd.DataFrame, measure: str) -> go.Scatter:
+    above, below = table["high"] - table[measure], table[measure] - table["low"]
+    return go.Scatter(
+        x=table[measure].tolist(),
+        y=list(range(len(table))),
+        error_x={"array": above.tolist(), "arrayminus": below.tolist(), "width": 0, "thickness": 2},
+        mode="markers",
+        marker={"color": RIGHT, "size": 10},
+        customdata=[[name] for name in table["slice"]],
+        hovertemplate="%{x:.2f}<extra></extra>",
+    )
+
+# %% ../../../nbs/api/dashboards/charts/errors.ipynb #0fd5326c
 def slices_figure(table: pd.DataFrame, by: str) -> go.Figure:
     if table.empty:
         raise WorkbenchError(f"None of these questions has a value for {by}.")
-    measure, label = next(item for item in MEASURES.items() if item[0] in table)
-    line = 0 if measure == "f1_difference" else table[measure] @ table["questions"] / table["questions"].sum()
-    shown = table.nsmallest(20, measure) if len(table) > 20 else table
-    suffix = f" (the weakest 20 of {len(table):,})" if len(shown) < len(table) else ""
-    figure = chart(
-        f"{label} by {plot_text(shortened(by, 60))}{suffix}", height=max(220, 110 + 24 * len(shown)), margin_t=44
-    )
-    errors = {
-        "array": (shown["high"] - shown[measure]).tolist(),
-        "arrayminus": (shown[measure] - shown["low"]).tolist(),
-    }
-    figure.add_scatter(
-        x=shown[measure].tolist(),
-        y=list(range(len(shown))),
-        error_x={**errors, "width": 0, "thickness": 2},
-        marker={"color": RIGHT, "size": 10},
-        customdata=shown["slice"].tolist(),
-        mode="markers",
-        hovertemplate="%{x:.2f}<extra></extra>",
-    )
-    figure.add_vline(line, line={"color": GREY, "dash": "dot", "width": 1})
-    ticks = [
-        f"{plot_text(shortened(name))}  ({count:,})  "
-        for name, count in zip(shown["slice"], shown["questions"], strict=True)
-    ]
-    figure.update_yaxes(tickvals=list(range(len(shown))), ticktext=ticks, range=[len(shown) - 0.5, -0.5])
-    return figure.update_xaxes(title=f"{label} with its 95% interval; questions in brackets")
+    measure = next(column for column in MEASURES if column in table)
+    whole = 0 if measure == "f1_difference" else table[measure] @ table["questions"] / table["questions"].sum()
+    title = f"{MEASURES[measure]} by {plot_text(shortened(by, 60))}, with questions in brackets"
+    if len(table) > 20:
+        title += f" (the weakest 20 of {len(table):,})"
+        table = table.nsmallest(20, measure)
+    figure = chart(title, go.Figure(_estimates(table, measure)), height=max(200, 95 + 22 * len(table)), hovermode="y")
+    figure.add_vline(whole, line={"color": GREY, "dash": "dot", "width": 1})
+    sizes = zip(table["slice"], table["questions"], strict=True)
+    ticks = [f"{plot_text(shortened(name))} ({count:,})" for name, count in sizes]
+    figure.update_yaxes(tickvals=list(range(len(table))), ticktext=ticks, range=[len(table) - 0.5, -0.5])
+    return figure.update_xaxes(title=f"{MEASURES[measure]}, 95% interval")
 
-# %% ../../../nbs/api/dashboards/charts/errors.ipynb #8a65c93a
-def plot_slices(questions: Any, run: Any, by: Rule = "question_type", *, against: Any = None) -> go.Figure:
-    """The table of `slices`, drawn."""
+# %% ../../../nbs/api/dashboards/charts/errors.ipynb #a15f336e
+def plot_slices(
+    questions: QuestionsLike, run: RunLike, by: Rule = "question_type", *, against: RunLike | None = None
+) -> go.Figure:
+    """Draw a run's score on each slice of the questions, with its 95% interval.
+
+    Parameters
+    ----------
+    questions
+        The labelled questions, in any form that `load_questions` reads.
+    run
+        The run to score.
+    by
+        An attribute's name, a pandas expression over the columns of `outcomes`, or a function of a `Question`.
+    against
+        A second run. The chart then shows the first one's F1 less this one's.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The table of `slices`, or its 20 weakest rows.
+
+    Examples
+    --------
+    >>> figure = sw.plot_slices(sw.sample(), dict.fromkeys(sw.sample().ids, ""), "article")
+    """
     return slices_figure(slices(questions, run, by, against=against), rule_name(by))

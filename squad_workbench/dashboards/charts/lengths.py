@@ -16,7 +16,9 @@ from plotly.subplots import make_subplots
 from squad_workbench.analysis.attributes import length_columns
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.theme import GREY, RIGHT, WRONG, chart, plot_text, run_colour, shortened
+from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.runs.importing import RunsLike
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import leaves
 from squad_workbench.scoring.scored import Floats
@@ -25,21 +27,26 @@ LIMITS = {"passage": "max_length", "question": "max_question_tokens", "answer": 
 
 # %% ../../../nbs/api/dashboards/charts/lengths.ipynb #98d83820
 def lengths_of(study: Study, part: str, unit: str) -> dict[str, Floats]:
+    """The lengths for each run that knows them."""
     for kind, value, choices in [("part", part, list(LIMITS)), ("unit", unit, ["words", "tokens"])]:
         if value not in choices:
             raise unknown(kind, value, choices)
     column = f"{part}_{unit}"
     if unit == "words":
-        return dict.fromkeys(
-            study.runs, np.array(study.once("lengths", "", lambda: length_columns(study.questions))[column])
-        )
+        counts = study.once("lengths", "", lambda: length_columns(study.questions))[column]
+        return dict.fromkeys(study.runs, np.array(counts))
     known = {name: run.table[column] for name, run in study.runs.items() if column in run.table}
-    if not known:
-        raise WorkbenchError("Only runs that the workbench predicted know their token counts. Choose words.")
-    return {name: counts.reindex(study.base.index).to_numpy(float, na_value=np.nan) for name, counts in known.items()}
+    return {name: tokens.reindex(study.base.index).to_numpy(float, na_value=np.nan) for name, tokens in known.items()}
+
+
+def _limit(study: Study, name: str, part: str, unit: str) -> int:
+    """The most tokens of this part that the run's first model took in, or 0."""
+    first = next(iter(leaves(recipe_of(study.runs[name])).values())).to_json()
+    return int(first.get(LIMITS[part], 0)) if unit == "tokens" else 0
 
 # %% ../../../nbs/api/dashboards/charts/lengths.ipynb #cc0ca4ac
 def _bins(values: Floats, limit: float) -> tuple[int, int]:
+    """The bins' width and number."""
     top = max(np.quantile(values, 0.99), limit, 1)
     width = next(step * 10**power for power in range(9) for step in (1, 2, 5) if step * 10**power >= top / 20)
     return width, int(top // width) + 1
@@ -47,86 +54,110 @@ def _bins(values: Floats, limit: float) -> tuple[int, int]:
 
 def _histogram(values: Floats, right: Any, width: int, count: int) -> pd.DataFrame:
     number = np.minimum(values // width, count - 1).astype(int)
-    table = pd.DataFrame(
-        {"Right": np.bincount(number[right], minlength=count), "Wrong": np.bincount(number[~right], minlength=count)}
-    )
-    low = width * np.arange(count)
-    labels = [f"{at}+" if at == low[-1] else f"{at}" if width == 1 else f"{at}–{at + width - 1}" for at in low]
-    total = table["Right"] + table["Wrong"]
-    return table.assign(low=low, high=[*(low[1:]), 10**9], middle=low + (width - 1) / 2, label=labels, total=total)[
-        total > 0
-    ]
-
-# %% ../../../nbs/api/dashboards/charts/lengths.ipynb #604f39a1
-def _add_run(figure: go.Figure, column: int, name: str, table: pd.DataFrame, colour: str, width: int) -> None:
-    x, picks = table["middle"].tolist(), table[["low", "high", "label"]].to_numpy().tolist()
-    for side, fill in [("Wrong", WRONG), ("Right", RIGHT)]:
-        bars = {
-            "name": side,
-            "marker_color": fill,
-            "showlegend": column == 1,
-            "legendgroup": side,
-            "width": 0.9 * width,
-        }
-        hover = f"%{{customdata[4]}}: %{{y:,}} {side.lower()}<extra></extra>"
-        picked = [[name, side, *pick] for pick in picks]
-        figure.add_bar(x=x, y=table[side].tolist(), customdata=picked, hovertemplate=hover, **bars, row=1, col=column)
-    figure.add_scatter(
-        x=x,
-        y=(100 * table["Wrong"] / table["total"]).tolist(),
-        text=[
-            f"{label}: {wrong:,} of {total:,} wrong"
-            for label, wrong, total in table[["label", "Wrong", "total"]].to_numpy()
-        ],
-        customdata=[[name, "Wrong", *pick] for pick in picks],
-        marker_size=(4 + 7 * (table["total"] / table["total"].max()) ** 0.5).tolist(),
-        line={"color": colour, "width": 1.5},
-        **{"mode": "lines+markers", "showlegend": False, "hovertemplate": "%{text} (%{y:.0f}%)<extra></extra>"},
-        row=2,
-        col=column,
-    )
+    table = pd.DataFrame({"low": width * np.arange(count)})
+    table["high"] = [*table["low"][1:], 10**9]
+    closed = [f"{low}" if width == 1 else f"{low}–{low + width - 1}" for low in table["low"][:-1]]
+    table["label"] = [*closed, f"{width * (count - 1)}+"]
+    table["middle"] = table["low"] + (width - 1) / 2
+    table["Right"] = np.bincount(number[right], minlength=count)
+    table["Wrong"] = np.bincount(number[~right], minlength=count)
+    table["total"] = table["Right"] + table["Wrong"]
+    return table[table["total"] > 0]
 
 # %% ../../../nbs/api/dashboards/charts/lengths.ipynb #b15f4b06
-def lengths_figure(study: Study, part: str, unit: str, rows: Any = True) -> go.Figure:
-    lengths = lengths_of(study, part, unit)
-    kept = {name: ~np.isnan(values) & rows for name, values in lengths.items()}
-    if not len(every := np.concatenate([values[kept[name]] for name, values in lengths.items()])):
-        raise WorkbenchError(f"None of these questions has a known {part} length.")
-    first_leaf = {name: next(iter(leaves(recipe_of(study.runs[name])).values())).to_json() for name in lengths}
-    limits = {name: leaf.get(LIMITS[part], 0) * (unit == "tokens") for name, leaf in first_leaf.items()}
-    width, count = _bins(every, max(limits.values()))
-    titles = [plot_text(shortened(name, 110 // len(lengths))) for name in lengths]
-    grid = {"shared_xaxes": "all", "shared_yaxes": True, "row_heights": [0.62, 0.38], "vertical_spacing": 0.05}
-    figure = make_subplots(
-        2,
-        len(lengths),
-        column_titles=titles,
-        x_title=f"{part.title()} length in {unit}",
-        horizontal_spacing=0.025,
-        **grid,
-    )
-    figure.update_annotations(font_size=12)
-    for column, (name, values) in enumerate(lengths.items(), 1):
-        table = _histogram(values[kept[name]], study.right(name)[kept[name]], width, count)
-        _add_run(figure, column, name, table, run_colour(list(study.runs).index(name)), width)
-        if limits[name]:
-            text = {
-                "annotation_text": f"{'window' if part == 'passage' else 'limit'} {limits[name]} ",
-                "annotation_position": "top left",
-            }
-            figure.add_vline(
-                limits[name], line={"color": GREY, "dash": "dash", "width": 1.5}, row=1, col=column, **text
-            )
-    figure.update_yaxes(title="Questions", row=1, col=1).update_yaxes(title="Wrong, %", row=2, col=1)
-    layout: Any = {"barmode": "stack", "margin": {"b": 60, "t": 84}, "legend": {"y": 1.07, "x": 1, "xanchor": "right"}}
-    return chart(
-        f"Are longer {part}s harder? Right means an exact match",
-        figure.update_yaxes(rangemode="tozero"),
-        height=450,
-        **layout,
+def _picks(table: pd.DataFrame, name: str, side: str) -> list[list[Any]]:
+    return [[name, side, *edges] for edges in table[["low", "high", "label"]].to_numpy().tolist()]
+
+
+def _bars(table: pd.DataFrame, name: str, side: str, width: int) -> go.Bar:
+    return go.Bar(
+        x=table["middle"].tolist(),
+        y=table[side].tolist(),
+        width=0.9 * width,
+        name=side,
+        legendgroup=side,
+        marker_color=RIGHT if side == "Right" else WRONG,
+        customdata=_picks(table, name, side),
+        hovertemplate=f"%{{customdata[4]}}: %{{y:,}} {side.lower()}<extra></extra>",
     )
 
 # %% ../../../nbs/api/dashboards/charts/lengths.ipynb #50af034e
-def plot_lengths(questions: Any, runs: Any, *, part: str = "passage", unit: str = "words") -> go.Figure:
-    """Right against wrong by the length of the `passage`, `question` or `answer`, in `words` or `tokens`."""
-    return lengths_figure(Study(questions, runs), part, unit)
+def _share_wrong(table: pd.DataFrame, name: str, colour: str) -> go.Scatter:
+    counts = table[["label", "Wrong", "total"]].to_numpy()
+    return go.Scatter(
+        x=table["middle"].tolist(),
+        y=(100 * table["Wrong"] / table["total"]).tolist(),
+        mode="lines+markers",
+        line={"color": colour, "width": 1.5},
+        marker_size=(4 + 7 * (table["total"] / table["total"].max()) ** 0.5).tolist(),
+        showlegend=False,
+        customdata=_picks(table, name, "Wrong"),
+        text=[f"{label}: {wrong:,} of {total:,} wrong" for label, wrong, total in counts],
+        hovertemplate="%{text} (%{y:.0f}%)<extra></extra>",
+    )
+
+# %% ../../../nbs/api/dashboards/charts/lengths.ipynb #6bc1f512
+def _columns(names: list[str], part: str, unit: str) -> go.Figure:
+    figure = make_subplots(
+        rows=2,
+        cols=len(names),
+        column_titles=[plot_text(shortened(name, 90 // len(names))) for name in names],
+        x_title=f"{part.title()} length in {unit}",
+        shared_xaxes="all",
+        shared_yaxes=True,
+        row_heights=[0.62, 0.38],
+        horizontal_spacing=0.025,
+        vertical_spacing=0.05,
+    )
+    figure.update_annotations(font_size=12).update_yaxes(rangemode="tozero")
+    figure.update_yaxes(title="Questions", row=1, col=1).update_yaxes(title="Wrong, %", row=2, col=1)
+    title, legend = f"Are longer {part}s harder? Right means an exact match", {"y": 1.07, "x": 1, "xanchor": "right"}
+    return chart(title, figure, height=390, barmode="stack", margin={"b": 56, "t": 80}, legend=legend)
+
+# %% ../../../nbs/api/dashboards/charts/lengths.ipynb #b7645ffe
+def lengths_figure(study: Study, names: list[str], part: str, unit: str, rows: Any = True) -> go.Figure:
+    lengths = {name: values for name, values in lengths_of(study, part, unit).items() if name in names}
+    if not lengths:
+        raise WorkbenchError("Only runs that the workbench predicted know their token counts. Choose words.")
+    kept = {name: ~np.isnan(values) & rows for name, values in lengths.items()}
+    every = np.concatenate([values[kept[name]] for name, values in lengths.items()])
+    if not len(every):
+        raise WorkbenchError(f"None of these questions has a known {part} length.")
+    width, count = _bins(every, max(_limit(study, name, part, unit) for name in lengths))
+    figure = _columns(list(lengths), part, unit)
+    for column, (name, values) in enumerate(lengths.items(), 1):
+        table = _histogram(values[kept[name]], study.right(name)[kept[name]], width, count)
+        for side in ("Wrong", "Right"):
+            figure.add_trace(_bars(table, name, side, width).update(showlegend=column == 1), row=1, col=column)
+        figure.add_trace(_share_wrong(table, name, run_colour(list(study.runs).index(name))), row=2, col=column)
+        if limit := _limit(study, name, part, unit):
+            text, line = f"{'window' if part == 'passage' else 'limit'} {limit} ", {"color": GREY, "dash": "dash"}
+            figure.add_vline(limit, line=line, annotation_text=text, annotation_position="top left", row=1, col=column)
+    return figure
+
+# %% ../../../nbs/api/dashboards/charts/lengths.ipynb #abef5b7d
+def plot_lengths(questions: QuestionsLike, runs: RunsLike, *, part: str = "passage", unit: str = "words") -> go.Figure:
+    """Draw right against wrong answers by the length of the passage, the question or the answer.
+
+    Parameters
+    ----------
+    questions
+        The labelled questions, in any form that `load_questions` reads.
+    runs
+        One run, a list of runs, or a dict of them by name.
+    part
+        `"passage"`, `"question"` or `"answer"`, which is the first gold answer.
+    unit
+        `"words"`, or `"tokens"` for runs that the workbench predicted.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        For each run, a histogram over the share that is wrong. Right means an exact match.
+
+    Examples
+    --------
+    >>> figure = sw.plot_lengths(sw.sample(), {"shy": dict.fromkeys(sw.sample().ids, "")}, part="question")
+    """
+    study = Study(questions, runs)
+    return lengths_figure(study, list(study.runs), part, unit)

@@ -6,85 +6,66 @@
 __all__ = []
 
 # %% ../../../nbs/api/dashboards/views/abstention.ipynb #8ea96555
-from typing import Any
+import json
 
-from squad_workbench.analysis.trust import tenth
+from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.abstention import (
-    answerability_figure,
-    matrix_cell,
+    empty_answers_figure,
+    matrix_figure,
     threshold_figure,
     threshold_line,
     threshold_remarks,
 )
-from squad_workbench.dashboards.charts.trust import trust_figure
-from squad_workbench.dashboards.state import Filter, View
-from squad_workbench.dashboards.theme import note, tiles
-from squad_workbench.dashboards.widgets import Chart, Panel
+from squad_workbench.dashboards.charts.trust import confidence_figure, reliability_figure, risk_figure
+from squad_workbench.dashboards.controls import View, beside, plot, selectable
+from squad_workbench.dashboards.filters import Abstained, Cell, Confidence
+from squad_workbench.dashboards.markup import Html, div, note, tiles, together
+from squad_workbench.dashboards.session import call, set_threshold
+from squad_workbench.dashboards.state import State, charted
 from squad_workbench.scoring.official import answerability_scores
 
-# %% ../../../nbs/api/dashboards/views/abstention.ipynb #b055c978
-class AnswerabilityView(View):
-    def build(self) -> None:
-        self.tiles, self.chart = Panel(), Chart(self._pick)
-        self.body.children = [self.tiles, self.chart]
+# %% ../../../nbs/api/dashboards/views/abstention.ipynb #b18f0eff
+_TITLES = {
+    "accuracy": "Accuracy",
+    "precision": "Precision of abstaining",
+    "recall": "Recall of unanswerable",
+    "f1": "F1 of abstaining",
+}
 
-    def _pick(self, picked: Any) -> None:
-        study, name = self.study, picked if isinstance(picked, str) else self.state.run
-        if isinstance(picked, str):
-            chosen = Filter(f"{name} abstained", lambda: study.scored[name].abstains(study.thresholds[name]))
-        else:
-            label = (
-                f"{'Answerable' if picked[0] else 'Unanswerable'}, {name} {'abstained' if picked[1] else 'answered'}"
-            )
-            chosen = Filter(label, lambda: matrix_cell(study, name, *picked))
-        self.state.set_filter("cell", chosen, run=name)
 
-    def draw(self) -> None:
-        name, rows = self.state.run, self.state.charted()
-        scores = answerability_scores(self.study.scored[name].take(rows), self.study.thresholds[name])
-        titles = ["Accuracy", "Precision of abstaining", "Recall of unanswerable", "F1 of abstaining"]
-        self.tiles.show(tiles({title: f"{value:.2f}" for title, value in zip(titles, scores.values(), strict=True)}))
-        self.chart.show(answerability_figure(self.study, name, rows))
+def answerability(study: Study, state: State) -> Html:
+    name, rows = state.run, charted(study, state)
+    scores = answerability_scores(study.scored[name].take(rows), study.thresholds[name])
+    matrix = selectable(matrix_figure(study, name, rows), state, Cell, name)
+    shares = selectable(empty_answers_figure(study, rows), state, Abstained)
+    return together(tiles({title: f"{scores[key]:.2f}" for key, title in _TITLES.items()}), beside(matrix, shares))
 
-# %% ../../../nbs/api/dashboards/views/abstention.ipynb #7cf35694
-class ThresholdView(View):
-    def build(self) -> None:
-        self.chart, self.remarks, self._drawn = Chart(self._pick), Panel(), ""
-        self.body.children = [self.chart, self.remarks]
 
-    def _pick(self, threshold: float) -> None:
-        self.study.thresholds[self.state.run] = float(threshold)
-        self.state.changed()
+ANSWERABILITY = View(answerability)
 
-    def draw(self) -> None:
-        name = self.state.run
-        if self._drawn != name:
-            self.chart.show(threshold_figure(self.study, name))
-            self.remarks.show(threshold_remarks(self.study, name))
-            self._drawn = name
-        threshold = self.study.thresholds[name]
-        self.chart.shapes = [] if threshold is None else [threshold_line(threshold)]
+# %% ../../../nbs/api/dashboards/views/abstention.ipynb #04402c6a
+def threshold(study: Study, state: State) -> Html:
+    name, at = state.run, study.thresholds[state.run]
+    curves = study.once(
+        "curves", name, lambda: plot(threshold_figure(study, name), data_picks=call(set_threshold, name))
+    )
+    line = json.dumps([] if at is None else [threshold_line(at)])
+    remarks = study.once("remarks", name, lambda: threshold_remarks(study, name))
+    return together(div("sw-overlaid", curves, data_shapes=line), remarks)
 
-# %% ../../../nbs/api/dashboards/views/abstention.ipynb #32a5704c
-class TrustView(View):
-    def build(self) -> None:
-        self.chart, self.remarks = Chart(self._pick), Panel()
-        self.body.children = [self.chart, self.remarks]
 
-    def _pick(self, picked: Any) -> None:
-        if isinstance(picked, list):
-            name, number = picked
-            label = f"{name} {10 * number}–{10 * number + 10}% sure"
-            self.state.set_filter(
-                "confidence", Filter(label, lambda: tenth(self.study.confidence(name)) == number), run=name
-            )
+THRESHOLD = View(threshold, selects=False)
 
-    def draw(self) -> None:
-        self.chart.show(trust_figure(self.study, self.state.charted()))
-        bare = [name for name, scored in self.study.scored.items() if not scored.has_odds]
-        self.remarks.show(
-            note(
-                "Points under the diagonal are overconfident."
-                + f" Left out, having only answers: {', '.join(bare)}." * bool(bare)
-            )
-        )
+# %% ../../../nbs/api/dashboards/views/abstention.ipynb #aae325ad
+def trust(study: Study, state: State) -> Html:
+    rows = charted(study, state)
+    if not study.questions.labelled:
+        return selectable(confidence_figure(study, state.run, rows), state, Confidence)
+    charts = beside(selectable(reliability_figure(study, rows), state, Confidence), plot(risk_figure(study, rows)))
+    remark = "Points under the diagonal are overconfident."
+    if bare := [name for name, scored in study.scored.items() if not scored.has_odds]:
+        remark += f" Left out, having only answers: {', '.join(bare)}."
+    return together(charts, note(remark))
+
+
+TRUST = View(trust, needs_labels=False)

@@ -6,160 +6,155 @@
 __all__ = []
 
 # %% ../../../nbs/api/dashboards/views/combine.ipynb #f41e9f53
-from collections.abc import Callable
-from dataclasses import asdict
-from functools import partial
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
 from typing import Any
 
-import ipywidgets
-
-from squad_workbench.dashboards.state import Filter, State, View
-from squad_workbench.dashboards.theme import escape, note, run_label, tiles
-from squad_workbench.dashboards.widgets import Panel, button, row, text_box
+from squad_workbench.analysis.study import Study
+from squad_workbench.dashboards.combining import (
+    Combination,
+    as_run,
+    changed_rows,
+    combined,
+    no_answer_of,
+    reset,
+    stages,
+    tuned_combination,
+)
+from squad_workbench.dashboards.controls import View, attempt, button, clickable, row, slider, typed
+from squad_workbench.dashboards.filters import Changed
+from squad_workbench.dashboards.markup import Html, div, note, run_label, tag, tile, tiles, together
+from squad_workbench.dashboards.session import Session, action, call, select_mark
+from squad_workbench.dashboards.state import State
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.postprocess.evaluator import Evaluator, chain, step_of, tuned
-from squad_workbench.postprocess.reranking import Rerank
-from squad_workbench.postprocess.results import evaluator_for, scored_result
-from squad_workbench.postprocess.steps import Step
-from squad_workbench.postprocess.taggers import full_name
-from squad_workbench.postprocess.verifier import Verify
-from squad_workbench.postprocess.voting import Vote
+from squad_workbench.runs.folder import is_run
 from squad_workbench.runs.predictions import Predictions
-from squad_workbench.runs.recipes import Chain
-from squad_workbench.scoring.scored import Scored, score
+from squad_workbench.scoring.curves import threshold_text
 
 # %% ../../../nbs/api/dashboards/views/combine.ipynb #6671c959
-class _Chain:
-    def __init__(self, evaluator: Evaluator, readers: int) -> None:
-        self.evaluator, self.readers = evaluator, readers
-        self.stages: list[Chain] = []
+def _with_combination(session: Session, combination: Combination) -> Session:
+    filters = tuple(each for each in session.state.filters if not isinstance(each, Changed))
+    return session.changed(combination=combination, filters=filters)
 
-    def run(self, steps: list[Step], *, tune: bool = False) -> Predictions:
-        done: list[Chain] = []
-        for step in steps:
-            inputs = [done[-1]] if done else self.evaluator.recipes[: self.readers]
-            if isinstance(step, Verify):
-                inputs.append(self.evaluator.recipes[-1])
-            recipe = chain(step, *inputs)
-            done.append(tuned(self.evaluator, recipe) if tune else recipe)
-        self.stages = done
-        return scored_result(self.evaluator, done[-1]) if tune else self.evaluator.run(done[-1])
+
+@action
+def set_weight(session: Session, member: str, weight: float) -> Session:
+    combination = session.state.combination
+    return _with_combination(session, replace(combination, weights={**combination.weights, member: float(weight)}))
+
+
+@action
+def set_step_value(session: Session, name: str, value: float) -> Session:
+    values: Any = {name: float(value)}
+    return _with_combination(session, replace(session.state.combination, **values))
+
+
+@action
+def tune_combination(session: Session) -> Session:
+    return _with_combination(session, tuned_combination(session.study, session.state.combination))
+
+
+@action
+def reset_combination(session: Session) -> Session:
+    return _with_combination(session, reset(session.state.combination))
 
 # %% ../../../nbs/api/dashboards/views/combine.ipynb #544ecbe1
-class _Sliders:
-    def __init__(self, state: State, classifier: str | None, moved: Callable[[], None]) -> None:
-        self.classifier, self.tagger, self._moved, self.rows = classifier, state.tagger, moved, list[Any]()
-        labels = [run_label(name, list(state.study.runs).index(name)) for name in state.study.readers]
-        self.weights = [self._add(f"Weight of {label}", 1, 0, max(3, len(labels)), 0.01) for label in labels]
-        self.reward = self._add(f"Entity reward, by {escape(self.tagger.partition(':')[0])} (×1 is off)", 1, 1, 4, 0.05)
-        self.no_answer = self._add(f"Abstain where {escape(classifier)} is above", 0.99, 0.5, 1, 0.005, 3)
-        self.has_answer = self._add("Answer where it is below (0 is never)", 0, 0, 0.5, 0.0005, 4)
-        if not classifier:
-            self.rows[-2:] = [hint := Panel()]
-            hint.show(note("Open a classifier's run too, and the verifier's two thresholds appear here."))
-
-    def _add(self, label: str, value: float, low: float, high: float, step: float, digits: int = 2) -> Any:
-        options = {"readout_format": f".{digits}f", "continuous_update": False}
-        slider, name = ipywidgets.FloatSlider(value, min=low, max=high, step=step, **options), Panel()
-        slider.observe(lambda _: self._moved(), "value")
-        name.show(label)
-        name.layout.width = "270px"
-        self.rows.append(row(name, slider.add_class("sw-grow")))
-        return slider
-
-    def steps(self) -> list[Step]:
-        steps: list[Step] = [Vote(weights=tuple(slider.value for slider in self.weights))]
-        if self.classifier:
-            steps.append(Verify(no_answer=self.no_answer.value, has_answer=self.has_answer.value or None))
-        if self.reward.value > 1:
-            steps.append(Rerank(taggers=(full_name(self.tagger),), rule=f"x{self.reward.value:g}"))
-        return steps
-
-    def follow(self, steps: list[Step]) -> None:
-        """Show what `steps` hold, and the defaults for the rest."""
-        fitted = {name: value for step in steps for name, value in asdict(step).items()}
-        for slider, weight in zip(self.weights, fitted.get("weights", [1] * len(self.weights)), strict=True):
-            slider.value = weight
-        self.no_answer.value, self.has_answer.value = fitted.get("no_answer", 0.99), fitted.get("has_answer") or 0
-        self.reward.value = float(fitted.get("rule", "x1")[1:])
+def _in_header(session: Session, folder: Path, run: Predictions) -> Session:
+    study, state = session.study, session.state
+    numbered = (f"{folder.name} ({number})" for number in count(2))
+    free = folder.name if folder.name not in study.runs else next(name for name in numbered if name not in study.runs)
+    name = state.saved.get(str(folder), free)
+    if name in study.runs:  # What was chosen or measured on the run before doesn't hold for this one.
+        session = session.filtered().changed(thresholds={**state.thresholds, name: None}, tested={}, explained=None)
+    session = replace(session, study=study.with_run(name, run.renamed(name)))
+    return session.changed(saved={**state.saved, str(folder): name}).saying(f"Saved {folder}, shown above as {name}.")
 
 # %% ../../../nbs/api/dashboards/views/combine.ipynb #6cc5ca34
-def _changes(state: State, scored: Scored) -> dict[str, Any]:
-    before, after = state.study.right(state.run), scored.exact() == 1
-    return {"Fixed": after & ~before, "Broken": before & ~after & ~scored.missing}
+@action
+def save_combination(session: Session, overwrite: bool = False) -> Session:
+    if not (typed_folder := session.state.choices.folder.strip()):
+        raise WorkbenchError("Name the new run's folder.")
+    folder = Path(typed_folder).expanduser().resolve()
+    try:
+        run = as_run(session.study, session.state.combination)
+    except WorkbenchError as error:
+        raise WorkbenchError(f"Nothing was saved. {error}") from None
+    if is_run(folder) and not overwrite:
+        return session.saying(f"{folder} is already a run.", "warning", ("Replace it", call(save_combination, True)))
+    run.save(folder, overwrite=overwrite)
+    return _in_header(session, folder, run)
+
+# %% ../../../nbs/api/dashboards/views/combine.ipynb #e31a44f4
+def _remarks(study: Study, against: str, covered: int, is_as_tuned: bool) -> str:
+    threshold = study.thresholds[against]
+    setting = "as saved" if threshold is None else f"at {threshold_text(threshold)}"
+    remarks = [f"Each run counts at its threshold above. Changes are against {against} {setting}."]
+    if covered < len(study.questions):
+        remarks.append(f"Scores are on the {covered:,} questions that every run covers.")
+    if not is_as_tuned:
+        remarks.append("Settings chosen by eye flatter the score: Tune gives a held-out one.")
+    return " ".join(remarks)
+
+# %% ../../../nbs/api/dashboards/views/combine.ipynb #51ee149e
+def _summary(study: Study, state: State) -> Html:
+    combination = state.combination
+    scored, against = combined(study, combination), state.run if state.run in study.readers else study.readers[0]
+    rows, held_out = ~scored.missing, combination.held_out.get(stages(study, combination)[-1].key)
+    f1 = 100 * scored.f1()[rows].mean()
+    numbers = {
+        "EM": f"{100 * scored.exact()[rows].mean():.2f}",
+        "F1": f"{f1:.2f}",
+        "Held-out F1": "–" if held_out is None else f"{held_out:.2f}",
+        "Change in F1": f"{f1 - study.f1(against)[rows].mean():+.2f}",
+    }
+    counts = []
+    for kind, changed in changed_rows(study, combination, against).items():
+        link = clickable(call(select_mark, "Changed", against, kind), Changed(against, kind) in state.filters)
+        counts.append(tile(kind, f"{changed.sum():,}", **link))
+    warnings = [note(text, "warning") for stage in stages(study, combination) for text in stage.tuning.warnings]
+    return together(
+        tiles(numbers, *counts), note(_remarks(study, against, rows.sum(), held_out is not None)), *warnings
+    )
+
+# %% ../../../nbs/api/dashboards/views/combine.ipynb #00eabef8
+def _setting(label: object, name: str, value: float, span: tuple[float, float], step: float, does: str) -> Html:
+    return together(tag("span", label), slider(name, value, span, step, does), tag("span", f"{value:.4g}"))
 
 
-def _summary(state: State, result: Predictions, scored: Scored) -> str:
-    rows, held_out = ~scored.missing, result.scores.get("tuned") and result.scores.get("held_out_f1")
-    f1, before = 100 * scored.f1()[rows].mean(), state.study.f1(state.run)[rows].mean()
-    scores = {"EM": f"{100 * scored.exact()[rows].mean():.2f}", "F1": f"{f1:.2f}"}
-    scores |= {"Held-out F1": f"{held_out:.2f}" if held_out else "–", "Change in F1": f"{f1 - before:+.2f}"}
-    counts = {kind: f"{changed.sum():,}" for kind, changed in _changes(state, scored).items()}
-    scope = "" if rows.all() else f" Scores are on the {rows.sum():,} questions that every run covers."
-    caution = "" if held_out else " Settings chosen by eye flatter the score: Tune gives a held-out one."
-    remark = note(f"The change, and the fixed and broken questions, are against {state.run}.{scope}{caution}")
-    return tiles(scores | counts, picks=counts) + remark
+def _weight_settings(study: Study, combination: Combination) -> list[Html]:
+    span, settings = (0, max(3, len(combination.weights))), []
+    for name, weight in combination.weights.items():
+        label = together("Weight of ", run_label(name, list(study.runs).index(name)))
+        settings.append(_setting(label, f"Weight of {name}", weight, span, 0.01, call(set_weight, name)))
+    return settings
 
-# %% ../../../nbs/api/dashboards/views/combine.ipynb #d264ea19
-class CombineView(View):
-    def build(self) -> None:
-        self.names = self.study.readers
-        self.classifier = next((name for name in self.study.runs if name not in self.names), None)
-        self.sliders = _Sliders(self.state, self.classifier, partial(self.act, "Combining…", self._by_hand))
-        self.tiles, self.folder = Panel(self._pick), text_box("The new run's folder", "runs/combined")
-        tune = button("Tune", partial(self.act, "Tuning in five folds…", self._tune), primary=True)
-        reset = button("Reset", partial(self.act, "Combining…", self._reset))
-        save = button("Save as a run", partial(self.act, "Saving…", self._save))
-        self.body.children = [self.tiles, *self.sliders.rows, row(tune, reset, self.folder, save)]
-        self.widget.children, self._tuned = [self.body, self.message], dict[str, Step]()
-        self.chain: _Chain | None = None
+# %% ../../../nbs/api/dashboards/views/combine.ipynb #a6f95f0d
+def _step_settings(study: Study, combination: Combination) -> list[Html]:
+    sliders: dict[str, tuple[str, float, tuple[float, float], float]] = {}
+    if combination.classifier:
+        above = f"Abstain where {combination.classifier} is above"
+        sliders["no_answer"] = above, no_answer_of(study, combination), (0, 1), 0.005
+        sliders["has_answer"] = "Answer where it is below (0 is never)", combination.has_answer, (0, 0.5), 0.0005
+    reward = f"Entity reward, by {combination.tagger.partition(':')[0]} (1 is off)"
+    sliders["reward"] = reward, combination.reward, (1, 4), 0.05
+    return [
+        _setting(label, label, value, span, step, call(set_step_value, name))
+        for name, (label, value, span, step) in sliders.items()
+    ]
 
-    def _run(self, steps: list[Step], tune: bool = False) -> None:
-        if self.chain is None:
-            names = self.names + [self.classifier] * bool(self.classifier)
-            runs = [self.study.runs[name] for name in names if name]
-            self.chain = _Chain(evaluator_for(self.study.questions, runs, shared=True), len(self.names))
-        self.result = self.chain.run(steps, tune=tune)
-        self.scored = score(self.study.questions, self.result, quiet=True)
-        self._show()
+# %% ../../../nbs/api/dashboards/views/combine.ipynb #d8d1136a
+def combine(study: Study, state: State) -> Html:
+    combination = state.combination
+    settings = div("sw-settings", *_weight_settings(study, combination), *_step_settings(study, combination))
+    buttons = row(
+        button("Tune", call(tune_combination), busy="Tuning in five folds…", class_="sw-primary"),
+        button("Reset", call(reset_combination)),
+        typed(state, "folder", "The new run's folder", enter=call(save_combination)),
+        button("Save as a run", call(save_combination), busy="Saving…"),
+    )
+    hint = note("Open a classifier's run too, and the verifier's two thresholds appear here.")
+    return together(attempt(_summary, study, state), buttons, settings, None if combination.classifier else hint)
 
-    def _by_hand(self) -> None:
-        """A step keeps what tuning fitted until one of its own sliders moves."""
-        self._run([self._tuned.get(repr(step), step) for step in self.sliders.steps()])
-        self.state.changed()
 
-    def _reset(self) -> None:
-        with self.quietly():
-            self.sliders.follow([])
-        self._tuned.clear()
-        self._by_hand()
-
-    def _tune(self) -> None:
-        self._run([Vote(weights=(1.0,) * len(self.names), select="expected-f1"), *self.sliders.steps()[1:]], tune=True)
-        steps = [step_of(stage) for stage in (self.chain.stages if self.chain else ())]
-        with self.quietly():
-            self.sliders.follow(steps)
-        self._tuned = {repr(shown): step for shown, step in zip(self.sliders.steps(), steps, strict=True)}
-        self.state.changed()
-
-    def _save(self) -> str:
-        if self.chain and not self.result.scores:
-            self.result = scored_result(self.chain.evaluator, self.chain.stages[-1])
-        folder = self.result.save(self.folder.value).resolve()
-        if folder.name not in self.study.runs:
-            self.study.add(folder.name, self.result.renamed(folder.name))
-            self.state.changed()
-        return f"Saved {folder}."
-
-    def _pick(self, kind: str) -> None:
-        self.state.set_filter(
-            "combined", Filter(f"{kind} by combining", lambda: _changes(self.state, self.scored)[kind])
-        )
-
-    def _show(self) -> None:
-        self.tiles.show(_summary(self.state, self.result, self.scored))
-
-    def draw(self) -> None:
-        if not self.names:
-            raise WorkbenchError("Combining needs a run that gives answers.")
-        self._show() if self.chain and self.chain.stages else self._run(self.sliders.steps())
+COMBINE = View(combine)

@@ -8,106 +8,89 @@ __all__ = []
 # %% ../../../nbs/api/dashboards/views/comparison.ipynb #04c659b2
 from typing import Any
 
-import ipywidgets
 import pandas as pd
 
-from squad_workbench.analysis.attributes import binned
-from squad_workbench.analysis.causes import CAUSES
-from squad_workbench.analysis.comparison import compare_in, matrix_rows
+from squad_workbench.analysis.comparison import Comparison, compare_in
 from squad_workbench.analysis.ranking import agreement_of, ranking_of
-from squad_workbench.analysis.slicing import slice_table
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.charts.comparison import agreement_figure, comparison_figure
-from squad_workbench.dashboards.charts.errors import slices_figure
-from squad_workbench.dashboards.state import Filter, View
-from squad_workbench.dashboards.theme import Html, html_table, note, run_label
-from squad_workbench.dashboards.widgets import Chart, Panel, dropdown, row, visible
+from squad_workbench.dashboards.charts.comparison import agreement_figure, moved_causes_figure, pair_figure
+from squad_workbench.dashboards.controls import View, attempt, beside, checkbox, dropdown, row, selectable
+from squad_workbench.dashboards.filters import CauseMoved, Covered, Disagree, PairCell
+from squad_workbench.dashboards.header import warnings_of
+from squad_workbench.dashboards.markup import Html, div, html_table, markup_column, note, run_label, tag, together
+from squad_workbench.dashboards.session import Session, action, call, choose, remove_filter, with_filter
+from squad_workbench.dashboards.state import State, charted
+from squad_workbench.dashboards.views.errors import attribute_list, slice_attribute, slices_chart
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.scoring.metrics import words
 from squad_workbench.scoring.resampling import p_text
 
 # %% ../../../nbs/api/dashboards/views/comparison.ipynb #b9cf4be2
-class CompareView(View):
-    def build(self) -> None:
-        self.names, self.verdict, self.chart, self.slices = Panel(), Panel(), Chart(self._pick), Chart(self._pick_slice)
-        self.other, self.by = dropdown("B is", [], self.refresh, 280), dropdown("Slice by", [], self.refresh, 240)
-        self.shared = ipywidgets.Checkbox(description="Only questions that both cover", indent=False)
-        self.shared.observe(lambda _: self.refresh(), "value")
-        self.controls.children = [row(self.names, self.other, self.shared)]
-        self.body.children = [self.verdict, self.chart, row(self.by), self.slices]
+def _other_run(study: Study, state: State) -> str:
+    others = [name for name in study.readers if name != state.run]
+    if not others:
+        raise WorkbenchError("A comparison needs a second run that gives answers.")
+    return state.choices.other if state.choices.other in others else others[0]
 
-    def _pick(self, picked: str) -> None:
-        study, a, b = self.study, self.state.run, self.other.value
-        if picked in CAUSES:
-            chosen = Filter(
-                f"{picked} in one of {a} and {b}", lambda: (study.causes(a) == picked) != (study.causes(b) == picked)
-            )
-        else:
-            label = {
-                "both": f"{a} and {b}",
-                "a_only": f"{a}, not {b}",
-                "b_only": f"{b}, not {a}",
-                "neither": f"neither {a} nor {b}",
-            }
-            chosen = Filter(f"Right: {label[picked]}", lambda: matrix_rows(study.right(a), study.right(b))[picked] > 0)
-        self.state.set_filter("comparison", chosen)
 
-    def _pick_slice(self, label: str) -> None:
-        rows = self.labels == label
-        self.state.set_filter("slice", self.state.fixed(f"{self.by.value} = {label}", rows))
+@action
+def keep_covered(session: Session, a: str, b: str, wanted: bool) -> Session:
+    return with_filter(session, Covered(a, b)) if wanted else remove_filter(session, Covered.slot)
 
-    def draw(self) -> None:
-        study, a = self.study, self.state.run
-        self.offer(self.other, [name for name in study.readers if name != a])
-        self.offer(self.by, [name for name in study.attributes(a) if name != "confidence"])
-        self.names.show(f"A is {run_label(a, list(study.runs).index(a))} &nbsp;")
-        visible(self.controls, self.other.value is not None)
-        if (b := self.other.value) is None:
-            raise WorkbenchError("A comparison needs a second run that gives answers.")
-        covered = ~study.scored[a].missing & ~study.scored[b].missing
-        visible(self.shared, not covered.all())
-        covered |= not self.shared.value
-        if not (rows := self.state.charted() & covered).any():
-            raise WorkbenchError("The two runs cover none of these questions together.")
-        comparison = compare_in(study, [a], [b], rows)
-        self.verdict.show(
-            note(("" if rows.all() else f"On {rows.sum():,} questions: ") + comparison.verdict, "verdict")
-        )
-        self.chart.show(comparison_figure(comparison))
-        self.labels = binned(study.attributes(a)[self.by.value])
-        table = slice_table(study, a, self.labels, b, self.state.charted("slice") & covered)
-        visible(self.slices, not table.empty)
-        if not table.empty:
-            self.slices.show(slices_figure(table, self.by.value))
 
-# %% ../../../nbs/api/dashboards/views/comparison.ipynb #f01993eb
-def ranking_panel(study: Study, rows: Any = slice(None)) -> Html:
-    table = ranking_of(study, rows)
-    bounds = table[["low", "high"]].to_numpy()
+def _pair_controls(study: Study, state: State) -> Html:
+    a, others = state.run, [name for name in study.readers if name != state.run]
+    if not others:
+        return Html()
+    b = _other_run(study, state)
+    label = tag("span", run_label(a, list(study.runs).index(a)))
+    controls = ["A is", label, "and B is", dropdown("B is", others, b, call(choose, "other"))]
+    if not Covered(a, b).rows(study, state).all():
+        ticked = Covered(a, b) in state.filters
+        controls.append(checkbox("Only questions that both cover", ticked, call(keep_covered, a, b)))
+    return row(*controls)
+
+# %% ../../../nbs/api/dashboards/views/comparison.ipynb #29d6f484
+def verdict(study: Study, comparison: Comparison, a: str, b: str) -> Html:
+    scope = "" if comparison.questions == len(study.questions) else f"On {comparison.questions:,} questions: "
+    shown = {*warnings_of(study, a), *warnings_of(study, b)}
+    warnings = [note(warning, "warning") for warning in comparison.warnings if warning not in shown]
+    return together(note(scope + comparison.verdict, "verdict"), *warnings)
+
+# %% ../../../nbs/api/dashboards/views/comparison.ipynb #ffedd102
+def _difference_by_slice(study: Study, state: State) -> Html:
+    return slices_chart(study, state, slice_attribute(study, state), _other_run(study, state))
+
+
+def is_it_real(study: Study, state: State) -> Html:
+    a, b = state.run, _other_run(study, state)
+    comparison = compare_in(study, [a], [b], charted(study, state))
+    matrix = selectable(pair_figure(comparison), state, PairCell, a, b)
+    moved = selectable(moved_causes_figure(comparison), state, CauseMoved, a, b)
+    by_slice = row("Slice by", attribute_list(study, state)), attempt(_difference_by_slice, study, state)
+    return together(verdict(study, comparison, a, b), beside(matrix, moved), *by_slice)
+
+
+IS_IT_REAL = View(is_it_real, _pair_controls)
+
+# %% ../../../nbs/api/dashboards/views/comparison.ipynb #0aabc07e
+def ranking_table(study: Study, rows: Any = slice(None)) -> Html:
+    table = ranking_of(study, rows).reset_index()
+    bounds = zip(table["low"], table["high"], strict=True)
     shown = {
-        "Run": pd.Series(
-            [run_label(name, list(study.runs).index(name)) for name in table.index], table.index, dtype=object
-        ),
+        "Run": markup_column(run_label(name, list(study.runs).index(name)) for name in table["run"]),
         "EM": table["exact"],
         "F1": table["f1"],
         "95% interval": [None if pd.isna(low) else f"{low:.2f} to {high:.2f}" for low, high in bounds],
         "Behind the best": table["behind_best"].mask(table["p_value"].isna()),
-        "Paired p": [None if pd.isna(p) else p_text(p) for p in table["p_value"]],
+        "Paired p": [None if pd.isna(p_value) else p_text(p_value) for p_value in table["p_value"]],
     }
-    return Html(f'<div class="sw-scores">{html_table(pd.DataFrame(shown))}</div>')
+    return div("sw-table", html_table(pd.DataFrame(shown)))
 
 
-class RankingView(View):
-    def build(self) -> None:
-        self.table, self.chart = Panel(), Chart(self._pick)
-        self.body.children = [self.table, self.chart]
+def ranking(study: Study, state: State) -> Html:
+    rows = charted(study, state)
+    agreement = selectable(agreement_figure(agreement_of(study, rows)), state, Disagree)
+    return together(ranking_table(study, rows), agreement, note("A click selects the questions on which they differ."))
 
-    def _pick(self, names: list[str]) -> None:
-        def differ() -> list[bool]:
-            return [words(one) != words(other) for one, other in zip(*map(self.study.answers, names), strict=True)]
 
-        self.state.set_filter("comparison", Filter(f"{names[0]} and {names[1]} disagree", differ))
-
-    def draw(self) -> None:
-        self.table.show(ranking_panel(self.study, self.state.charted()))
-        self.chart.show(agreement_figure(agreement_of(self.study, self.state.charted())))
+RANKING = View(ranking)

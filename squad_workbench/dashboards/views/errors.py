@@ -6,115 +6,145 @@
 __all__ = []
 
 # %% ../../../nbs/api/dashboards/views/errors.ipynb #ebd37aba
-from typing import Any
+from collections.abc import Hashable
 
-import ipywidgets
+import pandas as pd
 
-from squad_workbench.analysis.attributes import binned, computed
+from squad_workbench.analysis.attributes import binned
 from squad_workbench.analysis.diagnosis import headroom_of
 from squad_workbench.analysis.discovery import find_weak
 from squad_workbench.analysis.slicing import MEASURES, slice_table
+from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.errors import causes_figure, slices_figure
-from squad_workbench.dashboards.charts.lengths import LIMITS, lengths_figure, lengths_of
-from squad_workbench.dashboards.state import Filter, View
-from squad_workbench.dashboards.theme import tiles
-from squad_workbench.dashboards.widgets import Chart, Column, Panel, Table, button, dropdown, row, text_box, visible
+from squad_workbench.dashboards.charts.lengths import LIMITS, lengths_figure
+from squad_workbench.dashboards.controls import (
+    View,
+    button,
+    checkbox,
+    choice,
+    clickable,
+    dropdown,
+    row,
+    selectable,
+    typed,
+)
+from squad_workbench.dashboards.filters import Bin, Cause, Length, WeakSlice, rule_values, run_needed
+from squad_workbench.dashboards.markup import Html, counted, div, html_table, note, tiles, together
+from squad_workbench.dashboards.session import Session, action, call, choose
+from squad_workbench.dashboards.state import State, charted
+from squad_workbench.scoring.resampling import p_text
 
-# %% ../../../nbs/api/dashboards/views/errors.ipynb #c95b43fa
-class CausesView(View):
-    def build(self) -> None:
-        self.tiles, self.chart = Panel(), Chart(self._pick)
-        self.everyone = ipywidgets.Checkbox(description="Show every run", indent=False)
-        self.everyone.observe(lambda _: self.refresh(), "value")
-        self.body.children = [self.tiles, self.chart, self.everyone]
+# %% ../../../nbs/api/dashboards/views/errors.ipynb #8da1461c
+def _every_run_box(state: State) -> Html:
+    return checkbox("Show every run", state.choices.every_run, call(choose, "every_run"))
 
-    def _pick(self, picked: list[str]) -> None:
-        name, cause = picked
-        self.state.set_filter("cause", Filter(f"{name}: {cause}", lambda: self.study.causes(name) == cause), run=name)
 
-    def draw(self) -> None:
-        study, name, rows = self.study, self.state.run, self.state.charted()
-        self.chart.show(causes_figure(study, (study.readers or [name]) if self.everyone.value else [name], rows))
-        gains = {
-            f"{label} would gain": f"+{gain:.2f}" for label, gain in headroom_of(study, name, rows)["gain"].items()
-        }
-        lost = {
-            "F1 lost": f"{100 - study.f1(name)[rows].mean():.2f}",
-            "Imperfect questions": f"{(~study.right(name))[rows].sum():,}",
-        }
-        self.tiles.show(tiles(lost | gains))
-        visible(self.everyone, len(study.readers) > 1)
+def causes(study: Study, state: State) -> Html:
+    name, rows = state.run, charted(study, state)
+    numbers = {
+        "F1 lost": f"{100 - study.f1(name)[rows].mean():.2f}",
+        "Imperfect questions": f"{(~study.right(name))[rows].sum():,}",
+    }
+    for fix, gain in headroom_of(study, name, rows)["gain"].items():
+        numbers[str(fix)] = f"+{gain:.2f}"
+    figure = causes_figure(study, study.readers if state.choices.every_run else [name], rows)
+    box = row(_every_run_box(state)) if len(study.readers) > 1 else None
+    return together(tiles(numbers), selectable(figure, state, Cause), box)
 
-# %% ../../../nbs/api/dashboards/views/errors.ipynb #08fb77c0
-class SlicesView(View):
-    def build(self) -> None:
-        self.by, self.against = dropdown("By", [], self.refresh, 190), dropdown("", [], self.refresh, 200)
-        self.query = text_box("or an expression: passage_words > 200")
-        self.query.continuous_update = False
-        self.query.observe(lambda _: self.refresh(), "value")
-        self.chart, self.found, self._searched = Chart(self._pick), Table(self._pick_found, size=6), None
-        search = button("Find weak slices", lambda: self.act("Searching…", self._search), primary=True)
-        self.controls.children = [row(self.by, self.query, self.against, search)]
-        self.body.children = [self.found, self.chart]
 
-    def _subject(self) -> Any:
-        return self.state.run, self.against.value, dict(self.study.thresholds)
-
-    def _pick(self, label: str) -> None:
-        rule = self.query.value.strip() or self.by.value
-        self.state.set_filter(
-            "slice", self.state.where(f"{rule} = {label}", rule, lambda values: binned(values) == label)
-        )
-
-    def _pick_found(self, number: str) -> None:
-        found = self.found.frame.loc[int(number)]
-        self.state.set_filter("slice", self.state.among(str(found["slice"]), found["ids"]))
-
-    def _search(self) -> str:
-        found, self._searched = find_weak(self.study, self.state.run, self.against.value or None), self._subject()
-        numbers = {
-            str(found.columns[2]): "Difference" if self.against.value else MEASURES[str(found.columns[2])],
-            "low": "From",
-            "high": "To",
-            "elsewhere": "Elsewhere",
-        }
-        columns = [Column("slice", "Weak slice"), Column("questions", "Questions", "70px", "number", "{:,}")]
-        columns += [Column(key, title, "66px", "number", "{:.1f}") for key, title in numbers.items()]
-        self.found.show(found, [*columns, Column("p_adjusted", "Adjusted p", "76px", "number", "{:.1g}")])
-        visible(self.found, not found.empty)
-        count = f"{len(found) or 'no'} weak slice{'s' * (len(found) != 1)}"
-        return f"Searched all the questions over one or two attributes, and found {count} that chance can't explain."
-
-    def draw(self) -> None:
-        study, name = self.study, self.state.run
-        self.offer(self.by, list(study.attributes(name)))
-        self.offer(
-            self.against,
-            [("Not compared", ""), *((f"minus {other}", other) for other in study.readers if other != name)],
-        )
-        visible(self.found, self._searched == self._subject() and not self.found.frame.empty)
-        rule = self.query.value.strip() or self.by.value
-        labels = binned(computed(rule, study.questions, study.table(name)))
-        table = slice_table(study, name, labels, self.against.value or None, self.state.charted("slice"))
-        self.chart.show(slices_figure(table, rule))
+CAUSES = View(causes)
 
 # %% ../../../nbs/api/dashboards/views/errors.ipynb #0d6bc323
-class LengthsView(View):
-    def build(self) -> None:
-        self.part = dropdown("Length of the", list(LIMITS), self.refresh, 200)
-        self.unit, self.chart = dropdown("in", ["words", "tokens"], self.refresh, 120), Chart(self._pick)
-        self.controls.children, self.body.children = [row(self.part, self.unit)], [self.chart]
+def slice_attribute(study: Study, state: State) -> str:
+    return state.choices.slice_by if state.choices.slice_by in study.attributes(state.run) else "question_type"
 
-    def _pick(self, picked: list[Any]) -> None:
-        name, side, low, high, label = picked
-        lengths = lengths_of(self.study, self.part.value, self.unit.value)[name]
-        inside, text = (
-            (lengths >= low) & (lengths < high),
-            f"{name} {side.lower()}, {self.part.value} of {label} {self.unit.value}",
-        )
-        self.state.set_filter(
-            "length", Filter(text, lambda: inside & (self.study.right(name) == (side == "Right"))), run=name
-        )
 
-    def draw(self) -> None:
-        self.chart.show(lengths_figure(self.study, self.part.value, self.unit.value, self.state.charted()))
+def attribute_list(study: Study, state: State) -> Html:
+    return dropdown(
+        "Slice by", list(study.attributes(state.run)), slice_attribute(study, state), call(choose, "slice_by")
+    )
+
+
+def _against(study: Study, state: State) -> str | None:
+    other = state.choices.against
+    return other if other in study.readers and other != state.run else None
+
+
+def slices_chart(study: Study, state: State, rule: str, against: str | None) -> Html:
+    run = run_needed(study, rule, state.run)
+    labels = binned(rule_values(study, rule, run))
+    table = slice_table(study, state.run, labels, against, charted(study, state, without=Bin.slot))
+    return selectable(slices_figure(table, rule), state, Bin, rule, run, study.thresholds[run] if run else None)
+
+# %% ../../../nbs/api/dashboards/views/errors.ipynb #1a7f7e0c
+def _search_request(study: Study, state: State) -> Hashable:
+    against = _against(study, state)
+    return "weak slices", state.run, study.thresholds[state.run], against, study.thresholds.get(against or "")
+
+
+def _weak_slices(study: Study, state: State) -> pd.DataFrame:
+    against = _against(study, state)
+    return study.once(_search_request(study, state), state.run, lambda: find_weak(study, state.run, against))
+
+
+@action
+def search_slices(session: Session) -> Session:
+    return session.changed(searched=_search_request(session.study, session.state))
+
+
+@action
+def select_weak_slice(session: Session, name: str) -> Session:
+    ids = _weak_slices(session.study, session.state).set_index("slice")["ids"][name]
+    return session.filtered(WeakSlice(name, tuple(ids)))
+
+# %% ../../../nbs/api/dashboards/views/errors.ipynb #4c85c2ff
+def weak_slices_table(found: pd.DataFrame) -> pd.DataFrame:
+    titles = {"slice": "Weak slice", "questions": "Questions", "low": "From", "high": "To", "elsewhere": "Elsewhere"}
+    table = found.drop(columns=["ids", "p_adjusted"]).rename(columns=titles | MEASURES)
+    return table.assign(**{"Adjusted p": [p_text(value) for value in found["p_adjusted"]]})
+
+
+def _findings(study: Study, state: State) -> Html:
+    found = _weak_slices(study, state)
+    count = "no weak slice" if found.empty else counted(len(found), "weak slice")
+    summary = note(
+        f"Searched all the questions over one or two attributes, and found {count} that chance can't explain."
+    )
+    if found.empty:
+        return summary
+    in_force = [each.name for each in state.filters if isinstance(each, WeakSlice)]
+    links = [clickable(call(select_weak_slice, name), name in in_force) for name in found["slice"]]
+    return together(summary, div("sw-table", html_table(weak_slices_table(found), links)))
+
+# %% ../../../nbs/api/dashboards/views/errors.ipynb #48bae771
+def _slice_controls(study: Study, state: State) -> Html:
+    others = {"": "Not compared"} | {name: f"minus {name}" for name in study.readers if name != state.run}
+    return row(
+        attribute_list(study, state),
+        typed(state, "expression", "or an expression: passage_words > 200"),
+        dropdown("Against", others, _against(study, state) or "", call(choose, "against")),
+        button("Find weak slices", call(search_slices), busy="Searching…", class_="sw-primary"),
+    )
+
+
+def slices(study: Study, state: State) -> Html:
+    findings = _findings(study, state) if state.searched == _search_request(study, state) else None
+    rule = state.choices.expression.strip() or slice_attribute(study, state)
+    return together(findings, slices_chart(study, state, rule, _against(study, state)))
+
+
+SLICES = View(slices, _slice_controls)
+
+# %% ../../../nbs/api/dashboards/views/errors.ipynb #db7b1fee
+def _length_controls(study: Study, state: State) -> Html:
+    part, unit = choice(state, "part", "Part", LIMITS), choice(state, "unit", "Unit", ["words", "tokens"])
+    return row("Length of the", part, "in", unit, _every_run_box(state) if len(study.runs) > 1 else None)
+
+
+def lengths(study: Study, state: State) -> Html:
+    part, unit = state.choices.part, state.choices.unit
+    names = list(study.runs) if state.choices.every_run else [state.run]
+    return selectable(lengths_figure(study, names, part, unit, charted(study, state)), state, Length, part, unit)
+
+
+LENGTHS = View(lengths, _length_controls)

@@ -1,0 +1,188 @@
+// Shows the kernel's markup, whose user text is already escaped, and reports what the user does to it.
+// Setting a control's value from a script fires no event, so nothing that the kernel draws is ever sent back.
+
+// plotly.js is fetched from the kernel once for each tab, so no widget carries it in its state.
+function loadPlotly(model) {
+  if (window.squadWorkbenchPlotly) return window.squadWorkbenchPlotly;
+  return (model.loadingPlotly ??= new Promise((resolve) => {
+    model.on("msg:custom", (_, buffers) => {
+      const module = { exports: {} };
+      new Function("module", "exports", "define", new TextDecoder().decode(buffers[0]))(module, module.exports);
+      resolve((window.squadWorkbenchPlotly = module.exports));
+    });
+    model.send({ library: true });
+  }));
+}
+
+// Change `parent`'s children into `wanted`'s in place, which keeps the focus, a drag and each scroll position.
+// An element with another data-key is another thing, and starts afresh.
+function morph(parent, wanted) {
+  const identity = (node) => [node.nodeName, node.dataset?.key, node.classList?.[0]].join();
+  const unused = [...parent.childNodes];
+  const pairs = [...wanted.childNodes].map((node) => {
+    const at = unused.findIndex((old) => identity(old) === identity(node));
+    return [node, at < 0 ? null : unused.splice(at, 1)[0]];
+  });
+  for (const old of unused) old.remove();
+  pairs.forEach(([node, old], at) => {
+    if (parent.childNodes[at] !== (old ?? node)) parent.insertBefore(old ?? node, parent.childNodes[at] ?? null);
+    if (old) update(old, node);
+  });
+}
+
+function update(old, node) {
+  if (!old.attributes) {
+    if (old.data !== node.data) old.data = node.data;
+    return;
+  }
+  const isChart = old.classList.contains("sw-chart"); // Its class, style and children are plotly's.
+  const isOurs = (name) => (isChart ? name.startsWith("data-") : name !== "open");
+  for (const { name } of [...old.attributes]) if (isOurs(name) && !node.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of node.attributes) if (isOurs(name) && old.getAttribute(name) !== value) old.setAttribute(name, value);
+  if (!isChart) morph(old, node);
+}
+
+const valueOf = (control) => (control.type === "checkbox" ? control.checked : control.type === "range" ? Number(control.value) : control.value);
+
+function showValues(root) {
+  for (const control of root.querySelectorAll("[data-value]")) {
+    if (control.type === "checkbox") control.checked = control.dataset.value === "true";
+    else if (!control.hasUnsentText && control.value !== control.dataset.value) control.value = control.dataset.value;
+  }
+}
+
+// Send actions one at a time. Each entry's `action` is read only when its turn comes, so that a key pressed
+// twice works on the page as the first press left it.
+function mailbox(model, root) {
+  const [waiting, sender] = [[], Math.random().toString(36).slice(2)];
+  let [count, awaited] = [0, null];
+  function sendNext() {
+    while (!awaited && waiting.length) {
+      const entry = waiting.shift();
+      const action = entry.action();
+      if (!action) continue;
+      awaited = `${sender} ${++count}`;
+      root.dataset.busy = entry.busy ?? "Working…";
+      model.send({ number: awaited, action });
+    }
+    if (!awaited) delete root.dataset.busy;
+  }
+  return {
+    isIdle: () => !awaited,
+    post(entry) {
+      if (entry.replaces && waiting.at(-1)?.replaces === entry.replaces) waiting.pop();
+      waiting.push(entry);
+      sendNext();
+    },
+    received(number) {
+      if (number === awaited) awaited = null;
+      sendNext();
+    },
+  };
+}
+
+function listen(root, post) {
+  const parsed = (text, ...more) => text && [...JSON.parse(text), ...more];
+  const press = (key) => post({ action: () => parsed(root.querySelector(`[data-keys~="${key}"]`)?.dataset.action), replaces: null });
+  const report = (control) => {
+    const action = parsed(control.dataset.action, valueOf(control));
+    control.hasUnsentText = false;
+    post({ action: () => action, replaces: control });
+  };
+  const expand = (wanted) => {
+    root.popover = wanted ? "manual" : null;
+    if (wanted) root.showPopover();
+  };
+
+  root.addEventListener("click", ({ target }) => {
+    if (target.closest("[data-expand]")) return expand(!root.popover);
+    const control = target.closest("[data-action]:not([data-value])");
+    if (!control) return;
+    if (control.dataset.keys) return press(control.dataset.keys.split(" ")[0]);
+    const action = parsed(control.dataset.action);
+    post({ action: () => action, busy: control.dataset.busy });
+  });
+  root.addEventListener("input", ({ target }) => (target.dataset.live ? report(target) : (target.hasUnsentText = true)));
+  root.addEventListener("change", ({ target }) => target.dataset.live || report(target));
+  root.addEventListener("focusout", ({ target }) => (target.hasUnsentText = false));
+  root.addEventListener("keydown", (event) => {
+    const { target, key } = event;
+    if (key === "Escape") expand(false);
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (key === "Enter" && target.dataset.enter) {
+      report(target);
+      const action = parsed(target.dataset.enter);
+      post({ action: () => action });
+      root.focus({ preventScroll: true }); // So that the keys for next and previous work at once.
+    } else if (key === "Enter" && target.matches("[data-action][tabindex]")) target.click();
+    else if (target.matches("input, select, textarea") || !/^\w+$/.test(key) || !root.querySelector(`[data-keys~="${key}"]`)) return;
+    else if (!event.repeat || !root.dataset.busy) press(key);
+    event.preventDefault();
+    event.stopPropagation();
+  });
+}
+
+function render({ model, el }) {
+  const root = el.appendChild(document.createElement("div"));
+  Object.assign(root, { className: "sw sw-page mathjax_ignore tex2jax_ignore", tabIndex: -1 });
+  root.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab takes the keys.
+  const mail = mailbox(model, root);
+  listen(root, mail.post);
+
+  const charts = new Set();
+  const resizes = new ResizeObserver(() => drawCharts());
+  async function drawCharts() {
+    if (!charts.size && !root.querySelector(".sw-chart")) return;
+    const Plotly = await loadPlotly(model);
+    for (const canvas of [...charts].filter((each) => !root.contains(each))) {
+      charts.delete(canvas);
+      resizes.unobserve(canvas);
+      Plotly.purge(canvas);
+    }
+    for (const canvas of root.querySelectorAll(".sw-chart")) {
+      if (!charts.has(canvas)) resizes.observe(canvas);
+      charts.add(canvas);
+      await drawChart(Plotly, canvas);
+      if (canvas.isListening || !canvas.on) continue;
+      canvas.isListening = true;
+      canvas.on("plotly_click", ({ points: [point] }) => {
+        const { picks } = canvas.dataset;
+        const action = picks && [...JSON.parse(picks), ...(point.customdata ?? [point.x])];
+        mail.post({ action: () => action });
+      });
+    }
+  }
+
+  function revealNew() {
+    for (const card of root.querySelectorAll(".sw-reading")) {
+      if (card.isRevealed || !card.clientHeight) continue;
+      card.isRevealed = true;
+      revealAnswer(card);
+      reveal(root.querySelector(".sw-list"), root.querySelector(".sw-item[aria-selected=true]"));
+    }
+  }
+
+  function draw() {
+    const hadFocus = root.contains(document.activeElement);
+    const template = document.createElement("template");
+    template.innerHTML = model.get("html");
+    morph(root, template.content);
+    if (hadFocus && (!root.contains(document.activeElement) || document.activeElement.disabled)) root.focus({ preventScroll: true });
+    mail.received(model.get("handled"));
+    if (mail.isIdle()) showValues(root); // Not sooner, or a slider would jump back under the pointer.
+    revealNew();
+    drawCharts();
+  }
+
+  model.on("change:html change:handled", draw);
+  const shown = new ResizeObserver(revealNew);
+  shown.observe(root);
+  draw();
+  return () => {
+    resizes.disconnect();
+    shown.disconnect();
+    for (const canvas of charts) window.squadWorkbenchPlotly?.purge(canvas);
+  };
+}
+
+export default { render };
