@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 # %% ../../nbs/api/analysis/study.ipynb #6d7e6ded
 def _covered_by_all(questions: Questions, runs: Mapping[str, Predictions]) -> Questions:
-    covered = set.intersection(*(set(matched(questions, run)) for run in runs.values()))
+    covered = set.intersection(*(set(run) for run in runs.values()))
     common = questions.filter(lambda question: question.id in covered)
     if not common:
         raise WorkbenchError(f"No question of {questions.name} is covered by all the runs.")
@@ -75,6 +75,7 @@ class _Runs(_Frozen):
             raise WorkbenchError(f"{min(taken)!r} is a built-in column. Give your attribute another name.")
         loaded, named = load_questions(questions), named_runs(runs)
         if shared:
+            named = {name: matched(loaded, run) for name, run in named.items()}
             loaded = _covered_by_all(loaded, named)
         vars(self).update(questions=loaded, runs={}, scored={}, thresholds={}, _memory={"": {}})
         vars(self).update(_rules=dict(attributes or {}))

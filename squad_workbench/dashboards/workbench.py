@@ -9,7 +9,7 @@ __all__ = ['Workbench']
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -30,6 +30,9 @@ from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.runs.importing import RunsLike
+
+if TYPE_CHECKING:  # Importing it would load torch.
+    from squad_workbench.reader import ReaderLike
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #ae358307
 def first_state(study: Study, tagger: str) -> State:
@@ -110,7 +113,7 @@ class Workbench(_Live):
         *,
         attributes: Mapping[str, Rule] | None = None,
         tests: Mapping[str, Perturbation] | None = None,
-        reader: Any = None,
+        reader: "ReaderLike | None" = None,
         tagger: str = "stanza",
         shared: bool = False,
         notes: PathLike = "workbench-notes.sqlite",

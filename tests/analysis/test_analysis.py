@@ -79,7 +79,7 @@ def test_a_planted_pair_is_found_once_and_noise_gives_nothing(dev):
     assert find_weak(study, "noise0", "noise1").empty
     table = study.attributes("noise0")
     planted = (table["question_type"] == "Person") & (table["answer_type"] == "no answer")
-    study.add("planted", sw.load_predictions(simulated(dev, np.where(planted, 0.55, 0.85), 99)))
+    study = study.with_run("planted", sw.load_predictions(simulated(dev, np.where(planted, 0.55, 0.85), 99)))
     for against in (None, "noise0"):
         found = find_weak(study, "planted", against)
         assert found["slice"].tolist() == ["question_type = Person and answer_type = no answer"]
@@ -178,7 +178,7 @@ def test_a_selection_exports_as_json_and_as_text_in_a_spreadsheet(tmp_path):
     assert list(sw.load_questions(workbench.export(tmp_path / "a.json"))) == [questions[0]]
     header, row = openpyxl.load_workbook(workbench.export(tmp_path / "a.xlsx")).active.rows
     cells = {title.value: (cell.value, cell.data_type) for title, cell in zip(header, row, strict=True)}
-    assert [cells[name] for name in ("question", "answer", "id", "f1")] == [
+    assert [cells[name] for name in ("question", "prediction", "id", "f1")] == [
         ("=SUM(A1)", "s"),
         ("=1+1", "s"),
         ("0", "s"),

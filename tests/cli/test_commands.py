@@ -146,7 +146,7 @@ def test_other_real_sets_are_checked_predicted_and_shown(run, real_data, tiny_re
     assert all(q.context[c.start : c.end] == c.text for q in questions for c in predicted[q.id].candidates)
     workbench = sw.Workbench(questions, predicted)
     workbench.show("Questions")
-    assert "<mark" in workbench._stage.views["Questions"].detail.html
+    assert "<mark" in workbench._page.html
 
 
 @pytest.mark.parametrize(

@@ -1,154 +1,295 @@
+"""The header and the charts show what the public functions give for the state that was asked for."""
+
 import json
 import re
+from dataclasses import replace
 
-import numpy as np
+import pandas as pd
 import pytest
 from helpers import asked, classifier, noisy
+from screen import Screen
 
 import squad_workbench as sw
-from squad_workbench.dashboards.workbench import TABS
-from squad_workbench.postprocess.taggers import TAGGERS, Tagger
+from squad_workbench.analysis.study import Study
+from squad_workbench.dashboards.tabs import views
+from squad_workbench.runs.matching import stamped
 
 SAMPLE = sw.sample()
-VIEWS = [name for views in TABS.values() for name in views]
+UNLABELLED = sw.Questions([replace(q, answers=(), plausible_answers=()) for q in SAMPLE], labelled=False)
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 
 
-def opened(workbench, name):
-    workbench.show(name)
-    return workbench._stage.views[name]
-
-
-def problems(workbench):
-    messages = {name: re.sub("<.*?>", "", opened(workbench, name).message.html) for name in VIEWS}
-    return {name: message for name, message in messages.items() if message}
+def problems(screen):
+    found = {}
+    for name in views():
+        screen.workbench.show(name)
+        if problem := screen.text(".sw-view > .sw-warning"):
+            found[name] = problem
+    return found
 
 
 def doubter():
     return classifier([0.2 if question.answerable else 0.999 for question in SAMPLE], SAMPLE.ids)
 
 
+def with_gaps(run):
+    return run.subset(id for number, id in enumerate(run) if number % 5).renamed("gaps")
+
+
+def test_a_study_never_changes():
+    study = Study(SAMPLE, [noisy(0)])
+    before = study.f1("noisy0")
+    other = study.at({"noisy0": -4}).with_run("more", noisy(1))
+    assert list(study.runs) == ["noisy0"] and (study.f1("noisy0") == before).all()
+    assert other.f1("noisy0").mean() == pytest.approx(sw.evaluate(SAMPLE, noisy(0), threshold=-4)["f1"])
+    with pytest.raises(TypeError):
+        study.thresholds["noisy0"] = 1
+    with pytest.raises(AttributeError):
+        study.runs = {}
+
+
+@pytest.mark.slow
 def test_every_view_works_on_real_systems_or_says_what_is_lacking(dev, systems):
-    workbench = sw.Workbench(dev, systems)
-    assert set(problems(workbench)) == {"Runs"}
-    workbench.run = "bert-leaderboard"
-    assert "needs null odds" in problems(workbench)["Threshold"]
+    screen = Screen(dev, systems)
+    assert set(problems(screen)) == {"Runs"}
+    screen.focus("bert-leaderboard")
+    screen.workbench.show("Threshold")
+    assert "needs null odds" in screen.text(".sw-view")
 
 
 def test_one_run_a_classifier_and_an_empty_selection():
-    assert set(problems(sw.Workbench(SAMPLE, noisy(0)))) == {"Suspect labels", "Is it real?", "Ranking", "Runs"}
-    workbench = sw.Workbench(SAMPLE, doubter())
-    assert workbench._stage.current == "Answerability" and "100.00" in opened(workbench, "Answerability").tiles.html
-    assert not {"Questions", "Threshold", "Trust", "Lengths", "Slices"} & set(problems(workbench))
-    workbench.filter(search="no such words")
-    assert workbench.selection.empty and "No question passes" in problems(workbench)["Answerability"]
+    assert set(problems(Screen(SAMPLE, noisy(0)))) == {"Suspect labels", "Is it real?", "Ranking", "Runs"}
+    screen = Screen(SAMPLE, doubter())
+    assert screen.tiles["Accuracy"] == "100.00"
+    assert not {"Questions", "Threshold", "Trust", "Lengths", "Slices"} & set(problems(screen))
+    screen.workbench.filter(search="no such wording")
+    assert screen.count == 0 and "No question passes" in problems(screen)["Answerability"]
 
 
-def test_the_threshold_moves_the_header_and_a_cells_selection():
-    workbench = sw.Workbench(SAMPLE, [noisy(0), noisy(1)])
-    opened(workbench, "Answerability").chart.receive({"picked": [False, False]})
+def test_real_systems_keep_their_saved_scores_and_get_their_exact_best(dev, systems):
+    screen = Screen(dev, {name: systems[name] for name in ("xlnet", "bert-base")}, "Threshold")
+    screen.focus("bert-base")
+    screen.click("Best F1")
+    assert screen.value("Exact threshold") == "-4.953"
+    screen.focus("xlnet")
+    screen.click("As saved")
+    shown = [(row["F1"], row["Threshold"]) for row in screen.scores.values()]
+    assert shown == [("45.90", "as saved"), ("76.10", "-4.953")]
+
+
+def test_each_run_keeps_its_own_threshold_even_for_a_late_slider():
+    screen = Screen(SAMPLE, [noisy(0), noisy(1, spread=9)])
+    first_slider = screen.control("Threshold")["data-action"]
+    screen.focus("noisy1")
+    screen.click("Best F1")
+    screen.send(first_slider, -2.5)
+    assert screen.scores["noisy1"]["F1"] == f"{sw.evaluate(SAMPLE, noisy(1, spread=9))['best_f1']:.2f}"
+    assert screen.scores["noisy0"]["F1"] == f"{sw.evaluate(SAMPLE, noisy(0), threshold=-2.5)['f1']:.2f}"
+    screen.set("Exact threshold", "−100.125")
+    assert screen.workbench.threshold == -100.125 and screen.value("Threshold") == screen.control("Threshold")["min"]
+    screen.set("Exact threshold", "low")
+    assert "must be a number" in screen.message and screen.workbench.threshold == -100.125
+
+
+def test_the_threshold_moves_a_cells_selection():
+    screen = Screen(SAMPLE, noisy(0), "Answerability")
+    screen.pick(0, [False, False])
     for threshold in (-2.0, 1.5):
-        workbench._stage.header.bar.slider.value = threshold
+        screen.set("Threshold", threshold)
         scores = sw.evaluate(SAMPLE, noisy(0), threshold=threshold)
-        assert workbench.threshold == threshold and f"{scores['f1']:.2f}" in workbench._stage.header.scores.html
-        assert len(workbench.selection) == round(scores["NoAns_total"] * (1 - scores["NoAns_f1"] / 100))
-    workbench.run = "noisy1"
-    assert workbench.threshold is None and workbench._stage.header.bar.slider.value == 0
+        assert screen.count == round(scores["NoAns_total"] * (1 - scores["NoAns_f1"] / 100))
 
 
 def test_a_query_on_results_follows_the_threshold_and_one_on_data_narrows_the_charts():
-    workbench = sw.Workbench(SAMPLE, noisy(0))
-    workbench.filter("f1 < 50")
-    workbench.threshold = -4
-    assert (workbench.selection["f1"] < 50).all() and workbench._state.charted().all()
-    workbench.filter("passage_words > 200")
-    assert workbench._state.charted().sum() == len(workbench.selection) == 57
+    screen = Screen(SAMPLE, noisy(0))
+    screen.workbench.filter("f1 < 50")
+    screen.workbench.threshold = -4
+    assert (screen.workbench.selection["f1"] < 50).all()
+    assert screen.tiles["F1 lost"] == f"{100 - sw.evaluate(SAMPLE, noisy(0), threshold=-4)['f1']:.2f}"
+    screen.workbench.filter("passage_words > 200")
+    long = SAMPLE.subset(screen.workbench.selection.index)
+    assert len(long) == 57 and screen.tiles["F1 lost"] == f"{100 - sw.evaluate(long, noisy(0), threshold=-4)['f1']:.2f}"
 
 
-def test_a_bars_click_selects_just_its_questions(tiny_run):
-    workbench = sw.Workbench(SAMPLE, [noisy(0), tiny_run])
-    view = opened(workbench, "Lengths")
-    view.unit.value = "tokens"
-    figure = json.loads(view.chart.figure)
+def number_in(text, pattern=r"([\d,]+)"):
+    return int(re.search(pattern, text)[1].replace(",", ""))
+
+
+def cells(trace):
+    pairs = zip(trace["customdata"], trace["text"], strict=True)
+    return [(pick, number_in(text)) for picks, texts in pairs for pick, text in zip(picks, texts, strict=True)]
+
+
+def slice_sizes(figure, total):
+    sizes = [number_in(tick, r"\((\d+)\)$") for tick in figure["layout"]["yaxis"]["ticktext"]]
+    return zip(figure["data"][0]["customdata"], sizes, strict=True)
+
+
+def labelled(trace):
+    pairs = zip(trace["customdata"], trace["text"], strict=True)
+    return [(pick, number_in(text, r"(\d+) question")) for pick, text in pairs if text]
+
+
+def disagreements(figure, total):
+    pairs = zip(figure["data"][0]["customdata"][0], figure["data"][0]["z"][0], strict=True)
+    return [(pick, round(total * (1 - share / 100))) for pick, share in pairs]
+
+
+COUNTS = {
+    ("Causes", 0): lambda figure, total: labelled(figure["data"][0]),
+    ("Slices", 0): slice_sizes,
+    ("Lengths", 0): lambda figure, total: zip(figure["data"][0]["customdata"], figure["data"][0]["y"], strict=True),
+    ("Answerability", 0): lambda figure, total: cells(figure["data"][0]),
+    ("Trust", 0): lambda figure, total: labelled(figure["data"][1]),
+    ("Is it real?", 0): lambda figure, total: cells(figure["data"][0]),
+    ("Is it real?", 2): slice_sizes,
+    ("Ranking", 0): disagreements,
+}
+
+
+@pytest.mark.parametrize("view, chart", COUNTS)
+def test_a_click_marks_and_lists_just_the_questions_that_it_counts(view, chart):
+    screen = Screen(SAMPLE, [with_gaps(noisy(0)), noisy(1)], "Is it real?")
+    screen.workbench.threshold = -1
+    for shared in (False, True):
+        screen.workbench.show("Is it real?")
+        screen.set("Only questions that both cover", shared)
+        screen.workbench.show(view)
+        total = screen.count
+        for fields, count in list(COUNTS[view, chart](screen.figures()[chart], total))[:4]:
+            screen.send('["filter_by", "outcome"]', "Right answer")  # The charts ignore it, so it must make way.
+            screen.pick(chart, fields)
+            assert screen.count == count and len(screen.all("aside .sw-item")) == min(count, 25)
+            assert json.loads(screen.all(".sw-chart")[chart]["data-marked"]) == [fields]
+            screen.pick(chart, fields)
+            assert screen.count == total
+
+
+def test_a_cell_keeps_to_the_questions_that_two_real_systems_cover(real_data):
+    course = sw.load_questions(real_data / "squad2" / "course-dev.json")
+    runs = [sw.load_predictions(real_data / "predictions" / "course-dev" / name) for name in ("qanet.csv", "bert-skip")]
+    screen = Screen(course, runs, "Is it real?")
+    screen.set("Only questions that both cover", True)
+    expected = sw.compare(course, *runs, shared=True)
+    assert screen.text(".sw-verdict") == f"On 5,951 questions: {expected.verdict}"
+    screen.pick(0, ["b_only"])
+    assert screen.count == expected.matrix["b_only"] == 1184
+
+
+def test_a_bin_of_confidence_keeps_its_questions_when_the_threshold_moves():
+    screen = Screen(SAMPLE, noisy(0), "Slices")
+    screen.set("Slice by", "confidence")
+    screen.pick(0, screen.figures()[0]["data"][0]["customdata"][0])
+    chosen = list(screen.workbench.selection.index)
+    screen.set("Threshold", -3)
+    assert list(screen.workbench.selection.index) == chosen and "noisy0 as saved" in screen.text(".sw-chip")
+
+
+def test_weak_slices_are_shown_only_for_what_was_searched():
+    gold = {q.id: q.answers[0].text if q.answers else "" for q in SAMPLE}
+    run = gold | {q.id: f"nobody {q.id}" for q in SAMPLE if sw.question_type(q.question) == "Person"}
+    screen = Screen(SAMPLE, {"mine": run, "gold": gold}, "Slices")
+    screen.click("Find weak slices")
+    screen.click("question_type = Person", "tr")
+    assert list(screen.workbench.selection.index) == sw.weak_slices(SAMPLE, run)["ids"][0]
+    screen.focus("gold")
+    assert "Searched" not in screen.text(".sw-view")
+
+
+def test_lengths_in_tokens_show_the_window(tiny_run):
+    screen = Screen(SAMPLE, [noisy(0), tiny_run], "Lengths")
+    screen.set("Unit", "tokens")
+    assert "Choose words" in screen.text(".sw-warning")
+    screen.set("Show every run", True)
+    [figure] = screen.figures()
     assert [shape["x0"] for shape in figure["layout"]["shapes"]] == [384]
-    wrong = figure["data"][0]
-    view.chart.receive({"picked": wrong["customdata"][1]})
-    assert len(workbench.selection) == wrong["y"][1] and workbench.run == tiny_run.name
-    view.chart.receive({"picked": wrong["customdata"][1]})
-    assert len(workbench.selection) == len(SAMPLE)
+    screen.pick(0, figure["data"][0]["customdata"][1])
+    assert screen.count == figure["data"][0]["y"][1] and screen.workbench.run == tiny_run.name
 
 
-def test_removing_a_chip_resets_its_control():
-    workbench = sw.Workbench(SAMPLE, noisy(0), attributes={"long": "passage_words > 200"})
-    view = opened(workbench, "Questions")
-    view.inputs["article"].value, view.inputs["search"].value = "Lipná brown", "žilina"
-    assert view.table.page["total"] == len(workbench.selection) == 8 and not workbench.selection["long"].any()
-    workbench._stage.header.chips.receive({"picked": "filter:search"})
-    assert view.inputs["search"].value == "" and view.table.page["total"] == 18
-
-
-def test_combine_follows_its_sliders_tunes_and_saves(tmp_path, monkeypatch):
-    monkeypatch.setitem(TAGGERS, "all", lambda _: Tagger("ontonotes", lambda text: [(0, len(text), "PERSON")], None))
-    runs = [noisy(0), noisy(1)]
-    workbench = sw.Workbench(SAMPLE, [*runs, doubter()], tagger="all")
-    view = opened(workbench, "Combine")
-    view.sliders.weights[0].value, view.sliders.no_answer.value, view.sliders.reward.value = 2.0, 1.0, 4.0
-    expected = sw.rerank(SAMPLE, sw.ensemble(SAMPLE, runs, weights=[2, 1]), tagger="all", rule="x4")
-    assert view.result.table["answer"].equals(expected.table["answer"])
-    view.tiles.receive({"picked": "Fixed"})
-    assert len(workbench.selection) == sw.compare(SAMPLE, expected, runs[0]).matrix["a_only"] > 0
-
-    view._tune()
-    view.folder.value = str(tmp_path / "mine")
-    view._save()
-    saved = sw.load_predictions(tmp_path / "mine")
-    assert view.sliders.no_answer.value == 0.995 and np.allclose(
-        [w.value for w in view.sliders.weights], saved.recipe["inputs"][0]["inputs"][0]["step"]["weights"]
-    )
-    assert f"{saved.scores['held_out_f1']:.2f}" in workbench._stage.header.scores.html
-
-
-def test_a_live_view_loads_nothing_until_asked(tiny_run, monkeypatch):
-    loads, load = [], sw.Reader.load
-    monkeypatch.setattr(sw.Reader, "load", lambda model: loads.append(model) or load(model))
-    workbench = sw.Workbench(SAMPLE, [tiny_run, noisy(0)])
-    view, shown = opened(workbench, "What if"), []
-    view.message.observe(lambda change: shown.append(change["new"]), "html")
-    assert not loads
-    view.passage.value = "Three keepers."
-    view.act("Running", view._ask)
-    assert len(loads) == 1 and "sw-busy" in shown[0] and "keepers." in view.result.html
-    workbench.run = "noisy0"
-    view.act("Running", view._ask)
-    assert "no model to run" in view.message.html
-
-
-def test_a_gold_answer_with_no_words_is_flagged():
-    assert "only articles or punctuation" in opened(sw.Workbench(asked(["."]), [{"0": "wax"}]), "Questions").detail.html
-
-
-def test_the_real_report_with_three_runs_is_under_15_mb(dev, systems, tmp_path):
-    path = sw.report(
-        dev, {name: systems[name] for name in ("xlnet", "bert-base", "bert-leaderboard")}, tmp_path / "a.html"
-    )
-    assert path.stat().st_size < 15e6
-
-
-def test_the_slider_scores_nothing_again_and_views_are_made_once_and_late(monkeypatch):
-    workbench = sw.Workbench(SAMPLE, [noisy(0), noisy(1)])
-    assert list(workbench._stage.views) == ["Causes"]
-    chart = opened(workbench, "Threshold").chart
-    figure = chart.figure
-    monkeypatch.setattr("squad_workbench.scoring.scored.exact_and_f1", None)
-    monkeypatch.setattr("squad_workbench.analysis.study.threshold_curve", None)
-    workbench.threshold = -1.0
-    assert opened(workbench, "Threshold").chart is chart and chart.figure is figure and chart.shapes[0]["x0"] == -1
-    assert len(json.dumps(chart.get_state())) < 200_000
+def test_the_slider_scores_nothing_again(monkeypatch):
+    screen = Screen(SAMPLE, [noisy(0), noisy(1)], "Threshold")
+    for name in ("scoring.scored.exact_and_f1", "analysis.study.threshold_curve"):
+        monkeypatch.setattr(f"squad_workbench.{name}", None)
+    screen.set("Threshold", -1.0)
+    assert json.loads(screen.all("[data-shapes]")[0]["data-shapes"])[0]["x0"] == -1
+    assert len(screen.workbench._page.html) < 100_000
 
 
 def test_a_run_that_lost_its_spans_and_one_that_always_abstains_are_called_out():
     bare = sw.Predictions(noisy(0).table[["answer", "null_odds"]])
-    assert "abstain more" in opened(sw.Workbench(SAMPLE, bare), "Threshold").remarks.html
-    with pytest.warns(sw.WorkbenchWarning, match="abstains on 100%"):
-        scores = sw.evaluate(SAMPLE, dict.fromkeys(SAMPLE.ids, ""))
-    assert (scores["always_abstain_f1"], scores["HasAns_f1"], scores["abstention_rate"]) == (scores["f1"], 0, 100)
+    screen = Screen(SAMPLE, {"bare": bare, "shy": dict.fromkeys(SAMPLE.ids, "")}, "Threshold")
+    assert "abstain more" in screen.text(".sw-view") and "shy abstains on 100%" in screen.text(".sw-warnings")
+    screen.set("Threshold", 2)
+    assert "under the threshold stay empty" in screen.text(".sw-warnings")
+
+
+def test_a_run_is_matched_to_edited_rows_and_its_warning_reaches_the_header_and_the_report(tmp_path):
+    numbered = sw.Questions(replace(q, id=str(row)) for row, q in enumerate(SAMPLE[:40]))
+    run = stamped(noisy(0, numbered), numbered)
+    rows = [replace(numbered[1], question="Who else?"), *numbered[2:][::-1]]
+    edited = sw.Questions(replace(q, id=str(row)) for row, q in enumerate(rows))
+    with pytest.warns(sw.WorkbenchWarning) as caught:
+        f1 = sw.evaluate(edited, run)["f1"]
+    for shared in (True, False):
+        screen = Screen(edited, run, "Questions", shared=shared)
+        assert screen.workbench.selection["answer"].tail(38).tolist() == run.table["answer"].tolist()[:1:-1]
+    assert screen.scores["noisy0"]["F1"] == f"{f1:.2f}" and str(caught[0].message) in screen.text(".sw-warnings")
+    screen.click("↓ Next")
+    assert run["39"].candidates[0].text in screen.text(".sw-n-best")
+    assert "has no prediction for 1 of" in sw.report(edited, run, tmp_path / "a.html").read_text("utf-8")
+
+
+def test_without_labels_there_are_answers_and_confidence_but_no_scores(tmp_path):
+    screen = Screen(UNLABELLED, [noisy(0), noisy(1)])
+    assert list(screen.scores["noisy0"]) == ["Run", "Mean confidence, %", "Abstains, %", "Threshold"]
+    assert "% sure" in screen.text(".sw-list") and not screen.all(".sw-badge")
+    assert not {"Questions", "Trust", "What if"} & set(found := problems(screen)) and "needs labels" in found["Causes"]
+    page = sw.report(UNLABELLED, [noisy(0), noisy(1)], tmp_path / "a.html").read_text("utf-8")
+    body = page[page.index("<body") : page.index('<script id="sw-data"')]
+    assert "How sure is noisy0?" in body and not re.search("Perfect abstainer|F1|False", body)
+
+
+def test_a_gold_answer_with_no_words_is_flagged():
+    assert "only articles or punctuation" in Screen(asked(["."]), [{"0": "wax"}], "Questions").text(".sw-card")
+
+
+def trained(folder, run, scores, history, **settings):
+    training = {"settings": sw.Settings(**settings).recorded(), "questions": {"name": "x"}}
+    info = {"training": training | {"identity": {"head source": None}}, "scores": scores, "history": history}
+    return sw.Predictions(run.table, run.candidates, info).save(folder)
+
+
+def test_a_sweeps_folder_opens_and_each_run_shows_its_own_facts(tmp_path):
+    log = [{"step": 1, "loss": 2.0}, {"step": 1, "eval_f1": 60.0}]
+    trained("sweep/bert", noisy(0), {"f1": 70.0}, log, encoder="bert")
+    trained("sweep/bidaf", noisy(1), {"f1": 60.0}, log, model="bidaf")
+    doubts = {"accuracy": 80.0, "f1": 90.0}
+    trained("sweep/doubter", doubter(), doubts, [log[0], log[1] | {"eval_accuracy": 80.0}], model="classifier")
+    listed = sw.list_runs("sweep")
+    assert listed["f1"].idxmax() == "bert" and listed.loc["doubter", "abstention_f1"] == 90
+    assert pd.isna(listed.loc["bidaf", "encoder"]) and listed.columns[0] == "f1" and "hidden_size" not in listed
+    assert "F1 of abstaining" in sw.Runs("sweep")._page.html
+
+    screen = Screen(SAMPLE, "sweep", "Runs")
+    rows = screen.table(".sw-table")
+    assert [rows[name]["F1"] for name in rows] == [screen.scores[name]["F1"] for name in ("bert", "bidaf", "doubter")]
+    assert [len(figure["data"]) for figure in screen.figures()] == [3, 2, 1]
+
+    from squad_workbench.cli.starting import tour_for
+
+    assert str(tmp_path / "sweep") in tour_for("sample", ["sweep"], tmp_path).read_text()
+
+
+def test_the_widget_goes_through_display(monkeypatch):
+    shown = []
+    monkeypatch.setattr("squad_workbench.dashboards.page.display", lambda bundle, raw: shown.append(bundle))
+    workbench = sw.Workbench(SAMPLE, noisy(0))
+    workbench._ipython_display_()
+    assert shown[0]["application/vnd.jupyter.widget-view+json"]["model_id"] == workbench.model_id
+
+
+@pytest.mark.slow
+def test_the_real_report_with_three_runs_is_under_15_mb(dev, systems, tmp_path):
+    runs = {name: systems[name] for name in ("xlnet", "bert-base", "bert-leaderboard")}
+    assert sw.report(dev, runs, tmp_path / "a.html").stat().st_size < 15e6

@@ -37,8 +37,8 @@ class _AtThreshold:
     def name(self) -> str:
         return f"{self.reader.name} at the threshold {threshold_text(self.threshold)}"
 
-    def predict(self, questions: Questions, **options: Any) -> Predictions:
-        run = self.reader.predict(questions, **options).subset(questions.ids)
+    def predict(self, questions: Questions, /) -> Predictions:
+        run = self.reader.predict(questions, progress=False)
         scored = score(questions, run, quiet=True)
         answers = np.where(scored.abstains(self.threshold), "", scored.spans)
         return Predictions(run.table.assign(answer=answers), run.candidates, run.info)
