@@ -1,10 +1,16 @@
 """A workbench's page without a browser: read its markup, and send what its controls would send."""
 
 import json
+from functools import lru_cache
 
 from bs4 import BeautifulSoup
 
 import squad_workbench as sw
+
+
+@lru_cache(maxsize=1)
+def _parsed(html):
+    return BeautifulSoup(html, "html.parser")
 
 
 class Screen:
@@ -14,7 +20,7 @@ class Screen:
             self.workbench.show(view)
 
     def all(self, selector):
-        return BeautifulSoup(self.workbench._page.html, "html.parser").select(selector)
+        return _parsed(self.workbench._page.html).select(selector)
 
     def text(self, selector):
         return " | ".join(element.get_text() for element in self.all(selector))

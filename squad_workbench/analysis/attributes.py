@@ -80,12 +80,21 @@ def _overlap(question: Question) -> float:
     return round(100 * len(in_both) / len(in_question))
 
 # %% ../../nbs/api/analysis/attributes.ipynb #feb69d0b
+def free_name(name: str, table: pd.DataFrame) -> str:
+    while name in table:  # A sheet that was exported, loaded and exported again has `f1` and `f1_data`.
+        name += "_data"
+    return name
+
+
 def _own_columns(questions: Questions, taken: set[str]) -> pd.DataFrame:
     rows = [
         {name: value for name, value in question.extra.items() if pd.api.types.is_scalar(value)}
         for question in questions
     ]
-    return pd.DataFrame(rows).rename(columns=lambda name: f"{name}_data" if name in taken else str(name))
+    table = pd.DataFrame(rows)
+    for name in [name for name in table if name in taken]:
+        table = table.rename(columns={name: free_name(name, table)})
+    return table.rename(columns=str)
 
 # %% ../../nbs/api/analysis/attributes.ipynb #36c69299
 _NEGATION = re.compile(r"\b(?:not|no|never|none|neither|nor|cannot|without|except)\b|n['’]t\b", re.IGNORECASE)

@@ -11,24 +11,29 @@ import json
 import math
 import tempfile
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from squad_workbench.analysis.attributes import free_name
 from squad_workbench.data.documents import CELL_LIMIT
 from squad_workbench.data.files import PathLike, check_free, write_bytes
 from squad_workbench.data.loading import load_questions, save_questions
-from squad_workbench.data.questions import Question, Questions
+from squad_workbench.data.questions import Answer, Question, Questions
 from squad_workbench.exceptions import WorkbenchError
+
+# %% ../../nbs/api/analysis/sheets.ipynb #0edbaf71
+def _trimmed_answer(answer: Answer) -> Answer:
+    spaces = len(answer.text) - len(answer.text.lstrip())
+    return Answer(answer.text.strip(), None if answer.start is None else answer.start + spaces)
 
 # %% ../../nbs/api/analysis/sheets.ipynb #fb65ee24
 def _label_cells(question: Question, most_answers: int) -> dict[str, Any]:
     cells: dict[str, Any] = {}
     for number in range(1, most_answers + 1):
-        answer = question.answers[number - 1] if number <= len(question.answers) else None
+        answer = _trimmed_answer(question.answers[number - 1]) if number <= len(question.answers) else None
         text, start = ("gold", "answer_start") if number == 1 else (f"answer {number}", f"answer_start {number}")
         cells[text], cells[start] = (answer.text, answer.start) if answer else (None, None)
     plausible = [{"text": answer.text, "answer_start": answer.start} for answer in question.plausible_answers]
@@ -48,11 +53,11 @@ def _question_cells(questions: Questions) -> pd.DataFrame:
 def _sheet(questions: Questions, table: pd.DataFrame) -> pd.DataFrame:
     cells = _question_cells(questions)
     scores = ["outcome", "exact", "f1", "cause", "answerable", "gold"] if not questions.labelled else []
-    results = table.drop(columns=["article", "prediction", *cells, *scores], errors="ignore")
+    results = table.drop(columns=["article", *cells, *scores], errors="ignore")
     names = {name: name.replace("answer", "prediction", 1) for name in results if name.partition(":")[0] == "answer"}
+    for name in [name for name in names.values() if name in results]:  # The data's own columns make way.
+        names[name] = free_name(name, results)
     sheet = cells.join(results.rename(columns=names))
-    if "prediction" in table:  # The data's own column.
-        sheet["prediction_data"] = table["prediction"]
     front = [
         name for name in ("id", "title", "question", "gold", "prediction", "outcome", "cause", "f1") if name in sheet
     ]
@@ -76,8 +81,9 @@ def _workbook(table: pd.DataFrame) -> bytes:
     return buffer.getvalue()
 
 # %% ../../nbs/api/analysis/sheets.ipynb #27f4ead3
-def _trimmed(questions: Iterable[Question]) -> dict[str, Question]:
-    return {q.id: replace(q, question=q.question.strip(), title=q.title.strip()) for q in questions}
+def _trimmed(question: Question) -> Question:
+    answers = tuple(map(_trimmed_answer, question.answers))
+    return replace(question, question=question.question.strip(), title=question.title.strip(), answers=answers)
 
 
 def _what_changes(questions: Questions, draft: Path) -> str | None:
@@ -88,8 +94,8 @@ def _what_changes(questions: Questions, draft: Path) -> str | None:
         return f"it would not load again ({str(error).replace(str(draft), 'the file').rstrip('.')})"
     if loaded.labelled != questions.labelled:
         return "it would not say whether the questions are labelled"
-    before, after = _trimmed(questions), _trimmed(loaded)
-    changed = [id for id, question in before.items() if after.get(id) != question]
+    unchanged = set(map(_trimmed, loaded))
+    changed = [question.id for question in questions if _trimmed(question) not in unchanged]
     return f"the question {changed[0]!r} would not load back as it is" if changed else None
 
 # %% ../../nbs/api/analysis/sheets.ipynb #14d42103

@@ -65,9 +65,10 @@ def test_a_combination_that_failed_is_not_saved(monkeypatch, tmp_path):
     def absent(argument):
         raise sw.WorkbenchError("The tagger is not installed.")
 
-    monkeypatch.setitem(TAGGERS, "all", absent)
-    screen = Screen(SAMPLE, RUNS, "Combine", tagger="all")
-    for sliders, reason in [({REWARD: 2}, "not installed"), ({"Weight of noisy0": 0, "Weight of noisy1": 0}, "all zero")]:
+    monkeypatch.setitem(TAGGERS, "absent", absent)
+    screen = Screen(SAMPLE, RUNS, "Combine", tagger="absent")
+    no_tagger, no_weight = {"Entity reward, by absent (1 is off)": 2}, {"Weight of noisy0": 0, "Weight of noisy1": 0}
+    for sliders, reason in [(no_tagger, "not installed"), (no_weight, "all zero")]:
         screen.click("Reset")
         for name, value in sliders.items():
             screen.set(name, value)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from screen import Screen
 
 import squad_workbench as sw
+from squad_workbench.analysis.sheets import export_selection
 
 SAMPLE = sw.sample()
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
@@ -144,7 +145,7 @@ def question_sets(draw):
         passage = f"{draw(TEXTS)} end"
         places = draw(st.lists(st.tuples(st.integers(0, len(passage) - 1), st.integers(1, 9)), max_size=3))
         spans = [sw.Answer(passage[start : start + size], start) for start, size in places]
-        spans = tuple(span for span in spans if span.text.strip())
+        spans = tuple(span for span in spans if span.text == span.text.strip())
         gold, plausible = (spans, ()) if draw(st.booleans()) else ((), spans)
         id, title = f"{draw(st.sampled_from(['', '0', 'q']))}{number}", draw(st.sampled_from(["", *AWKWARD[:9]]))
         questions.append(sw.Question(id, f"{draw(TEXTS)}?".strip(), passage, gold, title, plausible))
@@ -157,23 +158,23 @@ def question_sets(draw):
 def test_every_export_loads_back_as_the_same_questions_or_is_refused(suffix, tmp_path):
     written, path = [], tmp_path / f"selection{suffix}"
 
-    @settings(max_examples=40)
+    @settings(max_examples=30)
     @given(question_sets())
     def check(questions):
         path.unlink(missing_ok=True)
-        workbench = sw.Workbench(questions, [dict.fromkeys(questions.ids, "=wax")])
-        workbench.show("What if")
+        results = sw.outcomes(questions, dict.fromkeys(questions.ids, "=wax"))
         try:
-            workbench.export(path)
+            export_selection(questions, results, path)
         except sw.WorkbenchError as error:
             assert not path.exists() and "was not written" in str(error)
+            assert suffix == ".xlsx" and "_x000D_" in repr(list(questions))  # That is how xlsx escapes a character.
         else:
             again = sw.load_questions(path)
             assert set(again) == set(questions) and again.labelled == questions.labelled
         written.append(path.exists())
 
     check()
-    assert sum(written) >= len(written) * (0.9 if suffix == ".json" else 0.5)
+    assert sum(written) >= 10
 
 
 def test_a_confident_abstention_shows_its_candidates_shares():

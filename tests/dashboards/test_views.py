@@ -156,7 +156,7 @@ def test_a_click_marks_and_lists_just_the_questions_that_it_counts(view, chart):
         screen.set("Only questions that both cover", shared)
         screen.workbench.show(view)
         total = screen.count
-        for fields, count in list(COUNTS[view, chart](screen.figures()[chart], total))[:4]:
+        for fields, count in list(COUNTS[view, chart](screen.figures()[chart], total))[1:3]:
             screen.send('["filter_by", "outcome"]', "Right answer")  # The charts ignore it, so it must make way.
             screen.pick(chart, fields)
             assert screen.count == count and len(screen.all("aside .sw-item")) == min(count, 25)

@@ -137,7 +137,7 @@ SLICES = View(slices, _slice_controls)
 
 # %% ../../../nbs/api/dashboards/views/errors.ipynb #db7b1fee
 def _length_controls(study: Study, state: State) -> Html:
-    part, unit = choice(state, "part", "Part", LIMITS), choice(state, "unit", "Unit", ["words", "tokens"])
+    part, unit = choice(state, "part", "Part", list(LIMITS)), choice(state, "unit", "Unit", ["words", "tokens"])
     return row("Length of the", part, "in", unit, _every_run_box(state) if len(study.runs) > 1 else None)
 
 

@@ -112,7 +112,7 @@ def questions(study: Study, state: State) -> Html:
     rows = listed(study, state)
     search = text_box("Search", _value_in(state, "search"), call(filter_by, "search"), data_live=True)
     controls = (
-        row(search, choice(state, "order", "Order", ORDERS)),
+        row(search, choice(state, "order", "Order", list(ORDERS))),
         row(*_value_lists(study, state), _notes_list(state)),
     )
     left = tag("section", *controls, question_list(study, state, rows), div("sw-keeping", *_keeping(state)))
