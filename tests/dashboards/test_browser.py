@@ -1,28 +1,46 @@
-"""JupyterLab and the report, driven in Chromium."""
+"""JupyterLab and the report, driven in Chromium on a laptop's screen."""
 
 import os
+import random
 import re
 import signal
 import socket
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+import pandas as pd
 import pytest
 from helpers import ONE_THREAD, lab_url, noisy
 from playwright.sync_api import expect
 
 import squad_workbench as sw
+from squad_workbench.dashboards.tabs import TABS
 
 expect.set_options(timeout=60_000)
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")]
+
 ODD = "<b>a<b costs $4 or $9"
-QUESTIONS = sw.Questions(replace(q, title=ODD) if q.id.startswith("language") else q for q in sw.sample())
-RUN = noisy(0).renamed("mine")
+LONG = sw.Question("long", "Who came last?", "Nobody came. " * 200 + "Then Rhona came.", (sw.Answer("Rhona", 2605),))
+QUESTIONS = sw.Questions([*(replace(q, title=ODD) if q.id.startswith("language") else q for q in sw.sample()), LONG])
 
 
-def new_page(browser):
+def rescaled(run, scale, shift):
+    """A run that never abstains, with odds in a range of its own, as other tools write them."""
+    table = pd.DataFrame({"answer": run.best_spans, "null_odds": run.table["null_odds"] * scale + shift})
+    return sw.Predictions(table)
+
+
+RUNS = {
+    "mine": noisy(0, QUESTIONS),
+    "wide": rescaled(noisy(1, QUESTIONS), 7, -40),
+    ODD: rescaled(noisy(2, QUESTIONS), 0.01, 3),
+}
+
+
+def new_page(browser, width=1280, height=720):
     """A page that records its errors, and any request that leaves this machine."""
-    page = browser.new_page(viewport={"width": 1366, "height": 1500})
+    page = browser.new_page(viewport={"width": width, "height": height})
     page.faults = []
     page.on("pageerror", lambda error: page.faults.append(str(error)))
     page.route(
@@ -33,13 +51,11 @@ def new_page(browser):
 
 
 @pytest.fixture(scope="module")
-def lab(browser, tiny_run, tmp_path_factory):
+def lab(browser, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
-    files = [
-        sw.save_questions(QUESTIONS, folder / "questions.json"),
-        RUN.save(folder / "mine"),
-        tiny_run.save(folder / ODD),
-    ]
+    for name, run in RUNS.items():
+        run.save(folder / "sweep" / name)
+    files = [sw.save_questions(QUESTIONS, folder / "questions.json"), folder / "sweep"]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     (folder / "jupyter_lab_config.py").write_text("c.LabApp.expose_app_in_browser = True\nc.LabApp.news_url = None")
@@ -57,6 +73,7 @@ def lab(browser, tiny_run, tmp_path_factory):
             )
             page.add_style_tag(content=".Toastify { display: none }")
             page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+            page.locator(".sw-page").scroll_into_view_if_needed()
             page.folder = folder
             yield page
             assert page.faults == []
@@ -64,20 +81,35 @@ def lab(browser, tiny_run, tmp_path_factory):
             os.killpg(server.pid, signal.SIGTERM)
 
 
+def settled(page):
+    expect(page.locator(".sw-page[data-busy]")).to_have_count(0)
+
+
+def press(page, name):
+    page.locator(".sw-page").get_by_role("button", name=name, exact=True).click()
+    settled(page)
+
+
+def focus(page, name):
+    page.locator(".sw-scores tbody tr", has_text=name).click()
+    settled(page)
+
+
+def show(page, view):
+    page.locator(".sw-tabs button", has_text=next(tab for tab in TABS if view in TABS[tab])).click()
+    settled(page)
+    page.locator(".sw-views button", has_text=view).click()
+    settled(page)
+
+
 @pytest.fixture
 def page(lab):
-    lab.locator(".sw-scores tr", has_text="mine").first.click()
-    lab.get_by_role("button", name="As saved").click()
-    if lab.locator("[data-pick=clear]").count():
-        lab.locator("[data-pick=clear]").click()
-    expect(lab.locator(".sw-count")).to_have_count(0)
+    for name in reversed(RUNS):
+        focus(lab, name)
+        press(lab, "As saved")
+    if lab.locator(".sw-count").count():
+        press(lab, "Clear")
     return lab
-
-
-def show(page, tab, view):
-    page.locator(".sw-tabs button", has_text=tab).click()
-    page.locator(".sw-views button", has_text=view).click()
-    expect(page.locator(".sw-views [aria-selected=true]")).to_have_text(view)
 
 
 def click_mark(page, mark):
@@ -90,113 +122,239 @@ def click_mark(page, mark):
     page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
 
 
-def test_slider_matrix_cell_and_table_row(page):
-    header = page.locator(".sw-scores tr.sw-selected")
-    expect(header).to_contain_text(f"{sw.evaluate(QUESTIONS, RUN)['f1']:.2f}")
-    show(page, "Abstention", "Answerability")
-    handle = page.locator(".noUi-handle").first.bounding_box()
-    page.mouse.move(handle["x"] + 8, handle["y"] + 8)
-    page.mouse.down()
-    page.mouse.move(handle["x"] - 22, handle["y"] + 8, steps=4)
-    page.mouse.up()
-    threshold = float(page.locator(".widget-readout").first.inner_text().replace("−", "-"))
-    assert threshold < -0.5
-    expect(header).to_contain_text(f"{threshold:.2f}")
-    expect(header).to_contain_text(f"{sw.evaluate(QUESTIONS, RUN, threshold=threshold)['f1']:.2f}")
+@dataclass
+class Walk:
+    """A user, and their own record of what they asked for. Nothing in it is read back from the workbench."""
 
-    table = sw.outcomes(QUESTIONS, RUN, threshold=threshold).query("outcome == 'False answer'")
-    cell = page.locator(".heatmap-label text").nth(2)
-    expect(cell).to_contain_text(f"{len(table)}{len(table) / len(QUESTIONS):.1%}")
-    click_mark(page, cell)
-    expect(page.locator(".sw-count")).to_contain_text(f"{len(table)} of {len(QUESTIONS)} questions")
-    page.get_by_role("button", name="Show questions").click()
-    expect(page.locator(".sw-pager")).to_contain_text(f"of {len(table)}")
-    page.locator(".sw-grid tbody tr").nth(2).click()
-    expect(page.locator(".sw-question")).to_have_text(table["question"].iloc[2])
-    expect(page.locator(".sw-passage mark.sw-predicted.sw-plausible")).to_have_text(table["answer"].iloc[2])
-    page.keyboard.press("ArrowDown")
-    expect(page.locator(".sw-question")).to_have_text(table["question"].iloc[3])
+    page: object
+    random: random.Random
+    run: str = "mine"
+    view: str = "Questions"
+    thresholds: dict = field(default_factory=dict)
+    outcome: str = ""
+    article: str = ""
+    by_tag: bool = False
+    tagged: set = field(default_factory=set)
+
+    def outcomes(self, name):
+        return sw.outcomes(QUESTIONS, RUNS[name], threshold=self.thresholds.get(name))
+
+    def charted(self):
+        return QUESTIONS.subset(articles=self.article) if self.article else QUESTIONS
+
+    def selection(self):
+        table = self.outcomes(self.run).loc[self.charted().ids]
+        table = table[table["outcome"] == self.outcome] if self.outcome else table
+        return table[table.index.isin(self.tagged)] if self.by_tag else table
+
+    def open(self, view):
+        if view != self.view:
+            self.view = view
+            show(self.page, view)
+
+    def change_view(self):
+        self.open(self.random.choice(["Causes", "Answerability", "Is it real?", "Threshold", "Questions"]))
+
+    def change_focus(self):
+        self.run = self.random.choice(list(RUNS))
+        focus(self.page, self.run)
+
+    def drag(self):
+        slider = self.page.get_by_label("Threshold", exact=True)
+        slider.scroll_into_view_if_needed()
+        slider.evaluate("slider => slider.oninput = () => (window.draggedTo = slider.value)")
+        box = slider.bounding_box()
+        places = [box["x"] + box["width"] * share for share in (0.05, 0.95, self.random.uniform(0.2, 0.8))]
+        self.page.mouse.move(places[0], box["y"] + box["height"] / 2)
+        self.page.mouse.down()
+        for x in places[1:]:
+            self.page.mouse.move(x, box["y"] + box["height"] / 2, steps=3)
+        self.page.mouse.up()
+        self.thresholds[self.run] = float(self.page.evaluate("window.draggedTo"))
+
+    def type_threshold(self):
+        self.thresholds[self.run] = round(self.random.uniform(-90, 10), 3)
+        self.page.get_by_label("Exact threshold").fill(str(self.thresholds[self.run]))
+        self.page.keyboard.press("Enter")
+
+    def best(self):
+        self.thresholds[self.run] = sw.evaluate(QUESTIONS, RUNS[self.run])["best_f1_thresh"]
+        press(self.page, "Best F1")
+
+    def as_saved(self):
+        self.thresholds.pop(self.run, None)
+        press(self.page, "As saved")
+
+    def filter(self):
+        self.open("Questions")
+        self.outcome = self.random.choice(["", "", "Right answer", "False answer", "Missed answer"])
+        self.article = self.random.choice(["", "", *QUESTIONS.articles[:3]])
+        self.by_tag = bool(self.tagged) and self.random.random() < 0.3
+        self.page.get_by_label("All outcomes").select_option(self.outcome)
+        self.page.get_by_label("All articles").select_option(self.article)
+        self.page.get_by_label("Tags and slices").select_option("Tag:walk" if self.by_tag else "")
+
+    def toggle_tag(self):
+        self.open("Questions")
+        if self.selection().empty:
+            return
+        id = self.page.locator(".sw-reading").get_attribute("data-id")
+        if id in self.tagged:
+            self.page.locator(".sw-card .sw-chip", has_text="walk").click()
+        else:
+            self.page.get_by_label("A tag").fill("walk")
+            press(self.page, "Tag")
+        self.tagged ^= {id}
+        self.by_tag = self.by_tag and bool(self.tagged)
+
+    def check_header(self):
+        for name, run in RUNS.items():
+            scores = sw.evaluate(QUESTIONS, run, threshold=self.thresholds.get(name))
+            cells = self.page.locator(".sw-scores tbody tr", has_text=name).locator("td").all_text_contents()
+            assert cells[1:6] == [f"{scores[key]:.2f}" for key in ("exact", "f1", "HasAns_f1", "NoAns_f1", "abstention_rate")]
+            assert (cells[6] == "as saved") == (name not in self.thresholds)
+        assert self.page.locator(".sw-scores tr[aria-selected=true] td").first.text_content() == self.run
+        table, count = self.selection(), self.page.locator(".sw-count").all_text_contents()
+        f1 = "" if table.empty else f" · F1 {table['f1'].mean():.2f}"
+        filtered = self.outcome or self.article or self.by_tag
+        assert count == ([f"{len(table)} of {len(QUESTIONS)} questions{f1}"] if filtered else [])
+
+    def check_view(self):
+        tiles, table = self.page.locator(".sw-tile b").all_text_contents(), self.outcomes(self.run).loc[self.charted().ids]
+        if self.view == "Causes":
+            assert tiles[:2] == [f"{100 - table['f1'].mean():.2f}", str((table["exact"] < 100).sum())]
+        elif self.view == "Answerability":
+            counts = pd.Series(zip(~table["answerable"], table["answer"] == "", strict=True)).value_counts()
+            cells = [counts.get((row, column), 0) for row in (False, True) for column in (False, True)]
+            expect(self.page.locator(".heatmap-label text")).to_have_text([f"{n}{n / len(table):.1%}" for n in cells])
+        elif self.view == "Is it real?":
+            other = self.page.get_by_label("B is").input_value()
+            pair = [sw.load_predictions(self.outcomes(name)["answer"].to_dict()).renamed(name) for name in (self.run, other)]
+            assert sw.compare(self.charted(), *pair).verdict in self.page.locator(".sw-verdict").text_content()
+        elif self.view == "Questions":
+            listed = self.page.locator(".sw-item[data-id]").evaluate_all("items => items.map(item => item.dataset.id)")
+            assert listed == list(self.selection().index[:25])
+            if listed:
+                assert self.page.locator(".sw-reading").get_attribute("data-id") == listed[0]
+                assert self.page.locator(".sw-card .sw-chip", has_text="walk").count() == (listed[0] in self.tagged)
 
 
-def test_users_text_shows_as_typed_and_notes_are_kept(page):
-    show(page, "Errors", "Slices")
-    page.get_by_label("By", exact=True).select_option("article")
-    expect(page.locator(".ytick text", has_text=ODD)).to_have_count(1)
-    show(page, "Questions", "Questions")
-    page.get_by_placeholder("Search questions").fill("professional pay")
-    expect(page.locator(".sw-passage")).to_contain_text("charges $4 or $9 a month")
-    expect(page.locator(".sw-passage mark.sw-gold")).to_have_text("$9")
-    expect(page.locator(".sw-card")).to_contain_text(f"{ODD} · language-13")
-    page.get_by_placeholder("A tag").fill(ODD)
-    page.get_by_role("button", name="Tag this question").click()
-    expect(page.locator(".sw-card .sw-chip")).to_contain_text(ODD)
-    assert sw.Notes(QUESTIONS, page.folder / "workbench-notes.sqlite").tags == {ODD: ["language-13"]}
-    assert page.locator(".sw-workbench mjx-container").count() == 0
+def test_a_random_walk_always_shows_what_was_asked_for(page):
+    walk = Walk(page, random.Random(13))
+    show(page, walk.view)
+    steps = [walk.change_focus, walk.change_view] * 2
+    steps += [walk.drag, walk.type_threshold, walk.best, walk.as_saved, walk.filter, walk.toggle_tag]
+    for step in walk.random.sample(steps * 6, len(steps) * 6):
+        print(step.__name__)
+        step()
+        settled(page)
+        walk.check_header()
+        walk.check_view()
+    assert set(sw.Notes(QUESTIONS, page.folder / "workbench-notes.sqlite").tags.get("walk", [])) == walk.tagged
 
 
-def test_causes_slices_and_trust(page):
-    show(page, "Errors", "Causes")
-    worst = sw.errors(QUESTIONS, RUN).iloc[0]
+def is_inside(inner, outer):
+    return outer["y"] - 1 <= inner["y"] and inner["y"] + inner["height"] <= outer["y"] + outer["height"] + 1
+
+
+def test_a_click_leads_to_a_card_that_fits_the_screen_and_the_keys_move_on(page):
+    show(page, "Causes")
+    worst = sw.errors(QUESTIONS, RUNS["mine"]).iloc[0]
+    table = sw.outcomes(QUESTIONS, RUNS["mine"]).query("cause == @worst.cause")
     expect(page.locator(".bartext").first).to_have_text(f"{worst['f1_lost']:.2f} · {worst['questions']} questions")
     click_mark(page, page.locator(".barlayer .point path").first)
     expect(page.locator(".sw-count")).to_contain_text(f"{worst['questions']} of")
-    show(page, "Errors", "Slices")
-    page.get_by_role("button", name="Find weak slices").click()
-    expect(page.locator(".sw-view")).to_contain_text(f"found {len(sw.weak_slices(QUESTIONS, RUN)) or 'no'} weak slice")
-    for tab, view, text in [
-        ("Errors", "Lengths", "Are longer passages harder?"),
-        ("Abstention", "Threshold", f"Best F1 {sw.evaluate(QUESTIONS, RUN)['best_f1']:.2f}"),
-        ("Abstention", "Trust", f"calibration error {sw.reliability(QUESTIONS, RUN)['error'].sum():.1f}"),
-        ("Questions", "Suspect labels", "(weighted by F1) agree"),
+    expect(page.locator(".barlayer .point path").nth(1)).to_have_css("opacity", "0.3")
+    page.locator("aside .sw-item").nth(2).click()
+    expect(page.locator(".sw-question")).to_have_text(table["question"].iloc[2])
+    for key in ("j", "ArrowDown", "j", "k"):
+        page.keyboard.press(key)
+    expect(page.locator(".sw-question")).to_have_text(table["question"].iloc[4])
+
+    press(page, "Clear")
+    page.get_by_label("Search", exact=True).press_sequentially("rhona last nobody")
+    expect(page.locator(".sw-question")).to_have_text(LONG.question)
+    page.locator(".sw-page").scroll_into_view_if_needed()
+    notebook = page.locator(".jp-NotebookPanel .jp-WindowedPanel-outer").bounding_box()
+    for part in (".sw-scores", ".sw-list", ".sw-card", ".sw-keeping"):
+        assert is_inside(page.locator(part).bounding_box(), notebook), part
+    answer, passage = (page.locator(part).bounding_box() for part in (".sw-passage .sw-gold", ".sw-passage"))
+    assert is_inside(answer, passage) and page.locator(".sw-passage").evaluate("box => box.scrollTop") > 100
+
+
+def test_users_text_shows_as_typed_and_notes_are_kept(page):
+    show(page, "Slices")
+    page.get_by_label("Slice by").select_option("article")
+    expect(page.locator(".ytick text", has_text=ODD)).to_have_count(1)
+    show(page, "Questions")
+    page.get_by_label("Search", exact=True).fill("professional pay $9")
+    page.locator(".sw-item[data-id=language-13]").click()
+    expect(page.locator(".sw-passage mark.sw-gold")).to_have_text("$9")
+    expect(page.locator(".sw-card")).to_contain_text(f"{ODD} · language-13")
+    page.get_by_label("A tag").fill(ODD)
+    page.keyboard.press("Enter")
+    expect(page.locator(".sw-card .sw-chip", has_text=ODD)).to_have_count(1)
+    assert sw.Notes(QUESTIONS, page.folder / "workbench-notes.sqlite").tags[ODD] == ["language-13"]
+    assert page.locator(".sw-page mjx-container").count() == 0
+
+
+def test_the_other_views_draw_and_tune(page):
+    for view, text in [
+        ("Lengths", "Passage length in words"),
+        ("Threshold", f"Best F1 {sw.evaluate(QUESTIONS, RUNS['mine'])['best_f1']:.2f}"),
+        ("Trust", f"calibration error {sw.reliability(QUESTIONS, RUNS['mine'])['error'].sum():.1f}"),
+        ("Ranking", "100.0"),
     ]:
-        show(page, tab, view)
-        expect(page.locator(".sw-view")).to_contain_text(text)
-
-
-def test_compare_and_combine(page, tiny_run):
-    found = sw.compare(QUESTIONS, RUN, tiny_run.renamed(ODD))
-    show(page, "Compare", "Is it real?")
-    expect(page.locator(".sw-verdict")).to_have_text(found.verdict)
-    click_mark(page, page.locator(".heatmap-label text").nth(1))
-    expect(page.locator(".sw-count")).to_contain_text(f"{found.matrix['a_only']} of")
-    show(page, "Compare", "Ranking")
-    expect(page.locator(".xtick text", has_text=ODD)).to_have_count(1)
-    show(page, "Compare", "Combine")
-    page.get_by_role("button", name="Tune").click()
-    held_out = sw.ensemble(QUESTIONS, [RUN, tiny_run], tune=True).scores["held_out_f1"]
+        show(page, view)
+        expect(page.locator(".sw-chart").first).to_contain_text(text)
+    show(page, "Combine")
+    press(page, "Tune")
+    held_out = sw.ensemble(QUESTIONS, dict(sorted(RUNS.items())), tune=True).scores["held_out_f1"]
     expect(page.locator(".sw-tile", has_text="Held-out F1")).to_contain_text(f"{held_out:.2f}")
+    show(page, "What if")
+    page.get_by_label("Passage", exact=True).fill("Ines Varga left the tower.")
+    press(page, "Ask the reader")
+    expect(page.locator(".sw-message")).to_contain_text("no model to run")
+    show(page, "Causes")
+    show(page, "What if")
+    expect(page.get_by_label("Passage", exact=True)).to_have_value("Ines Varga left the tower.")
 
 
-def test_the_live_views(page, tiny_reader):
-    page.locator(".sw-scores tr", has_text=ODD).first.click()
-    show(page, "Probe", "What if")
-    page.get_by_placeholder("Question", exact=True).fill("Who left?")
-    page.get_by_placeholder("Passage", exact=True).fill("Ines Varga left the tower.")
-    page.get_by_role("button", name="Ask the reader").click()
-    expect(page.locator(".sw-busy")).to_be_visible()
-    prediction = sw.Reader.load(tiny_reader).answer("Who left?", "Ines Varga left the tower.")
-    expect(page.locator(".sw-question")).to_contain_text(
-        f"{prediction.text or 'no answer'} {prediction.probability:.3f}"
-    )
-    show(page, "Probe", "Behaviour tests")
-    page.get_by_label("Questions to try").select_option("250")
-    page.get_by_role("button", name="Run the tests").click()
-    expect(page.locator(".sw-view")).to_contain_text(re.compile("Failure rate|No test applies"))
+def test_no_chart_offers_to_leave_the_machine(browser, tmp_path):
+    """A figure from a `plot_` function is drawn by plotly's own defaults, which have such a button."""
+    figure, page = sw.plot_errors(QUESTIONS, RUNS["mine"]), new_page(browser)
+    figure.write_html(tmp_path / "ours.html")
+    figure.update_layout(modebar_remove=["lasso2d"]).write_html(tmp_path / "plotlys.html")
+    for name, buttons in [("plotlys", 1), ("ours", 0)]:
+        page.goto((tmp_path / f"{name}.html").as_uri())
+        expect(page.locator(".modebar-btn").first).to_be_attached()
+        assert page.locator(".modebar-btn[data-title^='Share']").count() == buttons
 
 
-def test_the_report_works_offline(browser, tmp_path):
-    trap = sw.Question("trap", "</script><img src=x onerror=fail()>?", "🦊 <i>x</i> den", (sw.Answer("den", 11),), ODD)
+def test_the_report_works_offline_on_a_phone(browser, tmp_path):
+    golds = sw.Answer("den", 11), sw.Answer("a second gold")
+    trap = sw.Question("trap", "</script><img src=x onerror=fail()> the fox’s?", "🦊 <i>x</i> den", golds, ODD)
     questions = sw.Questions([*QUESTIONS, trap])
     runs = {ODD: noisy(0, questions), "other": noisy(1, questions)}
-    page = new_page(browser)
+    page = new_page(browser, 390, 844)
     page.goto(sw.report(questions, runs, tmp_path / "report.html").as_uri())
     expect(page.locator("h1")).to_contain_text(ODD)
-    expect(page.locator(".sw-scores").first).to_contain_text(f"{sw.evaluate(questions, runs[ODD])['f1']:.2f}")
-    expect(page.locator(".gtitle")).to_have_count(9)
-    page.locator("#sw-outcome").select_option("Took the plausible answer")
+    expect(page.locator(".sw-scores")).to_contain_text(f"{sw.evaluate(questions, runs[ODD])['f1']:.2f}")
+    expect(page.locator(".sw-chart .plot-container")).to_have_count(12)
+    assert page.locator(".modebar-btn").count() == 0 and page.evaluate("document.documentElement.scrollWidth") <= 390
+    for part in (".sw-asked", ".sw-passage", ".sw-chart"):
+        assert min(page.locator(part).evaluate_all("parts => parts.map(part => part.clientWidth)")) > 300
+
+    page.locator("#sw-kind").select_option("Took the plausible answer")
     expect(page.locator(".sw-pager")).to_contain_text(f"of {sw.errors(questions, runs[ODD])['questions'][0]}")
-    page.locator("#sw-outcome").select_option("")
-    page.locator("#sw-search").fill("ONERROR")
-    expect(page.locator(".sw-question")).to_have_text(trap.question)
+    page.locator("#sw-kind").select_option("")
+    for words in ("ONERROR", "fox's", "fox onerror", "gold second"):
+        page.locator("#sw-search").fill(words)
+        expect(page.locator(".sw-question")).to_have_text(trap.question)
     expect(page.locator(".sw-passage mark.sw-gold")).to_have_text("den")
-    assert page.faults == []
+
+    unlabelled = sw.Questions([replace(q, answers=(), plausible_answers=()) for q in QUESTIONS], labelled=False)
+    page.goto(sw.report(unlabelled, RUNS["mine"], tmp_path / "unlabelled.html").as_uri())
+    first = RUNS["mine"][QUESTIONS.ids[0]]
+    expect(page.locator(".sw-said").first).to_have_text(f"{first.text or 'no answer'} · {first.probability:.0%} sure")
+    assert page.locator(".sw-badge").count() == 0 and page.faults == []
