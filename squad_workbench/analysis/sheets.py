@@ -54,7 +54,9 @@ def _sheet(questions: Questions, table: pd.DataFrame) -> pd.DataFrame:
     cells = _question_cells(questions)
     scores = ["outcome", "exact", "f1", "cause", "answerable", "gold"] if not questions.labelled else []
     results = table.drop(columns=["article", *cells, *scores], errors="ignore")
-    names = {name: name.replace("answer", "prediction", 1) for name in results if name.partition(":")[0] == "answer"}
+    names = {
+        name: name.replace("answer", "prediction", 1) for name in results.columns if name.partition(":")[0] == "answer"
+    }
     for name in [name for name in names.values() if name in results]:  # The data's own columns make way.
         names[name] = free_name(name, results)
     sheet = cells.join(results.rename(columns=names))

@@ -118,10 +118,10 @@ def _body(study: Study, name: str) -> Html:
 def _results(study: Study, name: str) -> list[tuple[Any, ...]]:
     """For each question: the answer, its place, the confidence and, with labels, the outcome, the cause and the F1."""
     scored = study.scored[name]
-    answers = np.where(scored.missing, None, study.answers(name).astype(object))  # type: ignore[call-overload]
+    answers = [None if missing else text for missing, text in zip(scored.missing, study.answers(name), strict=True)]
     places = [place_of(*span) for span in zip(study.questions, scored.spans, study.starts(name), strict=True)]
     confidence = [None if np.isnan(sure) else round(sure, 4) for sure in study.confidence(name).tolist()]
-    columns = [answers.tolist(), places, confidence]
+    columns: list[Any] = [answers, places, confidence]
     if study.questions.labelled:
         results = study.results(name)
         columns += [results[column].cat.codes.tolist() for column in ("outcome", "cause")]

@@ -42,9 +42,10 @@ def with_sweeps_opened(runs: RunsLike) -> RunsLike:
         return runs
     opened: list[Any] = []
     for source in sources:
-        could_be_sweep = isinstance(source, str | os.PathLike) and not is_run(Path(source))
-        inside = _runs_in(source) if could_be_sweep else []
-        opened += inside or [source]
+        if isinstance(source, str | os.PathLike) and not is_run(Path(source)) and _runs_in(source):
+            opened += _runs_in(source)
+        else:
+            opened.append(source)
     return opened
 
 # %% ../../nbs/api/dashboards/runs.ipynb #f7090d17
@@ -121,7 +122,7 @@ _TITLES = {
 def _run_list(infos: Infos, alone: str, showing: Callable[[str], str]) -> Html:
     """`showing` gives the action that shows a run alone, or all of them for `""`."""
     table = _table(infos).reset_index(drop=True)
-    settings = [column for column in table if column not in _TITLES]
+    settings = [column for column in table.columns if column not in _TITLES]
     table[settings] = table[settings].map(str, na_action="ignore")
     table.insert(0, "Run", markup_column(run_label(name, number) for number, name in enumerate(infos)))
     links = [clickable(showing("" if name == alone else name), name == alone) for name in infos]
@@ -170,4 +171,4 @@ def open_runs(study: Study, state: State) -> Html:
     return together(_run_list(infos, state.choices.alone, lambda name: call(choose, "alone", name)), remark)
 
 
-RUNS = View(open_runs, needs_labels=False, selects=False)
+RUNS: View = View(open_runs, needs_labels=False, selects=False)

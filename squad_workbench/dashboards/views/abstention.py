@@ -41,7 +41,7 @@ def answerability(study: Study, state: State) -> Html:
     return together(tiles({title: f"{scores[key]:.2f}" for key, title in _TITLES.items()}), beside(matrix, shares))
 
 
-ANSWERABILITY = View(answerability)
+ANSWERABILITY: View = View(answerability)
 
 # %% ../../../nbs/api/dashboards/views/abstention.ipynb #04402c6a
 def threshold(study: Study, state: State) -> Html:
@@ -54,7 +54,7 @@ def threshold(study: Study, state: State) -> Html:
     return together(div("sw-overlaid", curves, data_shapes=line), remarks)
 
 
-THRESHOLD = View(threshold, selects=False)
+THRESHOLD: View = View(threshold, selects=False)
 
 # %% ../../../nbs/api/dashboards/views/abstention.ipynb #aae325ad
 def trust(study: Study, state: State) -> Html:
@@ -68,4 +68,4 @@ def trust(study: Study, state: State) -> Html:
     return together(charts, note(remark))
 
 
-TRUST = View(trust, needs_labels=False)
+TRUST: View = View(trust, needs_labels=False)

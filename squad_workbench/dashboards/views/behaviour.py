@@ -88,4 +88,4 @@ def behaviour(study: Study, state: State) -> Html:
     return together(controls, note(f"Each test edits questions that {state.run} gets right: {edits}."))
 
 
-BEHAVIOUR = View(behaviour, selects=False)
+BEHAVIOUR: View = View(behaviour, selects=False)

@@ -157,4 +157,4 @@ def combine(study: Study, state: State) -> Html:
     return together(attempt(_summary, study, state), buttons, settings, None if combination.classifier else hint)
 
 
-COMBINE = View(combine)
+COMBINE: View = View(combine)

@@ -70,7 +70,7 @@ def is_it_real(study: Study, state: State) -> Html:
     return together(verdict(study, comparison, a, b), beside(matrix, moved), *by_slice)
 
 
-IS_IT_REAL = View(is_it_real, _pair_controls)
+IS_IT_REAL: View = View(is_it_real, _pair_controls)
 
 # %% ../../../nbs/api/dashboards/views/comparison.ipynb #0aabc07e
 def ranking_table(study: Study, rows: Any = slice(None)) -> Html:
@@ -93,4 +93,4 @@ def ranking(study: Study, state: State) -> Html:
     return together(ranking_table(study, rows), agreement, note("A click selects the questions on which they differ."))
 
 
-RANKING = View(ranking)
+RANKING: View = View(ranking)

@@ -52,7 +52,7 @@ def causes(study: Study, state: State) -> Html:
     return together(tiles(numbers), selectable(figure, state, Cause), box)
 
 
-CAUSES = View(causes)
+CAUSES: View = View(causes)
 
 # %% ../../../nbs/api/dashboards/views/errors.ipynb #0d6bc323
 def slice_attribute(study: Study, state: State) -> str:
@@ -61,7 +61,7 @@ def slice_attribute(study: Study, state: State) -> str:
 
 def attribute_list(study: Study, state: State) -> Html:
     return dropdown(
-        "Slice by", list(study.attributes(state.run)), slice_attribute(study, state), call(choose, "slice_by")
+        "Slice by", study.attributes(state.run).columns, slice_attribute(study, state), call(choose, "slice_by")
     )
 
 
@@ -133,7 +133,7 @@ def slices(study: Study, state: State) -> Html:
     return together(findings, slices_chart(study, state, rule, _against(study, state)))
 
 
-SLICES = View(slices, _slice_controls)
+SLICES: View = View(slices, _slice_controls)
 
 # %% ../../../nbs/api/dashboards/views/errors.ipynb #db7b1fee
 def _length_controls(study: Study, state: State) -> Html:
@@ -147,4 +147,4 @@ def lengths(study: Study, state: State) -> Html:
     return selectable(lengths_figure(study, names, part, unit, charted(study, state)), state, Length, part, unit)
 
 
-LENGTHS = View(lengths, _length_controls)
+LENGTHS: View = View(lengths, _length_controls)

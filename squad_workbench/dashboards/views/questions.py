@@ -119,7 +119,7 @@ def questions(study: Study, state: State) -> Html:
     return div("sw-reader", left, card(study, state, rows))
 
 
-QUESTIONS = View(questions, needs_labels=False, selects=False)
+QUESTIONS: View = View(questions, needs_labels=False, selects=False)
 
 # %% ../../../nbs/api/dashboards/views/questions.ipynb #e1e99f60
 def suspects(study: Study, state: State) -> Html:
@@ -135,4 +135,4 @@ def suspects(study: Study, state: State) -> Html:
     return div("sw-reader", left, card(study, state, rows))
 
 
-SUSPECTS = View(suspects, selects=False)
+SUSPECTS: View = View(suspects, selects=False)

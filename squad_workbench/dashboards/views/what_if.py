@@ -160,4 +160,4 @@ def what_if(study: Study, state: State) -> Html:
     return div("sw-reader", tag("section", row(question), passage, buttons), div("sw-card", result))
 
 
-WHAT_IF = View(what_if, needs_labels=False, selects=False)
+WHAT_IF: View = View(what_if, needs_labels=False, selects=False)
