@@ -53,7 +53,7 @@ def _pair_controls(study: Study, state: State) -> Html:
 def verdict(study: Study, comparison: Comparison, a: str, b: str) -> Html:
     scope = "" if comparison.questions == len(study.questions) else f"On {comparison.questions:,} questions: "
     shown = {*warnings_of(study, a), *warnings_of(study, b)}
-    warnings = [note(warning, "warning") for warning in getattr(comparison, "warnings", ()) if warning not in shown]
+    warnings = [note(warning, "warning") for warning in comparison.warnings if warning not in shown]
     return together(note(scope + comparison.verdict, "verdict"), *warnings)
 
 # %% ../../../nbs/api/dashboards/views/comparison.ipynb #ffedd102
