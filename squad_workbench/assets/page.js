@@ -155,8 +155,8 @@ function render({ model, el }) {
 
   function revealNew() {
     for (const card of root.querySelectorAll(".sw-reading")) {
-      if (card.isRevealed || !card.clientHeight) continue;
-      card.isRevealed = true;
+      if (card.revealedAt === card.clientWidth) continue; // A new width moves the text.
+      card.revealedAt = card.clientWidth;
       revealAnswer(card);
       reveal(root.querySelector(".sw-list"), root.querySelector(".sw-item[aria-selected=true]"));
     }

@@ -106,10 +106,10 @@ def _resting_place(study: Study, name: str) -> float:
 
 def _coverage(study: Study, name: str) -> Html:
     answered = ~study.abstains(name) & ~study.scored[name].missing
-    parts = [muted("Coverage "), f"{100 * answered.mean():.1f}%"]
+    parts = [div("", muted("Coverage "), f"{100 * answered.mean():.1f}%")]
     if study.questions.labelled and answered.any():
-        parts += [muted(" Precision "), f"{100 * study.right(name)[answered].mean():.1f}%"]
-    return tag("span", *parts, title="The share of questions answered, and of those answers that match exactly")
+        parts.append(div("", muted("Precision "), f"{100 * study.right(name)[answered].mean():.1f}%"))
+    return div("sw-coverage", *parts, title="The share of questions answered, and of those answers that match exactly")
 
 # %% ../../nbs/api/dashboards/header.ipynb #a1dcd308
 def threshold_bar(study: Study, state: State) -> Html:

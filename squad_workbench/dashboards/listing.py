@@ -14,7 +14,7 @@ import pandas as pd
 from squad_workbench.analysis.outcomes import outcome_of
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.controls import button, chip, clickable, row, typed
-from squad_workbench.dashboards.markup import Html, div, html_table, muted, run_label, together, user_text
+from squad_workbench.dashboards.markup import Html, div, muted, run_label, together, user_text
 from squad_workbench.dashboards.passage import (
     answer_text,
     badge,
@@ -31,7 +31,7 @@ PAGE = 25
 
 # %% ../../nbs/api/dashboards/listing.ipynb #69ce8d75
 ORDERS = {
-    "In the data's order": ("", True),
+    "Data order": ("", True),
     "Most confident first": ("confidence", False),
     "Least confident first": ("confidence", True),
     "Lowest F1 first": ("f1", True),
@@ -153,21 +153,25 @@ def _source_line(study: Study, state: State, number: int) -> Html:
 def _result_line(study: Study, name: str, number: int) -> Html:
     details = []
     if study.questions.labelled and name in study.readers and not study.right(name)[number]:
-        details += [str(study.causes(name)[number]), f"F1 {study.f1(name)[number]:.0f}"]
+        details.append(str(study.causes(name)[number]))
+        if f1 := study.f1(name)[number]:
+            details.append(f"F1 {f1:.0f}")
     if not np.isnan(odds := study.scored[name].odds[number]):
         details.append(f"null odds {odds:.2f}")
     [verdict] = _verdicts(study, name, [number])
     said = muted(user_text(name), " "), _decision(study, name, number)
-    return div("sw-line", *said, " ", verdict, " ", muted(" · ".join(details)))
+    return div("sw-line", *said, " ", verdict, " ", tag("small", muted(" · ".join(details))))
 
 
 def _other_runs(study: Study, in_focus: str, number: int) -> Html:
-    rows = [
-        (run_label(name, colour), together(_decision(study, name, number), " ", *_verdicts(study, name, [number])))
-        for colour, name in enumerate(study.runs)
-        if name != in_focus
-    ]
-    return div("sw-others", html_table(pd.DataFrame(rows, columns=["Run", "Answer"], dtype=object))) if rows else Html()
+    lines = []
+    for colour, name in enumerate(study.runs):
+        if name != in_focus:
+            [verdict] = _verdicts(study, name, [number])
+            lines.append(
+                div("sw-line", muted(run_label(name, colour)), " ", _decision(study, name, number), " ", verdict)
+            )
+    return div("sw-others", *lines) if lines else Html()
 
 # %% ../../nbs/api/dashboards/listing.ipynb #68dc37e7
 def card(study: Study, state: State, rows: list[int]) -> Html:

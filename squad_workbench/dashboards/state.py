@@ -44,7 +44,7 @@ class Choices:
     against: str = ""
     part: str = "passage"  # Lengths
     unit: str = "words"
-    order: str = "In the data's order"  # Questions
+    order: str = "Data order"  # Questions
     tag: str = ""
     slice_name: str = ""
     file: str = "selection.json"

@@ -15,7 +15,7 @@ from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.controls import View, button, choice, dropdown, row, text_box, typed
 from squad_workbench.dashboards.filters import ANY_ERROR, SavedSlice, Suspect, Tag
 from squad_workbench.dashboards.listing import ORDERS, card, listed, question_list
-from squad_workbench.dashboards.markup import Html, counted, div, note, tag
+from squad_workbench.dashboards.markup import Html, counted, div, note, tag, together
 from squad_workbench.dashboards.session import Session, action, call, filter_by, remove_filter, select_mark, with_filter
 from squad_workbench.dashboards.state import State, charted, selected, selection
 
@@ -111,12 +111,9 @@ def _keeping(state: State) -> list[Html]:
 def questions(study: Study, state: State) -> Html:
     rows = listed(study, state)
     search = text_box("Search", _value_in(state, "search"), call(filter_by, "search"), data_live=True)
-    controls = (
-        row(search, choice(state, "order", "Order", list(ORDERS))),
-        row(*_value_lists(study, state), _notes_list(state)),
-    )
-    left = tag("section", *controls, question_list(study, state, rows), div("sw-keeping", *_keeping(state)))
-    return div("sw-reader", left, card(study, state, rows))
+    lists = *_value_lists(study, state), _notes_list(state), choice(state, "order", "Order", list(ORDERS))
+    left = tag("section", question_list(study, state, rows), div("sw-keeping", *_keeping(state)))
+    return together(div("sw-row sw-filters", search, *lists), div("sw-reader", left, card(study, state, rows)))
 
 
 QUESTIONS: View = View(questions, needs_labels=False, selects=False)
