@@ -14,7 +14,7 @@ import pandas as pd
 from squad_workbench.analysis.outcomes import outcome_of
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.controls import button, chip, clickable, row, typed
-from squad_workbench.dashboards.markup import Html, div, muted, run_label, together, user_text
+from squad_workbench.dashboards.markup import Html, div, muted, run_label, tag, together, user_text
 from squad_workbench.dashboards.passage import (
     answer_text,
     badge,
@@ -121,8 +121,8 @@ def add_tag(session: Session, id: str) -> Session:
 
 
 @action
-def remove_tag(session: Session, id: str, tag: str) -> Session:
-    session.notes.untag(id, tag)
+def remove_tag(session: Session, id: str, label: str) -> Session:
+    session.notes.untag(id, label)
     return session
 
 
@@ -146,8 +146,8 @@ def _card_actions(study: Study, state: State, rows: list[int], place: int) -> Ht
 def _source_line(study: Study, state: State, number: int) -> Html:
     question = study.questions[number]
     source = " · ".join(isolated(part) for part in (question.title, question.id) if part)
-    tags = [tag for tag, ids in state.tags.items() if question.id in ids]
-    return row(muted(source), *(chip(isolated(tag), call(remove_tag, question.id, tag)) for tag in tags))
+    labels = [label for label, ids in state.tags.items() if question.id in ids]
+    return row(muted(source), *(chip(isolated(label), call(remove_tag, question.id, label)) for label in labels))
 
 # %% ../../nbs/api/dashboards/listing.ipynb #84d79be3
 def _result_line(study: Study, name: str, number: int) -> Html:

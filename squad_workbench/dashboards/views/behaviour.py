@@ -69,7 +69,7 @@ def _failure(study: Study, case: Mapping[str, str]) -> Html:
 
 
 def _results(study: Study, state: State, summary: str, results: pd.DataFrame) -> Html:
-    test = state.choices.test if state.choices.test in results.index else str(results["failure_rate"].idxmax())
+    test = state.choices.test if state.choices.test in results.index else str(results["failure_rate"].dropna().idxmax())
     table = results[["cases", "failures", "failure_rate"]].reset_index()
     table = table.set_axis(["Test", "Cases", "Failures", "Failed, %"], axis="columns")
     links = [clickable(call(choose, "test", name), name == test) for name in results.index]
