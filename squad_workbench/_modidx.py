@@ -425,6 +425,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                 'squad_workbench/cli/arguments.py'),
                                                'squad_workbench.cli.arguments.Reading.load': ( 'api/cli/arguments.html#reading.load',
                                                                                                'squad_workbench/cli/arguments.py'),
+                                               'squad_workbench.cli.arguments._refuse_options': ( 'api/cli/arguments.html#_refuse_options',
+                                                                                                  'squad_workbench/cli/arguments.py'),
                                                'squad_workbench.cli.arguments.load_sets': ( 'api/cli/arguments.html#load_sets',
                                                                                             'squad_workbench/cli/arguments.py'),
                                                'squad_workbench.cli.arguments.pairs': ( 'api/cli/arguments.html#pairs',

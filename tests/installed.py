@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import urllib.request
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,6 +42,12 @@ def run(home, options):
     run("pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt", *home.glob("dist/*.whl"))
     assert run("python", "-c", "import squad_workbench as sw; print(sw.__file__)").startswith(str(home))
     return run
+
+
+def test_the_wheel_has_what_type_checkers_need(run, home):
+    [wheel] = home.glob("dist/*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert {"squad_workbench/py.typed", "squad_workbench/__init__.pyi"} <= set(archive.namelist())
 
 
 def test_demo(run, home):

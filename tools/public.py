@@ -89,7 +89,7 @@ def _constructor_arguments(item: type) -> list[Argument]:
         fields = item.model_fields.items()
         return [Argument(name, annotations[name], repr(f.default), f.description or "", kind) for name, f in fields]
     is_record = dataclasses.is_dataclass(item) or issubclass(item, tuple)
-    return list(_arguments(item if is_record else item.__init__, item))  # type: ignore[misc]
+    return list(_arguments(item if is_record else item.__init__, item))
 
 
 def _members(name: str, item: type) -> Iterator[Entry]:

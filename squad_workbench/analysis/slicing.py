@@ -20,7 +20,7 @@ from squad_workbench.scoring.resampling import Estimate, bounded, estimate
 from squad_workbench.scoring.scored import Flags, Floats
 
 Rows = Flags | slice  # Which of a study's questions count.
-ALL = slice(None)
+ALL: Rows = slice(None)
 
 # %% ../../nbs/api/analysis/slicing.ipynb #c59125c0
 def pair_study(

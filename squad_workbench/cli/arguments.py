@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/cli/arguments.ipynb #7bdd0bbd
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any
@@ -26,7 +27,15 @@ Runs = Annotated[
 OutFolder = Annotated[str, Parameter(metavar="DIR", help="The new run's folder.")]
 OutFile = Annotated[str, Parameter(metavar="FILE", help="The file to write.")]
 Encoding = Annotated[str, Parameter(metavar="NAME", help="The encoding of files that aren't UTF-8, such as cp1252.")]
-Texts = Annotated[list[str], Parameter(allow_leading_hyphen=True)]  # A user's marker may be "-" or "-none-".
+
+# %% ../../nbs/api/cli/arguments.ipynb #8df96980
+def _refuse_options(_: object, texts: list[str]) -> None:
+    for text in texts:
+        if re.fullmatch(r"-(-[a-z]+)+(=.*)?", text):
+            raise ValueError(f"{text} is an option. Give the text before it")
+
+
+Texts = Annotated[list[str], Parameter(allow_leading_hyphen=True, validator=_refuse_options)]
 
 # %% ../../nbs/api/cli/arguments.ipynb #223477aa
 def pairs(texts: Iterable[str], usage: str, *, last_sign: bool = False) -> dict[str, str]:

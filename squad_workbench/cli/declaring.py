@@ -73,7 +73,8 @@ def _option(keyword: Keyword, options: Collection[str]) -> inspect.Parameter:
         settings = {"negative": flag(f"no_{keyword.name}")}
     if keyword.default is not None and keyword.type is not bool:
         settings["show_default"] = str(keyword.default)
-    annotation = Annotated[keyword.type | None, Parameter(help=description, **settings)]
+    optional: Any = keyword.type | None
+    annotation = Annotated[optional, Parameter(help=description, **settings)]
     return inspect.Parameter(keyword.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 # %% ../../nbs/api/cli/declaring.ipynb #7bb32eb3

@@ -95,7 +95,7 @@ def _with_weights_joined(words: list[str]) -> list[str]:
     if "--weights" not in words:
         return words
     start = words.index("--weights") + 1
-    numbers = list(takewhile(re.compile(r"-?[\d.]+").fullmatch, words[start:]))
+    numbers = list(takewhile(re.compile(r"-?\d*\.?\d+").fullmatch, words[start:]))
     if not numbers:
         return words
     return [*words[:start], ",".join(numbers), *words[start + len(numbers) :]]

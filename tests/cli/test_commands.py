@@ -168,6 +168,23 @@ def test_a_mistake_in_the_arguments_gets_one_line_and_status_2(capsys, line, mes
     assert output.out == "" and output.err.count("\n") == 1 and message in output.err and "--help" in output.err
 
 
+@pytest.mark.parametrize("line", ["evaluate {}", "errors {}", "threshold {}", "ensemble {} --out x"])
+def test_markers_and_an_encoding_reach_the_questions_and_the_predictions(run, line):
+    answers = ["Zürich", "-", "none"] * 4
+    passages = [f"Zürich liegt am See {number}." for number in range(12)]
+    table = pd.DataFrame({"id": list("abcdefghijkl"), "question": "Wo?", "context": passages, "answer": answers})
+    table.to_csv("q.csv", index=False, encoding="cp1252")
+    predicted = table[["id"]].assign(answer="Zürich", null_odds=[-5.0, 5.0, 5.0] * 4)
+    predicted.assign(answer=["Zürich", "", ""] * 4).to_csv("p.csv", index=False, encoding="cp1252")
+    options = "--encoding cp1252 --unanswerable - --unanswerable none"
+    assert run(f"{line.format('q.csv p.csv')} {options}")["f1"] == 100
+
+
+def test_a_marker_that_was_left_out_does_not_swallow_the_next_option(capsys):
+    assert main(["check", "sample", "--unanswerable", "--json"]) == 2
+    assert "--unanswerable" in capsys.readouterr().err
+
+
 def test_other_spellings_mean_the_same(run):
     usual = run("ensemble sample a0 b0 --weights 1,0.5 --out x")
     assert run("ensemble sample --weights 1 0.5 a0 b0 --ou=x --over") == usual

@@ -40,7 +40,7 @@ def train(
     **options: Any,
 ) -> Result:
     """Train a preset through papermill."""
-    overrides = dict(settings)
+    overrides: dict[str, Any] = dict(settings)
     sw.preset(preset, **overrides)  # So that `-p out x` is an unknown setting, and not a clash of arguments.
     run = sw.train(preset, **load_sets(reading, train=train, dev=dev), out=out, **options, **overrides)
     scores = {} if run is None else run.scores  # Under a launcher, only the first process gets the run.
