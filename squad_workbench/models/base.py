@@ -53,7 +53,7 @@ class QuestionModel(nn.Module):
         return self._cutter(self.windowing)(questions)
 
     def question_offsets(self, question: str) -> list[tuple[int, int]]:
-        tokens = self._cutter(self.windowing).tokenise(question)
+        [tokens] = self._cutter(self.windowing).tokenise([question])
         return list(zip(tokens.starts.tolist(), tokens.ends.tolist(), strict=True))
 
     def batch(self, windows: Windows, rows: Any) -> Batch:

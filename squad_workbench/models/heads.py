@@ -121,8 +121,9 @@ def _reverse(states: Tensor, mask: Tensor) -> Tensor:
 
 
 def _bf16_lstm() -> bool:
-    """Whether the CPU's autocast is on, and oneDNN has a bf16 LSTM for this processor."""
-    return torch.is_autocast_enabled("cpu") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    """Whether the CPU's autocast is on in bf16, and oneDNN has a bf16 LSTM for this processor."""
+    in_bf16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+    return in_bf16 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 class Recurrent(nn.Module):

@@ -88,7 +88,7 @@ class _Runner:
     n_best: int
     bar: Any
 
-    def _results(self, windows: Windows, batches: list[Ints]) -> Iterator[Reduced]:
+    def results(self, windows: Windows, batches: list[Ints]) -> Iterator[Reduced]:
         def work(rows: Ints) -> Reduced:
             with torch.inference_mode(), autocast(self.device, self.precision):
                 return _reduced(self.model, self.model.batch(windows, rows), self.device, self.n_best)
@@ -97,36 +97,38 @@ class _Runner:
         enough = len(batches) >= (2 if self.precision == "int8" else 2 * cores)
         return _side_by_side(work, batches) if cores > 1 and enough else map(work, batches)
 
-    def _batches(self, windows: Windows) -> Iterator[tuple[Ints, Reduced]]:
-        left = np.arange(len(windows))
-        while len(left):
-            packed = batches_by_length(windows.lengths[left], self.budget, padded=not self.model.sees_padding)
-            batches: list[Ints] = [left[rows] for rows in packed]
-            done = 0
-            try:
-                for result in self._results(windows, batches):
-                    yield batches[done], result
-                    done += 1
-                return
-            except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
-                if len(rows := batches[done]) == 1:
-                    raise WorkbenchError(
-                        f"{self.device} has no memory even for one window. Lower max_length."
-                    ) from None
-            left, self.budget = np.concatenate(batches[done:]), len(rows) // 2 * int(windows.lengths[rows[0]])
-            warn(f"{self.device} ran out of memory, so batches now hold at most {self.budget:,} tokens.")
+# %% ../../nbs/api/models/inference.ipynb #d9f87f0c
+def _run_batches(runner: _Runner, windows: Windows) -> Iterator[tuple[Ints, Reduced]]:
+    left = np.arange(len(windows))
+    while len(left):
+        packed = batches_by_length(windows.lengths[left], runner.budget, padded=not runner.model.sees_padding)
+        batches: list[Ints] = [left[rows] for rows in packed]
+        done = 0
+        try:
+            for result in runner.results(windows, batches):
+                yield batches[done], result
+                done += 1
+            return
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+        failed = batches[done]
+        if len(failed) == 1:
+            raise WorkbenchError(f"{runner.device} has no memory even for one window. Lower max_length.")
+        left = np.concatenate(batches[done:])
+        runner.budget = len(failed) // 2 * int(windows.lengths[failed[0]])
+        warn(f"{runner.device} ran out of memory, so batches now hold at most {runner.budget:,} tokens.")
 
-    def columns(self, windows: Windows) -> list[torch.Tensor]:
-        """The reduced results of every window, in order, fetched from the device at once."""
-        share, order, results = 1 / np.bincount(windows.owner)[windows.owner], [], []
-        for rows, result in self._batches(windows):
-            order.append(rows)
-            results.append(result)
-            self.bar.update(share[rows].sum())
-        restore = torch.from_numpy(np.argsort(np.concatenate(order)))
-        return [torch.cat(column).cpu()[restore] for column in zip(*results, strict=True)]
+# %% ../../nbs/api/models/inference.ipynb #c5b9e1b3
+def _columns(runner: _Runner, windows: Windows) -> list[torch.Tensor]:
+    share_of_question = 1 / np.bincount(windows.owner)[windows.owner]
+    order, results = [], []
+    for rows, result in _run_batches(runner, windows):
+        order.append(rows)
+        results.append(result)
+        runner.bar.update(share_of_question[rows].sum())
+    restore = torch.from_numpy(np.argsort(np.concatenate(order)))
+    return [torch.cat(column).cpu()[restore] for column in zip(*results, strict=True)]
 
 # %% ../../nbs/api/models/inference.ipynb #bc416d89
 def _finite(columns: list[torch.Tensor]) -> bool:
@@ -137,12 +139,12 @@ def _finite(columns: list[torch.Tensor]) -> bool:
 
 def _predicted(runner: _Runner, questions: Sequence[Question]) -> Predictions:
     windows = runner.model.cut(questions)
-    columns = runner.columns(windows)
+    columns = _columns(runner, windows)
     if runner.precision == "fp16" and not _finite(columns):
         warn("The model overflowed in fp16, so it runs in fp32.")
         runner.precision = "fp32"
         runner.bar.update(-len(questions))
-        columns = runner.columns(windows)
+        columns = _columns(runner, windows)
     if not _finite(columns):
         raise WorkbenchError("The model gave scores that are not finite. Its weights are damaged, or it diverged.")
     if runner.model.gives_spans:

@@ -143,76 +143,106 @@ class Windows:
         return self.lengths - 1 if self.template.null_last else np.zeros(len(self), dtype=np.int64)
 
     def batch(self, rows: Sequence[int] | Ints) -> Batch:
-        template, shape = self.template, (len(rows), int(self.lengths[rows].max()))
-        ids, segments, part_of = np.full(shape, template.pad_id), np.zeros(shape, np.int64), np.full(shape, -1)
-        for at, row in enumerate(rows):
-            owner, first, column = self.owner[row], self.first[row], 0
-            texts = self.question_ids[owner], self.passages[owner].ids[first : first + self.size[row]]
-            left, right = texts[::-1] if template.passage_first else texts
-            for number, part in enumerate(
-                [template.specials[0], left, template.specials[1], right, template.specials[2]]
-            ):
-                columns = slice(column, column := column + len(part))
-                ids[at, columns], segments[at, columns], part_of[at, columns] = part, template.segments[number], number
-        question_part, passage_part = (3, 1) if template.passage_first else (1, 3)
-        arrays = {
-            "input_ids": ids,
-            "token_type_ids": segments,
-            "attention_mask": part_of >= 0,
-            "question_mask": part_of == question_part,
-            "passage_mask": part_of == passage_part,
-            "null_index": self.null_column[rows],
-        }
-        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+        return _batch(self, rows)
 
 # %% ../../nbs/api/models/windows.ipynb #aebd271e
+def _parts(windows: Windows, row: int) -> list[Ints]:
+    owner, first = windows.owner[row], windows.first[row]
+    question = windows.question_ids[owner]
+    passage = windows.passages[owner].ids[first : first + windows.size[row]]
+    before, between, after = windows.template.specials
+    if windows.template.passage_first:
+        return [before, passage, between, question, after]
+    return [before, question, between, passage, after]
+
+# %% ../../nbs/api/models/windows.ipynb #19482a4a
+def _batch(windows: Windows, rows: Sequence[int] | Ints) -> Batch:
+    template, shape = windows.template, (len(rows), int(windows.lengths[rows].max()))
+    ids, segments, part_of = np.full(shape, template.pad_id), np.zeros(shape, np.int64), np.full(shape, -1)
+    for at, row in enumerate(rows):
+        start = 0
+        for number, part in enumerate(_parts(windows, row)):
+            columns = slice(start, start + len(part))
+            ids[at, columns] = part
+            segments[at, columns] = template.segments[number]
+            part_of[at, columns] = number
+            start += len(part)
+    question_part, passage_part = (3, 1) if template.passage_first else (1, 3)
+    arrays = {
+        "input_ids": ids,
+        "token_type_ids": segments,
+        "attention_mask": part_of >= 0,
+        "question_mask": part_of == question_part,
+        "passage_mask": part_of == passage_part,
+        "null_index": windows.null_column[rows],
+    }
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+# %% ../../nbs/api/models/windows.ipynb #08de80a0
+def _lay_out(tokens: Ints, room: Ints, overlap: int) -> tuple[Ints, Ints, Ints]:
+    """Each window's question, first passage token and size, from each question's passage tokens and room."""
+    step = room - overlap
+    counts = 1 + np.ceil(np.maximum(tokens - room, 0) / step).astype(np.int64)
+    owner = np.repeat(np.arange(len(tokens)), counts)
+    place_in_question = np.arange(len(owner)) - (counts.cumsum() - counts)[owner]
+    first = place_in_question * step[owner]
+    return owner, first, np.minimum(room[owner], tokens[owner] - first)
+
+# %% ../../nbs/api/models/windows.ipynb #a5e7a0b0
+def _own_backend(tokenizer: Any) -> Tokenizer:
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise WorkbenchError(f"{type(tokenizer).__name__} gives no character offsets, which answers need.")
+    backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    backend.no_truncation()
+    backend.no_padding()
+    backend.encode_special_tokens = True
+    return backend
+
+
+def _ids_as_text(tokenizer: Any, backend: Tokenizer) -> Ints:
+    """A table that turns special ids into the unknown one, as a SentencePiece vocabulary can still spell them out."""
+    table = np.arange(max(backend.get_vocab().values()) + 1, dtype=np.int32)
+    if tokenizer.unk_token_id is not None:
+        table[tokenizer.all_special_ids] = tokenizer.unk_token_id
+    return table
+
+# %% ../../nbs/api/models/windows.ipynb #0b2807d5
+def _check_room(windowing: Windowing, template: Template) -> None:
+    room = windowing.max_length - windowing.max_question_tokens - template.size
+    if room <= windowing.overlap:
+        raise WorkbenchError(
+            f"A window of {windowing.max_length} tokens leaves {max(room, 0)} for the passage, which must be "
+            f"more than the overlap of {windowing.overlap}. Raise max_length or lower overlap."
+        )
+
+# %% ../../nbs/api/models/windows.ipynb #bce6f39a
 class Cutter:
     """Turns questions into `Windows` with a Hugging Face tokenizer."""
 
     def __init__(self, tokenizer: Any, windowing: Windowing) -> None:
-        if not hasattr(tokenizer, "backend_tokenizer"):
-            raise WorkbenchError(f"{type(tokenizer).__name__} gives no character offsets, which answers need.")
         self.windowing = windowing
-        self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-        self.backend.no_truncation()
-        self.backend.no_padding()
-        self.backend.encode_special_tokens = True
+        self.backend = _own_backend(tokenizer)
         self.template = Template.of(tokenizer, self.backend)
         self.backend.post_processor = None
-        # A SentencePiece vocabulary can still spell out its own special tokens.
-        self._as_text = np.arange(max(self.backend.get_vocab().values()) + 1, dtype=np.int32)
-        if tokenizer.unk_token_id is not None:
-            self._as_text[tokenizer.all_special_ids] = tokenizer.unk_token_id
-        room = windowing.max_length - windowing.max_question_tokens - self.template.size
-        if room <= windowing.overlap:
-            raise WorkbenchError(
-                f"A window of {windowing.max_length} tokens leaves {max(room, 0)} for the passage, which must be "
-                f"more than the overlap of {windowing.overlap}. Raise max_length or lower overlap."
-            )
+        self._as_text = _ids_as_text(tokenizer, self.backend)
+        _check_room(windowing, self.template)
 
     def _encode(self, texts: list[str]) -> Iterator[Any]:
         for start in range(0, len(texts), 1024):  # Encodings are large, so few are alive at once.
             yield from self.backend.encode_batch(texts[start : start + 1024], add_special_tokens=False)
 
-    def _passage(self, text: str, encoding: Any) -> Passage:
-        offsets = np.array(encoding.offsets, dtype=np.int32).reshape(-1, 2)
-        return Passage(text, self._as_text[encoding.ids], *_tidy_offsets(text, offsets))
-
-    def tokenise(self, text: str) -> Passage:
-        return self._passage(text, self.backend.encode(text, add_special_tokens=False))
+    def tokenise(self, texts: list[str]) -> Iterator[Passage]:
+        for text, encoding in zip(texts, self._encode(texts), strict=True):
+            offsets = np.array(encoding.offsets, dtype=np.int32).reshape(-1, 2)
+            yield Passage(text, self._as_text[encoding.ids], *_tidy_offsets(text, offsets))
 
     def __call__(self, questions: Sequence[Question]) -> Windows:
         texts = list(dict.fromkeys(question.context for question in questions))
-        by_text = {text: self._passage(text, e) for text, e in zip(texts, self._encode(texts), strict=True)}
+        by_text = {passage.text: passage for passage in self.tokenise(texts)}
         passages = [by_text[question.context] for question in questions]
         asked = self._encode([" ".join(question.question.split()) for question in questions])
         question_ids = [self._as_text[encoding.ids[: self.windowing.max_question_tokens]] for encoding in asked]
-
         tokens = np.array([len(passage.ids) for passage in passages], dtype=np.int64)
         room = self.windowing.max_length - self.template.size - np.array([len(q) for q in question_ids], np.int64)
-        step = room - self.windowing.overlap
-        counts = 1 + np.maximum(-((room - tokens) // step), 0)  # Enough steps to reach the last token.
-        owner = np.repeat(np.arange(len(questions)), counts)
-        first = (np.arange(len(owner)) - (counts.cumsum() - counts)[owner]) * step[owner]
-        size = np.minimum(room[owner], tokens[owner] - first)
-        return Windows(questions, question_ids, passages, self.template, owner, first, size)
+        layout = _lay_out(tokens, room, self.windowing.overlap)
+        return Windows(questions, question_ids, passages, self.template, *layout)

@@ -22,19 +22,25 @@ from squad_workbench.postprocess.taggers import Entity, load_tagger
 _THIS_PROCESS, _MOST = uuid.uuid4().hex, 200_000
 
 # %% ../../nbs/api/postprocess/entity_cache.ipynb #b5a68910
+def _tagged(name: str, passage: str) -> list[Entity]:
+    try:
+        return load_tagger(name).tag(passage)
+    except Exception as error:  # Each library has errors of its own.
+        raise WorkbenchError(f"The tagger {name} failed on {passage[:40]!r}: {first_line(error)}") from error
+
+# %% ../../nbs/api/postprocess/entity_cache.ipynb #16848ba4
 def entities(name: str, passages: Iterable[str]) -> dict[str, list[Entity]]:
-    tagger, found = load_tagger(name), {}
+    """The entities that the tagger `name` finds in each passage."""
+    version = load_tagger(name).version or _THIS_PROCESS
+    found = {}
     with closing(sqlite3.connect(cache_folder() / "entities.sqlite", timeout=60, isolation_level=None)) as database:
         database.executescript("PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS tags (key UNIQUE, entities);")
         for passage in tqdm(dict.fromkeys(passages), desc="Tagging", unit="passage", delay=2, leave=False):
-            key = hashlib.sha256(json.dumps([name, tagger.version or _THIS_PROCESS, passage]).encode()).digest()
+            key = hashlib.sha256(json.dumps([name, version, passage]).encode()).digest()
             if row := database.execute("SELECT entities FROM tags WHERE key = ?", (key,)).fetchone():
                 found[passage] = [(start, end, kind) for start, end, kind in json.loads(row[0])]
-                continue
-            try:
-                found[passage] = tagger.tag(passage)
-            except Exception as error:
-                raise WorkbenchError(f"The tagger {name} failed on {passage[:40]!r}: {first_line(error)}") from error
-            database.execute("INSERT OR IGNORE INTO tags VALUES (?, ?)", (key, json.dumps(found[passage])))
+            else:
+                found[passage] = _tagged(name, passage)
+                database.execute("INSERT OR IGNORE INTO tags VALUES (?, ?)", (key, json.dumps(found[passage])))
         database.execute("DELETE FROM tags WHERE rowid <= (SELECT MAX(rowid) FROM tags) - ?", (_MOST,))
     return found

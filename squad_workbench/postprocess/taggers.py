@@ -161,13 +161,17 @@ TAGGERS: dict[str, Callable[[str], Tagger]] = {
 def full_name(name: str) -> str:
     """`kind:argument`, with a folder in full so that a recipe works from anywhere."""
     kind, _, argument = name.partition(":")
+    if kind in ("http", "https"):
+        return f"corenlp:{name}"
     if kind not in TAGGERS:
         if "/" not in name:
             raise unknown("tagger", name, TAGGERS)
-        kind, argument = "corenlp" if kind in ("http", "https") else "hf", name
-    return f"{kind}:{Path(argument).resolve() if argument and Path(argument).is_dir() else argument}".removesuffix(":")
+        kind, argument = "hf", name
+    if not argument:
+        return kind
+    return f"{kind}:{Path(argument).resolve() if Path(argument).is_dir() else argument}"
 
-
+# %% ../../nbs/api/postprocess/taggers.ipynb #49efa944
 @cache
 def load_tagger(name: str) -> Tagger:
     kind, _, argument = full_name(name).partition(":")

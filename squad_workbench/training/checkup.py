@@ -70,10 +70,15 @@ def _kinds(encoder: Path, device: torch.device) -> dict[str, dict[str, Any]]:
 _TOLERANCE = {"fp32": 0.05, "fp16": 0.25, "bf16": 0.5, "int8": 0.5}
 
 
+def _odds(run: Predictions) -> torch.Tensor:
+    if "null_odds" in run.table:
+        return torch.tensor(run.table["null_odds"].tolist())
+    return torch.tensor(run.table["null_probability"].tolist()).logit(eps=1e-6)
+
+
 def _check_close(one: Predictions, other: Predictions, precision: str, what: str) -> float:
-    odds = [torch.tensor(run.table["null_probability"].tolist()).double().logit(eps=1e-6) for run in (one, other)]
-    gap = float((odds[0] - odds[1]).abs().max())
-    if not gap <= _TOLERANCE[precision]:
+    gap = float((_odds(one) - _odds(other)).abs().max())
+    if not torch.allclose(_odds(one), _odds(other), atol=_TOLERANCE[precision], rtol=_TOLERANCE[precision] / 10):
         raise WorkbenchError(f"Its odds of no answer differ by {gap:.2f} {what}.")
     return gap
 

@@ -29,13 +29,19 @@ def _flag(name: str, value: Any) -> bool:
         raise WorkbenchError(f"The parameter {name} must be true or false, not {value!r}.") from None
 
 
+def _check_names(parameters: Mapping[str, Any]) -> None:
+    known = [*_OWN, *Settings.model_fields]
+    for name in parameters:
+        if name not in known:
+            raise unknown("parameter", name, known)
+    if "out" not in parameters:
+        raise WorkbenchError("Name the run's folder: -p out DIR.")
+
+# %% ../../nbs/api/training/notebook.ipynb #491fd35d
 class NotebookJob:
     def __init__(self, parameters: Mapping[str, Any]) -> None:
         plain_warnings()
-        if strangers := [name for name in parameters if name not in (*_OWN, *Settings.model_fields)]:
-            raise unknown("parameter", strangers[0], [*_OWN, *Settings.model_fields])
-        if "out" not in parameters:
-            raise WorkbenchError("Name the run's folder: -p out DIR.")
+        _check_names(parameters)
         self._out = Path(str(parameters["out"]))
         self._flags = {name: _flag(name, parameters.get(name, False)) for name in ("resume", "overwrite", "managed")}
         overrides = {name: value for name, value in parameters.items() if name not in _OWN}

@@ -39,9 +39,9 @@ class _BatchesOfStep:
 
 # %% ../../nbs/api/training/steps.ipynb #6c473c40
 class PiecewiseTrainer(Trainer):
-    def __init__(self, *args: Any, train_dataset: TrainingWindows, **kwargs: Any) -> None:
-        super().__init__(*args, train_dataset=train_dataset, data_collator=train_dataset.collate_with_rows, **kwargs)
-        self.data = train_dataset
+    def __init__(self, model: Any, args: Any, data: TrainingWindows, **options: Any) -> None:
+        super().__init__(model, args, train_dataset=data, data_collator=data.collate_with_rows, **options)
+        self.data = data
         self.pieces = 1
         self._this_step = _BatchesOfStep()
 

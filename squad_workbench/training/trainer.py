@@ -177,7 +177,7 @@ class ReaderTrainer(_EvaluatingTrainer):
             super().__init__(
                 self.with_loss,
                 _arguments(settings, folder, steps_per_epoch, device, self.precision),
-                train_dataset=data,
+                data,
                 eval_dataset=dev,
                 callbacks=[steps, StopOnDivergence(), TimeLimit(settings.max_minutes), Progress()],
                 optimizer_cls_and_kwargs=adadelta if settings.optimizer == "adadelta" else None,

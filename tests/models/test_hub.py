@@ -69,7 +69,7 @@ def test_a_space_that_the_tokenizer_added_takes_no_letter_from_the_answer():
     backend.train_from_iterator([passage + " a"], trainers.BpeTrainer(special_tokens=["<s>", "</s>"]))
     backend.post_processor = processors.RobertaProcessing(("</s>", 1), ("<s>", 0), trim_offsets=True)
     assert passage[slice(*backend.encode(passage).offsets[-2])] == "msterdam"
-    tokens = Cutter(transformers.PreTrainedTokenizerFast(tokenizer_object=backend), Windowing()).tokenise(passage)
+    [tokens] = Cutter(transformers.PreTrainedTokenizerFast(tokenizer_object=backend), Windowing()).tokenise([passage])
     assert [passage[start:end] for start, end in zip(tokens.starts, tokens.ends, strict=True)] == passage.split()
 
 
