@@ -2,7 +2,7 @@
 
 // Break a long label into lines, so that a narrow chart keeps room for its bars.
 function wrapped(label) {
-  return String(label).replace(/(.{1,18})(?: +|$)/g, "$1<br>").replace(/<br>$/, "");
+  return String(label).replace(/(.{1,21})(?: +|$)/g, "$1<br>").replace(/<br>$/, "");
 }
 
 function fitNarrow(data, layout) {
@@ -10,9 +10,9 @@ function fitNarrow(data, layout) {
   if (categories) layout.yaxis = { ...layout.yaxis, tickvals: categories, ticktext: categories };
   if (!layout.yaxis?.ticktext) return;
   layout.yaxis.ticktext = layout.yaxis.ticktext.map(wrapped);
-  layout.yaxis.tickfont = { size: 11, lineposition: "none" };
+  layout.yaxis.tickfont = { size: 11 };
   const lines = Math.max(...layout.yaxis.ticktext.map((label) => label.split("<br>").length));
-  layout.height = Math.max(layout.height, 60 + 13 * lines * layout.yaxis.ticktext.length);
+  layout.height = Math.max(layout.height, 55 + 14 * lines * layout.yaxis.ticktext.length);
 }
 
 // Make the marks whose customdata is in `marked` stand out: a frame for a cell, and paler neighbours for the rest.

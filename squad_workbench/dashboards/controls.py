@@ -77,6 +77,7 @@ def plot(figure: go.Figure, **attributes: object) -> Html:
     title = Html(layout.pop("title")["text"])  # plotly's labels are already escaped.
     layout["height"] -= TITLE_HEIGHT
     layout["margin"]["t"] -= TITLE_HEIGHT
+    attributes["data_wide"] = layout.get("meta") == "wide"  # Its labels are long, so it needs more room than others.
     canvas = div("sw-chart", style=f"height:{layout['height']}px", data_figure=json.dumps(drawn), **attributes)
     return tag("figure", tag("figcaption", title), canvas)
 

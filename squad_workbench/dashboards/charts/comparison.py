@@ -42,7 +42,7 @@ def moved_causes_figure(comparison: Comparison) -> go.Figure:
         hoverinfo="none",
     )
     reach = 1.8 * max([0.01, *map(abs, gains)])
-    figure = chart("Which causes moved?", go.Figure(bars), height=300, hovermode="y")
+    figure = chart("Which causes moved?", go.Figure(bars), height=300, hovermode="y", meta="wide")
     return figure.update_xaxes(title="F1 that A gains", range=[-reach, reach]).update_yaxes(showgrid=False)
 
 # %% ../../../nbs/api/dashboards/charts/comparison.ipynb #4f8a1272

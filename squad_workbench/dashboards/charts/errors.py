@@ -99,12 +99,13 @@ def slices_figure(table: pd.DataFrame, by: str) -> go.Figure:
     if len(table) > 20:
         title += f" (the weakest 20 of {len(table):,})"
         table = table.nsmallest(20, measure)
-    figure = chart(title, go.Figure(_estimates(table, measure)), height=max(200, 95 + 22 * len(table)), hovermode="y")
+    figure = chart(title, go.Figure(_estimates(table, measure)), height=max(200, 95 + 20 * len(table)), hovermode="y")
+    figure.update_layout(margin_t=figure.layout.margin.t + 40)
     figure.add_vline(whole, line={"color": GREY, "dash": "dot", "width": 1})
     sizes = zip(table["slice"], table["questions"], strict=True)
     ticks = [f"{plot_text(shortened(name))} ({count:,})" for name, count in sizes]
     figure.update_yaxes(tickvals=list(range(len(table))), ticktext=ticks, range=[len(table) - 0.5, -0.5])
-    return figure.update_xaxes(title=f"{MEASURES[measure]}, 95% interval")
+    return figure.update_xaxes(title=f"{MEASURES[measure]}, 95% interval", side="top")
 
 # %% ../../../nbs/api/dashboards/charts/errors.ipynb #a15f336e
 def plot_slices(
