@@ -21,7 +21,7 @@ READERS = {"early": hashing_reader("early", cut=-4), "other": hashing_reader("ot
 RUNS = {name: reader.predict(SAMPLE, progress=False) for name, reader in READERS.items()}
 STEPS = {
     "threshold": lambda questions, a, b: sw.threshold(questions, a),
-    "min-precision": lambda questions, a, b: sw.threshold(questions, a, min_precision=0.52),
+    "min-precision": lambda questions, a, b: sw.threshold(questions, a, min_precision=0.62),
     "verify": lambda questions, a, b: sw.verify(questions, a, b, tune=True),
     "blend": lambda questions, a, b: sw.verify(questions, a, b, blend=True),
     "rerank": lambda questions, a, b: sw.rerank(questions, a, tagger="capitals", rule="x3"),

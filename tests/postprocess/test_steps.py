@@ -132,7 +132,7 @@ def test_a_precision_target_holds_out_or_is_called_out_of_reach(dev, systems):
 
 STEPS = {
     "threshold": lambda questions, run: sw.threshold(questions, run),
-    "precision": lambda questions, run: sw.threshold(questions, run, min_precision=0.35),
+    "precision": lambda questions, run: sw.threshold(questions, run, min_precision=0.6),
     "verify": lambda questions, run: sw.verify(questions, run, doubter(), tune=True),
     "blend": lambda questions, run: sw.verify(questions, run, doubter(), blend=True),
     "rerank": lambda questions, run: sw.rerank(questions, run, tagger=["names", "digits"], rule="x2", tune=True),

@@ -1,6 +1,5 @@
 import json
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -42,8 +41,6 @@ TRICKY = [
 
 @pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 def test_scores_equal_the_official_ones_on_tricky_answers():
-    from transformers.data.metrics.squad_metrics import squad_evaluate  # Its port of the official script.
-
     golds, answers, odds, exact, f1 = zip(*TRICKY, strict=True)
     questions = sw.Questions(
         sw.Question(str(row), "?", " ".join(texts) or "Bees.", tuple(map(sw.Answer, texts)))
@@ -51,12 +48,13 @@ def test_scores_equal_the_official_ones_on_tricky_answers():
     )
     table = pd.DataFrame({"answer": answers, "null_odds": odds}, index=questions.ids)
     scores = sw.evaluate(questions, sw.Predictions(table))
-    assert (scores["exact"], scores["f1"]) == pytest.approx((100 * np.mean(exact), 100 * np.mean(f1)))
-    examples = [SimpleNamespace(qas_id=q.id, answers=[{"text": a.text} for a in q.answers]) for q in questions]
-    official = squad_evaluate(examples, table["answer"].to_dict(), table["null_odds"].to_dict(), np.inf)
-    # Its search for a threshold counts "an" as an answer, against its own scores, so `best_*` is left to the real data.
-    shared = [key for key in official if not key.startswith("best_")]
-    assert len(shared) == 9 and {key: scores[key] for key in shared} == pytest.approx({k: official[k] for k in shared})
+    has_answer = np.array([bool(texts) for texts in golds])
+    for prefix, rows in [("", slice(None)), ("HasAns_", has_answer), ("NoAns_", ~has_answer)]:
+        for name, values in [("exact", exact), ("f1", f1)]:
+            assert scores[prefix + name] == pytest.approx(100 * np.mean(np.array(values)[rows]))
+    # Always abstaining gets the four unanswerable ones. The first four answers add 1, 6/7, 2/3 and 1.
+    assert (scores["best_exact"], scores["best_exact_thresh"]) == pytest.approx((100 * 6 / 12, -3))
+    assert (scores["best_f1"], scores["best_f1_thresh"]) == pytest.approx((100 * (6 + 6 / 7 + 2 / 3) / 12, -3))
 
 
 def test_missing_predictions_are_wrong_and_counted(real_data):
