@@ -9,6 +9,8 @@ from .analysis.diagnosis import errors as errors
 from .analysis.diagnosis import headroom as headroom
 from .analysis.discovery import weak_slices as weak_slices
 from .analysis.explanation import explain as explain
+from .analysis.hypotheses import hypothesis as hypothesis
+from .analysis.hypotheses import Hypothesis as Hypothesis
 from .analysis.notes import Notes as Notes
 from .analysis.ranking import ranking as ranking
 from .analysis.ranking import agreement as agreement

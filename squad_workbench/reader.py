@@ -340,6 +340,10 @@ class Reader:
             return sources[0]
         return Evaluator(questions, sources).run(as_used_on(recipe, questions))
 
+    def _made(self, recipe: Recipe) -> bool:
+        """Whether a run with this recipe holds this reader's own answers. Only models can vouch for that."""
+        return not _member_names(recipe) and map_leaves(self._recipe, self._as_run).key == recipe.key
+
     def _as_run(self, leaf: Leaf) -> Leaf:
         return self._models[leaf.key].leaf if isinstance(leaf, ModelLeaf) else leaf
 

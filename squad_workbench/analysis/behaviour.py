@@ -6,59 +6,127 @@
 __all__ = ['behaviour_tests']
 
 # %% ../../nbs/api/analysis/behaviour.ipynb #db3ddc2a
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from random import Random
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.explanation import as_reader
-from squad_workbench.analysis.perturbations import PERTURBATIONS, Perturbation
-from squad_workbench.data.loading import load_questions
+from squad_workbench.analysis.perturbations import PERTURBATIONS
+from squad_workbench.analysis.rewrites import Rewrite, Setting, checked_edit, rewritten, seeded
+from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.data.questions import Question, Questions
-from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.scoring.scored import score
+from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.reader import Reader, ReaderLike
+from squad_workbench.runs.predictions import Predictions, require
+from squad_workbench.scoring.metrics import contains_gold, exact_and_f1, gold_words, words
+from squad_workbench.scoring.resampling import bounded, estimate, groups_of
+
+Perturbation = Callable[[Question, Random, Questions], Question | None]
 
 # %% ../../nbs/api/analysis/behaviour.ipynb #f8de74d2
-def _cases(
-    right: Questions, everything: Questions, tests: Mapping[str, Perturbation], seed: int
-) -> list[tuple[str, str, Question]]:
-    cases: list[tuple[str, str, Question]] = []
-    for name, perturb in tests.items():
-        for question in right:
-            if (edited := perturb(question, Random(f"{seed}:{name}:{question.id}"), everything)) is None:
-                continue
-            if not isinstance(edited, Question):
-                raise WorkbenchError(f"The test {name!r} must return a Question or None, not {type(edited).__name__}.")
-            cases.append((name, question.id, replace(edited, id=str(len(cases)))))
-    return cases
+def _is_right(question: Question, answer: str) -> bool:
+    golds = gold_words(gold.text for gold in question.answers)
+    if exact_and_f1(answer, golds)[1] >= 0.5:
+        return True
+    short_enough = {gold for gold in golds if gold and len(words(answer)) <= len(gold) + 5}
+    return contains_gold(answer, short_enough)
 
-# %% ../../nbs/api/analysis/behaviour.ipynb #66ee4d54
+# %% ../../nbs/api/analysis/behaviour.ipynb #48fbf6ef
+def _own_test(name: str, perturb: Perturbation) -> Rewrite:
+    def edit(question: Question, setting: Setting) -> Question | None:
+        return checked_edit(name, question, perturb(question, setting.random, setting.others))
+
+    return Rewrite(name, edit)
+
+
+def _chosen(tests: Sequence[str] | None, extra: Mapping[str, Perturbation]) -> list[Rewrite]:
+    known = PERTURBATIONS | {name: _own_test(name, perturb) for name, perturb in extra.items()}
+    names = [tests] if isinstance(tests, str) else list(PERTURBATIONS if tests is None else tests)
+    for name in names:
+        if name not in known:
+            raise unknown("test", name, known)
+    return [known[name] for name in dict.fromkeys([*names, *extra])]
+
+# %% ../../nbs/api/analysis/behaviour.ipynb #e6bf1079
+def _result(originals: Questions, cases: Questions, before: Predictions, reader: Reader) -> dict[str, Any]:
+    if not cases:
+        return {"cases": 0, "failures": 0, "failure_rate": np.nan, "low": np.nan, "high": np.nan, "examples": []}
+    after = reader.predict(cases, progress=False).table["answer"]
+    failed = np.array([not _is_right(case, after[case.id]) for case in cases])
+    rate = bounded(estimate(100.0 * failed, groups_of(originals.subset(cases.ids)).number), len(cases))
+    examples = [
+        {
+            "id": case.id,
+            "question": case.question,
+            "context": case.context,
+            "before": before.table["answer"][case.id],
+            "after": after[case.id],
+            "expected": case.answers[0].text if case.answers else "",
+        }
+        for case, has_failed in zip(cases, failed, strict=True)
+        if has_failed
+    ]
+    counts = {"cases": len(cases), "failures": len(examples)}
+    return {**counts, "failure_rate": rate.mean, "low": rate.low, "high": rate.high, "examples": examples}
+
+
+def _cases(test: Rewrite, right: Questions, everything: Questions, seed: int) -> Questions:
+    return rewritten(test, right, lambda question: Setting(seeded(seed, test, question), everything))
+
+# %% ../../nbs/api/analysis/behaviour.ipynb #a6edf409
 def behaviour_tests(
-    questions: Any, reader: Any, *, extra: Mapping[str, Perturbation] | None = None, count: int = 100, seed: int = 0
+    questions: QuestionsLike,
+    reader: ReaderLike,
+    *,
+    extra: Mapping[str, Perturbation] | None = None,
+    count: int = 100,
+    seed: int = 0,
+    tests: Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """For each test, the `cases` tried on a sample of `count` questions, the `failure_rate`, and the failed `examples`.
+    """Edit questions that a reader gets right, in ways whose right outcome is known, and count its failures.
 
-    `extra` adds tests of your own: functions `(question, random, others)` that return an edited `Question`.
+    Parameters
+    ----------
+    questions : Questions, path, DataFrame or records
+        Labelled questions.
+    reader : Reader, str, path or any reader
+        A reader, or what `Reader.load` takes.
+    extra : dict, optional
+        Tests of your own, by name: functions `(question, random, others)` that return an edited `Question` with its
+        right answers, or `None`. `random` is a seeded `random.Random`, and `others` is the whole set.
+    count : int
+        How many questions to draw.
+    seed : int
+        Of that draw, and of the edits.
+    tests : list of str, optional
+        Which of `"typo"`, `"distractor"`, `"swapped name"` and `"answer removed"` to run. By default, all.
+
+    Returns
+    -------
+    DataFrame
+        For each test: its `cases` and `failures`, the `failure_rate` with its 95% interval from `low` to `high`, and
+        the failed `examples`, each with the answer `before`, `after` and `expected`.
+
+    Examples
+    --------
+    >>> known = {q.question: q.answers[0].text if q.answers else "" for q in sw.sample()}
+    >>> parrot = sw.Reader.from_function(lambda question, passage: known.get(question, "?"))
+    >>> sw.behaviour_tests(sw.sample(), parrot, tests=["typo"])["failure_rate"].to_dict()
+    {'typo': 100.0}
     """
-    everything, reader, tests = load_questions(questions), as_reader(reader), PERTURBATIONS | dict(extra or {})
-    drawn = everything.sample(count, seed=seed)
+    everything, chosen = load_questions(questions), _chosen(tests, extra or {})
+    if not everything.labelled:
+        raise WorkbenchError(f"Behaviour tests need labels, and {everything.name} has none.")
+    reader, drawn = Reader.load(reader), everything.sample(count, seed=seed)
     before = reader.predict(drawn, progress=False)
-    right = drawn.subset(id for id, f1 in zip(drawn.ids, score(drawn, before).f1(), strict=True) if f1 >= 0.5)
-    if not (cases := _cases(right, everything, tests, seed)):
+    answers = require(before, "answer", "A behaviour test")
+    right = drawn.filter(lambda question: _is_right(question, answers[question.id]))
+    cases = {test.name: _cases(test, right, everything, seed) for test in chosen}
+    if not any(cases.values()):
         raise WorkbenchError(
             f"No test applies to the {len(right)} of {len(drawn)} questions that {reader.name} gets right."
         )
-    edited = Questions(question for _, _, question in cases)
-    after, failures = reader.predict(edited, progress=False), dict[str, list[Any]]((name, []) for name in tests)
-    for (name, id, question), f1 in zip(cases, score(edited, after).f1(), strict=True):
-        if f1 < 0.5:
-            texts = {"question": question.question, "context": question.context}
-            failures[name].append({"id": id, **texts, "before": before[id].text, "after": after[question.id].text})
-    table = pd.DataFrame(
-        {"cases": pd.Series([name for name, _, _ in cases]).value_counts().reindex(list(tests), fill_value=0)}
-    )
-    table["failures"] = [len(failures[name]) for name in tests]
-    table = table.assign(failure_rate=100 * table["failures"] / table["cases"], examples=pd.Series(failures))
-    return table.rename_axis("test")
+    results = {name: _result(right, edited, before, reader) for name, edited in cases.items()}
+    return pd.DataFrame.from_dict(results, orient="index").rename_axis("test")

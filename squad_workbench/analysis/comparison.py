@@ -6,9 +6,9 @@
 __all__ = ['Comparison', 'compare']
 
 # %% ../../nbs/api/analysis/comparison.ipynb #8f18d20c
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -86,6 +86,20 @@ class Comparison:
     def __str__(self) -> str:
         return self.verdict
 
+# %% ../../nbs/api/analysis/comparison.ipynb #7c25300c
+class Side(NamedTuple):
+    study: Study
+    names: Sequence[str]
+    rows: Any = slice(None)
+
+    @property
+    def label(self) -> str:
+        return self.names[0] if len(self.names) == 1 else f"{self.names[0]} with {len(self.names) - 1} more"
+
+    def each(self, values_of: Callable[[Study, str], Any]) -> Any:
+        """`(runs, questions)`."""
+        return np.array([values_of(self.study, name)[self.rows] for name in self.names])
+
 # %% ../../nbs/api/analysis/comparison.ipynb #ebae8af5
 def verdict_on(a: str, b: str, found: Estimate, identical: bool, resampled: str) -> str:
     if identical:
@@ -110,14 +124,14 @@ def _is_flattered(study: Study, name: str) -> bool:
     return bool((run.held_out.table["answer"] != run.table["answer"]).any())
 
 # %% ../../nbs/api/analysis/comparison.ipynb #119ffefe
-def _caveats(study: Study, a: Sequence[str], b: Sequence[str], rows: Any) -> list[str]:
+def _caveats(a: Side, b: Side) -> list[str]:
     caveats = []
-    if flattered := [name for name in (*a, *b) if _is_flattered(study, name)]:
+    if flattered := [name for side in (a, b) for name in side.names if _is_flattered(side.study, name)]:
         caveats.append(
             f"{flattered[0]} was tuned on labelled questions: if on these, its held-out answers are the fair test."
         )
-    answerable = study.scored[a[0]].answerable[rows]
-    rate_a, rate_b = (np.mean([study.answers(name)[rows] == "" for name in side]) for side in (a, b))
+    answerable = np.vstack([side.each(lambda study, name: study.scored[name].answerable) for side in (a, b)])
+    rate_a, rate_b = ((side.each(Study.answers) == "").mean() for side in (a, b))
     if rate_a != rate_b and (answerable.all() or not answerable.any()):
         lacking, habit = ("unanswerable", "less") if answerable.all() else ("answerable", "more")
         caveats.append(
@@ -132,49 +146,51 @@ def matrix_rows(a: Any, b: Any) -> dict[str, Any]:
     return {"both": a * b, "a_only": a * (1 - b), "b_only": (1 - a) * b, "neither": (1 - a) * (1 - b)}
 
 
-def _matrix(study: Study, a: Sequence[str], b: Sequence[str], rows: Any) -> dict[str, float]:
-    right_a, right_b = (np.mean([study.right(name)[rows] for name in side], axis=0) for side in (a, b))
+def _matrix(a: Side, b: Side) -> dict[str, float]:
+    right_a, right_b = (side.each(Study.right).mean(axis=0) for side in (a, b))
     counts = {cell: float(shares.sum()) for cell, shares in matrix_rows(right_a, right_b).items()}
-    has_seeds = len(a) + len(b) > 2
+    has_seeds = len(a.names) + len(b.names) > 2
     return {cell: round(count, 1) if has_seeds else int(count) for cell, count in counts.items()}
 
 
-def _causes(study: Study, a: Sequence[str], b: Sequence[str], rows: Any) -> pd.DataFrame:
-    lost_a, lost_b = (
-        cause_table(pd.concat([study.results(name)[["cause", "f1"]][rows] for name in side], ignore_index=True))
-        for side in (a, b)
-    )
+def _losses(side: Side) -> pd.DataFrame:
+    results = [side.study.results(name)[["cause", "f1"]][side.rows] for name in side.names]
+    return cause_table(pd.concat(results, ignore_index=True))
+
+
+def _causes(a: Side, b: Side) -> pd.DataFrame:
+    lost_a, lost_b = _losses(a), _losses(b)
     table = pd.DataFrame({"cause": lost_a["cause"], "f1_lost_a": lost_a["f1_lost"], "f1_lost_b": lost_b["f1_lost"]})
     return table.assign(f1_difference=table["f1_lost_b"] - table["f1_lost_a"])
 
 # %% ../../nbs/api/analysis/comparison.ipynb #5c856229
-def _side_name(side: Sequence[str]) -> str:
-    return side[0] if len(side) == 1 else f"{side[0]} with {len(side) - 1} more"
-
-
-def compare_in(study: Study, a: Sequence[str], b: Sequence[str], rows: Any = slice(None)) -> Comparison:
-    names = [*a, *b]
-    for name in names:
+def compare_sides(a: Side, b: Side) -> Comparison:
+    runs = [(side.study, name) for side in (a, b) for name in side.names]
+    for study, name in runs:
         require(study.runs[name], "answer", "A comparison")
-    f1_a, f1_b = (np.array([study.f1(name)[rows] for name in side]) for side in (a, b))
-    groups = study.groups_in(rows)
+    f1_a, f1_b = a.each(Study.f1), b.each(Study.f1)
+    groups = b.study.groups_in(b.rows)
     found = paired(f1_a, f1_b, groups.number)
     if found.mean:  # Counted in groups, as its p-value is.
         found = bounded(found, len(set(groups.number)), -100)
-    identical = not found.mean and all((study.answers(name) == study.answers(a[0]))[rows].all() for name in names)
-    resampled = f"{groups.unit}s and seeds" if len(names) > 2 else f"{groups.unit}s"
-    verdict = verdict_on(_side_name(a), _side_name(b), found, identical, resampled)
+    answers = np.vstack([a.each(Study.answers), b.each(Study.answers)])
+    identical = not found.mean and bool((answers == answers[0]).all())
+    resampled = f"{groups.unit}s and seeds" if len(runs) > 2 else f"{groups.unit}s"
     return Comparison(
-        " ".join([verdict, *_caveats(study, a, b, rows)]),
+        " ".join([verdict_on(a.label, b.label, found, identical, resampled), *_caveats(a, b)]),
         float(f1_a.mean()),
         float(f1_b.mean()),
         *found,
         questions=f1_a.shape[1],
         identical=identical,
-        matrix=_matrix(study, a, b, rows),
-        causes=_causes(study, a, b, rows),
-        warnings=tuple(dict.fromkeys(message for name in names for message in study.scored[name].warnings)),
+        matrix=_matrix(a, b),
+        causes=_causes(a, b),
+        warnings=tuple(dict.fromkeys(message for study, name in runs for message in study.scored[name].warnings)),
     )
+
+
+def compare_in(study: Study, a: Sequence[str], b: Sequence[str], rows: Any = slice(None)) -> Comparison:
+    return compare_sides(Side(study, a, rows), Side(study, b, rows))
 
 # %% ../../nbs/api/analysis/comparison.ipynb #0b630cbb
 def _mixed_settings(group: list[Predictions]) -> list[str]:

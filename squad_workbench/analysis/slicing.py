@@ -6,16 +6,20 @@
 __all__ = ['slices']
 
 # %% ../../nbs/api/analysis/slicing.ipynb #0f026940
+import os
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.attributes import Rule, binned, computed
+from squad_workbench.analysis.attributes import Rule, binned
+from squad_workbench.analysis.queries import queried
 from squad_workbench.analysis.study import Study
-from squad_workbench.data.loading import QuestionsLike
-from squad_workbench.runs.importing import RunLike
-from squad_workbench.runs.predictions import require
+from squad_workbench.data.loading import QuestionsLike, load_questions
+from squad_workbench.data.questions import Questions
+from squad_workbench.runs.importing import RunLike, RunsLike, named_runs
+from squad_workbench.runs.predictions import Predictions, require
 from squad_workbench.scoring.resampling import Estimate, bounded, estimate
 from squad_workbench.scoring.scored import Flags, Floats
 
@@ -30,6 +34,33 @@ def pair_study(
     study = Study(questions, [run] if against is None else [run, against], attributes=attributes)
     names = list(study.runs)
     return study, names[0], None if against is None else names[1]
+
+# %% ../../nbs/api/analysis/slicing.ipynb #8336dfd3
+def _is_run(item: Any, ids: set[str]) -> bool:
+    if isinstance(item, str):
+        return os.path.exists(item)  # noqa: PTH110, as `Path` raises on some answers' texts.
+    if isinstance(item, Mapping) and not isinstance(item, Predictions):
+        return any(str(key) in ids for key in item)
+    return isinstance(item, Predictions | pd.DataFrame | os.PathLike)
+
+
+def is_several(runs: RunsLike, questions: Questions) -> bool:
+    ids = set(questions.ids)
+    if _is_run(runs, ids) or not isinstance(runs, Mapping | list | tuple):
+        return False
+    items = runs.values() if isinstance(runs, Mapping) else runs
+    return any(_is_run(item, ids) for item in items)
+
+# %% ../../nbs/api/analysis/slicing.ipynb #80e10243
+def sliced_study(
+    questions: QuestionsLike, runs: RunsLike, against: RunLike | None
+) -> tuple[Study, list[str], str | None]:
+    """A study of one run or several, their names, and that of the run to subtract from each."""
+    questions = load_questions(questions)
+    given = list(named_runs(runs if is_several(runs, questions) else [runs]).values())
+    study = Study(questions, given if against is None else [*given, against])
+    names = list(study.runs)
+    return study, names[: len(given)], None if against is None else names[-1]
 
 # %% ../../nbs/api/analysis/slicing.ipynb #d384feee
 MEASURES = {"f1": "F1", "accuracy": "Accuracy", "f1_difference": "F1 difference"}
@@ -75,7 +106,12 @@ def slice_table(
 
 # %% ../../nbs/api/analysis/slicing.ipynb #54932f37
 def slices(
-    questions: QuestionsLike, run: RunLike, by: Rule = "question_type", *, against: RunLike | None = None
+    questions: QuestionsLike,
+    run: RunsLike,
+    by: Rule = "question_type",
+    *,
+    against: RunLike | None = None,
+    tagger: str | None = None,
 ) -> pd.DataFrame:
     """A run's score for each value of an attribute, with its 95% interval.
 
@@ -84,18 +120,22 @@ def slices(
     questions
         The questions with their gold answers: a `Questions`, a file, or anything else that `load_questions` reads.
     run
-        The predictions: a `Predictions`, a run's folder, or anything else that `load_predictions` reads.
+        The predictions: a `Predictions`, a run's folder, or anything else that `load_predictions` reads. A list or
+        dict of runs gives the slices of each.
     by
-        The name of a column of `outcomes`, a pandas expression over those columns, or a function of a `Question`.
+        An attribute's name, a pandas expression over the attributes, or a function of a `Question`.
         Numbers with many values are cut into bins.
     against
         A second run. Each slice then gets the paired difference in F1: `run` minus this one.
+    tagger
+        Finds entities, for attributes such as `gold_entity`, as in `rerank`.
 
     Returns
     -------
     DataFrame
         Each `slice` with its number of `questions`, its `exact` and `f1`, and the interval from `low` to `high`. A
         classifier has `accuracy` as its score. With `against`, the score is `f1_difference`, with a `p_value`.
+        With several runs, the first column is `run`.
 
     Examples
     --------
@@ -105,6 +145,8 @@ def slices(
     0  False         90    0.0
     1   True        137  100.0
     """
-    study, name, other = pair_study(questions, run, against)
-    labels = binned(computed(by, study.questions, study.table(name)))
-    return slice_table(study, name, labels, other)
+    study, names, other = sliced_study(questions, run, against)
+    tables = {name: slice_table(study, name, binned(queried(study, name, by, tagger)), other) for name in names}
+    if not is_several(run, study.questions):
+        return tables[names[0]]
+    return pd.concat(tables, names=["run", None]).reset_index("run").reset_index(drop=True)

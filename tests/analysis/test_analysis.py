@@ -1,7 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from operator import attrgetter
-from random import Random
 
 import numpy as np
 import openpyxl
@@ -11,7 +10,6 @@ from helpers import asked, classifier, n_best, noisy
 import squad_workbench as sw
 from squad_workbench.analysis.comparison import paired
 from squad_workbench.analysis.discovery import find_weak
-from squad_workbench.analysis.perturbations import PERTURBATIONS
 from squad_workbench.analysis.study import Study
 
 SAMPLE = sw.sample()
@@ -132,28 +130,6 @@ def test_calibration_and_risk_by_hand():
     ]
     with pytest.raises(sw.WorkbenchError, match="only answers"):
         sw.reliability(SAMPLE, GOLD)
-
-
-@pytest.mark.parametrize("name", PERTURBATIONS)
-def test_perturbations_are_seeded_and_keep_their_offsets(name):
-    edits = [[PERTURBATIONS[name](question, Random(question.id), SAMPLE) for question in SAMPLE] for _ in range(2)]
-    assert edits[0] == edits[1] and sum(map(bool, edits[0])) > 20
-    for old, new in zip(SAMPLE, edits[0], strict=True):
-        if new:
-            assert (new.question, new.context) != (old.question, old.context)
-            assert new.answerable == (old.answerable and name != "answer removed")
-            assert all(new.context.startswith(answer.text, answer.start) for answer in new.answers)
-
-
-def test_behaviour_tests_count_failures_of_a_reader_that_memorises(tiny_reader, monkeypatch):
-    reader, memory = sw.Reader.load(tiny_reader), {question.question: GOLD[question.id] for question in SAMPLE}
-    monkeypatch.setattr(
-        reader, "predict", lambda qs, progress: sw.load_predictions({q.id: memory.get(q.question, "zzz") for q in qs})
-    )
-    with pytest.warns(sw.WorkbenchWarning):
-        table = sw.behaviour_tests(SAMPLE, reader, count=30)
-    assert table["failure_rate"][["typo", "distractor", "answer removed"]].tolist() == [100, 0, 100]
-    assert table["examples"]["typo"][0]["after"] == "zzz"
 
 
 def test_notes_are_shared_and_belong_to_their_questions(tmp_path):

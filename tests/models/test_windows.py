@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import squad_workbench as sw
 from squad_workbench.models.decoding import best_spans, decode
-from squad_workbench.models.labels import label
 from squad_workbench.models.hub import load_tokenizer
+from squad_workbench.models.labels import label
 from squad_workbench.models.windows import Cutter, Windowing
 
 FAMILIES = ["albert/albert-base-v2", "deepset/tinyroberta-squad2", "distilbert/distilbert-base-cased-distilled-squad"]

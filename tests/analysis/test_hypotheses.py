@@ -1,0 +1,215 @@
+import re
+import zlib
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+import pytest
+from helpers import asked, noisy
+
+import squad_workbench as sw
+from squad_workbench.analysis.hypotheses import REWRITES
+from squad_workbench.analysis.queries import glossary, query_table
+from squad_workbench.analysis.rewrites import Setting
+from squad_workbench.analysis.study import Study
+from squad_workbench.postprocess.taggers import TAGGERS, Tagger
+
+pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+SAMPLE = sw.sample()
+YEAR = re.compile(r"\b\d{4}\b")
+DISTRACTED = {"where": "same_type_distractors > 0", "rewrite": "mask distractor", "tagger": "years"}
+
+
+@pytest.fixture(autouse=True)
+def years(monkeypatch):
+    tagger = Tagger("ontonotes", lambda text: [(*found.span(), "DATE") for found in YEAR.finditer(text)], "1")
+    monkeypatch.setitem(TAGGERS, "years", lambda _: tagger)
+
+
+def mills(count=120):
+    """When each mill opened. Two thirds of the passages give another year too, before or after."""
+    random, rows = Random(0), []
+    for number in range(count):
+        opened, burnt = random.sample(range(1700, 1900), 2)
+        sentences = [f"Mill {number} opened in {opened}.", "It ground barley."]
+        if number % 3:
+            sentences.insert(random.choice([0, 2]), f"The barn burnt in {burnt}.")
+        row = {"id": f"mill-{number}", "title": f"Town {number % 20}", "question": f"When did mill {number} open?"}
+        rows.append(row | {"context": " ".join(sentences), "answers": [str(opened)]})
+    return sw.load_questions(rows)
+
+
+def careful(question, passage):
+    """It reads the right sentence, and slips on a quarter of the questions for reasons of its own."""
+    return "barley" if zlib.crc32(question.encode()) % 4 == 0 else re.search(r"opened in (\d+)", passage)[1]
+
+
+def hasty(question, passage):
+    """The same, but it takes the first year that it sees."""
+    return "barley" if careful(question, passage) == "barley" else YEAR.search(passage)[0]
+
+
+MILLS = mills()
+READERS = {function.__name__: sw.Reader.from_function(function) for function in (careful, hasty)}
+RUNS = {name: reader.predict(MILLS, progress=False) for name, reader in READERS.items()}
+
+
+@pytest.mark.parametrize("rewrite", ["mask distractor", "remove distractor", "keep answer sentence"])
+def test_a_planted_weakness_is_convicted_and_a_reader_without_it_is_cleared(rewrite):
+    guilty, innocent = (
+        sw.hypothesis(MILLS, RUNS, **DISTRACTED | {"rewrite": rewrite}, reader=READERS[name])
+        for name in ("hasty", "careful")
+    )
+    fooled = sum(RUNS["hasty"][id].text != RUNS["careful"][id].text for id in MILLS.ids)
+    assert guilty.supported and guilty.verdict.startswith("Supported") and "hasty scores" in guilty.verdict
+    assert guilty.changes["change"].value_counts().to_dict() == {"fixed": fooled, "unchanged": 80 - fooled}
+    assert guilty.effect.f1_difference == pytest.approx(100 * fooled / 80)
+    assert innocent.supported is False and innocent.effect.identical
+
+
+def test_the_groups_equal_their_own_evaluation():
+    groups = sw.hypothesis(MILLS, RUNS, where=DISTRACTED["where"], tagger="years").groups.set_index(["run", "group"])
+    for label, part in [("group", lambda q: "barn" in q.context), ("rest", lambda q: "barn" not in q.context)]:
+        for name, run in RUNS.items():
+            row, scores = groups.loc[name, label], sw.evaluate(MILLS.filter(part), run)
+            assert (row["questions"], row["f1"]) == pytest.approx((scores["total"], scores["f1"]))
+            assert row["low"] < row["f1"] < row["high"]
+
+
+def test_a_group_drawn_by_lot_is_seldom_called_harder():
+    from squad_workbench.analysis.hypotheses import Split, _gap
+
+    study, generator = Study(SAMPLE, [noisy(0)]), np.random.default_rng(0)
+    lots = generator.random((200, len(SAMPLE))) < 0.3
+    assert 2 <= sum(_gap(study, "noisy0", Split(lot, ~lot)).p_value < 0.05 for lot in lots) <= 18
+
+
+def test_attributes_by_hand_and_every_one_is_explained():
+    question = asked(["1871"], context="In 1802 it was drawn. It opened in 1871, not 1802 or 1900.", question="Opened?")
+    study = Study(question, {"mine": {"0": "1802"}, "other run": {"0": "1871"}})
+    row = query_table(study, "mine", lambda _: True, "years").iloc[0]
+    expected = {"gold_entity": "DATE", "predicted_entity": "DATE", "same_type_distractors": 2, "distance": 6}
+    expected |= {"same_sentence": False, "predicted_overlap": 0, "other_run_f1": 100, "golds": "1871"}
+    assert row[list(expected)].to_dict() == expected
+    explained = set(", ".join(glossary(list(study.runs))["attribute"]).split(", "))
+    assert set(row.index) == explained - {"windows", "confidence"}
+
+
+def test_a_query_sees_other_runs_in_an_expression_and_in_a_function():
+    by_text = sw.hypothesis(MILLS, RUNS, where="careful_exact > hasty_exact")
+    by_function = sw.hypothesis(MILLS, RUNS, where=lambda q: q.extra["careful_answer"] != q.extra["hasty_answer"])
+    assert by_text.group.ids == by_function.group.ids and len(by_text.group) > 10
+
+
+def test_unlike_groups_are_pointed_out_and_among_makes_them_alike():
+    assert "through `among`" in sw.hypothesis(SAMPLE, noisy(0), where="answer_words > 2").verdict
+    alike = sw.hypothesis(SAMPLE, noisy(0), where="answer_words > 2", among="answerable")
+    assert "`among`" not in alike.verdict and alike.groups["questions"].sum() == 137
+
+
+def test_a_system_that_runs_elsewhere_is_exported_to_and_paired(tmp_path):
+    waiting = sw.hypothesis(MILLS, RUNS["hasty"], **DISTRACTED)
+    assert waiting.effect is None and waiting.supported is None
+    exported = sw.load_questions(sw.save_questions(waiting.rewritten, tmp_path / "rewritten.json"))
+    assert set(exported) == set(waiting.rewritten) and set(exported.ids) < set(MILLS.ids)
+    answers = {question.id: hasty(question.question, question.context) for question in exported}
+    paired = sw.hypothesis(MILLS, RUNS["hasty"], **DISTRACTED, rewritten_run=answers)
+    assert paired.effect == sw.hypothesis(MILLS, RUNS, **DISTRACTED, reader=READERS["hasty"]).effect
+    with pytest.raises(sw.WorkbenchError, match="covers only 0 of the 80"):
+        sw.hypothesis(MILLS, RUNS["hasty"], **DISTRACTED, rewritten_run=RUNS["hasty"])
+
+
+def test_a_saved_hypothesis_runs_again_on_a_new_run(tmp_path):
+    sw.Notes(MILLS, tmp_path / "notes.sqlite").save_hypothesis("years", where="distance > 0", rewrite="mask distractor")
+    notes = sw.Notes(MILLS[:5], tmp_path / "notes.sqlite")
+    assert sw.hypothesis(MILLS, RUNS["hasty"], **notes.hypotheses["years"], reader=READERS["hasty"]).effect.low > 0
+    for arguments, message in [({"where": "negation"}, "already a hypothesis"), ({"where": len}, "hold no code")]:
+        with pytest.raises(sw.WorkbenchError, match=message):
+            notes.save_hypothesis("years", **arguments)
+    notes.delete_hypothesis("years")
+    assert notes.hypotheses == {}
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [*REWRITES, '"What" -> "Which"', "passage: 'the' → 'one of the'", lambda q: replace(q, context=f"So. {q.context}")],
+)
+def test_every_rewrite_is_seeded_keeps_ids_and_offsets_and_leaves_other_rows_alone(rewrite):
+    edited, again = (sw.hypothesis(SAMPLE, noisy(0), rewrite=rewrite, tagger="years").rewritten for _ in range(2))
+    assert list(edited) == list(again) and len(edited) >= 3
+    for new in edited:
+        old = SAMPLE[new.id]
+        assert (new.question, new.context) != (old.question, old.context)
+        assert (new.answerable != old.answerable) == (rewrite in ("answer removed", "add negation", "remove negation"))
+        assert all(new.context.startswith(a.text, a.start) for a in new.answers + new.plausible_answers)
+    part = sw.hypothesis(SAMPLE, noisy(0), where="answer_words != 1", rewrite=rewrite, tagger="years").rewritten
+    assert all(question == edited[question.id] for question in part)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"where": "same_type_distractors > 0"}, "Name a tagger"),
+        ({"where": "passage_words"}, "true or false"),
+        ({"rewrite": "mask distracter"}, "Did you mean 'mask distractor'"),
+        ({"rewrite": "What year -> When"}, "quotes on both sides"),
+        ({"rewrite": lambda q: replace(q, context="Gone.")}, "took the answer to 'mill-0' out"),
+        ({}, "where="),
+    ],
+)
+def test_a_faulty_hypothesis_is_explained(options, message):
+    with pytest.raises(sw.WorkbenchError, match=message):
+        sw.hypothesis(MILLS, RUNS, **options)
+
+
+def test_slices_take_several_runs_and_a_tagger():
+    both = sw.slices(MILLS, RUNS, "same_type_distractors", tagger="years")
+    for name, run in RUNS.items():
+        alone = sw.slices(MILLS, run, "same_type_distractors", tagger="years")
+        assert both[both["run"] == name].drop(columns="run").reset_index(drop=True).equals(alone)
+    rows = [{"id": id, "prediction": "1800"} for id in MILLS.ids]
+    assert "run" not in sw.slices(MILLS, rows) and "run" in sw.slices(MILLS, [dict.fromkeys(MILLS.ids, "")])
+
+
+def edit(test, question, others=()):
+    return REWRITES[test].edit(question, Setting(Random(0), sw.Questions([question, *others])))
+
+
+def test_a_distractor_never_answers_the_question():
+    shop = [
+        sw.Question("a", "How much does delivery cost?", "We ship daily.", title="Shop"),
+        sw.Question("b", "How much does delivery cost?", "Delivery is free.", (sw.Answer("free", 12),), "Shop"),
+        sw.Question("c", "?", "Delivery costs £4. Delivery takes a week.", title="Shop"),
+    ]
+    assert edit("distractor", shop[0], shop[1:]) is None
+    assert edit("distractor", shop[1], shop[2:]).context == "Delivery is free. Delivery takes a week."
+
+
+@pytest.mark.parametrize(
+    ("question", "passage", "renamed"),
+    [
+        ("Who led the Huguenot army?", "Ines led the Huguenot army. The Huguenots won.", True),
+        ("Who led in Normandy?", "Ines led in Normandy. The Normans won.", False),
+        ("Who signed the Treaty?", "Ines signed the Treaty.", False),
+        ("Who ran the County?", "Ines ran the County.", False),
+    ],
+)
+def test_a_swap_renames_names_only_and_in_all_their_forms(question, passage, renamed):
+    edited = edit("swapped name", asked(["Ines"], context=passage, question=question)[0])
+    assert "Huguenot" not in edited.question + edited.context if renamed else edited is None
+
+
+def test_a_removed_answer_leaves_no_surname_behind():
+    passage = "Ines Varga built it. It is tall. Varga finished building in 1871."
+    assert edit("answer removed", asked(["Ines Varga"], context=passage)[0]).context == "It is tall."
+
+
+def test_behaviour_tests_count_the_failures_of_a_reader_that_memorises():
+    memory = {q.question: q.answers[0].text if q.answers else "" for q in SAMPLE}
+    parrot = sw.Reader.from_function(lambda question, passage: memory.get(question, "zzz"))
+    table = sw.behaviour_tests(SAMPLE, parrot, count=60, tests=["typo", "distractor", "answer removed"])
+    assert table["failure_rate"].to_dict() == {"typo": 100, "distractor": 0, "answer removed": 100}
+    assert 0 < table["high"]["distractor"] < 20 < 80 < table["low"]["typo"] < 100
+    case = table["examples"]["typo"][0]
+    assert (case["after"], case["expected"]) == ("zzz", memory[SAMPLE[case["id"]].question])
+    assert sw.behaviour_tests(SAMPLE.subset(articles=SAMPLE.articles[0]), parrot)["cases"]["typo"] > 0
