@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from helpers import hashing_reader, noisy, same_predictions
 
 import squad_workbench as sw
 from squad_workbench.postprocess import evaluator
+from squad_workbench.postprocess.results import evaluator_for, scored_result
 from squad_workbench.postprocess.steps import Inputs
 from squad_workbench.postprocess.taggers import TAGGERS, Tagger
 from squad_workbench.postprocess.thresholds import MinPrecision
@@ -143,3 +145,19 @@ def test_a_promise_of_precision_is_broken_in_at_most_one_trial_in_twenty(chances
     assert (precisions < 0.9).sum() <= allowed
     if chances == "sloping":  # It is not kept by promising nothing.
         assert (precisions >= 0.9).mean() > 0.7
+
+
+def test_the_reader_and_the_step_of_the_architecture_page_work(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "nbs" / "guides" / "architecture.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for heading in ("### A reader", "### A step"):
+        exec(re.search(r"```python\n(.*?)```", page[page.index(heading) :], re.DOTALL)[1], names)
+    assert sw.load_predictions("runs/first-word") == names["run"]
+
+    monkeypatch.setitem(evaluator.STEPS, "max-words", names["MaxWords"])
+    wordy = sw.Reader.from_function(lambda question, passage: passage, name="wordy")
+    given = evaluator_for(SAMPLE, [wordy.predict(SAMPLE)])
+    result = scored_result(given, evaluator.tuned(given, evaluator.chain(names["MaxWords"](), *given.recipes)))
+    assert result.scores["held_out_f1"] > result.scores["f1_before"]
+    assert sw.Reader.load(result.save("run"), members={"wordy": wordy}).answer("?", SAMPLE[0].context).abstained
