@@ -97,7 +97,7 @@ def _own_columns(questions: Questions, taken: set[str]) -> pd.DataFrame:
     return table.rename(columns=str)
 
 # %% ../../nbs/api/analysis/attributes.ipynb #36c69299
-_NEGATION = re.compile(r"\b(?:not|no|never|none|neither|nor|cannot|without|except)\b|n['’]t\b", re.IGNORECASE)
+NEGATION = re.compile(r"\b(?:not|no|never|none|neither|nor|cannot|without|except)\b|n['’]t\b", re.IGNORECASE)
 
 
 def attribute_columns(questions: Questions) -> pd.DataFrame:
@@ -109,7 +109,7 @@ def attribute_columns(questions: Questions) -> pd.DataFrame:
         **length_columns(questions),
         "answer_position": np.floor(100 * starts / passage_lengths),
         "overlap": [_overlap(question) for question in questions],
-        "negation": [bool(_NEGATION.search(question.question)) for question in questions],
+        "negation": [bool(NEGATION.search(question.question)) for question in questions],
     }
     own = _own_columns(questions, taken=RESERVED | set(columns))
     return pd.DataFrame(columns).join(own).set_axis(questions.ids)

@@ -79,7 +79,8 @@ def _lower_case_words(questions: Questions) -> set[str]:
 
 def _is_name(word: str, others: Questions) -> bool:
     lower = word.lower()
-    return lower not in _COMMON_WORDS and lower not in _lower_case_words(others) and not _NATIONALITY.search(word)
+    is_common = lower in _COMMON_WORDS or lower.removesuffix("s") in _COMMON_WORDS
+    return not is_common and lower not in _lower_case_words(others) and not _NATIONALITY.search(word)
 
 # %% ../../nbs/api/analysis/perturbations.ipynb #54192676
 def _has_other_forms(name: str, text: str) -> bool:
