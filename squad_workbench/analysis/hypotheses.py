@@ -257,8 +257,8 @@ def _counterfactual(study: Study, name: str, group: Questions, trial: Trial, reu
         return {"verdict": verdict, "supported": None, "rewritten": edited}
     if (after := _answers_to(edited, trial)) is None:
         verdict = (
-            f"Can't be told yet: {len(edited):,} rewritten questions need answers. Give a reader, or export them, "
-            "and give their predictions as rewritten_run."
+            f"Can't be told yet: {len(edited):,} rewritten questions need answers. Give a reader, or export them "
+            "and give their predictions to hypothesis as rewritten_run."
         )
         return {"verdict": verdict, "supported": None, "rewritten": edited}
     effect, changes = _paired(before, edited, after)

@@ -17,6 +17,7 @@ import pandas as pd
 from squad_workbench.analysis.attributes import Rule, binned, computed, joined, rule_name
 from squad_workbench.analysis.comparison import matrix_rows
 from squad_workbench.analysis.outcomes import outcome_of
+from squad_workbench.analysis.queries import queried
 from squad_workbench.analysis.ranking import suspects_of
 from squad_workbench.analysis.study import Study
 from squad_workbench.analysis.trust import tenth
@@ -130,6 +131,8 @@ class WeakSlice(DataFilter):
 
 # %% ../../nbs/api/dashboards/filters.ipynb #919e7ea4
 def rule_values(study: Study, rule: Rule, run: str | None) -> "pd.Series[Any]":
+    if run is not None and isinstance(rule, str):
+        return queried(study, run, rule)
     table = joined(study.base, study.data_attributes) if run is None else study.table(run)
     return computed(rule, study.questions, table)
 

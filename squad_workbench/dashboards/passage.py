@@ -132,3 +132,11 @@ def changes(old: str, new: str) -> Html:
 
 def changed_passage(old: str, new: str) -> Html:
     return div("sw-passage", changes(old, new), dir=direction(new))
+
+# %% ../../nbs/api/dashboards/passage.ipynb #2d8ce13f
+def edit_card(original: Question, case: Mapping[str, str], heading: str = "") -> Html:
+    answers: list[object] = [tag("b", heading, " · ")] if heading else []
+    answers += [muted("Expected "), answer_text(case["expected"])]
+    answers += [muted(" · Before "), answer_text(case["before"]), muted(" · After "), answer_text(case["after"])]
+    question = question_text(case["question"], changes(original.question, case["question"]))
+    return div("sw-card", question, div("sw-line", *answers), changed_passage(original.context, case["context"]))

@@ -20,6 +20,8 @@ from squad_workbench.analysis.causes import CAUSES, place_of
 from squad_workbench.analysis.comparison import compare_in
 from squad_workbench.analysis.diagnosis import headroom_of
 from squad_workbench.analysis.discovery import find_weak
+from squad_workbench.analysis.hypotheses import Trial, as_rewrite, tried
+from squad_workbench.analysis.notes import Notes
 from squad_workbench.analysis.outcomes import OUTCOMES
 from squad_workbench.analysis.ranking import agreement_of
 from squad_workbench.analysis.slicing import slice_table
@@ -41,9 +43,12 @@ from squad_workbench.dashboards.passage import LEGEND, gold_marks
 from squad_workbench.dashboards.runs import with_sweeps_opened
 from squad_workbench.dashboards.views.comparison import ranking_table, verdict
 from squad_workbench.dashboards.views.errors import weak_slices_table
+from squad_workbench.dashboards.views.hypotheses import findings
 from squad_workbench.data.files import PathLike, check_free, write_text
 from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.data.questions import Question
+from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.reader import Reader, ReaderLike
 from squad_workbench.runs.importing import RunsLike
 from squad_workbench.runs.predictions import require
 
@@ -101,8 +106,8 @@ def _sections(study: Study, name: str) -> dict[str, Html]:
     return sections
 
 # %% ../../nbs/api/dashboards/reporting.ipynb #4ddbc04f
-def _body(study: Study, name: str) -> Html:
-    sections = _sections(study, name)
+def _body(study: Study, name: str, more: dict[str, Html]) -> Html:
+    sections = _sections(study, name) | more
     links = [tag("a", title, href=f"#{title.lower()}") for title in [*sections, "Questions"]]
     parts = [
         div("sw-muted", data_line(study)),
@@ -149,9 +154,34 @@ def _browser_data(study: Study) -> str:
     }
     return json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
-# %% ../../nbs/api/dashboards/reporting.ipynb #b799fb99
+# %% ../../nbs/api/dashboards/reporting.ipynb #381162a6
+def _hypotheses(
+    study: Study, name: str, notes: PathLike | None, reader: ReaderLike | None, tagger: str | None
+) -> dict[str, Html]:
+    if notes is None:
+        return {}
+    if not (saved := Notes(study.questions, notes).hypotheses):
+        raise WorkbenchError(f"{notes} holds no saved hypothesis.")
+    live = None if reader is None else Reader.load(reader)
+    parts = []
+    for title, given in saved.items():
+        rewrite = as_rewrite(given["rewrite"]) if "rewrite" in given else None
+        result = tried(study, Trial(given.get("where"), given.get("among"), rewrite, tagger, live), name)
+        definition = " · ".join(f"{key}: {value}" for key, value in given.items())
+        parts += [tag("h3", title), note(definition), findings(result)]
+    return {"Hypotheses": together(*parts)}
+
+# %% ../../nbs/api/dashboards/reporting.ipynb #3e380940
 def report(
-    questions: QuestionsLike, runs: RunsLike, out: PathLike, *, shared: bool = False, overwrite: bool = False
+    questions: QuestionsLike,
+    runs: RunsLike,
+    out: PathLike,
+    *,
+    shared: bool = False,
+    overwrite: bool = False,
+    notes: PathLike | None = None,
+    reader: ReaderLike | None = None,
+    tagger: str | None = None,
 ) -> Path:
     """Write one HTML file that works offline, with the scores, the charts and a browser of the questions.
 
@@ -167,6 +197,12 @@ def report(
         Keep only the questions that every run covers.
     overwrite
         Replace the file if it exists.
+    notes
+        A notes file whose saved hypotheses to test on these runs, and include. Their queries are run as code.
+    reader
+        The first run's model or reader, to answer the hypotheses' rewritten questions.
+    tagger
+        Finds entities for the hypotheses, as for `rerank`.
 
     Returns
     -------
@@ -185,7 +221,7 @@ def report(
         title=escape(f"{name} on {study.questions.name}"),
         styles=asset("panels.css"),
         plotly=get_plotlyjs(),
-        sections=_body(study, name),
+        sections=_body(study, name, _hypotheses(study, name, notes, reader, tagger)),
         data=_browser_data(study),
         script=asset("shared.js") + asset("report.js"),
     )

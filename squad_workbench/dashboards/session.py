@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from squad_workbench.analysis.behaviour import Perturbation
 from squad_workbench.analysis.notes import Notes
-from squad_workbench.analysis.perturbations import Perturbation
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.filters import BY_VALUE, MARKS, Length, RunMark, SavedSlice, Tag
 from squad_workbench.dashboards.state import Filter, Message, State
@@ -43,7 +43,7 @@ def with_fresh_notes(session: Session) -> Session:
     tags, slices = session.notes.tags, session.notes.slices
     existing = [*map(Tag, tags), *map(SavedSlice, slices)]
     filters = tuple(each for each in session.state.filters if each.slot != "notes" or each in existing)
-    return session.changed(tags=tags, slices=slices, filters=filters)
+    return session.changed(tags=tags, slices=slices, hypotheses=session.notes.hypotheses, filters=filters)
 
 # %% ../../nbs/api/dashboards/session.ipynb #26226e6a
 Action = TypeVar("Action", bound=Callable[..., Session])

@@ -13,6 +13,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
+from squad_workbench.analysis.hypotheses import Hypothesis
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.combining import Combination
 from squad_workbench.exceptions import WorkbenchError
@@ -55,6 +56,14 @@ class Choices:
     shade: str = "importance"
     test_count: str = "25"  # Behaviour tests
     test: str = ""
+    skipped_tests: tuple[str, ...] = ()
+    where: str = ""  # Hypotheses
+    among: str = ""
+    rewrite: str = ""
+    rewrite_count: str = "100"
+    tagger: str = ""
+    hypothesis: str = ""
+    rewritten_file: str = "rewritten.json"
 
 # %% ../../nbs/api/dashboards/state.ipynb #9e2ddf74
 class Draft(NamedTuple):
@@ -93,6 +102,8 @@ class State:
     draft: Draft | None = None
     explained: Explained | None = None
     tested: Mapping[Hashable, tuple[str, pd.DataFrame]] = field(default_factory=dict)  # A reader's name and results.
+    hypotheses: Mapping[str, dict[str, str]] = field(default_factory=dict)  # As last read from the notes.
+    tried: Mapping[Hashable, Hypothesis] = field(default_factory=dict)
     message: Message | None = None
 
     def filter_in(self, slot: str) -> Filter | None:

@@ -19,6 +19,7 @@ from squad_workbench.dashboards.views.behaviour import BEHAVIOUR
 from squad_workbench.dashboards.views.combine import COMBINE
 from squad_workbench.dashboards.views.comparison import IS_IT_REAL, RANKING
 from squad_workbench.dashboards.views.errors import CAUSES, LENGTHS, SLICES
+from squad_workbench.dashboards.views.hypotheses import HYPOTHESES
 from squad_workbench.dashboards.views.questions import QUESTIONS, SUSPECTS
 from squad_workbench.dashboards.views.what_if import WHAT_IF
 
@@ -28,7 +29,7 @@ TABS: dict[str, dict[str, View]] = {
     "Questions": {"Questions": QUESTIONS, "Suspect labels": SUSPECTS},
     "Abstention": {"Answerability": ANSWERABILITY, "Threshold": THRESHOLD, "Trust": TRUST},
     "Compare": {"Is it real?": IS_IT_REAL, "Ranking": RANKING, "Combine": COMBINE, "Runs": RUNS},
-    "Probe": {"What if": WHAT_IF, "Behaviour tests": BEHAVIOUR},
+    "Probe": {"What if": WHAT_IF, "Hypotheses": HYPOTHESES, "Behaviour tests": BEHAVIOUR},
 }
 
 

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from squad_workbench.analysis.attributes import Rule
+from squad_workbench.analysis.behaviour import Perturbation
 from squad_workbench.analysis.notes import Notes
-from squad_workbench.analysis.perturbations import Perturbation
 from squad_workbench.analysis.sheets import export_selection
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.combining import first_combination
@@ -23,7 +23,7 @@ from squad_workbench.dashboards.filters import BY_VALUE, Query, rule_values, run
 from squad_workbench.dashboards.page import PageBox
 from squad_workbench.dashboards.runs import with_sweeps_opened
 from squad_workbench.dashboards.session import Session, focus, perform, set_threshold, show_view, with_fresh_notes
-from squad_workbench.dashboards.state import Filter, State, selection
+from squad_workbench.dashboards.state import Choices, Filter, State, selection
 from squad_workbench.dashboards.tabs import page, views
 from squad_workbench.dashboards.views.questions import filter_values
 from squad_workbench.data.files import PathLike
@@ -40,7 +40,7 @@ def first_state(study: Study, tagger: str) -> State:
     view = "Causes" if run in study.readers else "Answerability"
     if not study.questions.labelled:
         view = "Questions"
-    return State(run, view, combination=first_combination(study, tagger))
+    return State(run, view, choices=Choices(tagger=tagger), combination=first_combination(study, tagger))
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #1917280c
 def _checked_filter(study: Study, slot: str, value: str) -> Filter:
@@ -93,7 +93,7 @@ class Workbench(_Live):
     reader
         What the Probe views ask, in place of each run's own model: any reader, or a model's name or folder.
     tagger
-        The entity tagger of the Combine view, as for `rerank`.
+        The entity tagger of the Combine and Hypotheses views, as for `rerank`.
     shared
         Keep only the questions that every run covers.
     notes

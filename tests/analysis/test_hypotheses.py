@@ -6,6 +6,7 @@ from random import Random
 import numpy as np
 import pytest
 from helpers import asked, noisy
+from screen import Screen
 
 import squad_workbench as sw
 from squad_workbench.analysis.hypotheses import REWRITES
@@ -213,3 +214,30 @@ def test_behaviour_tests_count_the_failures_of_a_reader_that_memorises():
     case = table["examples"]["typo"][0]
     assert (case["after"], case["expected"]) == ("zzz", memory[SAMPLE[case["id"]].question])
     assert sw.behaviour_tests(SAMPLE.subset(articles=SAMPLE.articles[0]), parrot)["cases"]["typo"] > 0
+
+
+def test_the_view_shows_what_the_function_finds_and_saves_it_for_the_report(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runs = {"hasty": RUNS["hasty"], "careful": RUNS["careful"]}
+    screen = Screen(MILLS, runs, "Hypotheses", reader=READERS["hasty"], tagger="years")
+    assert "same_type_distractors" in screen.text(".sw-glossary") and "careful_f1" in screen.text(".sw-glossary")
+    screen.set("Such as: distance > 0 and same_sentence", DISTRACTED["where"])
+    screen.set("Built-in rewrites", "mask distractor")
+    screen.click("Test it")
+    expected = sw.hypothesis(MILLS, runs, **DISTRACTED, reader=READERS["hasty"])
+    assert screen.text(".sw-verdict") == expected.verdict and screen.text(".sw-card").count("Fixed · Expected") == 5
+    screen.click("Export the 80")
+    assert set(sw.load_questions("rewritten.json")) == set(expected.rewritten)
+    screen.set("A name to save it under", "<Other years>")
+    screen.click("Save")
+    screen.focus("careful")
+    assert not screen.text(".sw-verdict")
+
+    options = {"notes": "workbench-notes.sqlite", "tagger": "years", "reader": READERS["careful"]}
+    page = sw.report(MILLS, [RUNS["careful"]], "report.html", **options).read_text("utf-8")
+    assert "&lt;Other years&gt;" in page and "Not supported: the rewrite changes F1 by no more" in page
+
+
+def test_the_chart_of_several_runs_has_each_ones_slices():
+    figure, table = sw.plot_slices(MILLS, RUNS, "passage_words"), sw.slices(MILLS, RUNS, "passage_words")
+    assert {points.name: list(points.x) for points in figure.data} == table.groupby("run")["f1"].agg(list).to_dict()

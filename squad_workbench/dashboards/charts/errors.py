@@ -107,9 +107,41 @@ def slices_figure(table: pd.DataFrame, by: str) -> go.Figure:
     figure.update_yaxes(tickvals=list(range(len(table))), ticktext=ticks, range=[len(table) - 0.5, -0.5])
     return figure.update_xaxes(title=f"{MEASURES[measure]}, 95% interval", side="top")
 
-# %% ../../../nbs/api/dashboards/charts/errors.ipynb #a15f336e
+# %% ../../../nbs/api/dashboards/charts/errors.ipynb #bebd6fc0
+def _slices_of_runs_figure(table: pd.DataFrame, by: str) -> go.Figure:
+    if table.empty or sum(column in table for column in MEASURES) > 1:
+        raise WorkbenchError(f"One chart needs runs of one kind, and questions that have a value for {by}.")
+    measure = next(column for column in MEASURES if column in table)
+    means = table.groupby("slice", sort=False)[measure].mean()
+    labels = list(means.index if len(means) <= 20 else means.nsmallest(20).index)
+    title = f"{MEASURES[measure]} by {plot_text(shortened(by, 60))}"
+    if len(means) > 20:
+        title += f" (the weakest 20 of {len(means):,})"
+    runs = dict(list(table[table["slice"].isin(labels)].groupby("run", sort=False)))
+    figure = chart(title, go.Figure(), height=max(220, 120 + len(labels) * (10 + 11 * len(runs))))
+    for number, (name, rows) in enumerate(runs.items()):
+        shift = 0.7 * ((number + 0.5) / len(runs) - 0.5)
+        points = _estimates(rows, measure).update(
+            y=[labels.index(label) + shift for label in rows["slice"]],
+            name=plot_text(shortened(str(name))),
+            marker={"color": run_colour(number), "size": 8},
+            customdata=rows["questions"].tolist(),
+            hovertemplate="%{x:.2f} on %{customdata:,} questions",
+            showlegend=True,
+        )
+        figure.add_trace(points)
+    ticks = [plot_text(shortened(label)) for label in labels]
+    figure.update_yaxes(tickvals=list(range(len(labels))), ticktext=ticks, range=[len(labels) - 0.5, -0.5])
+    return figure.update_xaxes(title=f"{MEASURES[measure]}, 95% interval")
+
+# %% ../../../nbs/api/dashboards/charts/errors.ipynb #c5f6a4af
 def plot_slices(
-    questions: QuestionsLike, run: RunLike, by: Rule = "question_type", *, against: RunLike | None = None
+    questions: QuestionsLike,
+    run: RunsLike,
+    by: Rule = "question_type",
+    *,
+    against: RunLike | None = None,
+    tagger: str | None = None,
 ) -> go.Figure:
     """Draw a run's score on each slice of the questions, with its 95% interval.
 
@@ -118,11 +150,13 @@ def plot_slices(
     questions
         The labelled questions, in any form that `load_questions` reads.
     run
-        The run to score.
+        The run to score, or a list or dict of runs to draw side by side.
     by
-        An attribute's name, a pandas expression over the columns of `outcomes`, or a function of a `Question`.
+        An attribute's name, a pandas expression over the attributes, or a function of a `Question`.
     against
         A second run. The chart then shows the first one's F1 less this one's.
+    tagger
+        Finds entities, for attributes such as `gold_entity`, as for `rerank`.
 
     Returns
     -------
@@ -133,4 +167,6 @@ def plot_slices(
     --------
     >>> figure = sw.plot_slices(sw.sample(), dict.fromkeys(sw.sample().ids, ""), "article")
     """
-    return slices_figure(slices(questions, run, by, against=against), rule_name(by))
+    table = slices(questions, run, by, against=against, tagger=tagger)
+    draw = _slices_of_runs_figure if "run" in table else slices_figure
+    return draw(table, rule_name(by))

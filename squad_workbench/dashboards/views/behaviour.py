@@ -6,46 +6,34 @@
 __all__ = []
 
 # %% ../../../nbs/api/dashboards/views/behaviour.ipynb #ed283728
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.behaviour import behaviour_tests
+from squad_workbench.analysis.perturbations import PERTURBATIONS
 from squad_workbench.analysis.sheets import check_selected
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.controls import View, button, choice, clickable, row
-from squad_workbench.dashboards.markup import Html, div, html_table, muted, note, tag, together
-from squad_workbench.dashboards.passage import answer_text, changed_passage, changes, question_text
+from squad_workbench.dashboards.controls import View, button, checkbox, choice, clickable, row
+from squad_workbench.dashboards.live import reader_at_threshold
+from squad_workbench.dashboards.markup import Html, div, html_table, note, tag, together
+from squad_workbench.dashboards.passage import edit_card
 from squad_workbench.dashboards.session import Session, action, call, choose
 from squad_workbench.dashboards.state import State, selected
-from squad_workbench.dashboards.views.what_if import live_reader
-from squad_workbench.data.questions import Questions
-from squad_workbench.runs.predictions import Predictions
-from squad_workbench.scoring.curves import threshold_text
-from squad_workbench.scoring.scored import score
-
-# %% ../../../nbs/api/dashboards/views/behaviour.ipynb #be42f244
-@dataclass(frozen=True)
-class _AtThreshold:
-    reader: Any
-    threshold: float
-
-    @property
-    def name(self) -> str:
-        return f"{self.reader.name} at the threshold {threshold_text(self.threshold)}"
-
-    def predict(self, questions: Questions, /) -> Predictions:
-        run = self.reader.predict(questions, progress=False)
-        scored = score(questions, run, quiet=True)
-        answers = np.where(scored.abstains(self.threshold), "", scored.spans)
-        return Predictions(run.table.assign(answer=answers), run.candidates, run.info)
 
 # %% ../../../nbs/api/dashboards/views/behaviour.ipynb #ff03738d
 def _request(study: Study, state: State) -> Hashable:
-    return state.run, study.thresholds[state.run], selected(study, state).tobytes(), state.choices.test_count
+    choices = state.choices.test_count, state.choices.skipped_tests
+    return state.run, study.thresholds[state.run], selected(study, state).tobytes(), *choices
+
+
+@action
+def choose_test(session: Session, name: str, wanted: bool) -> Session:
+    skipped = set(session.state.choices.skipped_tests) - {name}
+    if not wanted:
+        skipped.add(name)
+    return session.changed(choices=replace(session.state.choices, skipped_tests=tuple(sorted(skipped))))
 
 
 @action
@@ -53,27 +41,23 @@ def run_tests(session: Session) -> Session:
     study, state = session.study, session.state
     chosen = study.questions.subset(study.base.index[selected(study, state)])
     check_selected(len(chosen))
-    reader, threshold, count = live_reader(session), study.thresholds[state.run], int(state.choices.test_count)
-    if threshold is not None:
-        reader = _AtThreshold(reader, threshold)
-    results = behaviour_tests(chosen, reader, count=count, extra=session.tests)
+    reader, count = reader_at_threshold(session), int(state.choices.test_count)
+    tests = [name for name in PERTURBATIONS if name not in state.choices.skipped_tests]
+    if not tests and not session.tests:
+        raise WorkbenchError("Choose at least one test.")
+    results = behaviour_tests(chosen, reader, count=count, tests=tests, extra=session.tests)
     summary = f"Tested {reader.name} on {min(len(chosen), count):,} of the selected questions."
     return session.changed(tested={**state.tested, _request(study, state): (summary, results)})
 
 # %% ../../../nbs/api/dashboards/views/behaviour.ipynb #b716f48c
-def _failure(study: Study, case: Mapping[str, str]) -> Html:
-    old = study.questions[case["id"]]
-    answers = muted("Before "), answer_text(case["before"]), muted(" · After "), answer_text(case["after"])
-    question = question_text(case["question"], changes(old.question, case["question"]))
-    return div("sw-card", question, div("sw-line", *answers), changed_passage(old.context, case["context"]))
-
-
 def _results(study: Study, state: State, summary: str, results: pd.DataFrame) -> Html:
     test = state.choices.test if state.choices.test in results.index else str(results["failure_rate"].dropna().idxmax())
-    table = results[["cases", "failures", "failure_rate"]].reset_index()
-    table = table.set_axis(["Test", "Cases", "Failures", "Failed, %"], axis="columns")
+    table = results[["cases", "failures", "failure_rate", "low", "high"]].reset_index()
+    table = table.set_axis(["Test", "Cases", "Failures", "Failed, %", "95% from", "to"], axis="columns")
     links = [clickable(call(choose, "test", name), name == test) for name in results.index]
-    failures = [_failure(study, case) for case in results["examples"][test][:10]] or [note("No failures.")]
+    failures = [edit_card(study.questions[case["id"]], case) for case in results["examples"][test][:10]]
+    if not failures:
+        failures = [note("No failures." if results["cases"][test] else "This test applies to none of these questions.")]
     left = tag("section", note(summary), div("sw-table", html_table(table, links)))
     return div("sw-reader", left, div("sw-failures", *failures, data_key=test))
 
@@ -81,7 +65,8 @@ def _results(study: Study, state: State, summary: str, results: pd.DataFrame) ->
 def behaviour(study: Study, state: State) -> Html:
     run = button("Run the tests", call(run_tests), busy="Running the reader…", class_="sw-primary")
     count = choice(state, "test_count", "Questions to try", ["25", "50", "100", "250", "1000"])
-    controls = row(run, "on up to", count, "of the selected questions")
+    boxes = [checkbox(name, name not in state.choices.skipped_tests, call(choose_test, name)) for name in PERTURBATIONS]
+    controls = row(run, "on up to", count, "of the selected questions:", *boxes)
     if tested := state.tested.get(_request(study, state)):
         return together(controls, _results(study, state, *tested))
     edits = "a typo, a distracting sentence, a swapped name, or the answer's sentence removed"

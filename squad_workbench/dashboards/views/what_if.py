@@ -7,33 +7,21 @@ __all__ = []
 
 # %% ../../../nbs/api/dashboards/views/what_if.ipynb #8c0c3ca8
 from collections.abc import Hashable
-from typing import Any
 
 import pandas as pd
 
-from squad_workbench.analysis.explanation import as_reader, explained
+from squad_workbench.analysis.explanation import explained
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.controls import View, button, choice, row, text_box
 from squad_workbench.dashboards.listing import listed, place_in
+from squad_workbench.dashboards.live import live_reader
 from squad_workbench.dashboards.markup import Html, div, muted, note, tag, together, user_text
 from squad_workbench.dashboards.passage import answer_text, n_best_table, probability_text
 from squad_workbench.dashboards.session import Session, action, call
 from squad_workbench.dashboards.state import Draft, Explained, State
 from squad_workbench.dashboards.theme import direction, isolated
-from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.predictions import Prediction, recipe_of
-from squad_workbench.runs.recipes import ModelLeaf, leaves
+from squad_workbench.runs.predictions import Prediction
 from squad_workbench.scoring.curves import threshold_text
-
-# %% ../../../nbs/api/dashboards/views/what_if.ipynb #de511aef
-def live_reader(session: Session) -> Any:
-    study, run = session.study, session.study.runs[session.state.run]
-    if session.reader is not None:
-        return study.once("reader", "", lambda: as_reader(session.reader))
-    if not all(isinstance(leaf, ModelLeaf) for leaf in leaves(recipe_of(run)).values()):
-        advice = "Focus on another run, or give Workbench a reader."
-        raise WorkbenchError(f"{run.name} rests on another tool's output, so there is no model to run. {advice}")
-    return study.once("reader", session.state.run, lambda: as_reader(run))
 
 # %% ../../../nbs/api/dashboards/views/what_if.ipynb #79e63e6c
 def _draft(study: Study, state: State) -> Draft:
