@@ -175,7 +175,7 @@ def _question_entities(study: Study, tagger: str) -> list[str]:
 # %% ../../nbs/api/analysis/queries.ipynb #40dcdffa
 def _columns_of_runs(study: Study, wanted: set[str]) -> pd.DataFrame:
     prefixes = [column_prefix(run) for run in study.runs]
-    columns = {}
+    columns: dict[str, pd.Series[Any]] = {}
     for run, prefix in zip(study.runs, prefixes, strict=True):
         if used := [column for column in OF_EACH_RUN if f"{prefix}_{column}" in wanted]:
             if prefixes.count(prefix) > 1:

@@ -8,7 +8,7 @@ __all__ = ['slices']
 # %% ../../nbs/api/analysis/slicing.ipynb #0f026940
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -57,7 +57,8 @@ def sliced_study(
 ) -> tuple[Study, list[str], str | None]:
     """A study of one run or several, their names, and that of the run to subtract from each."""
     questions = load_questions(questions)
-    given = list(named_runs(runs if is_several(runs, questions) else [runs]).values())
+    listed = runs if is_several(runs, questions) else [cast(RunLike, runs)]
+    given = list(named_runs(listed).values())
     study = Study(questions, given if against is None else [*given, against])
     names = list(study.runs)
     return study, names[: len(given)], None if against is None else names[-1]

@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/dashboards/passage.ipynb #62585fd4
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 

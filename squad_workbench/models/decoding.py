@@ -15,7 +15,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from squad_workbench.models.windows import Batch, Windows
-from squad_workbench.runs.predictions import MAX_ODDS, SPAN_COLUMNS, Predictions
+from squad_workbench.runs.predictions import SPAN_COLUMNS, Predictions
+from squad_workbench.runs.recipes import MAX_ODDS
 
 # %% ../../nbs/api/models/decoding.ipynb #8eca52de
 class Spans(NamedTuple):

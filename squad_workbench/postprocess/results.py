@@ -42,7 +42,7 @@ def evaluator_for(questions: Questions, runs: Sequence[Predictions], *, shared: 
     covered = np.array([run.table.index.get_indexer(ids) >= 0 for run in runs])
     if not shared:
         _check_no_gaps(questions, runs, covered)
-    in_all = covered.all(axis=0)
+    in_all = np.asarray(covered.all(axis=0))
     if not in_all.any():
         raise WorkbenchError(f"No question of {questions.name} has a prediction from every run. Were they edited?")
     common = questions if in_all.all() else questions.subset(ids[in_all])

@@ -111,7 +111,8 @@ def _winners(block: Block, votes: Floats, probability: Floats, n_best: int) -> p
     places = places[probability[places] > 0]
     rows = block.row[places]
     totals = np.bincount(rows, probability[places])
-    return block.answers.iloc[places].assign(share=probability[places] / totals[rows])
+    winners: pd.DataFrame = block.answers.iloc[places]
+    return winners.assign(share=probability[places] / totals[rows])
 
 # %% ../../nbs/api/postprocess/voting.ipynb #b04964b2
 def _count_votes(vote: "Vote", ballots: Ballots, n_best: int) -> tuple[pd.DataFrame, Floats]:

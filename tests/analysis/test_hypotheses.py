@@ -136,15 +136,19 @@ def test_a_saved_hypothesis_runs_again_on_a_new_run(tmp_path):
     [*REWRITES, '"What" -> "Which"', "passage: 'the' → 'one of the'", lambda q: replace(q, context=f"So. {q.context}")],
 )
 def test_every_rewrite_is_seeded_keeps_ids_and_offsets_and_leaves_other_rows_alone(rewrite):
-    edited, again = (sw.hypothesis(SAMPLE, noisy(0), rewrite=rewrite, tagger="years").rewritten for _ in range(2))
+    questions, run = SAMPLE, noisy(0)
+    if rewrite == "remove negation":  # No unanswerable question of the sample has one.
+        questions = sw.hypothesis(SAMPLE, run, rewrite="add negation").rewritten
+        run = dict.fromkeys(questions.ids, "")
+    edited, again = (sw.hypothesis(questions, run, rewrite=rewrite, tagger="years").rewritten for _ in range(2))
     assert list(edited) == list(again) and len(edited) >= 3
     for new in edited:
-        old = SAMPLE[new.id]
+        old = questions[new.id]
         assert (new.question, new.context) != (old.question, old.context)
         assert (new.answerable != old.answerable) == (rewrite in ("answer removed", "add negation", "remove negation"))
         assert all(new.context.startswith(a.text, a.start) for a in new.answers + new.plausible_answers)
-    part = sw.hypothesis(SAMPLE, noisy(0), where="answer_words != 1", rewrite=rewrite, tagger="years").rewritten
-    assert all(question == edited[question.id] for question in part)
+    part = sw.hypothesis(questions, run, where="question_words != 6", rewrite=rewrite, tagger="years").rewritten
+    assert part and all(question == edited[question.id] for question in part)
 
 
 @pytest.mark.parametrize(

@@ -211,7 +211,9 @@ class Walk:
         for name, run in RUNS.items():
             scores = sw.evaluate(QUESTIONS, run, threshold=self.thresholds.get(name))
             cells = self.page.locator(".sw-scores tbody tr", has_text=name).locator("td").all_text_contents()
-            assert cells[1:6] == [f"{scores[key]:.2f}" for key in ("exact", "f1", "HasAns_f1", "NoAns_f1", "abstention_rate")]
+            assert cells[1:6] == [
+                f"{scores[key]:.2f}" for key in ("exact", "f1", "HasAns_f1", "NoAns_f1", "abstention_rate")
+            ]
             assert (cells[6] == "as saved") == (name not in self.thresholds)
         assert self.page.locator(".sw-scores tr[aria-selected=true] td").first.text_content() == self.run
         table, count = self.selection(), self.page.locator(".sw-count").all_text_contents()
@@ -220,7 +222,10 @@ class Walk:
         assert count == ([f"{len(table)} of {len(QUESTIONS)} questions{f1}"] if filtered else [])
 
     def check_view(self):
-        tiles, table = self.page.locator(".sw-tile b").all_text_contents(), self.outcomes(self.run).loc[self.charted().ids]
+        tiles, table = (
+            self.page.locator(".sw-tile b").all_text_contents(),
+            self.outcomes(self.run).loc[self.charted().ids],
+        )
         if self.view == "Causes":
             assert tiles[:2] == [f"{100 - table['f1'].mean():.2f}", str((table["exact"] < 100).sum())]
         elif self.view == "Answerability":
@@ -229,7 +234,9 @@ class Walk:
             expect(self.page.locator(".heatmap-label text")).to_have_text([f"{n}{n / len(table):.1%}" for n in cells])
         elif self.view == "Is it real?":
             other = self.page.get_by_label("B is").input_value()
-            pair = [sw.load_predictions(self.outcomes(name)["answer"].to_dict()).renamed(name) for name in (self.run, other)]
+            pair = [
+                sw.load_predictions(self.outcomes(name)["answer"].to_dict()).renamed(name) for name in (self.run, other)
+            ]
             assert sw.compare(self.charted(), *pair).verdict in self.page.locator(".sw-verdict").text_content()
         elif self.view == "Questions":
             listed = self.page.locator(".sw-item[data-id]").evaluate_all("items => items.map(item => item.dataset.id)")

@@ -201,7 +201,9 @@ def test_a_full_cell_gets_a_warning(tmp_path):
 
 def test_an_exported_selection_loads_by_its_gold_column(tmp_path):
     path = sw.Workbench("sample", [dict.fromkeys(sw.sample().ids, "wax")]).export(tmp_path / "a.xlsx")
-    assert list(sw.load_questions(path)) == list(sw.load_questions(path, columns={"answer": "gold"})) == list(sw.sample())
+    assert (
+        list(sw.load_questions(path)) == list(sw.load_questions(path, columns={"answer": "gold"})) == list(sw.sample())
+    )
 
 
 @pytest.mark.parametrize("header", [[], [{"header": {"dataset": "Bees", "split": "dev"}}]])

@@ -21,6 +21,7 @@ from squad_workbench.dashboards.markup import Html, div, html_table, note, tag, 
 from squad_workbench.dashboards.passage import edit_card
 from squad_workbench.dashboards.session import Session, action, call, choose
 from squad_workbench.dashboards.state import State, selected
+from squad_workbench.exceptions import WorkbenchError
 
 # %% ../../../nbs/api/dashboards/views/behaviour.ipynb #ff03738d
 def _request(study: Study, state: State) -> Hashable:
