@@ -31,6 +31,7 @@ website:
       - guides/data.md
       - guides/formats.md
       - guides/dashboards.md
+      - guides/hypotheses.md
       - guides/training.md
       - guides/combining.md
       - guides/commands.md

@@ -21,7 +21,7 @@ from squad_workbench.exceptions import WorkbenchError, option, unknown, warn
 from squad_workbench.postprocess.evaluator import Evaluator, as_used_on
 from squad_workbench.runs.folder import is_run, read_info
 from squad_workbench.runs.importing import RunLike, load_predictions
-from squad_workbench.runs.matching import stamped
+from squad_workbench.runs.matching import stamped, text_hash
 from squad_workbench.runs.parts import parts_folder
 from squad_workbench.runs.predictions import Prediction, Predictions, as_leaf, recipe_of
 from squad_workbench.runs.publishing import check_keeps_models, check_output, rank
@@ -33,6 +33,7 @@ from squad_workbench.runs.recipes import (
     ReaderLeaf,
     Recipe,
     chains,
+    fit_warnings,
     leaves,
     map_leaves,
     parse_recipe,
@@ -134,7 +135,7 @@ class Reader:
         self.device = ", ".join(dict.fromkeys(model.device for model in models.values())) or "cpu"
         self.precision = ", ".join(dict.fromkeys(str(model.leaf.precision) for model in models.values())) or "fp32"
         self._warnings = _precision_warnings(recipe, models)
-        for message in self._warnings:
+        for message in [*self._warnings, *fit_warnings(recipe)]:
             warn(message)
 
     @classmethod
@@ -334,7 +335,8 @@ class Reader:
             if key in models:
                 run = models[key].predict(questions, progress=progress, parts=parts, share=share)
             else:
-                run = _member_run(leaf.name, members[leaf.name], questions, progress, parts)
+                own_parts = parts / text_hash(key) if parts else None  # Two members' readers may share a name.
+                run = _member_run(leaf.name, members[leaf.name], questions, progress, own_parts)
             sources.append(as_leaf(run, leaf))
         if not isinstance(recipe, Chain):
             return sources[0]

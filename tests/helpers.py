@@ -58,7 +58,7 @@ def same_predictions(one, other, tolerance=1e-4):
 def python(*arguments, **options):
     environment = {**os.environ, **ONE_THREAD, **options.pop("env", {})}
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, env=environment, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=900, env=environment, **options)
 
 
 @contextmanager

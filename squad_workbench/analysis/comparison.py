@@ -18,8 +18,7 @@ from squad_workbench.analysis.study import Study
 from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.runs.importing import RunLike, named_runs
-from squad_workbench.runs.predictions import Predictions, recipe_of, require
-from squad_workbench.runs.recipes import is_tuned
+from squad_workbench.runs.predictions import Predictions, lacks_held_out, require
 from squad_workbench.scoring.resampling import Estimate, bootstrap_variance, bounded, estimate_from, p_text
 from squad_workbench.scoring.scored import Floats
 
@@ -113,13 +112,9 @@ def verdict_on(a: str, b: str, found: Estimate, identical: bool, resampled: str)
     return f"{a} is really {'better' if found.mean > 0 else 'worse'} than {b}, by {abs(found.mean):.2f} F1 {evidence}."
 
 # %% ../../nbs/api/analysis/comparison.ipynb #4e0da734
-def _lacks_held_out(run: Predictions) -> bool:
-    return is_tuned(recipe_of(run)) and "held_out_answer" not in run.table
-
-
 def _is_flattered(study: Study, name: str) -> bool:
     run = study.runs[name]
-    if study.thresholds[name] is not None or _lacks_held_out(run):
+    if study.thresholds[name] is not None or lacks_held_out(run):
         return True
     return bool((run.held_out.table["answer"] != run.table["answer"]).any())
 
@@ -203,7 +198,7 @@ def _mixed_settings(group: list[Predictions]) -> list[str]:
 
 def _held_out_runs(runs: dict[str, Predictions]) -> dict[str, Predictions]:
     for name, run in runs.items():
-        if _lacks_held_out(run):
+        if lacks_held_out(run):
             raise WorkbenchError(
                 f"{name} repeats a chain that was tuned on these passages, and has no held-out answers. "
                 "Compare the run in which it was tuned."

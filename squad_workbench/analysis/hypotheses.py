@@ -7,7 +7,7 @@ __all__ = ['Hypothesis', 'hypothesis']
 
 # %% ../../nbs/api/analysis/hypotheses.ipynb #98d44807
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,6 +122,26 @@ def _paired(group: Study, edited: Questions, run: Predictions) -> tuple[Comparis
     before, after = before.at(group.thresholds), Study(edited, {"rewritten": run})
     return compare_sides(Side(after, ["rewritten"]), Side(before, ["original"])), _changes(before, after)
 
+# %% ../../nbs/api/analysis/hypotheses.ipynb #69ec752f
+def _needs_control(rewrite: Rewrite, effect: Comparison, changes: pd.DataFrame) -> bool:
+    could_not_break = (changes["f1_before"] < 100).all()
+    return effect.f1_difference > 0 and (rewrite.uses_prediction or bool(could_not_break))
+
+
+def _control_of(original: Question, edited: Question) -> Question:
+    control = original
+    if edited.question != original.question:
+        control = replace(control, question=f"{original.question} Please answer.")
+    if edited.context != original.context:
+        control = replace(control, context=f"{original.context} That is all.")
+    return control
+
+
+def _against_control(originals: Questions, edited: Questions, after: Predictions, reader: Reader) -> Comparison:
+    controls = Questions(_control_of(originals[question.id], question) for question in edited)
+    control = Study(controls, {"control": reader.predict(controls, progress=False)})
+    return compare_sides(Side(Study(edited, {"rewritten": after}), ["rewritten"]), Side(control, ["control"]))
+
 # %% ../../nbs/api/analysis/hypotheses.ipynb #36909512
 def _interval(low: float, high: float) -> str:
     return "too few passages for an interval" if np.isnan(low) else f"95% interval {low:+.1f} to {high:+.1f}"
@@ -166,6 +186,13 @@ def _judge_effect(rewrite: Rewrite, effect: Comparison) -> tuple[bool | None, st
     return True, f"Supported: the rewrite really {change} F1."
 
 
+def _judge_control(lead: Comparison) -> tuple[bool, str]:
+    measured = f"{lead.f1_difference:+.1f} F1 against a meaningless edit ({_interval(lead.low, lead.high)})"
+    if lead.f1_difference > 0 and lead.p_value < 0.05:
+        return True, f"Supported: the rewrite really raises F1. It gives {measured}."
+    return False, f"Not supported: any edit may fix as many answers. The rewrite gives {measured}."
+
+# %% ../../nbs/api/analysis/hypotheses.ipynb #c6fdab19
 def _judge_group(study: Study, name: str, parts: Split) -> tuple[bool | None, str]:
     if not parts.rest.any() or np.isnan((gap := _gap(study, name, parts)).p_value):
         return None, "Can't be told: the group or the rest has too few passages."
@@ -263,6 +290,11 @@ def _counterfactual(study: Study, name: str, group: Questions, trial: Trial, reu
         return {"verdict": verdict, "supported": None, "rewritten": edited}
     effect, changes = _paired(before, edited, after)
     supported, conclusion = _judge_effect(trial.rewrite, effect)
+    if supported and _needs_control(trial.rewrite, effect, changes):
+        if trial.reader is None:
+            conclusion += " With no reader there is no control, and any edit fixes a few failures by luck."
+        else:
+            supported, conclusion = _judge_control(_against_control(before.questions, edited, after, trial.reader))
     verdict = f"{conclusion} {_about_effect(trial.rewrite, effect, changes)}"
     return {"verdict": verdict, "supported": supported, "rewritten": edited, "effect": effect, "changes": changes}
 
@@ -284,7 +316,7 @@ def tried(study: Study, trial: Trial, name: str | None = None) -> Hypothesis:
         found: dict[str, Any] = {"verdict": verdict, "supported": supported}
     else:
         found = _counterfactual(study, name, group, trial, reusable and name == own)
-    found["verdict"] += f" {_about_group(study, name, parts)}"
+    found["verdict"] = " ".join([found["verdict"], _about_group(study, name, parts), *study.scored[name].warnings])
     return Hypothesis(groups=groups, group=group, **found)
 
 # %% ../../nbs/api/analysis/hypotheses.ipynb #7f9d62be

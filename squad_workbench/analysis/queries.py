@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/analysis/queries.ipynb #f7b008dc
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -112,6 +112,20 @@ def _about_prediction(question: Question, predicted: Span | None) -> dict[str, A
         found["same_sentence"] = any(span.overlaps(sentence) for span in spans)
     return found
 
+# %% ../../nbs/api/analysis/queries.ipynb #2c795412
+def _joined_words(text: str, found: Sequence[Entity]) -> list[Entity]:
+    whole: list[Entity] = []
+    for start, end, kind in found:
+        if whole and whole[-1][2] == kind and not text[whole[-1][1] : start].strip():
+            whole[-1] = whole[-1][0], end, kind
+        else:
+            whole.append((start, end, kind))
+    return whole
+
+
+def _whole_entities(texts: Iterable[str], tagger: str) -> dict[str, list[Entity]]:
+    return {text: _joined_words(text, found) for text, found in entities(full_name(tagger), texts).items()}
+
 # %% ../../nbs/api/analysis/queries.ipynb #a9ba1d06
 def entity_type(passage: str, span: Span | None, found: Sequence[Entity]) -> str:
     for start, end, kind in found:
@@ -152,7 +166,7 @@ def _about_entities(question: Question, predicted: Span | None, found: Sequence[
 
 
 def passage_entities(questions: Questions, tagger: str) -> dict[str, list[Entity]]:
-    return entities(full_name(tagger), (question.context for question in questions))
+    return _whole_entities((question.context for question in questions), tagger)
 
 # %% ../../nbs/api/analysis/queries.ipynb #b40c9d1d
 def _prediction_columns(study: Study, name: str) -> pd.DataFrame:
@@ -169,7 +183,7 @@ def _entity_columns(study: Study, name: str, tagger: str) -> pd.DataFrame:
 
 def _question_entities(study: Study, tagger: str) -> list[str]:
     texts = [question.question for question in study.questions]
-    found = entities(full_name(tagger), texts)
+    found = _whole_entities(texts, tagger)
     return [_listed(text, found[text]) for text in texts]
 
 # %% ../../nbs/api/analysis/queries.ipynb #40dcdffa
@@ -212,7 +226,7 @@ def queried(study: Study, name: str, rule: Rule, tagger: str | None = None) -> "
     table, questions = query_table(study, name, rule, tagger), study.questions
     if callable(rule):
         rows: Any = zip(questions, table.to_dict("records"), strict=True)
-        questions = Questions(replace(question, extra=row | dict(question.extra)) for question, row in rows)
+        questions = Questions(replace(question, extra=dict(question.extra) | row) for question, row in rows)
     return computed(rule, questions, table)
 
 

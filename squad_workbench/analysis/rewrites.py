@@ -20,6 +20,7 @@ from squad_workbench.data.questions import Answer, Question, Questions
 from squad_workbench.data.sentences import sentences_around
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.postprocess.taggers import Entity
+from squad_workbench.scoring.metrics import words
 
 # %% ../../nbs/api/analysis/rewrites.ipynb #45e2a7af
 class Setting(NamedTuple):
@@ -107,7 +108,10 @@ def _relocated(answer: Answer, old: str, new: str) -> Answer | None:
     if start is not None and start + len(answer.text) > unchanged and not new.startswith(answer.text, start):
         start = max(start + len(new) - len(old), 0)
     found = locate(new, answer.text, start)
-    return found if found.text in new else None
+    if found.text in new:
+        return found
+    is_only_respelt = bool(words(answer.text)) and f" {' '.join(words(answer.text))} " in f" {' '.join(words(new))} "
+    return Answer(answer.text, None) if is_only_respelt else None
 
 
 def checked_edit(name: str, original: Question, edited: object) -> Question | None:

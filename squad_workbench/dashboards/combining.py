@@ -85,9 +85,22 @@ def _node(kind: type[Step], values: dict[str, Any], inputs: list[Recipe], combin
     fitted = combination.fitted.get(kind.kind)
     if fitted is None:
         return chain(kind(**values), *inputs)
-    return replace(fitted, parameters=asdict(replace(step_of(fitted), **values)), inputs=tuple(inputs))
+    parameters, tuning = asdict(replace(step_of(fitted), **values)), fitted.tuning
+    as_tuned = asdict(step_of(fitted))
+    if by_hand := tuple(name for name in values if parameters[name] != as_tuned[name]):
+        caution = f"The {kind.kind} step was changed by hand after tuning, so its held-out score is a little flattered."
+        tuning = replace(tuning, by_hand=by_hand, warnings=(*tuning.warnings, caution))
+    return replace(fitted, parameters=parameters, inputs=tuple(inputs), tuning=tuning)
 
 # %% ../../nbs/api/dashboards/combining.ipynb #0f66ed4d
+def _with_classifier_caution(study: Study, combination: Combination, node: Chain) -> Chain:
+    name = combination.classifier or ""
+    if combination.no_answer is not None or study.thresholds[name] != best_threshold(study, name):
+        return node
+    caution = f"The threshold of {name} was chosen on these labels, so even the held-out score is flattered."
+    return replace(node, tuning=replace(node.tuning, warnings=(*node.tuning.warnings, caution)))
+
+# %% ../../nbs/api/dashboards/combining.ipynb #84da6361
 def stages(study: Study, combination: Combination, *, tune: bool = False) -> list[Chain]:
     """The recipe up to each step. With `tune`, each step is fitted before the next is put on top."""
     evaluator, done = _evaluator(study, combination), list[Chain]()
@@ -99,6 +112,8 @@ def stages(study: Study, combination: Combination, *, tune: bool = False) -> lis
         if kind is Vote and tune:
             values["select"] = "expected-f1"  # As `ensemble` does when it tunes.
         node = _node(kind, values, inputs, combination)
+        if kind is Verify:
+            node = _with_classifier_caution(study, combination, node)
         done.append(tuned(evaluator, node) if tune else node)
         inputs = [done[-1]]
     return done

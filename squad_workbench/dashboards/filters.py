@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/dashboards/filters.ipynb #4c29eb0a
+import json
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -169,7 +170,7 @@ class Bin(Filter):
     slot = "slice"
     rule: str
     run: str | None
-    threshold: float | None
+    thresholds: str  # Of every run, as JSON: a rule can name any of them.
     value: str
 
     @property
@@ -180,12 +181,11 @@ class Bin(Filter):
         text = f"{self.rule} = {isolated(self.value)}"
         if self.on_data:
             return text
-        return (
-            f"{text} for {self.run} {'as saved' if self.threshold is None else f'at {threshold_text(self.threshold)}'}"
-        )
+        threshold = json.loads(self.thresholds)[self.run]
+        return f"{text} for {self.run} {'as saved' if threshold is None else f'at {threshold_text(threshold)}'}"
 
     def rows(self, study: Study, state: State) -> Flags:
-        as_cut = study if self.run is None else study.at({self.run: self.threshold})
+        as_cut = study.at(json.loads(self.thresholds))
         return study.once(self, self.run or "", lambda: binned(rule_values(as_cut, self.rule, self.run)) == self.value)
 
 # %% ../../nbs/api/dashboards/filters.ipynb #46fc3782

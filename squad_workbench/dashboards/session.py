@@ -38,6 +38,10 @@ class Session:
     def saying(self, text: str, kind: str = "note", offer: tuple[str, str] | None = None) -> "Session":
         return self.changed(message=Message(text, kind, offer))
 
+    def offering_to_replace(self, text: str, action: Callable[..., object], name: str) -> "Session":
+        """The button carries the name, so it can't replace something else that is typed in the meantime."""
+        return self.saying(text, "warning", ("Replace it", call(action, name)))
+
 # %% ../../nbs/api/dashboards/session.ipynb #40597492
 def with_fresh_notes(session: Session) -> Session:
     tags, slices = session.notes.tags, session.notes.slices
@@ -83,7 +87,10 @@ def focus(session: Session, run: str) -> Session:
 def set_threshold(session: Session, run: str, threshold: float | None) -> Session:
     value = None if threshold is None else float(threshold)
     session.study.scored[run].abstains(value)  # Refuses a run that has no null odds.
-    return session.changed(thresholds={**session.state.thresholds, run: value})
+    combination = session.state.combination
+    if run == combination.classifier:  # Combine's verifier follows it again.
+        combination = replace(combination, no_answer=None)
+    return session.changed(thresholds={**session.state.thresholds, run: value}, combination=combination)
 
 # %% ../../nbs/api/dashboards/session.ipynb #964770f2
 @action

@@ -23,7 +23,7 @@ from squad_workbench.postprocess.verifier import Blend, Verify
 from squad_workbench.postprocess.voting import Vote
 from squad_workbench.runs.matching import labels_fingerprint, text_hash
 from squad_workbench.runs.predictions import LENGTH_COLUMNS, SPAN_COLUMNS, Predictions, as_leaf, recipe_of
-from squad_workbench.runs.recipes import Chain, ModelLeaf, Recipe, Tuning, chains, is_tuned, leaves
+from squad_workbench.runs.recipes import Chain, ModelLeaf, ReaderLeaf, Recipe, Tuning, chains, is_tuned, leaves
 from squad_workbench.scoring.resampling import groups_of
 from squad_workbench.scoring.scored import Flags
 
@@ -53,6 +53,11 @@ def _warnings_about_fit(recipe: Chain, questions: Questions) -> list[str]:
         found.append(
             f"The {step.kind} step was tuned on {questions.name}, which has no {lacking} questions, so it learnt to "
             f"{habit} too many. Its scores there, held out too, say nothing about {lacking} questions."
+        )
+    if isinstance(step, MinPrecision) and step.threshold >= 1:
+        found.append(
+            f"A precision of {step.min_precision:g} is out of reach, so the result answers nothing. The most that "
+            f"{questions.name} can promise is {np.floor(1000 * step.reachable_precision) / 1000:.3f}."
         )
     if isinstance(step, MinPrecision) and any(map(is_tuned, recipe.inputs)):
         found.append(
@@ -98,9 +103,10 @@ def _sources_of(runs: Sequence[Predictions]) -> dict[str, Predictions]:
             if _same_decisions(first, source):
                 continue
             if not isinstance(leaf, ModelLeaf):
-                raise WorkbenchError(
-                    f"Two different runs are both called {leaf.name!r}. Rename one, and redo its steps."
-                )
+                advice = "Rename one, and redo its steps."
+                if isinstance(leaf, ReaderLeaf):
+                    advice = "Give each reader its own name, as in from_function(fn, name=…), and predict again."
+                raise WorkbenchError(f"Two different runs are both called {leaf.name!r}. {advice}")
             warn(
                 f"{first.name} and {source.name} differ, but come from one model with the same settings. Where the "
                 f"chain is replayed or fitted again for a held-out score, {first.name} stands for both."
@@ -164,7 +170,9 @@ def _with_sources(result: Predictions, recipe: Chain, known: dict[str, Predictio
 
 # %% ../../nbs/api/postprocess/evaluator.ipynb #4e8aaa86
 def _fitted(evaluator: Evaluator, recipe: Chain, rows: Flags) -> Chain:
-    return replace(recipe, parameters=asdict(step_of(recipe).fit(evaluator.inputs(recipe), rows)))
+    fitted = asdict(step_of(recipe).fit(evaluator.inputs(recipe), rows))
+    by_hand = {name: recipe.parameters[name] for name in recipe.tuning.by_hand}
+    return replace(recipe, parameters=fitted | by_hand)
 
 
 def tuned(evaluator: Evaluator, recipe: Chain) -> Chain:

@@ -15,6 +15,7 @@ from squad_workbench.runs.importing import named_runs
 from squad_workbench.runs.predictions import SPAN_COLUMNS, TABLE_COLUMNS, Predictions
 
 ADDITIVE = ("latency", "cost")
+ABOUT_THE_ANSWER = ("start", "end", "probability")
 
 # %% ../../nbs/api/postprocess/extras.ipynb #0b13fff9
 def _combined(frames: Mapping[str, pd.DataFrame], additive: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -41,10 +42,18 @@ def _candidate_extras(source: Predictions, result: Predictions) -> pd.DataFrame:
     return result.candidates[keys].merge(known[[*keys, *extras]], how="left", on=keys)[extras]
 
 
+def _question_extras(name: str, source: Predictions, result: Predictions) -> pd.DataFrame:
+    extras = source.table.drop(columns=list(TABLE_COLUMNS), errors="ignore")
+    about_the_answer = [column for column in ABOUT_THE_ANSWER if column in extras]
+    if not about_the_answer or (source.kind != "classifier" and source.best_spans.equals(result.best_spans)):
+        return extras
+    return extras.rename(columns={column: f"{name}.{column}" for column in about_the_answer})
+
+
 def add_extras(result: Predictions, runs: Sequence[Predictions]) -> None:
     """Give a step's new result the extra columns of `runs`, which have its rows."""
     sources = named_runs(runs)
-    tables = {name: run.table.drop(columns=list(TABLE_COLUMNS), errors="ignore") for name, run in sources.items()}
+    tables = {name: _question_extras(name, run, result) for name, run in sources.items()}
     result.table = result.table.assign(**_combined(tables, ADDITIVE))
     candidates = {name: _candidate_extras(run, result) for name, run in sources.items()}
     result.candidates = result.candidates.assign(**_combined(candidates))

@@ -63,11 +63,6 @@ def _add_precision_scores(result: Predictions, questions: Questions, step: MinPr
         scores[f"{prefix}precision"] = 100 * float(right.mean()) if len(right) else None
         scores[f"{prefix}coverage"] = 100 * len(right) / len(questions)
     scores["reachable"] = scores["threshold"] < 1
-    if not scores["reachable"]:
-        scores["warnings"].append(
-            f"A precision of {step.min_precision:g} is out of reach, so the result answers nothing. The most that "
-            f"these questions can promise is {np.floor(1000 * scores['reachable_precision']) / 1000:.3f}."
-        )
 
 # %% ../../nbs/api/postprocess/methods.ipynb #f4b8b9c5
 def threshold(

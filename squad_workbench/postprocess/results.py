@@ -16,7 +16,7 @@ from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.postprocess.evaluator import Evaluator, held_out_answers
 from squad_workbench.runs.matching import label_hashes, matched, stamped
-from squad_workbench.runs.predictions import Predictions, warnings_of
+from squad_workbench.runs.predictions import Predictions, lacks_held_out, warnings_of
 from squad_workbench.runs.recipes import Chain, applied_threshold, is_tuned
 from squad_workbench.scoring.doubts import changed_labels
 from squad_workbench.scoring.official import official_scores
@@ -67,6 +67,13 @@ def _inherited_warnings(evaluator: Evaluator, result: Predictions) -> list[str]:
     return list(dict.fromkeys(message for message in found if message))
 
 # %% ../../nbs/api/postprocess/results.ipynb #4e1b3c8e
+def _held_out_input(evaluator: Evaluator, recipe: Chain) -> Predictions:
+    run, source = evaluator.inputs(recipe).runs[0], recipe.inputs[0]
+    if isinstance(source, Chain) and lacks_held_out(run):
+        return Predictions(held_out_answers(evaluator, source).to_frame("answer"))
+    return run.held_out
+
+# %% ../../nbs/api/postprocess/results.ipynb #1f88f5c6
 def scored_result(evaluator: Evaluator, recipe: Chain, questions: Questions | None = None) -> Predictions:
     """Scored on `questions`, which may hold more than the runs cover. By default they are the evaluator's."""
     questions = evaluator.questions if questions is None else questions
@@ -82,7 +89,7 @@ def scored_result(evaluator: Evaluator, recipe: Chain, questions: Questions | No
             result.table["label_hash"] = label_hashes(evaluator.questions)
         scores |= _measured(questions, result)
         if recipe.kind != "ensemble":
-            before = score(questions, evaluator.inputs(recipe).runs[0].held_out, quiet=True)
+            before = score(questions, _held_out_input(evaluator, recipe), quiet=True)
             scores["f1_before"] = 100 * float(before.f1().mean())
     result.info["scores"] = scores
     return result

@@ -22,7 +22,14 @@ from squad_workbench.scoring.scored import Flags, Floats
 
 # %% ../../nbs/api/postprocess/verifier.ipynb #7609e8c6
 def _null_probability(inputs: Inputs) -> Floats:
-    return require(inputs.runs[1], "null_probability", "A verifier").to_numpy(dtype=float)
+    classifier = inputs.runs[1]
+    probability = require(classifier, "null_probability", "A verifier")
+    if blank := probability.index[probability.isna()].tolist():
+        raise WorkbenchError(
+            f"{classifier.name} has no null_probability for {len(blank):,} questions, such as {blank[0]!r}. "
+            "A verifier needs one for each."
+        )
+    return probability.to_numpy(dtype=float)
 
 
 def _overruled(inputs: Inputs, no_answer: float, has_answer: float | None) -> tuple[Flags, Flags]:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from squad_workbench.reproduction.papers import METHODS, in_groups
-from squad_workbench.reproduction.results import Results, baseline_of, change, label_of
+from squad_workbench.reproduction.results import Results, baseline_of, change, label_of, note_on
 from squad_workbench.scoring.resampling import Estimate
 
 HOLDS, FAILS, OPEN = "Holds", "Doesn't hold", "Can't be told"
@@ -72,6 +72,8 @@ def _evidence(results: Results, claim: Claim, changes: dict[str, Estimate]) -> s
     best = max(compared, key=lambda name: changes[name].mean)
     lead = f"The best of {len(compared)} is " if len(compared) > 1 else ""
     sentences = [lead + _sentence(results, best, _rival(results, best))]
+    if remark := note_on(results, best):
+        sentences.append(f"{remark}.")
     if best == "verify-tuned" and results.runs["threshold"]:
         sentences.append(_sentence(results, best, "threshold"))
     if missing := len(claim.methods) - len(compared):

@@ -8,6 +8,7 @@ __all__ = ['reproduce']
 # %% ../../nbs/api/reproduction/running.ipynb #030fea24
 import os
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -86,13 +87,15 @@ def _check_outcome(record: Record, chosen: Collection[str]) -> None:
         warn(f"These methods could not run, and the report says why: {', '.join(problems)}.")
 
 # %% ../../nbs/api/reproduction/running.ipynb #29983e3c
+def _as_it_was(model: Model, earlier: Record | None) -> Model:
+    """A model whose encoder or WordNet has gone can't be trained, but its finished runs still count."""
+    if model.problem and earlier and model.method in earlier.methods:
+        return replace(model, warm=earlier.methods[model.method].warm)
+    return model
+
+
 def _find_work(record: Record, models: list[Model], train: Questions, dev: Questions, out: Path) -> Work:
-    trainings = [
-        find_training(model, seed, train, dev, out / RUNS)
-        for seed in range(record.seeds)
-        for model in models
-        if not model.problem
-    ]
+    trainings = [find_training(model, seed, train, dev, out / RUNS) for seed in range(record.seeds) for model in models]
     return Work({model.method: model for model in models}, trainings, dev, out / RUNS, record.taggers)
 
 
@@ -178,7 +181,7 @@ def reproduce(
         scale=scale, seeds=most_seeds, settings=settings, taggers=taggers, **_questions_of(training, scored)
     )
     check_same_data(folder, earlier, record)
-    work = _find_work(record, models, training, scored, folder)
+    work = _find_work(record, [_as_it_was(model, earlier) for model in models], training, scored, folder)
     work.problems = _earlier_problems(earlier, chosen)
     record.methods = work.entries()
     _say_estimate(work, left := seconds_left(work, chosen, seeds), chosen)

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/reproduction/scales.ipynb #9ac0e7c6
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -16,6 +17,7 @@ import yaml
 
 from squad_workbench.data.wordnet import wordnet_synonyms
 from squad_workbench.exceptions import WorkbenchError, option, unknown
+from squad_workbench.models.head_lookup import head_class
 from squad_workbench.training.building import is_fine_tuned
 from squad_workbench.training.plans import Trial, read_plan
 from squad_workbench.training.presets import preset
@@ -35,6 +37,8 @@ def scale_trials(scale: str) -> list[Trial]:
 def _applies(name: str, settings: Settings) -> bool:
     if name == "wordnet":
         return settings.augment_rate > 0
+    if name in ("layers", "activation") and settings.model == "reader":
+        return name in inspect.signature(head_class(settings.head)).parameters
     return name not in ONLY_FOR or settings.model in ONLY_FOR[name]
 
 

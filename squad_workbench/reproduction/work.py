@@ -42,8 +42,10 @@ def find_training(model: Model, seed: int, train: Questions, dev: Questions, run
 def _model_entry(model: Model | None, trainings: Sequence[Training]) -> Entry:
     if model is None:
         return Entry(planned=False)
-    runs = {each.seed: each.folder.name for each in trainings if each.model is model and is_run(each.folder)}
-    return Entry(runs=runs, problem=model.problem, warm=model.warm, changed=changed_settings(model))
+    own = [each for each in trainings if each.model is model]
+    runs = {each.seed: each.folder.name for each in own if is_run(each.folder)}
+    problem = model.problem if len(runs) < len(own) else None
+    return Entry(runs=runs, problem=problem, warm=model.warm, changed=changed_settings(model))
 
 # %% ../../nbs/api/reproduction/work.ipynb #3f4f19cb
 @dataclass
@@ -70,7 +72,8 @@ class Work:
 
     def untrained(self, chosen: Collection[str], seeds: Collection[int]) -> list[Training]:
         wanted = [each for each in self.trainings if each.model.method in chosen and each.seed in seeds]
-        return [each for each in wanted if not is_run(each.folder) and each.model.method not in self.problems]
+        possible = [each for each in wanted if not each.model.problem and each.model.method not in self.problems]
+        return [each for each in possible if not is_run(each.folder)]
 
 # %% ../../nbs/api/reproduction/work.ipynb #cc4ab8a3
 def train_seed(work: Work, chosen: Collection[str], seed: int, train: QuestionsLike, dev: QuestionsLike) -> None:

@@ -25,11 +25,11 @@ from squad_workbench.runs.recipes import (
     Chain,
     ImportedLeaf,
     Leaf,
-    ModelLeaf,
     ReaderLeaf,
     Recipe,
-    chains,
+    fit_warnings,
     inferred_cut,
+    is_tuned,
     leaves,
     parse_recipe,
 )
@@ -322,11 +322,11 @@ def require(run: Predictions, column: str, purpose: str) -> "pd.Series[Any]":
 # %% ../../nbs/api/runs/predictions.ipynb #ca1fdfe4
 def recipe_of(run: Predictions) -> Recipe:
     recipe = parse_recipe(run.info["recipe"], run.name) if run.info.get("recipe") else None
-    if isinstance(recipe, ModelLeaf) or (isinstance(recipe, Chain) and run.sources):
+    if recipe is None or (isinstance(recipe, Chain) and not run.sources):
+        recipe = ImportedLeaf(run.name)
+    if not isinstance(recipe, ImportedLeaf | ReaderLeaf):
         return recipe
-    cut = recipe.cut if isinstance(recipe, ImportedLeaf | ReaderLeaf) else None
-    if cut is None:
-        cut = inferred_cut(run.table)
+    cut = inferred_cut(run.table) if recipe.cut is None else recipe.cut
     return replace(recipe, cut=cut) if isinstance(recipe, ReaderLeaf) else ImportedLeaf(run.name, cut)
 
 
@@ -345,8 +345,12 @@ def as_leaf(run: Predictions, leaf: Leaf) -> Predictions:
 # %% ../../nbs/api/runs/predictions.ipynb #ac9e2044
 def warnings_of(run: Predictions) -> list[str]:
     """Those about its predictions, and those about the fit of any of its steps."""
-    about_fits = [message for chain in chains(recipe_of(run)) for message in chain.tuning.warnings]
-    return list(dict.fromkeys([*run.info.get("warnings", []), *about_fits]))
+    return list(dict.fromkeys([*run.info.get("warnings", []), *fit_warnings(recipe_of(run))]))
+
+
+def lacks_held_out(run: Predictions) -> bool:
+    """Whether it replays a chain on passages that the chain was tuned on."""
+    return is_tuned(recipe_of(run)) and "held_out_answer" not in run.table
 
 
 def lasting_info(run: Predictions) -> dict[str, Any]:

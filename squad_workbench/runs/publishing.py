@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/runs/publishing.ipynb #53fe96ec
+import json
 import os
 import shutil
 import uuid
@@ -37,10 +38,19 @@ def draft_folder(out: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 # %% ../../nbs/api/runs/publishing.ipynb #7e4e9e98
+def _is_another_tools(folder: Path) -> bool:
+    """Its `run.json` is whole, and not ours. A damaged one may be replaced."""
+    try:
+        info = json.loads((folder / "run.json").read_bytes())
+    except ValueError:
+        return False
+    return bool(info) and not (isinstance(info, dict) and "format_version" in info)
+
+
 def check_output(out: Path, overwrite: bool) -> None:
     is_empty_folder = out.is_dir() and not any(out.iterdir())
     if out.exists() and not is_empty_folder:
-        if not is_run(out):
+        if not is_run(out) or _is_another_tools(out):
             raise WorkbenchError(
                 f"{out} already exists and is not a run, so it won't be replaced. Choose another name."
             )

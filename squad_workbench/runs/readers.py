@@ -69,12 +69,15 @@ def predict_in_parts(
             predict = partial(checked_predictions, reader, chunk := questions[rows])
             done.append(parts.recall(chunk, predict) if parts else predict())
             bar.update(len(chunk))
+    run = concatenate(done).renamed(reader.name)
     if parts and parts.recalled:
-        warn(
+        message = (
             f"{sum(parts.recalled):,} answers are from an interrupted run of a reader called {reader.name!r}. "
             "If its code has changed since, predict again."
         )
-    return concatenate(done).renamed(reader.name)
+        run.info["warnings"] = [*run.info.get("warnings", []), message]
+        warn(message)
+    return run
 
 # %% ../../nbs/api/runs/readers.ipynb #15c4203c
 def _placed(span: Candidate, question: Question, name: str) -> Candidate:

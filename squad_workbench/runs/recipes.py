@@ -103,6 +103,7 @@ class Tuning:
     tuned_on: str | None = None  # The fingerprint of the questions that it was tuned on.
     tuned_labels: str | None = None  # That of their labels.
     tuned_passages: str = field(default="", repr=False)  # Their passages' hashes, with spaces between.
+    by_hand: tuple[str, ...] = ()  # Parameters that were set after tuning. Fitting again leaves them alone.
     warnings: tuple[str, ...] = ()  # What to know about the fit, wherever it is used.
 
 # %% ../../nbs/api/runs/recipes.ipynb #b03e04b1
@@ -173,7 +174,12 @@ def map_leaves(recipe: Recipe, change: Callable[[Leaf], Leaf]) -> Recipe:
 
 # %% ../../nbs/api/runs/recipes.ipynb #9c0d9622
 def applied_threshold(recipe: Recipe) -> float | None:
-    """The sum of the thresholds at the top of the recipe, or `None` if it ends in something else."""
-    if not isinstance(recipe, Chain) or recipe.kind != "threshold":
+    """The sum of the recipe's thresholds, or `None` if it has any other step."""
+    steps = chains(recipe)
+    if not steps or any(step.kind != "threshold" for step in steps):
         return None
-    return float(recipe.parameters["threshold"]) + (applied_threshold(recipe.inputs[0]) or 0.0)
+    return sum(float(step.parameters["threshold"]) for step in steps)
+
+
+def fit_warnings(recipe: Recipe) -> list[str]:
+    return list(dict.fromkeys(message for step in chains(recipe) for message in step.tuning.warnings))

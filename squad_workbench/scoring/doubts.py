@@ -14,7 +14,7 @@ from squad_workbench.data.numerals import spellings
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import option
 from squad_workbench.runs.matching import has_row_numbers, relabelled
-from squad_workbench.runs.predictions import Predictions, warnings_of
+from squad_workbench.runs.predictions import Predictions, lacks_held_out, warnings_of
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words
 
 # %% ../../nbs/api/scoring/doubts.ipynb #86927cf5
@@ -36,6 +36,15 @@ def changed_labels(questions: Questions, run: Predictions) -> str | None:
     return (
         f"The labels of {count:,} questions have changed since {run.name} was tuned. Its fitted values, stored scores "
         "and held-out answers belong to the old labels: tune it again."
+    )
+
+
+def _tuned_here(run: Predictions) -> str | None:
+    if not lacks_held_out(run):
+        return None
+    return (
+        f"{run.name} repeats a chain on passages that it was tuned on, so its scores here are flattered. "
+        "The run that was tuned has the held-out ones."
     )
 
 # %% ../../nbs/api/scoring/doubts.ipynb #57f5a0db
@@ -98,6 +107,7 @@ def doubts(questions: Questions, run: Predictions, missing: Any, spans: Any) -> 
         *warnings_of(run),
         missing_predictions(questions, run, missing),
         changed_labels(questions, run),
+        _tuned_here(run),
         _respelt(run.name, absent),
         _respelt_numbers(questions, run.name, spans),
         _abstains_in_words(run.name, absent, len(questions)),

@@ -10,7 +10,7 @@ import hashlib
 import json
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,31 @@ from squad_workbench.data.checks import shared_passages
 from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, warn
+from squad_workbench.runs.checksums import file_checksum
 from squad_workbench.training.presets import preset
 from squad_workbench.training.settings import INCIDENTAL, Settings
 
 SettingValue = str | float | bool | os.PathLike[str] | type | dict[str, Any] | None
+
+# %% ../../nbs/api/training/jobs.ipynb #a1c0e5a2
+_LOCAL_WEIGHTS = "weights on disk"
+
+
+@cache
+def _checksum(path: Path, modified: int) -> str:
+    return file_checksum(path)
+
+
+def _local_weights(settings: Settings) -> dict[str, str]:
+    from squad_workbench.models.store import model_folder
+
+    if settings.model == "bidaf":
+        files = [Path(settings.glove)] if settings.glove else []
+    else:
+        folder = Path(model_folder(settings.encoder))
+        files = sorted([*folder.glob("*.safetensors"), *folder.glob("*.bin")])
+    checksums = [_checksum(file.resolve(), file.stat().st_mtime_ns) for file in files if file.is_file()]
+    return {_LOCAL_WEIGHTS: " ".join(checksums)} if checksums else {}
 
 # %% ../../nbs/api/training/jobs.ipynb #cf30acdd
 def _digest(questions: Questions) -> str:
@@ -41,12 +62,14 @@ class Job:
     def identity(self) -> dict[str, Any]:
         settings = {name: value for name, value in self.settings.recorded().items() if name not in INCIDENTAL}
         data = {"training data": _digest(self.train), "dev data": _digest(self.dev)}
-        return {**settings, **data, "head source": _head_source(self.settings)}
+        return {**settings, **data, "head source": _head_source(self.settings), **_local_weights(self.settings)}
 
     def differences(self, stored: dict[str, Any]) -> list[str]:
         """What sets this job apart from a stored identity. A setting that is newer than that had its default."""
         stored = Settings().recorded() | stored
         mine = json.loads(json.dumps(self.identity))
+        if _LOCAL_WEIGHTS not in stored:
+            mine.pop(_LOCAL_WEIGHTS, None)
         return [name for name, value in mine.items() if stored.get(name) != value]
 
 

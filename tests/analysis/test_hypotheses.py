@@ -68,6 +68,39 @@ def test_a_planted_weakness_is_convicted_and_a_reader_without_it_is_cleared(rewr
     assert innocent.supported is False and innocent.effect.identical
 
 
+@pytest.mark.parametrize("options", [{"rewrite": "mask distractor"}, {"where": "exact == 0", "rewrite": '"?" -> " ?"'}])
+def test_a_reader_that_errs_by_lot_is_not_convicted_by_editing_its_failures(options):
+    def erratic(question, passage):
+        slips = zlib.crc32(f"{question} {passage}".encode()) % 101 < 30
+        return "ground" if slips else re.search(r"opened in (\d+)", passage)[1]
+
+    reader = sw.Reader.from_function(erratic)
+    result = sw.hypothesis(MILLS, reader.predict(MILLS), **options, reader=reader)
+    assert result.effect.low > 0 and result.supported is False and "meaningless edit" in result.verdict
+
+
+def test_a_verdict_carries_the_runs_warnings():
+    assert "no prediction for 20" in sw.hypothesis(MILLS, RUNS["hasty"].subset(MILLS.ids[20:]), where="f1 < 9").verdict
+
+
+def test_a_function_sees_the_runs_score_where_the_data_has_a_column_of_that_name():
+    stale = sw.Questions(replace(question, extra={"f1": 100}) for question in MILLS)
+    by_text, by_function = (
+        sw.hypothesis(stale, RUNS, where=rule) for rule in ("f1 < 50", lambda q: q.extra["f1"] < 50)
+    )
+    assert by_text.group.ids == by_function.group.ids != []
+
+
+def test_a_test_of_ones_own_may_change_the_answers_case():
+    lowered = {"lower": lambda question, *_: replace(question, context=question.context.lower())}
+    memory = {q.question: q.answers[0].text if q.answers else "" for q in SAMPLE}
+    parrot = sw.Reader.from_function(lambda question, passage: memory[question])
+    assert sw.behaviour_tests(SAMPLE, parrot, tests=[], extra=lowered).loc["lower", "cases":"failures"].tolist() == [
+        100,
+        0,
+    ]
+
+
 def test_the_groups_equal_their_own_evaluation():
     groups = sw.hypothesis(MILLS, RUNS, where=DISTRACTED["where"], tagger="years").groups.set_index(["run", "group"])
     for label, part in [("group", lambda q: "barn" in q.context), ("rest", lambda q: "barn" not in q.context)]:

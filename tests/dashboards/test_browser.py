@@ -153,7 +153,7 @@ class Walk:
             show(self.page, view)
 
     def change_view(self):
-        self.open(self.random.choice(["Causes", "Answerability", "Is it real?", "Threshold", "Questions"]))
+        self.open(self.random.choice(["Causes", "Answerability", "Is it real?", "Combine", "Questions"]))
 
     def change_focus(self):
         self.run = self.random.choice(list(RUNS))
@@ -238,6 +238,8 @@ class Walk:
                 sw.load_predictions(self.outcomes(name)["answer"].to_dict()).renamed(name) for name in (self.run, other)
             ]
             assert sw.compare(self.charted(), *pair).verdict in self.page.locator(".sw-verdict").text_content()
+        elif self.view == "Combine":
+            assert float(tiles[1]) - float(tiles[3]) == pytest.approx(table["f1"].mean(), abs=0.011)
         elif self.view == "Questions":
             listed = self.page.locator(".sw-item[data-id]").evaluate_all("items => items.map(item => item.dataset.id)")
             assert listed == list(self.selection().index[:25])

@@ -91,3 +91,46 @@ def test_every_save_shows_in_the_header(monkeypatch, tmp_path):
     screen.click("Replace it")
     assert len(screen.scores) == 3 and [path.name for path in tmp_path.iterdir()] == ["home"]
     assert screen.scores["noisy0 (2)"]["F1"] == f1_text(tmp_path / "home" / "noisy0") == screen.tiles["F1"] != first
+
+
+def test_a_held_out_score_keeps_the_values_that_were_set_by_hand():
+    screen = Screen(SAMPLE, RUNS, "Combine")
+    screen.click("Tune")
+    screen.set("Weight of noisy0", 0)
+    screen.click("Save as a run")
+    saved = sw.load_predictions("runs/combined")
+    spans = RUNS[1].best_spans
+    assert all(answer in ("", spans[id]) for id, answer in saved.held_out.table["answer"].items())
+    assert abs(saved.scores["held_out_f1"] - saved.scores["f1"]) < 5 and "by hand" in saved.scores["warnings"][0]
+
+
+def test_the_verifier_follows_the_classifiers_threshold_after_tuning_too():
+    doubts = classifier(np.random.default_rng(0).random(len(SAMPLE)), SAMPLE.ids)
+    screen = Screen(SAMPLE, [*RUNS, doubts], "Combine")
+    screen.click("Tune")
+    screen.focus("classifier")
+    screen.set("Threshold", 0)
+    assert float(screen.value("Abstain where classifier is above")) == 0.5
+    screen.click("Best")
+    assert "chosen on these labels" in screen.text(".sw-view")
+
+
+def test_the_tiles_follow_a_filter_on_the_data():
+    screen = Screen(SAMPLE, RUNS, "Combine")
+    screen.workbench.filter(article=SAMPLE.articles[0])
+    part = SAMPLE.subset(articles=SAMPLE.articles[0])
+    assert screen.tiles["F1"] == f"{sw.evaluate(part, sw.ensemble(SAMPLE, RUNS))['f1']:.2f}"
+    screen.send(screen.all(".sw-tile[data-action]")[1]["data-action"])
+    assert screen.count == int(screen.tiles["Broken"]) > 0
+
+
+def test_replace_it_replaces_only_what_it_was_offered_for(tmp_path):
+    screen = Screen(SAMPLE, RUNS, "Combine")
+    for name in ("offered", "other"):
+        RUNS[0].save(tmp_path / name)
+    screen.set("The new run's folder", "offered")
+    screen.click("Save as a run")
+    [button] = [each for each in screen.all("button") if each.get_text() == "Replace it"]
+    screen.set("The new run's folder", "other")
+    screen.send(button["data-action"])
+    assert "other is already a run" in screen.message and sw.load_predictions(tmp_path / "other") == RUNS[0]

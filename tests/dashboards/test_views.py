@@ -293,3 +293,12 @@ def test_the_widget_goes_through_display(monkeypatch):
 def test_the_real_report_with_three_runs_is_under_15_mb(dev, systems, tmp_path):
     runs = {name: systems[name] for name in ("xlnet", "bert-base", "bert-leaderboard")}
     assert sw.report(dev, runs, tmp_path / "a.html").stat().st_size < 15e6
+
+
+def test_a_slice_by_another_runs_result_is_selected_at_that_runs_threshold():
+    runs = [noisy(0), noisy(1, spread=6)]
+    screen = Screen(SAMPLE, runs, "Slices")
+    screen.send('["set_threshold", "noisy1"]', -8)
+    screen.send('["choose", "expression"]', "noisy1_exact == 100")
+    screen.pick(0, ["False"])
+    assert screen.count == (sw.outcomes(SAMPLE, runs[1], threshold=-8)["exact"] < 100).sum()

@@ -11,7 +11,6 @@ from helpers import hashing_reader, noisy, same_predictions
 
 import squad_workbench as sw
 from squad_workbench.postprocess import evaluator
-from squad_workbench.postprocess.results import evaluator_for, scored_result
 from squad_workbench.postprocess.steps import Inputs
 from squad_workbench.postprocess.taggers import TAGGERS, Tagger
 from squad_workbench.postprocess.thresholds import MinPrecision
@@ -99,7 +98,42 @@ def test_the_applied_threshold_is_the_one_for_the_unshifted_odds():
         applied = sw.evaluate(questions, result)["applied_threshold"]
         assert applied == result.scores["applied_threshold"] != 0
         assert sw.evaluate(questions, noisy(0), threshold=applied + 1e-9)["f1"] == pytest.approx(result.scores["f1"])
-    assert "applied_threshold" not in sw.evaluate(SAMPLE, noisy(0))
+    on_top_of_another_step = sw.threshold(SAMPLE, sw.verify(SAMPLE, once, noisy(1)))
+    assert all("applied_threshold" not in sw.evaluate(SAMPLE, run) for run in (noisy(0), on_top_of_another_step))
+
+
+def test_a_chain_replayed_where_it_was_tuned_does_not_pass_as_held_out():
+    tuned = sw.ensemble(SAMPLE, RUNS, tune=True)
+    replayed = sw.Reader.load(tuned, members=READERS).predict(SAMPLE)
+    assert "flattered" in sw.evaluate(SAMPLE, replayed)["warnings"][0]
+    assert sw.threshold(SAMPLE, replayed).scores["f1_before"] == pytest.approx(tuned.scores["held_out_f1"])
+
+
+@pytest.mark.parametrize(
+    ("answerable_only", "options", "message"),
+    [(True, {}, "no unanswerable"), (False, {"min_precision": 0.999}, "out of reach")],
+)
+def test_a_doubt_about_a_fit_is_raised_where_it_is_scored_or_loaded(answerable_only, options, message, tmp_path):
+    questions = SAMPLE.filter(lambda question: question.answerable or not answerable_only)
+    saved = sw.threshold(questions, RUNS["other"], **options).save(tmp_path / "run")
+    assert message in " ".join(sw.evaluate(questions, saved)["warnings"])
+    with pytest.warns(sw.WorkbenchWarning, match=message):
+        sw.Reader.load(saved, members={"other": READERS["other"]})
+
+
+@pytest.mark.parametrize("options", [{"tune": True}, {"blend": True}])
+def test_a_blank_probability_is_refused(options):
+    blank = sw.Predictions(RUNS["other"].table[["null_probability"]].shift(1))
+    with pytest.raises(sw.WorkbenchError, match=f"no null_probability for 1 questions, such as '{SAMPLE.ids[0]}'"):
+        sw.verify(SAMPLE, RUNS["early"], blank, **options)
+
+
+def test_a_column_about_one_members_span_does_not_describe_anothers():
+    table = pd.DataFrame({"answer": "The", "start": 0, "probability": 0.5}, index=SAMPLE.ids)
+    first = sw.Predictions(table, info={"name": "first"})
+    assert "probability" in sw.verify(SAMPLE, first, noisy(0)).table
+    outvoted = sw.ensemble(SAMPLE, [first, noisy(0)], weights=[0.1, 1]).table
+    assert "start" not in outvoted and set(outvoted["first.probability"]) == {0.5}
 
 
 def test_unlabelled_questions_get_a_clear_refusal():
@@ -157,7 +191,8 @@ def test_the_reader_and_the_step_of_the_architecture_page_work(tmp_path, monkeyp
 
     monkeypatch.setitem(evaluator.STEPS, "max-words", names["MaxWords"])
     wordy = sw.Reader.from_function(lambda question, passage: passage, name="wordy")
-    given = evaluator_for(SAMPLE, [wordy.predict(SAMPLE)])
-    result = scored_result(given, evaluator.tuned(given, evaluator.chain(names["MaxWords"](), *given.recipes)))
+    names |= {"questions": SAMPLE, "run": wordy.predict(SAMPLE)}
+    exec(re.search(r"```python\n(.*?)```", page[page.index("A public function then") :], re.DOTALL)[1], names)
+    result = names["result"]
     assert result.scores["held_out_f1"] > result.scores["f1_before"]
     assert sw.Reader.load(result.save("run"), members={"wordy": wordy}).answer("?", SAMPLE[0].context).abstained

@@ -77,6 +77,19 @@ def test_a_second_command_keeps_the_settings_and_redoes_nothing(trial, trained, 
     assert not trained and "] Finished" not in capsys.readouterr().err
 
 
+def test_finished_runs_are_reported_where_their_encoder_has_gone(trial, copy, tiny_reader):
+    moved = shutil.move(tiny_reader, f"{tiny_reader}-moved")
+    try:
+        pd.testing.assert_frame_equal(sw.reproduce(**copy, only="report").set_index("method"), trial[1])
+    finally:
+        shutil.move(moved, tiny_reader)
+
+
+def test_a_heads_option_goes_to_the_heads_that_take_it(trained, copy):
+    sw.reproduce(**copy, only=["albert", "albert-highway"], layers=2)
+    assert len(trained) == 1 and trained[0].startswith("warm-albert-highway")
+
+
 def test_a_changed_model_is_trained_anew_and_its_steps_are_not_reported_stale(trained, copy):
     rows = sw.reproduce(**copy, only="bidaf", hidden_size=4).set_index("method")
     assert len(trained) == 1 and (copy["out"] / "runs" / "bidaf-seed0").is_dir()

@@ -143,3 +143,10 @@ def test_a_run_is_published_where_renaming_works_as_on_windows(tmp_path, monkeyp
     run = sw.Predictions(OLD.table, info={"recipe": {"model": str(tmp_path / "model")}})
     for overwrite in (False, True):
         assert sw.load_predictions(run.save(tmp_path / "run", overwrite=overwrite)).recipe == run.recipe
+
+
+def test_another_tools_run_json_is_not_overwritten(tmp_path):
+    (tmp_path / "run.json").write_text('{"mine": 1}')
+    with pytest.raises(sw.WorkbenchError, match="is not a run"):
+        sw.load_predictions({"0": "wax"}).save(tmp_path, overwrite=True)
+    assert (tmp_path / "run.json").read_text() == '{"mine": 1}'

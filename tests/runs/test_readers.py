@@ -112,3 +112,13 @@ def test_a_recipe_tuned_in_int8_replays_in_int8(tiny_reader, tmp_path):
         other = sw.Reader.load(tmp_path / "tuned", precision="fp32").predict(questions)
     with pytest.warns(sw.WorkbenchWarning, match="in int8 and is run in fp32"):
         sw.evaluate(questions, other)
+
+
+def test_members_whose_readers_share_a_name_keep_their_own_answers(tmp_path):
+    functions = {"first": lambda _, passage: passage.split()[0], "last": lambda _, passage: passage.split()[-1]}
+    runs = [sw.Reader.from_function(function, name=name).predict(SAMPLE) for name, function in functions.items()]
+    vote = sw.ensemble(SAMPLE, runs, weights=[1, 2])
+    nameless = {name: sw.Reader.from_function(function) for name, function in functions.items()}
+    same_predictions(sw.predict(vote, SAMPLE, tmp_path / "run", members=nameless), vote)
+    with pytest.raises(sw.WorkbenchError, match=r"from_function\(fn, name="):
+        sw.ensemble(SAMPLE, [reader.predict(SAMPLE) for reader in nameless.values()])

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -80,6 +81,9 @@ def test_killed_and_resumed_it_reaches_the_same_weights_and_keeps_its_report(tin
     assert files == {"run.json", "history.json", "predictions.parquet", "candidates.parquet", "model", "report.ipynb"}
     report = (tmp_path / "run" / "report.ipynb").read_text()
     assert all(part in report for part in ("highway", "How did training go?", "HasAns F1", "sw-passage"))
+    code = [cell for cell in json.loads(report)["cells"] if cell["cell_type"] == "code"]
+    assert all(cell["metadata"]["jupyter"]["source_hidden"] for cell in code if "= None" in "".join(cell["source"]))
+    assert re.search(r'sw-gold[^>]*" style=', report)  # An untrusted notebook loses its style sheets.
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import pytest
 
 import squad_workbench as sw
 from squad_workbench.training.callbacks import Steps
+from squad_workbench.training.jobs import make_job
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 OWN_FILES = ["notes.txt", "plots/loss.txt", "model/card.md", "checkpoints/checkpoint-favourite/why.txt"]
@@ -66,3 +67,14 @@ def test_training_begun_before_a_setting_existed_resumes(fit, unfinished):
     with pytest.raises(sw.WorkbenchError, match="different warmup"):
         fit(resume=True, warmup=0.5)
     assert fit(resume=True).info["history"][-1]["step"] == 2
+
+
+def test_new_weights_in_an_encoders_folder_are_another_experiment(tiny_encoder, tiny_reader, few, tmp_path):
+    encoder = shutil.copytree(tiny_encoder, tmp_path / "encoder")
+    stored = make_job("albert", few, few, {"encoder": encoder}).identity
+    assert make_job("albert", few, few, {"encoder": encoder}).differences(stored) == []
+    shutil.copy(f"{tiny_reader}/model.safetensors", encoder)
+    changed = make_job("albert", few, few, {"encoder": encoder})
+    assert changed.differences(stored) == ["weights on disk"]
+    del stored["weights on disk"]  # As in format 1.
+    assert changed.differences(stored) == []

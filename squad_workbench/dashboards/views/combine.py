@@ -26,7 +26,7 @@ from squad_workbench.dashboards.controls import View, attempt, button, clickable
 from squad_workbench.dashboards.filters import Changed
 from squad_workbench.dashboards.markup import Html, div, note, run_label, tag, tile, tiles, together
 from squad_workbench.dashboards.session import Session, action, call, select_mark
-from squad_workbench.dashboards.state import State
+from squad_workbench.dashboards.state import State, charted
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.folder import is_run
 from squad_workbench.runs.predictions import Predictions
@@ -66,13 +66,14 @@ def _in_header(session: Session, folder: Path, run: Predictions) -> Session:
     free = folder.name if folder.name not in study.runs else next(name for name in numbered if name not in study.runs)
     name = state.saved.get(str(folder), free)
     if name in study.runs:  # What was chosen or measured on the run before doesn't hold for this one.
-        session = session.filtered().changed(thresholds={**state.thresholds, name: None}, tested={}, explained=None)
+        session = session.filtered().changed(thresholds={**state.thresholds, name: None})
+        session = session.changed(tested={}, tried={}, explained=None)
     session = replace(session, study=study.with_run(name, run.renamed(name)))
     return session.changed(saved={**state.saved, str(folder): name}).saying(f"Saved {folder}, shown above as {name}.")
 
 # %% ../../../nbs/api/dashboards/views/combine.ipynb #6cc5ca34
 @action
-def save_combination(session: Session, overwrite: bool = False) -> Session:
+def save_combination(session: Session, confirmed: str | None = None) -> Session:
     if not (typed_folder := session.state.choices.folder.strip()):
         raise WorkbenchError("Name the new run's folder.")
     folder = Path(typed_folder).expanduser().resolve()
@@ -80,9 +81,9 @@ def save_combination(session: Session, overwrite: bool = False) -> Session:
         run = as_run(session.study, session.state.combination)
     except WorkbenchError as error:
         raise WorkbenchError(f"Nothing was saved. {error}") from None
-    if is_run(folder) and not overwrite:
-        return session.saying(f"{folder} is already a run.", "warning", ("Replace it", call(save_combination, True)))
-    run.save(folder, overwrite=overwrite)
+    if is_run(folder) and confirmed != str(folder):
+        return session.offering_to_replace(f"{folder} is already a run.", save_combination, str(folder))
+    run.save(folder, overwrite=confirmed == str(folder))
     return _in_header(session, folder, run)
 
 # %% ../../../nbs/api/dashboards/views/combine.ipynb #e31a44f4
@@ -91,7 +92,7 @@ def _remarks(study: Study, against: str, covered: int, is_as_tuned: bool) -> str
     setting = "as saved" if threshold is None else f"at {threshold_text(threshold)}"
     remarks = [f"Each run counts at its threshold above. Changes are against {against} {setting}."]
     if covered < len(study.questions):
-        remarks.append(f"Scores are on the {covered:,} questions that every run covers.")
+        remarks.append(f"Scores are on the {covered:,} questions that every run covers and the filters pass.")
     if not is_as_tuned:
         remarks.append("Settings chosen by eye flatter the score: Tune gives a held-out one.")
     return " ".join(remarks)
@@ -100,18 +101,20 @@ def _remarks(study: Study, against: str, covered: int, is_as_tuned: bool) -> str
 def _summary(study: Study, state: State) -> Html:
     combination = state.combination
     scored, against = combined(study, combination), state.run if state.run in study.readers else study.readers[0]
-    rows, held_out = ~scored.missing, combination.held_out.get(stages(study, combination)[-1].key)
+    shown, held_out = charted(study, state), combination.held_out.get(stages(study, combination)[-1].key)
+    if not (rows := shown & ~scored.missing).any():
+        raise WorkbenchError("No question that every run covers passes the filters.")
     f1 = 100 * scored.f1()[rows].mean()
     numbers = {
         "EM": f"{100 * scored.exact()[rows].mean():.2f}",
         "F1": f"{f1:.2f}",
-        "Held-out F1": "–" if held_out is None else f"{held_out:.2f}",
+        "Held-out F1": "–" if held_out is None or not shown.all() else f"{held_out:.2f}",
         "Change in F1": f"{f1 - study.f1(against)[rows].mean():+.2f}",
     }
     counts = []
     for kind, changed in changed_rows(study, combination, against).items():
         link = clickable(call(select_mark, "Changed", against, kind), Changed(against, kind) in state.filters)
-        counts.append(tile(kind, f"{changed.sum():,}", **link))
+        counts.append(tile(kind, f"{changed[shown].sum():,}", **link))
     warnings = [note(text, "warning") for stage in stages(study, combination) for text in stage.tuning.warnings]
     return together(
         tiles(numbers, *counts), note(_remarks(study, against, rows.sum(), held_out is not None)), *warnings

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../../nbs/api/dashboards/views/errors.ipynb #ebd37aba
+import json
 from collections.abc import Hashable
 
 import pandas as pd
@@ -74,7 +75,8 @@ def slices_chart(study: Study, state: State, rule: str, against: str | None) -> 
     run = run_needed(study, rule, state.run)
     labels = binned(rule_values(study, rule, run))
     table = slice_table(study, state.run, labels, against, charted(study, state, without=Bin.slot))
-    return selectable(slices_figure(table, rule), state, Bin, rule, run, study.thresholds[run] if run else None)
+    thresholds = json.dumps(dict(study.thresholds) if run else {})
+    return selectable(slices_figure(table, rule), state, Bin, rule, run, thresholds)
 
 # %% ../../../nbs/api/dashboards/views/errors.ipynb #1a7f7e0c
 def _search_request(study: Study, state: State) -> Hashable:

@@ -54,29 +54,31 @@ def open_hypothesis(session: Session, name: str) -> Session:
 
 
 @action
-def save_hypothesis(session: Session, overwrite: bool = False) -> Session:
+def save_hypothesis(session: Session, confirmed: str | None = None) -> Session:
     name = session.state.choices.hypothesis.strip()
-    if name in session.state.hypotheses and not overwrite:
-        offer = "Replace it", call(save_hypothesis, True)
-        return session.saying(f"There is already a hypothesis called {name!r}.", "warning", offer)
-    session.notes.save_hypothesis(name, **_parts(session.state), overwrite=overwrite)
+    if name in session.state.hypotheses and confirmed != name:
+        return session.offering_to_replace(f"There is already a hypothesis called {name!r}.", save_hypothesis, name)
+    session.notes.save_hypothesis(name, **_parts(session.state), overwrite=confirmed == name)
     return session.saying(f"Saved the hypothesis {name!r}.")
 
 
 @action
-def delete_hypothesis(session: Session, name: str) -> Session:
+def delete_hypothesis(session: Session, name: str, confirmed: bool = False) -> Session:
+    if not confirmed:
+        offer = "Delete it", call(delete_hypothesis, name, True)
+        return session.saying(f"Delete the hypothesis {name!r}?", "warning", offer)
     session.notes.delete_hypothesis(name)
     return session.saying(f"Deleted the hypothesis {name!r}.")
 
 # %% ../../../nbs/api/dashboards/views/hypotheses.ipynb #5c89b3ff
 @action
-def export_rewritten(session: Session, overwrite: bool = False) -> Session:
+def export_rewritten(session: Session, confirmed: str | None = None) -> Session:
     questions = session.state.tried[_request(session.study, session.state)].rewritten
     assert questions is not None
     path = Path(session.state.choices.rewritten_file).expanduser()
-    if path.exists() and not overwrite:
-        return session.saying(f"{path} already exists.", "warning", ("Replace it", call(export_rewritten, True)))
-    save_questions(questions, path, overwrite=overwrite)
+    if path.exists() and confirmed != str(path):
+        return session.offering_to_replace(f"{path} already exists.", export_rewritten, str(path))
+    save_questions(questions, path, overwrite=confirmed == str(path))
     return session.saying(f"Wrote {len(questions):,} rewritten questions to {path.resolve()}.")
 
 # %% ../../../nbs/api/dashboards/views/hypotheses.ipynb #fb6ef0b8

@@ -61,24 +61,24 @@ def _notes_list(state: State) -> Html:
 
 # %% ../../../nbs/api/dashboards/views/questions.ipynb #32e4b626
 @action
-def export_file(session: Session, overwrite: bool = False) -> Session:
+def export_file(session: Session, confirmed: str | None = None) -> Session:
     path, table = Path(session.state.choices.file.strip()).expanduser(), selection(session.study, session.state)
     check_selected(len(table))
+    overwrite = confirmed == str(path)
     if path.is_file() and not overwrite:
-        return session.saying(f"{path} already exists.", "warning", ("Replace it", call(export_file, True)))
+        return session.offering_to_replace(f"{path} already exists.", export_file, str(path))
     written = export_selection(session.study.questions, table, path, overwrite)
     return session.saying(f"Wrote {counted(len(table), 'question')} to {written.resolve()}.")
 
 
 @action
-def save_slice(session: Session, overwrite: bool = False) -> Session:
+def save_slice(session: Session, confirmed: str | None = None) -> Session:
     name = session.state.choices.slice_name.strip()
     ids = session.study.base.index[selected(session.study, session.state)]
     check_selected(len(ids))
-    if name in session.state.slices and not overwrite:
-        offer = "Replace it", call(save_slice, True)
-        return session.saying(f"There is already a slice called {name!r}.", "warning", offer)
-    session.notes.save_slice(name, ids, overwrite=overwrite)
+    if name in session.state.slices and confirmed != name:
+        return session.offering_to_replace(f"There is already a slice called {name!r}.", save_slice, name)
+    session.notes.save_slice(name, ids, overwrite=confirmed == name)
     return session.saying(f"Saved {counted(len(ids), 'question')} as {name!r} in {session.notes.path}.")
 
 # %% ../../../nbs/api/dashboards/views/questions.ipynb #b3702644
