@@ -14,14 +14,31 @@ from difflib import get_close_matches
 
 # %% ../nbs/api/exceptions.ipynb #7b769e01
 class WorkbenchError(ValueError):
-    """Input that the workbench cannot use."""
+    """Input that the workbench cannot use. The message names what is at fault, and says what to do.
+
+    Examples
+    --------
+    >>> try:
+    ...     sw.preset("albrt")
+    ... except sw.WorkbenchError as error:
+    ...     print(error)
+    Unknown preset 'albrt'. Did you mean 'albert'?
+    """
 
     def __str__(self) -> str:
         return _shortened(super().__str__())
 
 
 class WorkbenchWarning(UserWarning):
-    """The work went on, but its result needs care."""
+    """The work went on, but its result needs care.
+
+    Examples
+    --------
+    To stop at any such warning:
+
+    >>> import warnings
+    >>> warnings.simplefilter("error", sw.WorkbenchWarning)
+    """
 
 # %% ../nbs/api/exceptions.ipynb #033a01e2
 class MissingColumn(WorkbenchError):
@@ -36,19 +53,21 @@ def _shortened(message: str, most: int = 800) -> str:
 def warn(message: str) -> None:
     warnings.warn(_shortened(message), WorkbenchWarning, stacklevel=3)
 
-
+# %% ../nbs/api/exceptions.ipynb #4030d437
 def plain_warnings() -> None:
     """Show each warning once, as one line with no source location, as a command should."""
     shown: set[str] = set()
 
     def line(message: object, *args: object, **kwargs: object) -> str:
-        new = (text := f"Warning: {message}\n") not in shown
+        text = f"Warning: {message}\n"
+        if text in shown:
+            return ""
         shown.add(text)
-        return text * new
+        return text
 
     warnings.formatwarning = line
 
-
+# %% ../nbs/api/exceptions.ipynb #89dd576b
 def first_line(error: BaseException) -> str:
     """The gist of a library's error, for use inside one of ours."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)

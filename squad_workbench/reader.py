@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import QuestionsLike, load_questions
@@ -91,7 +91,7 @@ def _member_run(
     name: str, member: RunLike | AnyReader, questions: Questions, progress: bool, parts: Path | None
 ) -> Predictions:
     if isinstance(member, Reader):
-        return member._predict(questions, {}, progress=progress, parts=parts)
+        return _recorded_run(member, questions, {}, progress=progress, parts=parts)
     if isinstance(member, AnyReader):
         return predict_in_parts(member, questions, progress=progress, folder=parts)
     return covering(questions, load_predictions(member).renamed(name))
@@ -110,8 +110,91 @@ def _precision_warnings(recipe: Recipe, models: Mapping[str, "ModelReader"]) -> 
                     )
     return list(dict.fromkeys(warnings))
 
-# %% ../nbs/api/reader.ipynb #aba6c0ce
-class Reader:
+# %% ../nbs/api/reader.ipynb #70b19dfb
+def _at_revision(recipe: Recipe, revision: str | None) -> Recipe:
+    if revision is None:
+        return recipe
+    if not isinstance(recipe, ModelLeaf):
+        raise WorkbenchError(f"{option('revision', '--revision')} is for one model from the hub, not for a recipe.")
+    from squad_workbench.models.hub import at_revision
+
+    return replace(recipe, model=at_revision(recipe.model, revision), revision=None)
+
+
+def _load_models(recipe: Recipe, **options: Any) -> dict[str, "ModelReader"]:
+    """Each model of the recipe, once, by its leaf's key."""
+    models = {key: leaf for key, leaf in leaves(recipe).items() if isinstance(leaf, ModelLeaf)}
+    if not models:
+        return {}
+    from squad_workbench.models.reading import load_leaf
+
+    return {key: load_leaf(leaf, **options) for key, leaf in models.items()}
+
+# %% ../nbs/api/reader.ipynb #21cdfcd4
+class _LoadedRecipe:
+    def __init__(self, name: str, recipe: Recipe, models: Mapping[str, "ModelReader"], members: Members) -> None:
+        self.name, self._recipe, self._models, self._members = name, recipe, models, members
+        self.device = ", ".join(dict.fromkeys(model.device for model in models.values())) or "cpu"
+        self.precision = ", ".join(dict.fromkeys(str(model.leaf.precision) for model in models.values())) or "fp32"
+        self._warnings = _precision_warnings(recipe, models)
+        for message in [*self._warnings, *fit_warnings(recipe)]:
+            warn(message)
+
+    @property
+    def _only_model(self) -> "QuestionModel | None":
+        return self._models[self._recipe.key].model if isinstance(self._recipe, ModelLeaf) else None
+
+    def _made(self, recipe: Recipe) -> bool:
+        """Whether a run with this recipe holds this reader's own answers. Only models can vouch for that."""
+        return not _member_names(recipe) and map_leaves(self._recipe, self._as_run).key == recipe.key
+
+    def _as_run(self, leaf: Leaf) -> Leaf:
+        return self._models[leaf.key].leaf if isinstance(leaf, ModelLeaf) else leaf
+
+# %% ../nbs/api/reader.ipynb #1b9ee23d
+def _run_recipe(
+    reader: _LoadedRecipe,
+    questions: Questions,
+    members: Members,
+    *,
+    progress: bool = False,
+    parts: Path | None = None,
+    share: bool = False,
+) -> Predictions:
+    members = {**reader._members, **members}
+    _check_members(reader._recipe, members)
+    recipe = map_leaves(reader._recipe, reader._as_run)
+    models = {model.leaf.key: model for model in reader._models.values()}
+    members_first = sorted(leaves(recipe).items(), key=lambda item: item[0] in models)
+    sources = []
+    for key, leaf in members_first:
+        if key in models:
+            run = models[key].predict(questions, progress=progress, parts=parts, share=share)
+        else:
+            own_parts = parts / text_hash(key) if parts else None  # Two members' readers may share a name.
+            run = _member_run(leaf.name, members[leaf.name], questions, progress, own_parts)
+        sources.append(as_leaf(run, leaf))
+    if not isinstance(recipe, Chain):
+        return sources[0]
+    return Evaluator(questions, sources).run(as_used_on(recipe, questions))
+
+# %% ../nbs/api/reader.ipynb #1e3eb1c4
+def _recorded_run(
+    reader: _LoadedRecipe, questions: Questions, members: Members, *, progress: bool, parts: Path | None = None
+) -> Predictions:
+    if not len(questions):
+        raise WorkbenchError("There are no questions to predict.")
+    began = time.monotonic()
+    run = _run_recipe(reader, questions, members, progress=progress, parts=parts, share=True)
+    run = stamped(run, questions)
+    timing: dict[str, Any] = {"seconds": round(time.monotonic() - began, 2)}
+    if reader._models:
+        timing |= {"device": reader.device, "precision": reader.precision}
+    run.info.update(name=reader.name, timing=timing, warnings=[*run.info["warnings"], *reader._warnings])
+    return run
+
+# %% ../nbs/api/reader.ipynb #a64c7017
+class Reader(_LoadedRecipe):
     """A model, a recipe or a function that answers questions. Make one with `Reader.load` or `Reader.from_function`.
 
     A reader of models is safe to call from several threads.
@@ -129,14 +212,6 @@ class Reader:
     >>> reader.answer("Who makes wax?", "Bees make wax.").text  # doctest: +SKIP
     'Bees'
     """
-
-    def __init__(self, name: str, recipe: Recipe, models: Mapping[str, "ModelReader"], members: Members) -> None:
-        self.name, self._recipe, self._models, self._members = name, recipe, models, members
-        self.device = ", ".join(dict.fromkeys(model.device for model in models.values())) or "cpu"
-        self.precision = ", ".join(dict.fromkeys(str(model.leaf.precision) for model in models.values())) or "fp32"
-        self._warnings = _precision_warnings(recipe, models)
-        for message in [*self._warnings, *fit_warnings(recipe)]:
-            warn(message)
 
     @classmethod
     def load(
@@ -243,10 +318,6 @@ class Reader:
         where = f" on {self.device}, {self.precision}" if self._models else ""
         return f"<Reader {self.name!r}{where}>"
 
-    @property
-    def _only_model(self) -> "QuestionModel | None":
-        return self._models[self._recipe.key].model if isinstance(self._recipe, ModelLeaf) else None
-
     def answer(self, question: str, passage: str) -> Prediction:
         """Answer one question.
 
@@ -271,7 +342,8 @@ class Reader:
             raise WorkbenchError(
                 f"answer takes two strings, not {type(question).__name__} and {type(passage).__name__}."
             )
-        run = self._run(Questions([Question("0", question, check_passage(passage))], labelled=False), {})
+        asked = Questions([Question("0", question, check_passage(passage))], labelled=False)
+        run = _run_recipe(self, asked, {})
         if run.kind == "classifier":
             raise WorkbenchError(f"{self.name} is a classifier, which gives no answers. Use predict.")
         return run["0"]
@@ -302,72 +374,20 @@ class Reader:
         >>> len(run) == len(sw.sample())
         True
         """
-        return self._predict(load_questions(questions), members or {}, progress=progress)
+        return _recorded_run(self, load_questions(questions), members or {}, progress=progress)
 
-    def _predict(
-        self, questions: Questions, members: Members, *, progress: bool, parts: Path | None = None
-    ) -> Predictions:
-        if not len(questions):
-            raise WorkbenchError("There are no questions to predict.")
-        began = time.monotonic()
-        run = stamped(self._run(questions, members, progress=progress, parts=parts, share=True), questions)
-        timing: dict[str, Any] = {"seconds": round(time.monotonic() - began, 2)}
-        if self._models:
-            timing |= {"device": self.device, "precision": self.precision}
-        run.info.update(name=self.name, timing=timing, warnings=[*run.info["warnings"], *self._warnings])
-        return run
-
-    def _run(
-        self,
-        questions: Questions,
-        members: Members,
-        *,
-        progress: bool = False,
-        parts: Path | None = None,
-        share: bool = False,
-    ) -> Predictions:
-        members = {**self._members, **members}
-        _check_members(self._recipe, members)
-        recipe = map_leaves(self._recipe, self._as_run)
-        models = {model.leaf.key: model for model in self._models.values()}
-        sources = []
-        for key, leaf in sorted(leaves(recipe).items(), key=lambda item: item[0] in models):  # Slow ones last.
-            if key in models:
-                run = models[key].predict(questions, progress=progress, parts=parts, share=share)
-            else:
-                own_parts = parts / text_hash(key) if parts else None  # Two members' readers may share a name.
-                run = _member_run(leaf.name, members[leaf.name], questions, progress, own_parts)
-            sources.append(as_leaf(run, leaf))
-        if not isinstance(recipe, Chain):
-            return sources[0]
-        return Evaluator(questions, sources).run(as_used_on(recipe, questions))
-
-    def _made(self, recipe: Recipe) -> bool:
-        """Whether a run with this recipe holds this reader's own answers. Only models can vouch for that."""
-        return not _member_names(recipe) and map_leaves(self._recipe, self._as_run).key == recipe.key
-
-    def _as_run(self, leaf: Leaf) -> Leaf:
-        return self._models[leaf.key].leaf if isinstance(leaf, ModelLeaf) else leaf
-
-# %% ../nbs/api/reader.ipynb #70b19dfb
-def _at_revision(recipe: Recipe, revision: str | None) -> Recipe:
-    if revision is None:
-        return recipe
-    if not isinstance(recipe, ModelLeaf):
-        raise WorkbenchError(f"{option('revision', '--revision')} is for one model from the hub, not for a recipe.")
-    from squad_workbench.models.hub import at_revision
-
-    return replace(recipe, model=at_revision(recipe.model, revision), revision=None)
-
-
-def _load_models(recipe: Recipe, **options: Any) -> dict[str, "ModelReader"]:
-    """Each model of the recipe, once, by its leaf's key."""
-    models = {key: leaf for key, leaf in leaves(recipe).items() if isinstance(leaf, ModelLeaf)}
-    if not models:
-        return {}
-    from squad_workbench.models.reading import load_leaf
-
-    return {key: load_leaf(leaf, **options) for key, leaf in models.items()}
+# %% ../nbs/api/reader.ipynb #2b44521c
+class LoadOptions(TypedDict, total=False):
+    device: str | None
+    precision: str | None
+    max_length: int | None
+    overlap: int | None
+    max_question_tokens: int | None
+    max_answer_tokens: int | None
+    n_best: int | None
+    head: str | type | None
+    compile: bool
+    revision: str | None
 
 # %% ../nbs/api/reader.ipynb #49469d5b
 def predict(
@@ -377,7 +397,7 @@ def predict(
     *,
     members: Members | None = None,
     overwrite: bool = False,
-    **options: Any,
+    **options: Unpack[LoadOptions],
 ) -> Predictions:
     """Predict a set of questions and save the run. After an interruption, the same call goes on where it stopped.
 
@@ -415,7 +435,7 @@ def predict(
     loaded = load_questions(questions)
     reader = Reader.load(model, **options)
     with parts_folder(out) as parts:
-        run = reader._predict(loaded, members or {}, progress=True, parts=parts)
+        run = _recorded_run(reader, loaded, members or {}, progress=True, parts=parts)
         if not rank():
             run.save(out, overwrite=overwrite)
     return run.renamed(out.resolve().name)

@@ -108,7 +108,9 @@ def list_runs(folder: PathLike) -> pd.DataFrame:
 
     Examples
     --------
-    >>> sw.list_runs("runs/sweep").sort_values("f1")  # doctest: +SKIP
+    >>> folder = sw.load_predictions({"a": "wax"}).save("runs/listed/bees", overwrite=True)
+    >>> list(sw.list_runs("runs/listed").index)
+    ['bees']
     """
     return _table(_infos(folder))
 
@@ -145,7 +147,8 @@ class Runs(PageBox):
 
     Examples
     --------
-    >>> sw.Runs("runs/sweep")  # doctest: +SKIP
+    >>> folder = sw.load_predictions({"a": "wax"}).save("runs/listed/bees", overwrite=True)
+    >>> widget = sw.Runs("runs/listed")
     """
 
     def __init__(self, folder: PathLike) -> None:

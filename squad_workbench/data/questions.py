@@ -263,18 +263,9 @@ class Questions(Sequence[Question]):
         >>> set(train.articles) & set(dev.articles)
         set()
         """
-        group_of = _groups(self)
-        groups = sorted(set(group_of.values()))
-        if not 0 < held_out < 1 or len(groups) < 2:
-            raise WorkbenchError(
-                f"A split needs two or more articles and a share between 0 and 1; got {len(groups)} and {held_out}."
-            )
-        count = min(max(round(held_out * len(groups)), 1), len(groups) - 1)
-        apart = set(random.Random(seed).sample(groups, count))
-        return (
-            self.filter(lambda question: group_of[question.context] not in apart),
-            self.filter(lambda question: group_of[question.context] in apart),
-        )
+        apart = _held_out_passages(self, held_out, seed)
+        kept = self.filter(lambda question: question.context not in apart)
+        return kept, self.filter(lambda question: question.context in apart)
 
     def to_frame(self) -> "pd.DataFrame":
         """The questions as a table, which `load_questions` reads back.
@@ -318,3 +309,15 @@ def _groups(questions: Questions) -> dict[str, str]:
             joined = set().union(*(together[title] for title in shared))
             together |= dict.fromkeys(joined, joined)
     return {passage: min(together[min(names)]) if names else passage for passage, names in titles.items()}
+
+# %% ../../nbs/api/data/questions.ipynb #fa62639f
+def _held_out_passages(questions: Questions, share: float, seed: int) -> set[str]:
+    group_of = _groups(questions)
+    groups = sorted(set(group_of.values()))
+    if not 0 < share < 1 or len(groups) < 2:
+        raise WorkbenchError(
+            f"A split needs two or more articles and a share between 0 and 1; got {len(groups)} and {share}."
+        )
+    count = min(max(round(share * len(groups)), 1), len(groups) - 1)  # Neither side is left empty.
+    held_out = set(random.Random(seed).sample(groups, count))
+    return {passage for passage, group in group_of.items() if group in held_out}

@@ -26,10 +26,12 @@ class Embedding(nn.Module):
         self, words: int, word_size: int, size: int, dropout: float, characters: bool, word_match: bool
     ) -> None:
         super().__init__()
-        self.words, self.null = nn.Embedding(words, word_size, padding_idx=0), nn.Parameter(torch.randn(size) / 10)
+        self.words = nn.Embedding(words, word_size, padding_idx=0)
+        self.null = nn.Parameter(torch.randn(size) / 10)
         self.letters = nn.Embedding(CHARACTERS, CHARACTER_SIZE, padding_idx=0) if characters else None
         self.convolution = nn.Conv1d(CHARACTER_SIZE, size, kernel_size=5) if characters else nn.Identity()
-        self.dropout, self.projection = nn.Dropout(dropout), nn.Linear(word_size + size * characters, size, bias=False)
+        self.dropout = nn.Dropout(dropout)
+        self.projection = nn.Linear(word_size + size if characters else word_size, size, bias=False)
         self.highway = nn.Sequential(HighwayUnit(size), HighwayUnit(size))
         self.matches = nn.Embedding(3, size, padding_idx=0) if word_match else None
 
@@ -53,6 +55,16 @@ def _spellings(words: list[list[str]], shape: torch.Size) -> Batch:
     points = np.array(list(distinct), dtype=f"<U{WORD_LENGTH}").view(np.uint32).reshape(-1, WORD_LENGTH)
     ids = np.where(points > 0, 1 + points % (CHARACTERS - 1), 0).astype(np.int64)
     return {"spellings": torch.from_numpy(ids), "spelling_index": torch.from_numpy(index)}
+
+# %% ../../nbs/api/models/bidaf.ipynb #a1d6f087
+def _window_words(model: QuestionModel, windows: Windows, row: int) -> tuple[list[str], list[str]]:
+    """A window's question and passage words, as they were typed."""
+    owner, part = windows.owner[row], slice(windows.first[row], windows.first[row] + windows.size[row])
+    asked, passage = " ".join(windows.questions[owner].question.split()), windows.passages[owner]
+    offsets = model.question_offsets(asked)
+    spans = zip(passage.starts[part].tolist(), passage.ends[part].tolist(), strict=True)
+    question = [asked[start:end] for start, end in offsets[: len(windows.question_ids[owner])]]
+    return question, [passage.text[start:end] for start, end in spans]
 
 # %% ../../nbs/api/models/bidaf.ipynb #0b66758e
 def _match_levels(words: list[str], others: list[str]) -> list[int]:
@@ -93,7 +105,13 @@ def _behind_null(mask: Tensor) -> tuple[Tensor, Tensor]:
     columns = (~mask).int().argsort(dim=1, stable=True)[:, : int(mask.sum(1).max())]
     return columns, mask.gather(1, columns)
 
-# %% ../../nbs/api/models/bidaf.ipynb #c468acea
+
+def _in_window(logits: Tensor, columns: Tensor, tokens: int) -> Tensor:
+    """Put packed logits back in their own columns. The question's columns can't be chosen."""
+    window = logits.new_full((len(logits), tokens, 2), MASKED)
+    return window.scatter(1, columns[..., None].expand(-1, -1, 2), logits)
+
+# %% ../../nbs/api/models/bidaf.ipynb #1987afd1
 class BiDAF(QuestionModel):
     kind = "bidaf"
 
@@ -111,7 +129,9 @@ class BiDAF(QuestionModel):
         inputs = {"characters": characters, "word_match": word_match}
         self._description = {"word_size": word_size, "size": size, "dropout": dropout, **inputs}
         self.embedding = Embedding(len(tokenizer), word_size, size, dropout, **inputs)
-        self.encoder, self.attention, self.dropout = Recurrent(size, size), AttentionFlow(2 * size), nn.Dropout(dropout)
+        self.encoder = Recurrent(size, size)
+        self.attention = AttentionFlow(2 * size)
+        self.dropout = nn.Dropout(dropout)
         self.modelling = nn.ModuleList([Recurrent(8 * size, size), Recurrent(2 * size, size)])
         self.ending = Recurrent(2 * size, size)
         self.start, self.end = nn.Linear(10 * size, 1), nn.Linear(10 * size, 1)
@@ -131,21 +151,11 @@ class BiDAF(QuestionModel):
         start = self.start(torch.cat([flow, modelled], dim=-1))
         end = self.end(torch.cat([flow, self.dropout(self.ending(modelled, mask))], dim=-1))
         logits = torch.cat([start, end], dim=-1).float().masked_fill(~mask[..., None], MASKED)
-        window = logits.new_full((*embedded.shape[:2], 2), MASKED)
-        return window.scatter(1, columns[..., None].expand(-1, -1, 2), logits)
-
-    def words(self, windows: Windows, row: int) -> tuple[list[str], list[str]]:
-        """A window's question and passage words, as they were typed."""
-        owner, part = windows.owner[row], slice(windows.first[row], windows.first[row] + windows.size[row])
-        asked, passage = " ".join(windows.questions[owner].question.split()), windows.passages[owner]
-        offsets = self.question_offsets(asked)
-        spans = zip(passage.starts[part].tolist(), passage.ends[part].tolist(), strict=True)
-        question = [asked[start:end] for start, end in offsets[: len(windows.question_ids[owner])]]
-        return question, [passage.text[start:end] for start, end in spans]
+        return _in_window(logits, columns, tokens=embedded.shape[1])
 
     def batch(self, windows: Windows, rows: Any) -> Batch:
         batch = windows.batch(rows)
-        shape, pairs = batch["input_ids"].shape, [self.words(windows, row) for row in rows]
+        shape, pairs = batch["input_ids"].shape, [_window_words(self, windows, row) for row in rows]
         if self.embedding.letters is not None:
             batch |= _spellings([["", *question, "", *passage] for question, passage in pairs], shape)
         if self.embedding.matches is not None:

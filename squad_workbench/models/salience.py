@@ -28,13 +28,14 @@ def _word_embeddings(model: QuestionModel) -> nn.Module:
     network: Any = model.encoder if hasattr(model, "encoder") else model.network
     return network.get_input_embeddings()  # type: ignore[no-any-return]
 
-
+# %% ../../nbs/api/models/salience.ipynb #38c6b861
 def _gradient_norms(model: QuestionModel, batch: dict[str, Tensor], span: tuple[int, int] | None) -> Tensor:
     held, thread = [], threading.get_ident()
 
     def hold(module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
         if threading.get_ident() == thread:  # Other threads may be predicting with this model.
-            held.append(output := output.detach().requires_grad_())
+            output = output.detach().requires_grad_()
+            held.append(output)
         return output
 
     # cuDNN's LSTM has no backward pass in evaluation mode.

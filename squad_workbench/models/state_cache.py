@@ -42,7 +42,7 @@ def _window_keys(batch: Batch, lengths: list[int]) -> list[bytes]:
     return [hashlib.sha256(row[:length].tobytes()).digest() for row, length in zip(tokens, lengths, strict=True)]
 
 # %% ../../nbs/api/models/state_cache.ipynb #765c7757
-class StateCache:
+class _StateTable:
     def __init__(self, path: Path, encoder: str, limit_bytes: float) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.encoder = f"{encoder}.safetensors"  # Entries in another layout count as another encoder's.
@@ -69,6 +69,8 @@ class StateCache:
                 return
         self.database.execute("INSERT OR IGNORE INTO states VALUES (?, ?, ?)", (self.encoder, window, states))
 
+# %% ../../nbs/api/models/state_cache.ipynb #1623b27c
+class StateCache(_StateTable):
     def states(self, batch: Batch, encode: Callable[[Batch], Tensor]) -> Tensor:
         """Rounded states for `batch`. `encode` is called only on the windows that aren't stored."""
         lengths = batch["attention_mask"].sum(1).tolist()

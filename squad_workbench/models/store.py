@@ -61,7 +61,7 @@ def _as_pretrained(model: QuestionModel) -> Any:
         return None
     return network if reads_alike(model, PretrainedReader(network, model.tokenizer)) else None
 
-
+# %% ../../nbs/api/models/store.ipynb #efb4a9e2
 @contextmanager
 def saving(folder: Path) -> Iterator[None]:
     """torch and safetensors each report a full disk in a way of their own."""

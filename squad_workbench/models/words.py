@@ -65,7 +65,7 @@ def _lines(path: Path) -> Iterator[str]:
             raise WorkbenchError(f"{path} holds {texts or 'no text file'}. Unpack it and name the file of vectors.")
         yield from io.TextIOWrapper(archive.open(chosen[0]), encoding="utf-8-sig", newline="\n")
 
-
+# %% ../../nbs/api/models/words.ipynb #3bdc7183
 def read_glove(path: Path, wanted: Collection[str], first: int) -> Vectors:
     """The vectors of the `first` (most frequent) words, and of any others that are `wanted`."""
     vectors: Vectors = {}

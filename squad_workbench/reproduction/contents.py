@@ -45,14 +45,12 @@ def setting_out(results: Results) -> list[str]:
     warnings = [warning for seeds in results.scored.values() for scored in seeds for warning in scored.warnings]
     return lines + list(dict.fromkeys(warnings))
 
-
+# %% ../../nbs/api/reproduction/contents.ipynb #097201f9
 def _table(name: str, caption: str, rows: list[dict[str, Any]]) -> Table:
     warm = any("(warm)" in str(value) for row in rows for value in row.values())
-    return Table(
-        name,
-        f"{caption} Warm: on an encoder already fine-tuned to answer questions." if warm else caption,
-        pd.DataFrame(rows),
-    )
+    if warm:
+        caption += " Warm: on an encoder already fine-tuned to answer questions."
+    return Table(name, caption, pd.DataFrame(rows))
 
 # %% ../../nbs/api/reproduction/contents.ipynb #80a1658c
 def conclusions_table(results: Results) -> Table:
@@ -74,15 +72,18 @@ def published_change(name: str) -> float:
 def _score_row(results: Results, name: str) -> dict[str, Any]:
     method = METHODS[name]
     return {
-        **{"Method": label_of(results, name), "Published EM": method.exact, "Published F1": method.f1},
-        **{"Published change": published_change(name), "EM": results.mean(name, "exact")},
+        "Method": label_of(results, name),
+        "Published EM": method.exact,
+        "Published F1": method.f1,
+        "Published change": published_change(name),
+        "EM": results.mean(name, "exact"),
         **with_interval("F1", interval(results, results.f1(name))),
         **with_interval("Change", change(results, name, baseline_of(results, name))),
         "Seeds": len(results.runs[name]),
         "Note": ". ".join(filter(None, [note_on(results, name), method.remark])),
     }
 
-
+# %% ../../nbs/api/reproduction/contents.ipynb #8d777b9c
 _SCORE_TABLES = {
     "readers": (
         in_groups("baselines", "readers", "heads"),

@@ -30,6 +30,7 @@ from .work import Work, find_training, run_steps, seconds_left, train_seed
 from ..runs.matching import provenance
 from ..runs.publishing import locked
 from ..training.callbacks import say
+from ..training.settings import SettingValue
 
 # %% ../../nbs/api/reproduction/running.ipynb #fd5664b0
 def _scored_questions(source: QuestionsLike, whole: bool, count: int | None) -> Questions:
@@ -121,7 +122,7 @@ def reproduce(
     conll_tagger: str | None = None,
     whole_dev: bool = False,
     estimate: bool = False,
-    **overrides: Any,
+    **overrides: SettingValue,
 ) -> pd.DataFrame:
     """Run the methods of both papers, and write a report that sets their scores beside the published ones.
 

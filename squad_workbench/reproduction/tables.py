@@ -89,7 +89,7 @@ class Table:
         table = readable(self.frame).to_html(index=False, border=0, classes=self.name)
         return f'<div class="mathjax_ignore"><p>{html.escape(self.caption)}</p>{table}{notes}</div>'
 
-
+# %% ../../nbs/api/reproduction/tables.ipynb #565523b6
 def save_table(table: Table, folder: Path) -> Table:
     forms = {
         ".md": table.markdown(),

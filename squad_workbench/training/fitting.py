@@ -31,9 +31,9 @@ from squad_workbench.scoring.scored import score
 from squad_workbench.training.batching import TrainingWindows
 from squad_workbench.training.building import build_model
 from squad_workbench.training.callbacks import say
-from squad_workbench.training.jobs import Job, SettingValue, make_job, warn_of_overlap
+from squad_workbench.training.jobs import Job, make_job, warn_of_overlap
 from squad_workbench.training.launching import check_launch, launch
-from squad_workbench.training.settings import Settings
+from squad_workbench.training.settings import Settings, SettingValue
 from squad_workbench.training.trainer import ReaderTrainer, train_to_the_end
 from squad_workbench.training.workspace import workspace
 

@@ -22,8 +22,6 @@ from squad_workbench.runs.checksums import file_checksum
 from squad_workbench.training.presets import preset
 from squad_workbench.training.settings import INCIDENTAL, Settings
 
-SettingValue = str | float | bool | os.PathLike[str] | type | dict[str, Any] | None
-
 # %% ../../nbs/api/training/jobs.ipynb #a1c0e5a2
 _LOCAL_WEIGHTS = "weights on disk"
 
@@ -44,12 +42,21 @@ def _local_weights(settings: Settings) -> dict[str, str]:
     checksums = [_checksum(file.resolve(), file.stat().st_mtime_ns) for file in files if file.is_file()]
     return {_LOCAL_WEIGHTS: " ".join(checksums)} if checksums else {}
 
-# %% ../../nbs/api/training/jobs.ipynb #cf30acdd
+# %% ../../nbs/api/training/jobs.ipynb #b6f24f85
 def _digest(questions: Questions) -> str:
     labels = [(q.id, [(answer.text, answer.start) for answer in q.answers]) for q in questions]
     return hashlib.sha256(json.dumps([questions.fingerprint, labels]).encode()).hexdigest()[:16]
 
 
+def _head_source(settings: Settings) -> str | None:
+    if settings.model != "reader":
+        return None
+    from squad_workbench.models.head_lookup import checked_head, head_hash
+
+    checked_head(settings.head, settings.options_of_head())
+    return head_hash(settings.head)
+
+# %% ../../nbs/api/training/jobs.ipynb #cf30acdd
 @dataclass(frozen=True)
 class Job:
     settings: Settings
@@ -71,15 +78,6 @@ class Job:
         if _LOCAL_WEIGHTS not in stored:
             mine.pop(_LOCAL_WEIGHTS, None)
         return [name for name, value in mine.items() if stored.get(name) != value]
-
-
-def _head_source(settings: Settings) -> str | None:
-    if settings.model != "reader":
-        return None
-    from squad_workbench.models.head_lookup import checked_head, head_hash
-
-    checked_head(settings.head, settings.options_of_head())
-    return head_hash(settings.head)
 
 # %% ../../nbs/api/training/jobs.ipynb #5c75f8fc
 def _labelled(source: QuestionsLike | None, role: str, size: int | None) -> Questions:

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from squad_workbench.exceptions import unknown
-from squad_workbench.training.settings import Settings
+from squad_workbench.training.settings import Settings, SettingValue
 
 # %% ../../nbs/api/training/presets.ipynb #187c68af
 _B = {"encoder": "google-bert/bert-base-uncased"}
@@ -45,7 +45,7 @@ PRESETS: dict[str, tuple[dict[str, Any], str]] = {
 }
 
 # %% ../../nbs/api/training/presets.ipynb #e25772c7
-def preset(name: str | Settings, /, **overrides: Any) -> Settings:
+def preset(name: str | Settings, /, **overrides: SettingValue) -> Settings:
     """The settings of a preset, or a copy of other settings, with `overrides` applied.
 
     Parameters
@@ -70,7 +70,7 @@ def preset(name: str | Settings, /, **overrides: Any) -> Settings:
         raise unknown("preset", name, PRESETS)
     return Settings(**{**(dict(name) if isinstance(name, Settings) else PRESETS[name][0]), **overrides})
 
-
+# %% ../../nbs/api/training/presets.ipynb #d5d26156
 def presets() -> pd.DataFrame:
     """Every preset: its published score, and how it differs from the default `Settings`.
 

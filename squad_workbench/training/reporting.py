@@ -19,8 +19,9 @@ from squad_workbench.data.loading import QuestionsLike, load_questions, save_que
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.predictions import Predictions, read_run
 from squad_workbench.runs.publishing import rank
-from squad_workbench.training.jobs import Job, SettingValue, make_job
+from squad_workbench.training.jobs import Job, make_job
 from squad_workbench.training.kernel import execute
+from squad_workbench.training.settings import SettingValue
 from squad_workbench.training.workspace import workspace
 
 # %% ../../nbs/api/training/reporting.ipynb #538ab68a

@@ -15,6 +15,8 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 from squad_workbench.exceptions import WorkbenchError, unknown
 
+SettingValue = str | float | bool | os.PathLike[str] | type | dict[str, Any] | None
+
 # %% ../../nbs/api/training/settings.ipynb #71ef7160
 class Settings(BaseModel):
     """What to train and how. Text such as `"3e-5"` or `"false"` is converted; an unknown name is an error."""
@@ -77,8 +79,9 @@ class Settings(BaseModel):
     processes: PositiveInt = Field(1, description="Train in this many processes, one for each GPU")
 
     def __init__(self, **values: Any) -> None:
-        if strangers := [name for name in values if name not in type(self).model_fields]:
-            raise unknown("setting", strangers[0], type(self).model_fields)
+        for name in values:
+            if name not in type(self).model_fields:
+                raise unknown("setting", name, type(self).model_fields)
         try:
             super().__init__(**{name: _plain(value) for name, value in values.items()})
         except ValidationError as error:

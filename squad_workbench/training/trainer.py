@@ -101,8 +101,10 @@ def _latest_checkpoint(folder: Path) -> tuple[Path | None, dict[str, Any]]:
 
 # %% ../../nbs/api/training/trainer.ipynb #1a7315aa
 def _delete_old_checkpoints(folder: Path, most: int, best_step: int | None) -> None:
-    best_first = sorted(checkpoints_in(folder), key=lambda path: (_step_of(path) != best_step, -_step_of(path)))
-    for checkpoint in best_first[most:]:
+    newest_first = sorted(checkpoints_in(folder), key=_step_of, reverse=True)
+    best = [path for path in newest_first if _step_of(path) == best_step]
+    others = [path for path in newest_first if _step_of(path) != best_step]
+    for checkpoint in [*best, *others][most:]:
         shutil.rmtree(checkpoint, ignore_errors=True)
 
 # %% ../../nbs/api/training/trainer.ipynb #d9035185
@@ -138,13 +140,15 @@ class _EvaluatingTrainer(_CheckpointingTrainer):
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         with evaluating(self.with_loss) as model:
             run = infer_shared(model, self.dev, precision=self.precision)
-        self.evaluated = {step: kept for step, kept in self.evaluated.items() if step == self.state.best_global_step}
+        best_step = self.state.best_global_step
+        self.evaluated = {step: kept for step, kept in self.evaluated.items() if step == best_step}
         self.evaluated[self.state.global_step] = run
 
         scores = summary(score(self.dev, run))
         metrics = {f"eval_{name}": value for name, value in scores.items()}
         self.log(dict(metrics))
-        if (problem := collapse(scores)) and self.is_world_process_zero():
+        problem = collapse(scores)
+        if problem and self.is_world_process_zero():
             warn(f"At step {self.state.global_step:,} the model {problem}.")
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
@@ -153,6 +157,16 @@ class _EvaluatingTrainer(_CheckpointingTrainer):
         super().log(without_skipped_norm(logs) if self.precision == "fp16" else logs, start_time)
 
 # %% ../../nbs/api/training/trainer.ipynb #23d09488
+def _own_optimizer(settings: Settings) -> tuple[type[torch.optim.Optimizer], dict[str, Any]] | None:
+    if settings.optimizer == "adadelta":
+        return torch.optim.Adadelta, {"lr": settings.learning_rate}
+    return None
+
+
+def _steps_per_epoch(settings: Settings, windows: int) -> int:
+    return math.ceil(windows / (settings.batch_size * settings.gradient_accumulation))
+
+# %% ../../nbs/api/training/trainer.ipynb #24f91ada
 class ReaderTrainer(_EvaluatingTrainer):
     def __init__(
         self,
@@ -165,22 +179,23 @@ class ReaderTrainer(_EvaluatingTrainer):
     ) -> None:
         device, self.precision = where
         self.dev = dev
-        self.folder, self.max_checkpoints = folder, settings.max_checkpoints
+        self.folder = folder
+        self.max_checkpoints = settings.max_checkpoints
         self.evaluated = {}
         self.with_loss = ModelWithLoss(model, settings.weight_average)
-        data = TrainingWindows(model, train)
-        self.sampler = LengthGrouped(data.lengths, settings.batch_size, settings.seed)
-        steps_per_epoch = math.ceil(len(data) / (settings.batch_size * settings.gradient_accumulation))
+
+        windows = TrainingWindows(model, train)
+        self.sampler = LengthGrouped(windows.lengths, settings.batch_size, settings.seed)
+        steps_per_epoch = _steps_per_epoch(settings, len(windows))
         steps = Steps(self.with_loss, self.sampler, steps_per_epoch)
-        adadelta = torch.optim.Adadelta, {"lr": settings.learning_rate}
         try:
             super().__init__(
                 self.with_loss,
                 _arguments(settings, folder, steps_per_epoch, device, self.precision),
-                data,
+                windows,
                 eval_dataset=dev,
                 callbacks=[steps, StopOnDivergence(), TimeLimit(settings.max_minutes), Progress()],
-                optimizer_cls_and_kwargs=adadelta if settings.optimizer == "adadelta" else None,
+                optimizer_cls_and_kwargs=_own_optimizer(settings),
             )
         except (ValueError, RuntimeError) as error:  # Such as a tracker that isn't installed, or a full GPU.
             raise WorkbenchError(first_line(error)) from error
