@@ -112,7 +112,7 @@ def behaviour_tests(
     Examples
     --------
     >>> known = {q.question: q.answers[0].text if q.answers else "" for q in sw.sample()}
-    >>> parrot = sw.Reader.from_function(lambda question, passage: known.get(question, "?"))
+    >>> parrot = sw.Reader.from_function(lambda question, passage: known.get(question, "no idea"))
     >>> sw.behaviour_tests(sw.sample(), parrot, tests=["typo"])["failure_rate"].to_dict()
     {'typo': 100.0}
     """

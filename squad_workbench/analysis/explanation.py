@@ -136,7 +136,7 @@ def explain(
     Examples
     --------
     >>> reader = sw.Reader.from_function(lambda question, passage: "wax" if "make" in question else "")
-    >>> words = sw.explain(reader, "What do bees make?", "They give wax.")
+    >>> words = sw.explain(reader, "What do bees make in hives?", "They give wax.")
     >>> words.loc[words["importance"].idxmax(), "word"]
     'make'
     """

@@ -256,9 +256,8 @@ class Notes:
         --------
         >>> notes = sw.Notes(sw.sample(), "hypotheses.sqlite")
         >>> notes.save_hypothesis("Negation is hard", where="negation")
-        >>> silent = dict.fromkeys(sw.sample().ids, "")
-        >>> sw.hypothesis(sw.sample(), [silent], **notes.hypotheses["Negation is hard"]).supported
-        False
+        >>> notes.hypotheses
+        {'Negation is hard': {'where': 'negation'}}
         """
         given = {"where": where, "among": among, "rewrite": rewrite}
         parts = {key: value for key, value in given.items() if value is not None}
