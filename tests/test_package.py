@@ -1,5 +1,6 @@
 import ast
 import json
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -26,20 +27,27 @@ LAYERS = [
 NOTEBOOKS = sorted(path for path in (ROOT / "nbs" / "api").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
 
 
-def imported_layers(path):
+def imported_modules(path):
+    """As tuples, such as `("runs", "folder")`. Imports inside functions count too."""
     package = path.relative_to(ROOT).parts[:-1]
     for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.ImportFrom):
             parts = [*(package[: len(package) - node.level + 1] if node.level else ()), *(node.module or "").split(".")]
             if parts[0] == "squad_workbench" and len(parts) > 1 and parts[1]:
-                yield parts[1]
+                yield tuple(parts[1:])
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_package_imports_only_those_below_it(layer):
     place = ROOT / "squad_workbench" / layer
     files = list(place.rglob("*.py")) if place.is_dir() else [place.with_suffix(".py")]
-    assert {name for file in files for name in imported_layers(file)} <= set(LAYERS[: LAYERS.index(layer) + 1])
+    assert {module[0] for file in files for module in imported_modules(file)} <= set(LAYERS[: LAYERS.index(layer) + 1])
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    package = ROOT / "squad_workbench"
+    files = {file.relative_to(package).with_suffix("").parts: file for file in package.rglob("*.py")}
+    TopologicalSorter({module: set(imported_modules(file)) for module, file in files.items()}).prepare()
 
 
 def test_scoring_and_dashboards_never_import_torch():
