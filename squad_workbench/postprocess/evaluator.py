@@ -57,7 +57,7 @@ def _warnings_about_fit(recipe: Chain, questions: Questions) -> list[str]:
     if isinstance(step, MinPrecision) and step.threshold >= 1:
         found.append(
             f"A precision of {step.min_precision:g} is out of reach, so the result answers nothing. The most that "
-            f"{questions.name} can promise is {np.floor(1000 * step.reachable_precision) / 1000:.3f}."
+            f"these questions can promise is {np.floor(1000 * step.reachable_precision) / 1000:.3f}."
         )
     if isinstance(step, MinPrecision) and any(map(is_tuned, recipe.inputs)):
         found.append(

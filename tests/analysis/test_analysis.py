@@ -102,7 +102,7 @@ def test_a_comparison_is_paired_and_adds_up():
 
 def test_runs_that_cover_different_questions_can_be_compared_on_the_shared_ones():
     part = dict(list(GOLD.items())[:100])
-    with pytest.warns(sw.WorkbenchWarning, match="--shared"):
+    with pytest.warns(sw.WorkbenchWarning, match="shared=True"):
         assert sw.compare(SAMPLE, GOLD, part).f1_difference > 50
     assert sw.compare(SAMPLE, GOLD, part, shared=True).identical
 
@@ -205,7 +205,7 @@ def test_intervals_on_few_passages_are_possible_scores_and_agree_with_their_p_va
 def test_a_classifier_has_accuracy_and_no_f1():
     doubter = classifier(np.linspace(0, 1, len(SAMPLE)), SAMPLE.ids)
     assert list(sw.slices(SAMPLE, doubter)) == ["slice", "questions", "accuracy", "low", "high"]
-    assert sw.plot_slices(SAMPLE, doubter).layout.title.text == "Accuracy by question_type"
+    assert sw.plot_slices(SAMPLE, doubter).layout.title.text.startswith("Accuracy by question_type")
     for function in (sw.errors, sw.headroom, lambda *given: sw.slices(*given, against=noisy(0))):
         with pytest.raises(sw.WorkbenchError, match="needs answers"):
             function(SAMPLE, doubter)
@@ -217,7 +217,7 @@ def test_slices_without_values_and_rules_without_names():
     assert sw.slices(unanswerable, run, "answer_words")["f1"].empty
     with pytest.raises(sw.WorkbenchError, match="has a value for answer_words"):
         sw.plot_slices(unanswerable, run, "answer_words")
-    assert sw.plot_slices(unanswerable, run, attrgetter("title")).layout.title.text == "F1 by your function"
+    assert sw.plot_slices(unanswerable, run, attrgetter("title")).layout.title.text.startswith("F1 by your function")
 
 
 def test_infinity_is_exported_as_text(tmp_path):

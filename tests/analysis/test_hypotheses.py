@@ -172,7 +172,7 @@ def test_every_rewrite_is_seeded_keeps_ids_and_offsets_and_leaves_other_rows_alo
     questions, run = SAMPLE, noisy(0)
     if rewrite == "remove negation":  # No unanswerable question of the sample has one.
         questions = sw.hypothesis(SAMPLE, run, rewrite="add negation").rewritten
-        run = dict.fromkeys(questions.ids, "")
+        run = [dict.fromkeys(questions.ids, "")]
     edited, again = (sw.hypothesis(questions, run, rewrite=rewrite, tagger="years").rewritten for _ in range(2))
     assert list(edited) == list(again) and len(edited) >= 3
     for new in edited:

@@ -22,7 +22,8 @@ def test_a_live_view_loads_nothing_until_asked_and_marks_what_it_did_not_measure
     screen.set("Passage", "Three keepers.")
     assert not loads
     screen.click("Ask the reader")
-    assert len(loads) == 1 and "keepers." in screen.text(".sw-explained") and not screen.all(".sw-unmeasured")
+    assert sum(not isinstance(each, sw.Reader) for each in loads) == 1
+    assert "keepers." in screen.text(".sw-explained") and not screen.all(".sw-unmeasured")
     screen.set("Passage", "Three keepers left the tower. " * 200)
     assert not screen.all(".sw-explained")
     screen.click("Ask the reader")

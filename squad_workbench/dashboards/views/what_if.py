@@ -50,7 +50,7 @@ def undo_edits(session: Session) -> Session:
 def ask_reader(session: Session) -> Session:
     study, state, reader = session.study, session.state, live_reader(session)
     draft = _draft(study, state)
-    prediction, words = explained(reader, draft.question, draft.passage, state.choices.method)
+    prediction, words = explained(reader, draft.question, draft.passage, state.choices.method or None)
     return session.changed(draft=draft, explained=Explained(_request(study, state), reader.name, prediction, words))
 
 # %% ../../../nbs/api/dashboards/views/what_if.ipynb #42f5a29d
