@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo lab test test-slow test-integration lint pin export check-export docs serve-docs check-docs try-install bench
+.PHONY: demo lab test test-slow test-integration lint pin export check-export docs serve-docs check-docs try-install try-colab bench
 
 $(BIN)/.installed: settings.ini constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -70,6 +70,9 @@ check-docs: docs
 
 try-install: $(BIN)/.installed
 	$(BIN)/pytest tests/installed.py
+
+try-colab: $(BIN)/.installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest tests/colab/flow.py
 
 DATA ?= sample
 bench: $(BIN)/.installed

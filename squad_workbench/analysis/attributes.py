@@ -120,9 +120,26 @@ def joined(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
     return left.join(right.drop(columns=left.columns, errors="ignore"))
 
 # %% ../../nbs/api/analysis/attributes.ipynb #81f7949e
+_TEXT_TEST = re.compile(
+    r"(`[^`]+`|\w+)(?:\.str\.\w+\([^()]*\))*\.str\.(?:contains|startswith|endswith|match|fullmatch|is\w+)\("
+)
+
+
+def _check_text_tests(rule: str, table: pd.DataFrame) -> None:
+    for name in _TEXT_TEST.findall(rule):
+        column = table.get(name.strip("`"))
+        if column is not None and column.dtype == object and column.hasnans:
+            raise WorkbenchError(
+                f"{name} is empty for some questions, so pandas {pd.__version__} cannot test its text. "
+                f"Write {name}.fillna('').str in place of {name}.str."
+            )
+
+# %% ../../nbs/api/analysis/attributes.ipynb #1a37883b
 def computed(rule: Rule, questions: Questions, table: pd.DataFrame) -> "pd.Series[Any]":
     if callable(rule):
         return pd.Series([rule(question) for question in questions], table.index)
+    if pd.__version__.startswith("2."):
+        _check_text_tests(rule, table)
     try:
         values = table[rule] if rule in table else table.eval(rule, engine="python")
     except Exception as error:  # An expression can fail in any way.

@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -169,6 +170,8 @@ def lab(
     --------
     >>> sw.lab("dev.json", ["runs/sweep"])  # doctest: +SKIP
     """
+    if version("ipywidgets").startswith("7."):  # Our requirements accept it for Colab's sake.
+        raise WorkbenchError("JupyterLab cannot draw with ipywidgets 7. Run: pip install --upgrade ipywidgets plotly")
     runs = [runs] if isinstance(runs, str | os.PathLike) else runs
     markers = [unanswerable] if isinstance(unanswerable, str) else list(unanswerable)
     reading = {"columns": dict(columns or {}), "unanswerable": markers, "encoding": encoding}

@@ -110,9 +110,14 @@ LENGTH_COLUMNS = ("passage_tokens", "question_tokens", "answer_tokens", "windows
 HASH_COLUMNS = ("question_hash", "label_hash")
 TABLE_COLUMNS = (*DECISION_COLUMNS, *LENGTH_COLUMNS, *HASH_COLUMNS, "held_out_answer")
 SPAN_COLUMNS = ("id", "text", "start", "end", "probability")
-_SPAN_TYPES = {"id": "category", "text": "str", "start": "Int64", "end": "Int64", "probability": "float64"}
+_SPAN_TYPES = {"id": "category", "start": "Int64", "end": "Int64", "probability": "float64"}
 
 # %% ../../nbs/api/runs/predictions.ipynb #db849609
+def text_column(values: "pd.Series[Any] | list[Any]") -> Any:
+    column = values if isinstance(values, pd.Series) else pd.Series(values, dtype=object)
+    return column.astype("str").mask(column.isna(), None).array
+
+# %% ../../nbs/api/runs/predictions.ipynb #f2eb040b
 def _rows_of(owners: "pd.Series[Any]", ids: "pd.Index[str]") -> Any:
     """The place in `ids` of each of the categorical `owners`, or -1."""
     categories, codes = owners.cat.categories.astype("str"), cast(Any, owners.array).codes
@@ -125,6 +130,7 @@ def _candidates_of(ids: "pd.Index[str]", spans: pd.DataFrame) -> pd.DataFrame:
     """The spans that belong to `ids`, with the usual columns first and in the usual types."""
     extras = [name for name in spans if name not in SPAN_COLUMNS]
     spans = spans.reindex(columns=[*SPAN_COLUMNS, *extras]).astype(_SPAN_TYPES)
+    spans["text"] = text_column(spans["text"])
     rows = _rows_of(spans["id"], ids)
     spans["id"] = pd.Categorical.from_codes(rows, ids.rename(None))
     if (rows < 0).any():

@@ -20,7 +20,7 @@ from squad_workbench.data.tables import Header, header_names
 from squad_workbench.exceptions import WorkbenchError, option
 from squad_workbench.runs.matching import content_hashes
 from squad_workbench.runs.n_best import from_n_best
-from squad_workbench.runs.predictions import Predictions, log_odds
+from squad_workbench.runs.predictions import Predictions, log_odds, text_column
 from squad_workbench.runs.row_order import row_names
 from squad_workbench.runs.values import as_answer, extra_column, null_warnings, number_column
 
@@ -171,7 +171,7 @@ def _hashes(rows: Rows, roles: Mapping[str, Any]) -> dict[str, Any]:
     pairs = list(zip(rows.column(roles["question"]), rows.column(roles["context"]), strict=True))
     is_whole = [all(isinstance(text, str) and text.strip() for text in pair) for pair in pairs]
     hashes = iter(content_hashes(pair for pair, whole in zip(pairs, is_whole, strict=True) if whole))
-    return {"question_hash": pd.array([next(hashes) if whole else None for whole in is_whole], dtype="str")}
+    return {"question_hash": text_column([next(hashes) if whole else None for whole in is_whole])}
 
 # %% ../../nbs/api/runs/tabular.ipynb #08af9557
 def _extras(rows: Rows, roles: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ import pandas as pd
 
 from squad_workbench.data.cells import ABSENT, Number, as_text, is_blank, is_missing, typed_column
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.runs.predictions import text_column
 from squad_workbench.runs.recipes import MAX_ODDS
 
 # %% ../../nbs/api/runs/values.ipynb #5c841c9b
@@ -63,4 +64,4 @@ def extra_column(cells: list[Any], *, all_text: bool = False) -> Any:
         return pd.array(values, dtype="boolean" if None in values else "bool")
     if kind in ("integer", "floating", "mixed-integer-float") and pd.Series(values).dtype != object:
         return pd.Series(values).to_numpy()
-    return pd.array([None if value is None else _as_stored_text(value) for value in values], dtype="str")
+    return text_column([None if value is None else _as_stored_text(value) for value in values])
