@@ -161,7 +161,7 @@ def _about_group(study: Study, name: str, parts: Split) -> str:
     if abs(in_group - in_rest) > 0.2:
         text += (
             f" The group is {in_group:.0%} answerable and the rest {in_rest:.0%}, which may explain that gap: "
-            "compare like with like through `among`."
+            "compare like with like through 'among'."
         )
     return text
 

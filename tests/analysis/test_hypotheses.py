@@ -136,9 +136,9 @@ def test_a_query_sees_other_runs_in_an_expression_and_in_a_function():
 
 
 def test_unlike_groups_are_pointed_out_and_among_makes_them_alike():
-    assert "through `among`" in sw.hypothesis(SAMPLE, noisy(0), where="answer_words > 2").verdict
+    assert "through 'among'" in sw.hypothesis(SAMPLE, noisy(0), where="answer_words > 2").verdict
     alike = sw.hypothesis(SAMPLE, noisy(0), where="answer_words > 2", among="answerable")
-    assert "`among`" not in alike.verdict and alike.groups["questions"].sum() == 137
+    assert "'among'" not in alike.verdict and alike.groups["questions"].sum() == 137
 
 
 def test_a_system_that_runs_elsewhere_is_exported_to_and_paired(tmp_path):

@@ -55,7 +55,7 @@ def test_results_of_tests_belong_to_their_run_and_threshold():
     screen.click("Run the tests")
     shown = screen.table(".sw-table")
     expected = sw.behaviour_tests(questions, reader, count=25)
-    assert {test: int(row["Failures"]) for test, row in shown.items()} == expected["failures"].to_dict()
+    assert {test: int(row["Failed"].split()[0]) for test, row in shown.items()} == expected["failures"].to_dict()
     screen.focus("noisy1")
     assert not screen.table(".sw-table")
     screen.focus("noisy0")

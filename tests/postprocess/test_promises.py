@@ -105,7 +105,8 @@ def test_the_applied_threshold_is_the_one_for_the_unshifted_odds():
 def test_a_chain_replayed_where_it_was_tuned_does_not_pass_as_held_out():
     tuned = sw.ensemble(SAMPLE, RUNS, tune=True)
     replayed = sw.Reader.load(tuned, members=READERS).predict(SAMPLE)
-    assert "flattered" in sw.evaluate(SAMPLE, replayed)["warnings"][0]
+    with pytest.warns(sw.WorkbenchWarning, match="flattered"):
+        sw.evaluate(SAMPLE, replayed)
     assert sw.threshold(SAMPLE, replayed).scores["f1_before"] == pytest.approx(tuned.scores["held_out_f1"])
 
 
@@ -116,7 +117,8 @@ def test_a_chain_replayed_where_it_was_tuned_does_not_pass_as_held_out():
 def test_a_doubt_about_a_fit_is_raised_where_it_is_scored_or_loaded(answerable_only, options, message, tmp_path):
     questions = SAMPLE.filter(lambda question: question.answerable or not answerable_only)
     saved = sw.threshold(questions, RUNS["other"], **options).save(tmp_path / "run")
-    assert message in " ".join(sw.evaluate(questions, saved)["warnings"])
+    with pytest.warns(sw.WorkbenchWarning, match=message):
+        sw.evaluate(questions, saved)
     with pytest.warns(sw.WorkbenchWarning, match=message):
         sw.Reader.load(saved, members={"other": READERS["other"]})
 

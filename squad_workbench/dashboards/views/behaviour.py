@@ -51,15 +51,25 @@ def run_tests(session: Session) -> Session:
     return session.changed(tested={**state.tested, _request(study, state): (summary, results)})
 
 # %% ../../../nbs/api/dashboards/views/behaviour.ipynb #b716f48c
+def _counts(results: pd.DataFrame) -> list[str]:
+    return [f"{failures:,} of {cases:,}" for failures, cases in results[["failures", "cases"]].to_numpy()]
+
+
+def _rate(rate: float, low: float, high: float) -> str:
+    if pd.isna(rate):
+        return "–"
+    return f"{rate:.1f}" if pd.isna(low) else f"{rate:.1f} ({low:.0f}–{high:.0f})"
+
+
 def _results(study: Study, state: State, summary: str, results: pd.DataFrame) -> Html:
     test = state.choices.test if state.choices.test in results.index else str(results["failure_rate"].dropna().idxmax())
-    table = results[["cases", "failures", "failure_rate", "low", "high"]].reset_index()
-    table = table.set_axis(["Test", "Cases", "Failures", "Failed, %", "95% from", "to"], axis="columns")
+    rates = [_rate(*values) for values in results[["failure_rate", "low", "high"]].to_numpy()]
+    table = pd.DataFrame({"Test": results.index, "Failed": _counts(results), "% (95% interval)": rates})
     links = [clickable(call(choose, "test", name), name == test) for name in results.index]
     failures = [edit_card(study.questions[case["id"]], case) for case in results["examples"][test][:10]]
     if not failures:
         failures = [note("No failures." if results["cases"][test] else "This test applies to none of these questions.")]
-    left = tag("section", note(summary), div("sw-table", html_table(table, links)))
+    left = tag("section", note(summary), div("sw-table", html_table(table, links)), class_="sw-tests")
     return div("sw-reader", left, div("sw-failures", *failures, data_key=test))
 
 # %% ../../../nbs/api/dashboards/views/behaviour.ipynb #77288e03

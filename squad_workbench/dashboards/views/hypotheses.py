@@ -104,17 +104,12 @@ def _changed_answers(study: Study, result: Hypothesis) -> list[Html]:
 def _form(state: State) -> Html:
     built_in = {"": "Built-in rewrites…"} | {name: name for name in REWRITES}
     chosen = state.choices.rewrite if state.choices.rewrite in REWRITES else ""
-    counts = {"100": "at most 100", "500": "at most 500", "": "all"}
+    counts = {"100": "on 100", "500": "on 500", "": "on all"}
     test = call(try_hypothesis)
     return div(
         "sw-form",
         row(muted("Group"), typed(state, "where", "Such as: distance > 0 and same_sentence", enter=test)),
-        row(
-            muted("Among"),
-            typed(state, "among", "All, or such as: answerable", enter=test),
-            muted("Tagger"),
-            typed(state, "tagger", "None, or such as: spacy", enter=test),
-        ),
+        row(muted("Among"), typed(state, "among", "All, or such as: answerable", enter=test)),
         row(
             muted("Rewrite"),
             typed(state, "rewrite", 'None, or such as: "What year" -> "When"', enter=test),
@@ -122,25 +117,26 @@ def _form(state: State) -> Html:
         ),
         row(
             button("Test it", test, busy="Testing…", class_="sw-primary"),
-            "rewriting",
             dropdown("Questions to rewrite", counts, state.choices.rewrite_count, call(choose, "rewrite_count")),
-            typed(state, "hypothesis", "A name to save it under", enter=call(save_hypothesis)),
-            button("Save", call(save_hypothesis)),
+            muted("Tagger"),
+            typed(state, "tagger", "Such as: spacy", enter=test),
         ),
     )
 
 # %% ../../../nbs/api/dashboards/views/hypotheses.ipynb #58d94843
-def _saved(state: State) -> Html | None:
+def _saved(state: State) -> Html:
     buttons = []
     for name in state.hypotheses:
         buttons.append(button(name, call(open_hypothesis, name), title="Open it"))
         buttons.append(button("✕", call(delete_hypothesis, name), title=f"Delete {name}"))
-    return row(muted("Saved"), *buttons) if buttons else None
+    name_box = typed(state, "hypothesis", "A name to save it under", enter=call(save_hypothesis))
+    saving = row(name_box, button("Save", call(save_hypothesis)))
+    return together(saving, row(muted("Saved"), *buttons) if buttons else None)
 
 
 def hypotheses(study: Study, state: State) -> Html:
     attributes = div("sw-table sw-glossary", html_table(glossary(list(study.runs)).rename(columns=str.capitalize)))
-    left: list[object] = [_form(state), _saved(state)]
+    left: list[object] = [_form(state)]
     right: list[object] = [attributes]
     if result := state.tried.get(_request(study, state)):
         left.append(findings(result))
@@ -149,7 +145,7 @@ def hypotheses(study: Study, state: State) -> Html:
             left.append(row(typed(state, "rewritten_file", "File for the rewritten questions"), export))
         if cards := _changed_answers(study, result):
             right = [*cards, tag("details", tag("summary", "Attributes"), attributes)]
-    return div("sw-reader", tag("section", *left, class_="sw-hypothesis"), div("sw-failures", *right))
+    return div("sw-reader", tag("section", *left, _saved(state), class_="sw-hypothesis"), div("sw-failures", *right))
 
 
 HYPOTHESES: View = View(hypotheses, selects=False)
