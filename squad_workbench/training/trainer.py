@@ -167,7 +167,29 @@ def _steps_per_epoch(settings: Settings, windows: int) -> int:
     return math.ceil(windows / (settings.batch_size * settings.gradient_accumulation))
 
 # %% ../../nbs/api/training/trainer.ipynb #24f91ada
-class ReaderTrainer(_EvaluatingTrainer):
+class _ConfiguredTrainer(_EvaluatingTrainer):
+    def __init__(self, settings: Settings, windows: TrainingWindows, device: torch.device) -> None:
+        self.sampler = LengthGrouped(windows.lengths, settings.batch_size, settings.seed)
+        steps_per_epoch = _steps_per_epoch(settings, len(windows))
+        steps = Steps(self.with_loss, self.sampler, steps_per_epoch)
+        try:
+            super().__init__(
+                self.with_loss,
+                _arguments(settings, self.folder, steps_per_epoch, device, self.precision),
+                windows,
+                eval_dataset=self.dev,
+                callbacks=[steps, StopOnDivergence(), TimeLimit(settings.max_minutes), Progress()],
+                optimizer_cls_and_kwargs=_own_optimizer(settings),
+            )
+        except (ValueError, RuntimeError) as error:  # Such as a tracker that isn't installed, or a full GPU.
+            raise WorkbenchError(first_line(error)) from error
+        self.remove_callback(PrinterCallback)
+
+    def _get_train_sampler(self, train_dataset: Any = None) -> LengthGrouped:
+        return self.sampler
+
+# %% ../../nbs/api/training/trainer.ipynb #4d561c70
+class ReaderTrainer(_ConfiguredTrainer):
     def __init__(
         self,
         model: QuestionModel,
@@ -183,28 +205,9 @@ class ReaderTrainer(_EvaluatingTrainer):
         self.max_checkpoints = settings.max_checkpoints
         self.evaluated = {}
         self.with_loss = ModelWithLoss(model, settings.weight_average)
-
-        windows = TrainingWindows(model, train)
-        self.sampler = LengthGrouped(windows.lengths, settings.batch_size, settings.seed)
-        steps_per_epoch = _steps_per_epoch(settings, len(windows))
-        steps = Steps(self.with_loss, self.sampler, steps_per_epoch)
-        try:
-            super().__init__(
-                self.with_loss,
-                _arguments(settings, folder, steps_per_epoch, device, self.precision),
-                windows,
-                eval_dataset=dev,
-                callbacks=[steps, StopOnDivergence(), TimeLimit(settings.max_minutes), Progress()],
-                optimizer_cls_and_kwargs=_own_optimizer(settings),
-            )
-        except (ValueError, RuntimeError) as error:  # Such as a tracker that isn't installed, or a full GPU.
-            raise WorkbenchError(first_line(error)) from error
-        self.remove_callback(PrinterCallback)
+        super().__init__(settings, TrainingWindows(model, train), device)
         if self.precision == "fp16":
             scale_the_loss(self)
-
-    def _get_train_sampler(self, train_dataset: Any = None) -> LengthGrouped:
-        return self.sampler
 
 # %% ../../nbs/api/training/trainer.ipynb #6798d954
 def train_to_the_end(trainer: ReaderTrainer, keep: str) -> tuple[int, list[dict[str, Any]]]:
