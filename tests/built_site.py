@@ -36,7 +36,7 @@ def test_search_leads_to_a_name_in_the_reference(visit):
 def test_an_entry_and_its_source_link_to_each_other(visit):
     page = visit("reference/combining.html")
     page.locator("#verify .source a").click()
-    page.locator("#verify a").click()
+    page.get_by_role("link", name="sw.verify in the Reference").click()
     page.wait_for_url("**/reference/combining.html#verify")
     assert "no_answer" in page.locator("#verify").inner_text()
 
