@@ -53,9 +53,7 @@ def test_the_documented_arguments_are_the_real_ones(entry):
 
 
 @for_each("function", "class", "method")
-def test_every_argument_has_a_named_type(entry, request):
-    if entry.name == "contributions":
-        request.applymarker(pytest.mark.xfail(reason="Its **options are typed Any", strict=True))
+def test_every_argument_has_a_named_type(entry):
     assert [argument.name for argument in entry.arguments if is_vague(argument.annotation)] == []
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import NamedTuple
 
-from squad_workbench.analysis.attributes import NEGATION
+from squad_workbench.analysis.attributes import NEGATION, content_words
 from squad_workbench.analysis.queries import Span, distractors, gold_spans
 from squad_workbench.data.offsets import locate
 from squad_workbench.data.questions import Answer, Question, Questions
@@ -135,9 +135,13 @@ def checked_edit(name: str, original: Question, edited: object) -> Question | No
     return replace(edited, id=original.id, answers=answers, plausible_answers=relocated(edited.plausible_answers))
 
 # %% ../../nbs/api/analysis/rewrites.ipynb #7abed199
+def _is_asked_about(question: Question, span: Span) -> bool:
+    return bool(content_words(question.context[span.start : span.end]) & content_words(question.question))
+
+
 def _distractor(question: Question, setting: Setting) -> Span | None:
     golds, predicted = gold_spans(question), setting.predicted
-    if same_type := distractors(question, setting.entities):
+    if same_type := [span for span in distractors(question, setting.entities) if not _is_asked_about(question, span)]:
         chosen = [span for span in same_type if predicted and span.overlaps(predicted)]
         return min(chosen or same_type, key=lambda span: abs(span.start - golds[0].start))
     if predicted is None or any(predicted.overlaps(gold) for gold in golds):

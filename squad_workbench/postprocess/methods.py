@@ -8,7 +8,7 @@ __all__ = ['threshold', 'verify', 'verifier_grid', 'rerank', 'ensemble', 'contri
 # %% ../../nbs/api/postprocess/methods.ipynb #a783c74f
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -363,6 +363,13 @@ def ensemble(
     return _finish(result, out, overwrite)
 
 # %% ../../nbs/api/postprocess/methods.ipynb #f9adb935
+class VoteOptions(TypedDict, total=False):
+    tune: bool
+    merge: Literal["text", "offsets"]
+    select: Literal["probability", "expected-f1"] | None
+    shared: bool
+
+
 def _f1_without(
     place: int, questions: Questions, runs: Sequence[Predictions], weights: Sequence[float] | None, options: Any
 ) -> float:
@@ -375,7 +382,7 @@ def _f1_without(
 
 # %% ../../nbs/api/postprocess/methods.ipynb #86027058
 def contributions(
-    questions: QuestionsLike, runs: RunsLike, *, weights: Sequence[float] | None = None, **options: Any
+    questions: QuestionsLike, runs: RunsLike, *, weights: Sequence[float] | None = None, **options: Unpack[VoteOptions]
 ) -> pd.DataFrame:
     """Measure what each member adds to an ensemble, by leaving it out.
 

@@ -213,6 +213,14 @@ def edit(test, question, others=()):
     return REWRITES[test].edit(question, Setting(Random(0), sw.Questions([question, *others])))
 
 
+def test_masking_spares_an_entity_that_the_question_names():
+    passage = "Otto hired Ines, and later Rhona."
+    question = asked(["Ines"], context=passage, question="Whom did Otto hire first?")[0]
+    people = [(*found.span(), "PERSON") for found in re.finditer(r"[A-Z]\w+", passage)]
+    masked = REWRITES["mask distractor"].edit(question, Setting(Random(0), SAMPLE, entities=people))
+    assert masked.context == "Otto hired Ines, and later #."
+
+
 def test_a_distractor_never_answers_the_question():
     shop = [
         sw.Question("a", "How much does delivery cost?", "We ship daily.", title="Shop"),
