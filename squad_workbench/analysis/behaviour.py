@@ -124,6 +124,10 @@ def behaviour_tests(
     answers = require(before, "answer", "A behaviour test")
     right = drawn.filter(lambda question: _is_right(question, answers[question.id]))
     cases = {test.name: _cases(test, right, everything, seed) for test in chosen}
+    if not right:
+        raise WorkbenchError(
+            f"{reader.name} gets none of the {len(drawn)} questions right, so there is nothing to test."
+        )
     if not any(cases.values()):
         raise WorkbenchError(
             f"No test applies to the {len(right)} of {len(drawn)} questions that {reader.name} gets right."

@@ -83,7 +83,8 @@ def _gap(study: Study, name: str, parts: Split) -> Estimate:
     units = study.groups_in(counted).number
     if min(len(np.unique(units[side])) for side in (inside, ~inside)) < 3:  # Too few to show how a side varies.
         return Estimate(float(group_mean - rest_mean), np.nan, np.nan, np.nan)
-    return estimate(group_mean - rest_mean + deviations, units)
+    gap = estimate(group_mean - rest_mean + deviations, units)
+    return gap._replace(low=max(gap.low, -100.0), high=min(gap.high, 100.0))
 
 # %% ../../nbs/api/analysis/hypotheses.ipynb #8ade121b
 def _run_of(reader: Reader, study: Study) -> tuple[str, bool]:
@@ -120,7 +121,10 @@ def _changes(before: Study, after: Study) -> pd.DataFrame:
 def _paired(group: Study, edited: Questions, run: Predictions) -> tuple[Comparison, pd.DataFrame]:
     before = Study(group.questions.subset(edited.ids), {"original": group.runs["original"].subset(edited.ids)})
     before, after = before.at(group.thresholds), Study(edited, {"rewritten": run})
-    return compare_sides(Side(after, ["rewritten"]), Side(before, ["original"])), _changes(before, after)
+    effect = compare_sides(Side(after, ["rewritten"]), Side(before, ["original"]))
+    if len({question.context for question in before.questions}) < 3:  # Too few to show how the effect varies.
+        effect = replace(effect, low=np.nan, high=np.nan, p_value=np.nan)
+    return effect, _changes(before, after)
 
 # %% ../../nbs/api/analysis/hypotheses.ipynb #69ec752f
 def _needs_control(rewrite: Rewrite, effect: Comparison, changes: pd.DataFrame) -> bool:
@@ -177,7 +181,7 @@ def _about_effect(rewrite: Rewrite, effect: Comparison, changes: pd.DataFrame) -
 
 def _judge_effect(rewrite: Rewrite, effect: Comparison) -> tuple[bool | None, str]:
     if np.isnan(effect.p_value):
-        return None, "Can't be told: the rewritten questions are all on one passage."
+        return None, "Can't be told: the rewritten questions are on fewer than three passages."
     if effect.p_value >= 0.05:
         return False, "Not supported: the rewrite changes F1 by no more than chance could."
     change = "raises" if effect.f1_difference > 0 else "lowers"
@@ -199,7 +203,7 @@ def _judge_group(study: Study, name: str, parts: Split) -> tuple[bool | None, st
     if gap.p_value >= 0.05:
         return False, "Not supported: the group differs from the rest by no more than chance could."
     if gap.mean > 0:
-        return False, "Not supported: the group is easier than the rest."
+        return False, "Not supported: the group is not harder than the rest, but easier."
     return True, "The group is really harder than the rest. Only a rewrite can show why."
 
 # %% ../../nbs/api/analysis/hypotheses.ipynb #55a5cc2a
@@ -296,6 +300,8 @@ def _counterfactual(study: Study, name: str, group: Questions, trial: Trial, reu
         else:
             supported, conclusion = _judge_control(_against_control(before.questions, edited, after, trial.reader))
     verdict = f"{conclusion} {_about_effect(trial.rewrite, effect, changes)}"
+    if trial.reader is not None and not reusable:
+        verdict += f" The answers before and after are those of the reader {trial.reader.name}."
     return {"verdict": verdict, "supported": supported, "rewritten": edited, "effect": effect, "changes": changes}
 
 # %% ../../nbs/api/analysis/hypotheses.ipynb #3e388760

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/scoring/doubts.ipynb #0aa77d91
 from collections import Counter
+from textwrap import shorten
 from typing import Any
 from unicodedata import normalize
 
@@ -21,9 +22,11 @@ from squad_workbench.scoring.metrics import exact_and_f1, gold_words
 def missing_predictions(questions: Questions, run: Predictions, missing: Any) -> str | None:
     if not missing.any():
         return None
+    first = questions[int(missing.argmax())]
+    example = shorten(first.question, 60, placeholder="…") if has_row_numbers(questions) else first.id
     message = (
         f"{run.name} has no prediction for {missing.sum():,} of {len(missing):,} questions, such as "
-        f"{questions[int(missing.argmax())].id!r}. They are scored as wrong."
+        f"{example!r}. They are scored as wrong."
     )
     if "question_hash" in run.table:
         message += " It was not made on their text: if they are new or edited, predict again."

@@ -79,6 +79,11 @@ def test_a_reader_that_errs_by_lot_is_not_convicted_by_editing_its_failures(opti
     assert result.effect.low > 0 and result.supported is False and "meaningless edit" in result.verdict
 
 
+def test_two_passages_settle_nothing_and_the_verdict_names_the_reader_that_was_asked():
+    result = sw.hypothesis(MILLS, RUNS["careful"], rewrite="keep answer sentence", count=2, reader=READERS["hasty"])
+    assert result.supported is None and np.isnan(result.effect.low) and "the reader hasty" in result.verdict
+
+
 def test_a_verdict_carries_the_runs_warnings():
     assert "no prediction for 20" in sw.hypothesis(MILLS, RUNS["hasty"].subset(MILLS.ids[20:]), where="f1 < 9").verdict
 

@@ -63,4 +63,4 @@ def test_results_of_tests_belong_to_their_run_and_threshold():
     screen.set("Exact threshold", "-5")
     assert not screen.table(".sw-table")
     screen.click("Run the tests")
-    assert "the 0 of 3 questions that mine at the threshold -5.00 gets right" in screen.message
+    assert "mine at the threshold -5.00 gets none of the 3" in screen.message
