@@ -114,7 +114,8 @@ function listen(root, post) {
       const action = parsed(target.dataset.enter);
       post({ action: () => action });
       root.focus({ preventScroll: true }); // So that the keys for next and previous work at once.
-    } else if (key === "Enter" && target.matches("[data-action][tabindex]")) target.click();
+    } else if (key === "Enter" && target.matches("input[type=text][data-action]")) report(target); // In JupyterLab, Enter may fire no change.
+    else if (key === "Enter" && target.matches("[data-action][tabindex]")) target.click();
     else if (target.matches("input, select, textarea") || !/^\w+$/.test(key) || !root.querySelector(`[data-keys~="${key}"]`)) return;
     else if (!event.repeat || !root.dataset.busy) press(key);
     event.preventDefault();

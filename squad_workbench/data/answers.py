@@ -129,6 +129,7 @@ def _spelt_as_in(context: str, cell: Any, start: int | None, findings: set[str])
 
 # %% ../../nbs/api/data/answers.ipynb #d5019cf9
 _LIST_AS_TEXT = re.compile(r"""\[?\{\s*["'](text|answer_start|start|end)["']|\[["']""")
+_UNSHORTENED = re.compile(r"[.,]\d+0$")  # A program that had made it a number would have dropped that zero.
 
 
 def _placed(entry: _Entry, context: str, findings: set[str]) -> Answer:
@@ -140,6 +141,8 @@ def _placed(entry: _Entry, context: str, findings: set[str]) -> Answer:
             raise WorkbenchError(f"the answer {text!r:.40} is a list that was saved as text, and is not whole")
     if entry.typed and start is not None and context.startswith(text, start):
         start += len(text) - len(text.lstrip())
+        if _UNSHORTENED.search(text):
+            return locate(context, text.strip(), start)
     if entry.typed or not isinstance(entry.text, str):
         spelt = _spelt_as_in(context, entry.text, start, findings)
         answer = locate(context, spelt, start)

@@ -146,6 +146,7 @@ def _add_answer_columns(rows: Rows, roles: Roles, named: Mapping[str, str]) -> N
     taken = [name for names in roles.values() for name in names]
     if more := [name for name in rows.names if re.fullmatch(r"answer_?\d+", plain_name(name)) and name not in taken]:
         roles["more_answers"] = more
+        roles["more_starts"] = [name for name in rows.names if re.fullmatch(r"answer_start_?\d+", plain_name(name))]
     if "answer" not in roles and (spans := _span_columns(rows)):
         roles["answer"] = spans
     for texts, starts in [("answer", "answer_start"), ("plausible_answers", "plausible_start")]:

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/data/records.ipynb #f380f54c
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -58,15 +59,22 @@ def _extras(rows: Rows, roles: Roles) -> list[dict[Any, Any]]:
     return extras
 
 # %% ../../nbs/api/data/records.ipynb #c6db17aa
+def _column_number(name: object) -> str:
+    """It pairs `answer 2` with `answer_start 2`."""
+    return re.sub(r"\D", "", str(name))
+
+
 def _fields(rows: Rows, roles: Roles) -> list[Fields]:
-    table: list[Fields] = [{"extra": extra, "more_answers": []} for extra in _extras(rows, roles)]
+    table: list[Fields] = [{"extra": extra, "more_answers": [], "more_starts": {}} for extra in _extras(rows, roles)]
     for role, names in roles.items():
         for name in names:
             for fields, value in zip(table, rows.column(name), strict=True):
                 if value is ABSENT:
                     continue
                 if role == "more_answers":
-                    fields[role].append(value)
+                    fields[role].append((_column_number(name), value))
+                elif role == "more_starts":
+                    fields[role][_column_number(name)] = value
                 else:
                     fields[role] = value
     return table
@@ -145,8 +153,8 @@ def _labels(fields: Fields, context: str, markers: Collection[str], findings: se
     """The row's answers, and its plausible answers."""
     offsets = fields.get("answer_start"), fields.get("answer_end")
     answers = read_answers(fields.get("answer"), context, findings, markers, *offsets)
-    for cell in fields["more_answers"]:
-        answers += read_answers(cell, context, findings, markers)
+    for number, cell in fields["more_answers"]:
+        answers += read_answers(cell, context, findings, markers, fields["more_starts"].get(number))
     plausible_cell = fields.get("plausible_answers", [])
     plausible = read_answers(plausible_cell, context, set(), markers, fields.get("plausible_start"))
     impossible = _flag(fields.get("is_impossible"))

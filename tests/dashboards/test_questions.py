@@ -194,3 +194,9 @@ def test_right_to_left_text_is_marked_wherever_it_shows():
         assert {element["dir"] for element in screen.all(selector)} == {"rtl"}
     screen.click("What if")
     assert screen.control("Question")["dir"] == screen.control("Passage")["dir"] == "rtl"
+
+
+def test_a_sheet_keeps_the_offset_of_every_gold_answer():
+    answers = (sw.Answer("honey", 8), sw.Answer("wax", 19), sw.Answer("3,60", 23))
+    questions = sw.Questions([sw.Question("a", "What?", "wax and honey, and wax 3,600 times", answers)])
+    assert sw.load_questions(sw.Workbench(questions, [{"a": "wax"}]).export("a.xlsx"))["a"].answers == answers

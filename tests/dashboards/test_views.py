@@ -51,7 +51,8 @@ def test_a_study_never_changes():
 @pytest.mark.slow
 def test_every_view_works_on_real_systems_or_says_what_is_lacking(dev, systems):
     screen = Screen(dev, systems)
-    assert set(problems(screen)) == {"Runs"}
+    found = problems(screen)
+    assert set(found) == {"Runs", "Threshold"} and "kept no span for 5,037 abstentions" in found["Threshold"]
     screen.focus("bert-leaderboard")
     screen.workbench.show("Threshold")
     assert "needs null odds" in screen.text(".sw-view")
