@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/models/devices.ipynb #e3eaa6dc
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -70,14 +71,20 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any
     return torch.autocast(device.type, HALF_TYPES.get(precision, torch.bfloat16), enabled=precision in HALF_TYPES)
 
 # %% ../../nbs/api/models/devices.ipynb #d41ea90a
+_SWITCH = threading.Lock()
+_found_enabled: list[bool] = []  # One for each user. Threads share the switch, so the last to leave restores it.
+
+
 @contextmanager
 def attention_for_any_shape() -> Iterator[None]:
-    was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
-    torch.backends.cuda.enable_cudnn_sdp(False)
+    with _SWITCH:
+        _found_enabled.append(torch.backends.cuda.cudnn_sdp_enabled())
+        torch.backends.cuda.enable_cudnn_sdp(False)
     try:
         yield
     finally:
-        torch.backends.cuda.enable_cudnn_sdp(was_enabled)
+        with _SWITCH:
+            torch.backends.cuda.enable_cudnn_sdp(_found_enabled.pop())
 
 # %% ../../nbs/api/models/devices.ipynb #bded3add
 def to_device(batch: Batch, device: torch.device) -> Batch:

@@ -113,6 +113,14 @@ def test_a_reader_that_overflows_in_fp16_goes_on_in_fp32(tiny_reader, tiny_run, 
     same_predictions(run, tiny_run.subset(few.ids))
 
 
+def test_cudnn_attention_comes_back_when_the_last_of_two_threads_leaves():
+    first, second = devices.attention_for_any_shape(), devices.attention_for_any_shape()
+    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
+    second.__exit__(None, None, None)
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
 def test_cudnn_attention_is_off_while_a_model_runs(fit, monkeypatch):
     seen = set()
     around_the_network(
