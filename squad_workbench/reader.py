@@ -229,6 +229,7 @@ class Reader(_LoadedRecipe):
         compile: bool = False,
         revision: str | None = None,
         members: Members | None = None,
+        top_k: int | None = None,
     ) -> "Reader":
         """Load a model, or a run's whole recipe.
 
@@ -260,6 +261,9 @@ class Reader(_LoadedRecipe):
             The branch, tag or commit of a hub model.
         members : dict, optional
             A reader for each member of the recipe that the workbench can't run itself, by its name.
+        top_k : int, optional
+            Cut a long passage into pieces of up to 180 words, and read only this many: those that match the question
+            best. By default, and with 0, all of it is read.
 
         Returns
         -------
@@ -276,7 +280,7 @@ class Reader(_LoadedRecipe):
         windowing = {"max_length": max_length, "overlap": overlap}
         windowing |= {"max_question_tokens": max_question_tokens, "max_answer_tokens": max_answer_tokens}
         if isinstance(model, AnyReader):
-            if any([device, precision, *windowing.values(), n_best, head, compile, revision, members]):
+            if any([device, precision, *windowing.values(), n_best, head, compile, revision, members, top_k]):
                 raise WorkbenchError(f"{model.name} is already a reader, so options for loading it would do nothing.")
             return model if isinstance(model, Reader) else cls(model.name, _recipe(model), {}, {model.name: model})
 
@@ -285,7 +289,7 @@ class Reader(_LoadedRecipe):
         if not isinstance(recipe, Chain | ModelLeaf) and not members:
             raise WorkbenchError(f"{name} holds another tool's predictions, not a model.")
         options = {"device": device, "precision": precision, "n_best": n_best, "head": head, "compile": compile}
-        return cls(name, recipe, _load_models(recipe, windowing=windowing, **options), members or {})
+        return cls(name, recipe, _load_models(recipe, windowing=windowing, top_k=top_k, **options), members or {})
 
     @classmethod
     def from_function(cls, function: Callable[[str, str], str | Prediction], *, name: str | None = None) -> "Reader":
@@ -388,6 +392,7 @@ class LoadOptions(TypedDict, total=False):
     head: str | type | None
     compile: bool
     revision: str | None
+    top_k: int | None
 
 # %% ../nbs/api/reader.ipynb #49469d5b
 def predict(

@@ -9,10 +9,11 @@ __all__ = []
 import json
 import os
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from squad_workbench.data.questions import Questions
-from squad_workbench.exceptions import warn
+from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.devices import choose_device, needing_memory, precision_for
 from squad_workbench.models.head_lookup import HeadName
@@ -20,6 +21,7 @@ from squad_workbench.models.inference import infer, infer_shared
 from squad_workbench.models.state_cache import weights_hash
 from squad_workbench.models.store import load_model
 from squad_workbench.models.windows import Windowing
+from squad_workbench.runs.excerpts import predict_excerpts
 from squad_workbench.runs.folder import check_model_files
 from squad_workbench.runs.parts import Parts
 from squad_workbench.runs.predictions import Predictions
@@ -42,7 +44,13 @@ class ModelReader:
         """`parts` is a folder for finished chunks. With `share`, launched processes each take some questions."""
         predict = infer_shared if share and "RANK" in os.environ else infer
         options = {"precision": self.leaf.precision, "n_best": self.leaf.n_best, "progress": progress}
-        return predict(self.model, questions, parts=parts and self._parts(parts), **options)  # type: ignore[arg-type]
+        read = partial(predict, self.model, parts=parts and self._parts(parts), **options)  # type: ignore[arg-type]
+        if not self.leaf.top_k:
+            return read(questions)
+        from squad_workbench.data.keywords import best_passages
+
+        spans = [best_passages(question.question, question.context, self.leaf.top_k) for question in questions]
+        return predict_excerpts(read, questions, spans, n_best=self.leaf.n_best or 20)
 
     def _parts(self, folder: Path) -> Parts:
         maker = [self.leaf.to_json(), weights_hash(self.model), self.model.describe()]
@@ -64,7 +72,10 @@ def load_leaf(
     n_best: int | None,
     head: HeadName | None,
     compile: bool,
+    top_k: int | None = None,
 ) -> ModelReader:
+    if top_k is not None and top_k < 0:
+        raise WorkbenchError(f"{option('top_k', '--top-k')} must be a number of passages, or 0 for all, not {top_k}.")
     where, precision = choose_device(device, _precision_for(leaf, device, precision))
     Windowing().updated(**windowing)  # Refuses bad values before a download.
     check_model_files(Path(leaf.model))
@@ -77,4 +88,6 @@ def load_leaf(
     with needing_memory(where, "Free it, or use another device."):
         model.to(where).speed_up(precision, compile)
     as_run = replace(leaf, revision=revision, precision=precision, n_best=n_best or leaf.n_best or 20)
+    if top_k is not None:
+        as_run = replace(as_run, top_k=top_k or None)
     return ModelReader(model, replace(as_run, **asdict(model.windowing)), str(where))

@@ -31,6 +31,7 @@ class ModelLeaf:
     max_answer_tokens: int | None = None
     n_best: int | None = None
     precision: str | None = None
+    top_k: int | None = None  # How many passages of a long document are read; by default, all of it.
     relative: str | None = None  # In `run.json` only: the folder as seen from the run.
 
     @property
