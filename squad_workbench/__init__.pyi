@@ -40,6 +40,7 @@ from .data.augmentation import augment as augment
 from .data.checks import check as check
 from .data.loading import load_questions as load_questions
 from .data.loading import save_questions as save_questions
+from .data.negatives import negatives as negatives
 from .data.question_types import question_type as question_type
 from .data.questions import Answer as Answer
 from .data.questions import Question as Question

@@ -19,7 +19,7 @@ from squad_workbench.analysis.attributes import RESERVED, Rule, attribute_column
 from squad_workbench.analysis.causes import cause_of, cause_table, span_cause_codes
 from squad_workbench.analysis.outcomes import question_columns, result_columns
 from squad_workbench.data.loading import QuestionsLike, load_questions
-from squad_workbench.data.questions import Questions
+from squad_workbench.data.questions import Questions, home_passages
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.importing import RunLike, RunsLike, named_runs
 from squad_workbench.runs.matching import matched
@@ -117,7 +117,10 @@ class _Data(_Runs):
         """What to resample among `rows`: their articles or, where those are too few, their passages."""
         articles = self.groups.number[rows]
         enough = self.groups.unit == "passage" or len(np.unique(articles)) >= MIN_ARTICLES
-        return Groups(articles, self.groups.unit) if enough else Groups(self.passages[rows], "passage")
+        if enough:
+            return Groups(articles, self.groups.unit)
+        homes = self.once("homes", "", lambda: pd.factorize(np.array(home_passages(self.questions), dtype=object))[0])
+        return Groups(homes[rows], "passage")
 
     @property
     def data_attributes(self) -> pd.DataFrame:

@@ -7,16 +7,17 @@ __all__ = ['Answer', 'Question', 'Questions']
 
 # %% ../../nbs/api/data/questions.ipynb #017fd2d1
 import hashlib
+import itertools
 import json
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from squad_workbench.data.cells import several
-from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.exceptions import WorkbenchError, unknown, warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,6 +97,7 @@ class Questions(Sequence[Question]):
     """A sequence of questions that can also be indexed by id.
 
     `load_questions` makes one from a file, and checks it. What it warned of is kept in `warnings`.
+    `first + second` joins two sets. Where two different questions share an id, the second gets a suffix, such as `-2`.
 
     Parameters
     ----------
@@ -141,6 +143,9 @@ class Questions(Sequence[Question]):
     def __repr__(self) -> str:
         labels = f"{sum(not q.answerable for q in self):,} unanswerable" if self.labelled else "unlabelled"
         return f"<Questions {self.name!r}: {len(self):,} questions, {labels}, {len(self.articles):,} articles>"
+
+    def __add__(self, other: "Questions") -> "Questions":
+        return _concatenated(self, other) if isinstance(other, Questions) else NotImplemented
 
     def _with(self, questions: Iterable[Question]) -> "Questions":
         part = Questions(questions, name=self.name, labelled=self.labelled)
@@ -264,8 +269,12 @@ class Questions(Sequence[Question]):
         set()
         """
         apart = _held_out_passages(self, held_out, seed)
-        kept = self.filter(lambda question: question.context not in apart)
-        return kept, self.filter(lambda question: question.context in apart)
+        side = {id: passage in apart for id, passage in zip(self.ids, home_passages(self), strict=True)}
+        whole = self.filter(lambda question: side[question.id] == side[_source(self, question).id])
+        if len(whole) < len(self):
+            problem = f"{len(self) - len(whole):,} made negatives have their question and passage on different sides"
+            warn(f"{problem}, and are left out. Split first, and add negatives to each part.")
+        return whole.filter(lambda question: not side[question.id]), whole.filter(lambda question: side[question.id])
 
     def to_frame(self) -> "pd.DataFrame":
         """The questions as a table, which `load_questions` reads back.
@@ -297,12 +306,37 @@ def _flat(question: Question, labelled: bool) -> dict[str, Any]:
     }
     return {**row, **(labels if labelled else {}), **question.extra}
 
+# %% ../../nbs/api/data/questions.ipynb #067db5cf
+MADE, MADE_FROM = "made", "made_from"  # The extra columns of a made negative.
+SIMILAR_PASSAGE, SENTENCE_REMOVED = "similar passage", "sentence removed"
+
+
+def made_kind(question: Question) -> str:
+    """How a negative was made, or `""` for any other question."""
+    kind = question.extra.get(MADE)
+    return kind if isinstance(kind, str) and kind in (SIMILAR_PASSAGE, SENTENCE_REMOVED) else ""
+
+
+def source_id(question: Question) -> str | None:
+    """The id of the question that a negative was made from. A table may have turned it into a number."""
+    id = question.extra.get(MADE_FROM) if made_kind(question) else None
+    return None if id is None else str(int(id) if isinstance(id, float) and id.is_integer() else id)
+
+
+def _source(questions: Questions, question: Question) -> Question:
+    return questions._by_id.get(source_id(question) or "", question) if made_kind(question) else question
+
+
+def home_passages(questions: Questions) -> list[str]:
+    """Each question's passage, or the one that it was cut from."""
+    return [(_source(questions, q) if made_kind(q) == SENTENCE_REMOVED else q).context for q in questions]
+
 # %% ../../nbs/api/data/questions.ipynb #3f57ec82
 def _groups(questions: Questions) -> dict[str, str]:
     """For each passage, the name of the group that must stay together: a title, or the passage if it has none."""
     titles: dict[str, set[str]] = {}
-    for question in questions:
-        titles.setdefault(question.context, set()).update([question.title] if question.title else [])
+    for question, passage in zip(questions, home_passages(questions), strict=True):
+        titles.setdefault(passage, set()).update([question.title] if question.title else [])
     together = {title: {title} for title in questions.articles}
     for shared in titles.values():
         if len(shared) > 1:
@@ -321,3 +355,40 @@ def _held_out_passages(questions: Questions, share: float, seed: int) -> set[str
     count = min(max(round(share * len(groups)), 1), len(groups) - 1)  # Neither side is left empty.
     held_out = set(random.Random(seed).sample(groups, count))
     return {passage for passage, group in group_of.items() if group in held_out}
+
+# %% ../../nbs/api/data/questions.ipynb #700413c0
+def free_id(id: str, taken: Container[str]) -> str:
+    names = itertools.chain([id], (f"{id}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if name not in taken)
+
+
+def _new_ids(first: Questions, second: Questions) -> dict[str, str]:
+    taken, new_ids = {*first.ids, *second.ids}, {}
+    for question in second.filter(lambda question: question.id in first._by_id):
+        if (question.question, question.context) == (first[question.id].question, first[question.id].context):
+            raise WorkbenchError(f"{first.name} and {second.name} both hold the question {question.id!r:.60}.")
+        new_ids[question.id] = free_id(question.id, taken)
+        taken.add(new_ids[question.id])
+    return new_ids
+
+
+def _renamed(question: Question, new_ids: Mapping[str, str]) -> Question:
+    source = source_id(question)
+    extra = {**question.extra, MADE_FROM: new_ids[source]} if source in new_ids else question.extra
+    return replace(question, id=new_ids.get(question.id, question.id), extra=extra)
+
+# %% ../../nbs/api/data/questions.ipynb #8835f50d
+def _concatenated(first: Questions, second: Questions) -> Questions:
+    if not first or not second:
+        return first or second
+    if first.labelled != second.labelled:
+        bare = second if first.labelled else first
+        raise WorkbenchError(f"{bare.name} has no labels. Joined to a labelled set, it would count as unanswerable.")
+    if new_ids := _new_ids(first, second):
+        old, new = next(iter(new_ids.items()))
+        warn(f"{len(new_ids):,} ids of {second.name} are taken, and get a suffix: {old!r:.40} is now {new!r:.40}.")
+    name = first.name if first.name == second.name else f"{first.name} + {second.name}"
+    joined = Questions([*first, *(_renamed(q, new_ids) for q in second)], name=name, labelled=first.labelled)
+    joined.warnings = tuple(dict.fromkeys(first.warnings + second.warnings))
+    joined.findings = dict(Counter(first.findings) + Counter(second.findings))
+    return joined

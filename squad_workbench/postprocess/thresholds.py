@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from squad_workbench.data.questions import Questions
+from squad_workbench.data.questions import Questions, home_passages
 from squad_workbench.postprocess.steps import Inputs, Step, own_odds, with_odds
 from squad_workbench.runs.matching import text_hash
 from squad_workbench.runs.predictions import Predictions, log_odds, require
@@ -44,7 +44,7 @@ class Threshold(Step):
 
 # %% ../../nbs/api/postprocess/thresholds.ipynb #4adfbe26
 def _passage_numbers(questions: Questions) -> Any:
-    numbers, passages = pd.factorize(np.array([question.context for question in questions], dtype=object))
+    numbers, passages = pd.factorize(np.array(home_passages(questions), dtype=object))
     ranks, _ = pd.factorize(np.array([text_hash(passage) for passage in passages], dtype=object), sort=True)
     return ranks[numbers]
 

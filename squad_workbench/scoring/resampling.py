@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from squad_workbench.data.questions import Questions
+from squad_workbench.data.questions import Questions, home_passages
 from squad_workbench.scoring.scored import Floats
 
 FOLDS, MIN_ARTICLES = 5, 10
@@ -29,7 +29,7 @@ class Groups(NamedTuple):
 
 def groups_of(questions: Questions) -> Groups:
     titled = len(questions.articles) >= MIN_ARTICLES and all(question.title for question in questions)
-    keys = np.array([question.title if titled else question.context for question in questions], dtype=object)
+    keys = np.array([question.title for question in questions] if titled else home_passages(questions), dtype=object)
     return Groups(pd.factorize(keys, sort=True)[0], "article" if titled else "passage")
 
 # %% ../../nbs/api/scoring/resampling.ipynb #6202e033

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/training/batching.ipynb #19c952bd
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,14 +16,36 @@ from torch.utils.data import Dataset, Sampler
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.models.base import QuestionModel
-from squad_workbench.models.labels import label
-from squad_workbench.models.windows import Batch, Ints
+from squad_workbench.models.labels import Labels, label
+from squad_workbench.models.windows import Batch, Ints, Windows
+
+# %% ../../nbs/api/training/batching.ipynb #287d628c
+def _likeness(windows: Windows, rows: Ints) -> Any:
+    """For some windows of one question."""
+    owner = windows.owner[rows[0]]
+    asked, passage = np.unique(windows.question_ids[owner]), windows.passages[owner].ids
+    spans = zip(windows.first[rows], windows.size[rows], strict=True)
+    found = np.array([np.isin(asked, passage[first : first + size]) for first, size in spans])  # (windows, words)
+    return found @ np.log((len(rows) + 1) / (found.sum(0) + 0.5))
+
+
+def with_fewer_empty(windows: Windows, labels: Labels, most: int) -> Labels:
+    """Keep `most` of each question's empty windows. An unanswerable question keeps at least one."""
+    empty = labels.rows[labels.spans[labels.rows, 0] == windows.null_column[labels.rows]]
+    dropped = []
+    for rows in np.split(empty, np.flatnonzero(np.diff(windows.owner[empty])) + 1):
+        if len(rows) > most:
+            kept = most if windows.questions[windows.owner[rows[0]]].answerable else max(most, 1)
+            dropped.extend(rows[np.argsort(-_likeness(windows, rows), kind="stable")][kept:])
+    return labels._replace(rows=np.setdiff1d(labels.rows, np.array(dropped, dtype=int)))
 
 # %% ../../nbs/api/training/batching.ipynb #9466d935
 class TrainingWindows(Dataset[int]):
-    def __init__(self, model: QuestionModel, questions: Questions) -> None:
+    def __init__(self, model: QuestionModel, questions: Questions, empty_windows: int | None = None) -> None:
         self.model, self.windows = model, model.cut(questions)
         self.labels = label(self.windows)
+        if empty_windows is not None:
+            self.labels = with_fewer_empty(self.windows, self.labels, empty_windows)
         self.lengths = self.windows.lengths[self.labels.rows]
         reasons = f"{self.labels.unlocated:,} answers are not in their passage, {self.labels.too_long:,} fit no window"
         if not len(self):

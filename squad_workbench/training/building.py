@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/api/training/building.ipynb #d9e11708
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 from transformers import AutoConfig
@@ -125,11 +126,20 @@ def _bidaf(settings: Settings, train: Questions) -> BiDAF:
     return model
 
 
+def _answer_limit(model: QuestionModel, train: Questions) -> int:
+    """Enough tokens for 99% of the training answers, and never fewer than the model allows already."""
+    windows = model.cut([question for question in train if question.answerable] or train)
+    pairs = zip(windows.questions, windows.passages, strict=True)
+    spans = [span for question, passage in pairs for span in map(passage.tokens_of, question.answers) if span]
+    needed = np.quantile([last - first + 1 for first, last in spans] or [1], 0.99, method="higher")
+    return max(min(int(needed), model.windowing.max_length), model.windowing.max_answer_tokens)
+
+
 def build_model(settings: Settings, train: Questions, precision: str = "fp32") -> QuestionModel:
     model = _bidaf(settings, train) if settings.model == "bidaf" else _on_encoder(settings)
-    model.configure(
-        **settings.model_dump(include={"max_length", "overlap", "max_question_tokens", "max_answer_tokens"})
-    )
+    model.configure(**settings.model_dump(include={"max_length", "overlap", "max_question_tokens"}))
+    longest = settings.max_answer_tokens
+    model.configure(max_answer_tokens=_answer_limit(model, train) if longest == "auto" else longest)
     if isinstance(model, EncoderModel) and model.frozen and settings.cache_gb:
         key = f"{model.encoder.config.model_type}-{weights_hash(model.encoder)}-{precision}"
         model.cache = StateCache(cache_folder() / "states.sqlite", key, settings.cache_gb * 1e9)

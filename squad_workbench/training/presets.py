@@ -19,6 +19,10 @@ _AUGMENTED = {"epochs": 3, "augment_rate": 0.2, "change_answers": True}
 _CLASSIFIER = {"model": "classifier", "epochs": 3, "learning_rate": 1e-5}
 _LARGE = {"encoder": "albert/albert-large-v2", "learning_rate": 5e-6, "batch_size": 3}
 _FAST = {"batch_size": 96, "learning_rate": 7e-5, "warmup": 0.1, "checkpoint_steps": 2000}
+_FINE_TUNE = {
+    **{"encoder": "deepset/tinyroberta-squad2", "max_answer_tokens": "auto", "empty_windows": 1},
+    **{"batch_size": 8, "warmup": 0.1, "weight_decay": 0.01, "keep": "last"},
+}
 _BIDAF = {
     **{"model": "bidaf", "epochs": 30, "batch_size": 64, "max_answer_tokens": 15, "weight_average": 0.999},
     **{"optimizer": "adadelta", "learning_rate": 0.5, "schedule": "constant", "max_grad_norm": 5},
@@ -29,6 +33,7 @@ PRESETS: dict[str, tuple[dict[str, Any], str]] = {
     "bert-uncased": (_B, "B: 73.00 / 76.07"),
     "albert": ({}, "A: 79.06 / 81.91"),
     "albert-fast": (_FAST, "not in the papers: albert, set for a modern GPU"),
+    "fine-tune": (_FINE_TUNE, "not in the papers: adapts a reader to a few hundred questions"),
     "albert-linear5": ({"head": "linear5"}, "A: 78.35 / 81.52"),
     "albert-highway": ({"head": "highway", "epochs": 3}, "A: 78.30 / 81.21"),
     "bert-extra-layers": ({**_B, "head": "transformer", "encoder_dropout": 0.2}, "B: 72.52 / 75.61"),

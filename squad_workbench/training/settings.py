@@ -43,7 +43,12 @@ class Settings(BaseModel):
     max_length: PositiveInt | None = Field(None, description="Tokens in a window; by default 384")
     overlap: NonNegativeInt | None = Field(None, description="Tokens that windows share; by default 128")
     max_question_tokens: PositiveInt | None = Field(None, description="By default 64")
-    max_answer_tokens: PositiveInt | None = Field(None, description="By default 30")
+    max_answer_tokens: PositiveInt | Literal["auto"] | None = Field(
+        None, description="By default 30; `auto`: enough for 99% of the training answers"
+    )
+    empty_windows: NonNegativeInt | None = Field(
+        None, description="Of a question's windows without the answer, train on this many; by default all"
+    )
 
     train_questions: PositiveInt | None = Field(None, description="Train on a fixed random sample of this size")
     dev_questions: PositiveInt | None = Field(None, description="Score a fixed random sample of this size")

@@ -205,7 +205,7 @@ class ReaderTrainer(_ConfiguredTrainer):
         self.max_checkpoints = settings.max_checkpoints
         self.evaluated = {}
         self.with_loss = ModelWithLoss(model, settings.weight_average)
-        super().__init__(settings, TrainingWindows(model, train), device)
+        super().__init__(settings, TrainingWindows(model, train, settings.empty_windows), device)
         if self.precision == "fp16":
             scale_the_loss(self)
 

@@ -1,0 +1,42 @@
+"""The preset for one's own data: its answer length, and the windows that it trains on."""
+
+import pytest
+
+import squad_workbench as sw
+from squad_workbench.training.batching import TrainingWindows
+from squad_workbench.training.building import build_model
+
+pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+FILLER = "It was built of stone and iron. " * 20
+
+
+def answered_by(answer):
+    return sw.load_questions([{"question": "What?", "context": f"{FILLER}{answer}. {FILLER}", "answer": answer}])
+
+
+def test_the_answer_length_comes_from_the_data_and_is_replayed(tiny_reader, tmp_path):
+    questions = answered_by(" ".join(["tower"] * 70))
+    sw.fit("fine-tune", train=questions, dev=questions, out=tmp_path / "run", encoder=tiny_reader, max_steps=1)
+    model = sw.Reader.load(tmp_path / "run")._only_model
+    tokens = model.tokenizer(questions[0].answers[0].text, add_special_tokens=False)["input_ids"]
+    assert model.windowing.max_answer_tokens == len(tokens) >= 70
+
+
+@pytest.mark.parametrize(("given", "limit"), [("auto", 30), ("12", 12)])
+def test_short_answers_leave_the_limit_and_a_number_sets_it(tiny_reader, given, limit):
+    model = build_model(sw.preset("fine-tune", encoder=tiny_reader, max_answer_tokens=given), answered_by("tower"))
+    assert model.windowing.max_answer_tokens == limit
+
+
+@pytest.mark.parametrize("most", [0, 1, 2])
+def test_the_empty_windows_that_stay_are_those_like_the_question(tiny_reader, most):
+    passage = f"{FILLER}The keeper lit the lamp. {FILLER}Ines Varga did. {FILLER}"
+    rows = [{"question": "Which keeper lit the lamp?", "context": passage, "answer": a} for a in ("Ines Varga", "")]
+    questions = sw.load_questions([{"id": str(number), **row} for number, row in enumerate(rows)])
+    model = build_model(sw.preset("fine-tune", encoder=tiny_reader, max_length=64), questions)
+    every, fewer = TrainingWindows(model, questions), TrainingWindows(model, questions, most)
+    answers = {row for row in every.labels.rows if every.labels.spans[row, 0] > 0}
+    assert answers and answers <= set(fewer.labels.rows)
+    assert len(fewer) == len(answers) + most + max(most, 1) < len(every)
+    ids = fewer.collate([row for row in fewer.labels.rows if fewer.windows.owner[row] == 1])["input_ids"]
+    assert max(text.count("lamp") for text in model.tokenizer.batch_decode(ids)) == 2
