@@ -21,7 +21,6 @@ from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.data.questions import Questions
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.devices import choose_device, needing_memory, precision_for
-from squad_workbench.models.inference import infer_shared
 from squad_workbench.models.store import save_model, saving
 from squad_workbench.runs.matching import provenance, stamped
 from squad_workbench.runs.predictions import Predictions, read_run, write_run
@@ -33,6 +32,7 @@ from squad_workbench.training.building import build_model
 from squad_workbench.training.callbacks import say
 from squad_workbench.training.jobs import Job, make_job, warn_of_overlap
 from squad_workbench.training.launching import check_launch, launch
+from squad_workbench.training.passages import predict_dev, training_passages
 from squad_workbench.training.settings import Settings, SettingValue
 from squad_workbench.training.trainer import ReaderTrainer, train_to_the_end
 from squad_workbench.training.workspace import workspace
@@ -55,6 +55,7 @@ def _training_record(job: Job, data: TrainingWindows, kept_step: int) -> dict[st
         "identity": job.identity,
         "kept_step": kept_step,
         "questions": provenance(job.train),
+        "unanswerable": sum(not question.answerable for question in job.train),
         "windows": len(data),
         "unlocated_answers": data.labels.unlocated,
         "answers_in_no_window": data.labels.too_long,
@@ -66,6 +67,8 @@ def _save(job: Job, model: QuestionModel, run: Predictions, folder: Path, record
         revision = save_model(model, folder / "model")
     recipe = {"model": str(folder.resolve() / "model"), "revision": revision, **asdict(model.windowing)}
     recipe["precision"] = record["timing"]["precision"]
+    if job.settings.top_k:
+        recipe["top_k"] = job.settings.top_k
     run.info = {"recipe": recipe, "scores": summary(score(job.dev, run)), **record}
     with saving(folder):
         write_run(stamped(run, job.dev), folder)
@@ -76,7 +79,7 @@ def _dev_predictions(job: Job, trainer: ReaderTrainer, step: int) -> Predictions
         return trainer.evaluated[step]
     if not rank():
         say(f"Predicting {len(job.dev):,} dev questions with the weights of step {step:,}")
-    return infer_shared(trainer.with_loss.model, job.dev, precision=trainer.precision)
+    return predict_dev(trainer.with_loss.model, job.dev, trainer.precision, job.settings.top_k)
 
 # %% ../../nbs/api/training/fitting.ipynb #3d988268
 def _fit(job: Job, folder: Path) -> None:
@@ -84,6 +87,7 @@ def _fit(job: Job, folder: Path) -> None:
     settings = job.settings
     device, precision = choose_device(settings.device, settings.precision)
     train, augmentation = _training_data(job)
+    train = training_passages(train, settings)
     model = build_model(settings, train, precision)
     precision = precision_for(model, precision)
     watched = job.dev.sample(settings.eval_questions or len(job.dev))

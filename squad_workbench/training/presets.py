@@ -20,8 +20,8 @@ _CLASSIFIER = {"model": "classifier", "epochs": 3, "learning_rate": 1e-5}
 _LARGE = {"encoder": "albert/albert-large-v2", "learning_rate": 5e-6, "batch_size": 3}
 _FAST = {"batch_size": 96, "learning_rate": 7e-5, "warmup": 0.1, "checkpoint_steps": 2000}
 _FINE_TUNE = {
-    **{"encoder": "deepset/tinyroberta-squad2", "max_answer_tokens": "auto", "empty_windows": 1},
-    **{"batch_size": 8, "warmup": 0.1, "weight_decay": 0.01, "keep": "last"},
+    **{"encoder": "deepset/tinyroberta-squad2", "max_answer_tokens": "auto", "top_k": 5, "empty_windows": 1},
+    **{"epochs": 1, "batch_size": 4, "warmup": 0.1, "weight_decay": 0.01, "keep": "last"},
 }
 _BIDAF = {
     **{"model": "bidaf", "epochs": 30, "batch_size": 64, "max_answer_tokens": 15, "weight_average": 0.999},

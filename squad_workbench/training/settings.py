@@ -46,6 +46,7 @@ class Settings(BaseModel):
     max_answer_tokens: PositiveInt | Literal["auto"] | None = Field(
         None, description="By default 30; `auto`: enough for 99% of the training answers"
     )
+    top_k: NonNegativeInt | None = Field(None, description="Passages of a long document to read; by default, or 0, all")
     empty_windows: NonNegativeInt | None = Field(
         None, description="Of a question's windows without the answer, train on this many; by default all"
     )

@@ -19,7 +19,6 @@ from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.devices import attention_for_any_shape
-from squad_workbench.models.inference import infer_shared
 from squad_workbench.models.store import load_weights, save_weights, saving
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.official import collapse, summary
@@ -27,6 +26,7 @@ from squad_workbench.scoring.scored import score
 from squad_workbench.training.averaging import ModelWithLoss, evaluating, swap_average
 from squad_workbench.training.batching import LengthGrouped, TrainingWindows
 from squad_workbench.training.callbacks import Progress, Steps, StopOnDivergence, TimeLimit, say
+from squad_workbench.training.passages import predict_dev
 from squad_workbench.training.settings import Settings
 from squad_workbench.training.steps import PiecewiseTrainer, scale_the_loss, without_skipped_norm
 from squad_workbench.training.workspace import checkpoints_in
@@ -135,11 +135,12 @@ class _CheckpointingTrainer(PiecewiseTrainer):
 class _EvaluatingTrainer(_CheckpointingTrainer):
     dev: Questions
     precision: str
+    top_k: int | None
     evaluated: dict[int, Predictions]
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         with evaluating(self.with_loss) as model:
-            run = infer_shared(model, self.dev, precision=self.precision)
+            run = predict_dev(model, self.dev, self.precision, self.top_k)
         best_step = self.state.best_global_step
         self.evaluated = {step: kept for step, kept in self.evaluated.items() if step == best_step}
         self.evaluated[self.state.global_step] = run
@@ -201,6 +202,7 @@ class ReaderTrainer(_ConfiguredTrainer):
     ) -> None:
         device, self.precision = where
         self.dev = dev
+        self.top_k = settings.top_k
         self.folder = folder
         self.max_checkpoints = settings.max_checkpoints
         self.evaluated = {}

@@ -1,10 +1,12 @@
 """The preset for one's own data: its answer length, and the windows that it trains on."""
 
 import pytest
+from helpers import same_predictions
 
 import squad_workbench as sw
 from squad_workbench.training.batching import TrainingWindows
 from squad_workbench.training.building import build_model
+from squad_workbench.training.passages import training_passages
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 FILLER = "It was built of stone and iron. " * 20
@@ -40,3 +42,23 @@ def test_the_empty_windows_that_stay_are_those_like_the_question(tiny_reader, mo
     assert len(fewer) == len(answers) + most + max(most, 1) < len(every)
     ids = fewer.collate([row for row in fewer.labels.rows if fewer.windows.owner[row] == 1])["input_ids"]
     assert max(text.count("lamp") for text in model.tokenizer.batch_decode(ids)) == 2
+
+
+def test_a_run_on_passages_replays_its_own_predictions(tiny_reader, tmp_path):
+    questions = sw.load_questions([{"question": "Who?", "context": f"{FILLER * 5}Ines did.", "answer": "Ines"}])
+    options = {"encoder": tiny_reader, "max_steps": 1, "top_k": 2}
+    run = sw.fit("fine-tune", train=questions, dev=questions, out=tmp_path / "run", **options)
+    again = sw.Reader.load(tmp_path / "run").predict(questions, progress=False)
+    assert run.info["training"]["windows"] == 2
+    assert run.table["read"].tolist() == again.table["read"].tolist()
+    same_predictions(run, again)
+
+
+def test_an_answer_over_two_passages_is_trained_on_whole():
+    answer = "Ines built it. " * 70 + "So"
+    questions = sw.load_questions(
+        [{"question": "Who?", "context": f"{FILLER}{answer}. {FILLER * 3}", "answer": answer}]
+    )
+    holding, *lacking = training_passages(questions, sw.preset("fine-tune", empty_windows=None))
+    assert holding.context[holding.answers[0].start :].startswith(answer)
+    assert lacking and not any(part.answerable or "Ines" in part.context for part in lacking)
