@@ -66,6 +66,13 @@ class Reading:
         arguments = asdict(self) | {"column": None, "columns": columns}
         return {name: value for name, value in arguments.items() if value}
 
+    def flags(self) -> list[str]:
+        """The options that the user gave, to repeat in another command."""
+        encoding = [self.encoding] if self.encoding else []
+        texts = {"--column": self.column, "--unanswerable": self.unanswerable, "--encoding": encoding}
+        flags = [f"{flag}={text}" for flag, given in texts.items() for text in given]
+        return [*flags, "--skip-incomplete"] if self.skip_incomplete else flags
+
     def load(self, data: str) -> "sw.Questions":
         return sw.load_questions(data, **self.given())
 

@@ -42,7 +42,7 @@ from squad_workbench.dashboards.markup import Html, asset, div, escape, html_tab
 from squad_workbench.dashboards.passage import LEGEND, gold_marks
 from squad_workbench.dashboards.runs import with_sweeps_opened
 from squad_workbench.dashboards.views.comparison import ranking_table, verdict
-from squad_workbench.dashboards.views.errors import weak_slices_table
+from squad_workbench.dashboards.views.errors import advice, weak_slices_table
 from squad_workbench.dashboards.views.hypotheses import findings
 from squad_workbench.data.files import PathLike, check_free, write_text
 from squad_workbench.data.loading import QuestionsLike
@@ -57,6 +57,7 @@ def _errors(study: Study, name: str) -> Iterator[Html]:
     gains = headroom_of(study, name)["gain"]
     yield note(f"The F1 that {name} would gain from each fix:")
     yield tiles({str(fix): f"+{gain:.2f}" for fix, gain in gains.items()})
+    yield advice(study, name)
     yield plot(causes_figure(study, study.readers))
 
 

@@ -132,5 +132,7 @@ def settings_table(settings: Settings, preset: str) -> Html:
             is_main = name in ("model", "encoder", "epochs", "batch_size", "learning_rate", "seed")
             (main if is_main or value != defaults[name] else rest).append((name, str(value)))
     shown, folded = (html_table(pd.DataFrame(rows, columns=["Setting", "Value"])) for rows in (main, rest))
-    paper = note(f"Preset {preset}. In the papers, trained on 129,941 questions: {PRESETS[preset][1]}.")
+    about = PRESETS[preset][1]
+    source = "It is" if about.startswith("not ") else "In the papers, trained on 129,941 questions:"
+    paper = note(f"Preset {preset}. {source} {about}.")
     return together(paper, shown, tag("details", tag("summary", "All other settings"), folded))

@@ -58,8 +58,13 @@ def threshold_text(threshold: float) -> str:
     return np.format_float_positional(float(f"{threshold:.15g}"), min_digits=2)
 
 # %% ../../nbs/api/scoring/curves.ipynb #dcd1cfda
-def held_out_f1(scored: Scored, fold: Any) -> float:
-    total = 0.0
+def held_out_abstentions(scored: Scored, fold: Any) -> Any:
+    """Each fold's decisions, at the best threshold of the others."""
+    abstains = scored.abstained.copy()
     for rows in (fold == number for number in np.unique(fold)):
-        total += scored.f1(best_point(threshold_curve(scored.take(~rows)), "f1")[0])[rows].sum()
-    return 100 * total / len(fold)
+        abstains[rows] = scored.abstains(best_point(threshold_curve(scored.take(~rows)), "f1")[0])[rows]
+    return abstains
+
+
+def held_out_f1(scored: Scored, fold: Any) -> float:
+    return 100 * float(np.where(held_out_abstentions(scored, fold), scored.null_score, scored.span_f1).mean())

@@ -9,6 +9,7 @@ __all__ = []
 import glob
 from dataclasses import asdict
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 import squad_workbench as sw
@@ -19,16 +20,23 @@ from squad_workbench.cli.results import Result, lines, paragraphs, table
 # %% ../../../nbs/api/cli/commands/analysis.ipynb #2200ee65
 @command("Analysis")
 def errors(data: Data, run: Run, /, *, reading: Reading, importing: Importing, **options: Any) -> Result:
-    """Say why a run loses points."""
+    """Say why a run loses points, and what to try next."""
+    from squad_workbench.analysis.advice import Names, as_argument, next_steps_of
+    from squad_workbench.analysis.study import study_of
+
     questions, predictions = reading.load(data), importing.load(run, reading.encoding)
     causes = sw.errors(questions, predictions, **options)
     headroom = sw.headroom(questions, predictions, **options)
     f1 = 100 - causes["f1_lost"].sum()
     values = {"f1": f1, "causes": causes.to_dict("records"), "headroom": headroom.to_dict("index")}
+    names = Names(as_argument(data, "DATA"), as_argument(run, "RUN"), reading.flags())
+    steps = next_steps_of(*study_of(questions, predictions, **options), names)
+    values["next_steps"] = [step._asdict() for step in steps]
+    advice = [f"Next: {step.lower()}. {evidence}\n{indent(command, '  ')}" for step, evidence, command in steps]
     occurring = causes[causes["questions"] > 0].set_index("cause")
     if occurring.empty:
-        return Result(values, f"F1 {f1:.2f}")
-    return Result(values, paragraphs(f"F1 {f1:.2f}", table(occurring), table(headroom)))
+        return Result(values, paragraphs(f"F1 {f1:.2f}", *advice))
+    return Result(values, paragraphs(f"F1 {f1:.2f}", table(occurring), table(headroom), *advice))
 
 # %% ../../../nbs/api/cli/commands/analysis.ipynb #ed5a6239
 def _matching(pattern: str) -> list[str]:

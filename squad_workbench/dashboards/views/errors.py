@@ -11,6 +11,7 @@ from collections.abc import Hashable
 
 import pandas as pd
 
+from squad_workbench.analysis.advice import next_steps_of
 from squad_workbench.analysis.attributes import binned
 from squad_workbench.analysis.diagnosis import headroom_of
 from squad_workbench.analysis.discovery import find_weak
@@ -30,7 +31,7 @@ from squad_workbench.dashboards.controls import (
     typed,
 )
 from squad_workbench.dashboards.filters import Bin, Cause, Length, WeakSlice, rule_values, run_needed
-from squad_workbench.dashboards.markup import Html, counted, div, html_table, note, tiles, together
+from squad_workbench.dashboards.markup import Html, counted, div, html_table, note, tag, tiles, together
 from squad_workbench.dashboards.session import Session, action, call, choose
 from squad_workbench.dashboards.state import State, charted
 from squad_workbench.scoring.resampling import p_text
@@ -38,6 +39,23 @@ from squad_workbench.scoring.resampling import p_text
 # %% ../../../nbs/api/dashboards/views/errors.ipynb #8da1461c
 def _every_run_box(state: State) -> Html:
     return checkbox("Show every run", state.choices.every_run, call(choose, "every_run"))
+
+
+def advice(study: Study, name: str) -> Html:
+    """The next steps, from all the questions. Each opens to show its evidence and its command."""
+    steps = study.once(("next steps", study.thresholds[name]), name, lambda: next_steps_of(study, name))
+    return together(
+        *(
+            tag(
+                "details",
+                tag("summary", f"Next: {step.lower()}"),
+                note(evidence),
+                tag("pre", command),
+                class_="sw-next",
+            )
+            for step, evidence, command in steps
+        )
+    )
 
 
 def causes(study: Study, state: State) -> Html:
@@ -50,7 +68,7 @@ def causes(study: Study, state: State) -> Html:
         numbers[str(fix)] = f"+{gain:.2f}"
     figure = causes_figure(study, study.readers if state.choices.every_run else [name], rows)
     box = row(_every_run_box(state)) if len(study.readers) > 1 else None
-    return together(tiles(numbers), selectable(figure, state, Cause), box)
+    return together(tiles(numbers), advice(study, name), selectable(figure, state, Cause), box)
 
 
 CAUSES: View = View(causes)

@@ -1,0 +1,92 @@
+"""A next step is named only on evidence, and its command works as printed."""
+
+import json
+import shlex
+from dataclasses import replace
+
+import pytest
+from helpers import noisy
+from screen import Screen
+
+import squad_workbench as sw
+from squad_workbench.cli.main import main
+
+pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+ANSWERABLE = sw.sample().filter(lambda question: question.answerable)
+
+
+def steps(questions, run, **options):
+    return sw.next_steps(questions, run, **options)["step"].tolist()
+
+
+@pytest.fixture
+def advised(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("squad_workbench.cli.main.plain_warnings", lambda: None)
+
+    def advised(*arguments):
+        capsys.readouterr()
+        assert main(["errors", *arguments, "--json"]) == 0
+        return {step["step"]: step["command"] for step in json.loads(capsys.readouterr().out)["next_steps"]}
+
+    return advised
+
+
+def follow(command):
+    for line in command.splitlines():
+        assert main(shlex.split(line)[1:]) == 0
+
+
+def test_a_threshold_is_advised_only_where_it_gains_held_out():
+    run = noisy(0, spread=1)
+    assert steps("sample", run, threshold=-5) == ["Abstain less"]
+    assert steps("sample", run, threshold=3) == ["Abstain more"]
+    assert steps("sample", sw.threshold("sample", run)) == []
+
+
+def test_a_perfect_run_and_unlabelled_questions_get_no_advice():
+    assert steps("sample", {q.id: q.answers[0].text if q.answerable else "" for q in sw.sample()}) == []
+    assert steps([{"question": "Who?", "context": "Bees make wax."}], {"0": "Bees"}) == []
+
+
+def test_the_commands_work_on_awkward_names_and_columns(advised, tiny_reader):
+    def whole_passage(question):
+        return replace(question, answers=(sw.Answer(" ".join(question.context.split()[:40]), 0),))
+
+    questions = sw.Questions([*map(whole_passage, ANSWERABLE[:4]), *ANSWERABLE[4::10]])
+    questions.to_frame().rename(columns={"question": "Die Frage"}).to_parquet("my $data.parquet")
+    sw.predict(tiny_reader, questions, "it's a run")
+    column = ["--column", "question=Die Frage"]
+    advice = advised("my $data.parquet", "it's a run", *column)
+    follow(advice["Add negatives"])
+    follow(advice["Allow longer answers"])
+    assert not all(question.answerable for question in sw.load_questions("my $data-negatives.json"))
+    assert "Allow longer answers" not in advised("my $data.parquet", "it's a run-longer", *column)
+
+
+def test_on_answerable_questions_the_threshold_is_tuned_with_negatives(advised, tiny_reader):
+    questions = ANSWERABLE[::3]
+    spans = sw.Reader.load(tiny_reader).predict(questions, progress=False)
+    agreeing = [replace(q, answers=(sw.Answer(spans.best_spans[q.id]),)) for q in questions]
+    sw.save_questions(sw.Questions(agreeing), "data.json")
+    spans.save("run")
+    advice = advised("data.json", "run", "--threshold", "-50")
+    assert list(advice) == ["Add negatives", "Abstain less"]
+    follow("\n".join(advice.values()))
+    assert sw.load_predictions("run-tuned").scores["NoAns_total"] > 0
+
+
+def test_a_reader_trained_without_negatives_is_told_so(tiny_reader, few, tmp_path):
+    options = {"dev": few, "encoder": tiny_reader, "max_steps": 1}
+    run = sw.fit("fine-tune", train=ANSWERABLE[:4], out=tmp_path / "without", **options)
+    assert "Train with negatives" in steps(few, run, threshold=50)
+    run.info["training"]["unanswerable"] = 2
+    assert "Train with negatives" not in steps(few, run, threshold=50)
+
+
+def test_the_errors_view_shows_what_the_function_gives():
+    run = noisy(0, ANSWERABLE)
+    commands = sw.next_steps(ANSWERABLE, run)["command"].tolist()
+    assert (
+        commands and [each.get_text() for each in Screen(ANSWERABLE, [run], "Causes").all(".sw-next pre")] == commands
+    )
