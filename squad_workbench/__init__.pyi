@@ -15,8 +15,9 @@ from .analysis.hypotheses import Hypothesis as Hypothesis
 from .analysis.notes import Notes as Notes
 from .analysis.ranking import ranking as ranking
 from .analysis.ranking import agreement as agreement
-from .analysis.ranking import suspect_labels as suspect_labels
+from .analysis.relabelling import relabel as relabel
 from .analysis.slicing import slices as slices
+from .analysis.suspects import suspect_labels as suspect_labels
 from .analysis.trust import reliability as reliability
 from .analysis.trust import risk_coverage as risk_coverage
 from .benchmarks.suite import benchmark as benchmark

@@ -18,6 +18,7 @@ from scipy.special import expit
 from squad_workbench.analysis.attributes import RESERVED, Rule, attribute_columns, computed, joined
 from squad_workbench.analysis.causes import cause_of, cause_table, span_cause_codes
 from squad_workbench.analysis.outcomes import question_columns, result_columns
+from squad_workbench.data.corrections import Label, corrected
 from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.data.questions import Questions, home_passages
 from squad_workbench.exceptions import WorkbenchError
@@ -40,6 +41,8 @@ def _covered_by_all(questions: Questions, runs: Mapping[str, Predictions]) -> Qu
 
 # %% ../../nbs/api/analysis/study.ipynb #65b043d7
 class _Frozen:
+    source: Questions  # As they were loaded.
+    labels: Mapping[str, Label]  # Those that were edited since.
     questions: Questions
     runs: Mapping[str, Predictions]
     scored: Mapping[str, Scored]
@@ -78,7 +81,7 @@ class _Runs(_Frozen):
             named = {name: matched(loaded, run) for name, run in named.items()}
             loaded = _covered_by_all(loaded, named)
         vars(self).update(questions=loaded, runs={}, scored={}, thresholds={}, _memory={"": {}})
-        vars(self).update(_rules=dict(attributes or {}))
+        vars(self).update(source=loaded, labels={}, _rules=dict(attributes or {}))
         for name, run in named.items():
             vars(self).update(vars(self.with_run(name, run)))
 
@@ -195,8 +198,42 @@ class _Explained(_Scores):
             span = self.best_candidates(name)["probability"].fillna(1 - null)
         return np.where(self.abstains(name), null, span)
 
+# %% ../../nbs/api/analysis/study.ipynb #7f42aeda
+_WITHOUT_LABELS = {"reader", "best", "groups", "passages", "types", "entities", "queue"}
+
+
+def _is_without_labels(key: Hashable) -> bool:
+    return (key[0] if isinstance(key, tuple) else key) in _WITHOUT_LABELS
+
+
+class _Edited(_Explained):
+    def with_labels(self, labels: Mapping[str, Label]) -> Self:
+        """This study with these labels in place of the source's."""
+        if labels == self.labels:
+            return self
+        complete = self.source.labelled or len(labels) == len(self.source)
+        questions = corrected(self.source, labels) if labels and complete else self.source
+        memory = {
+            name: {key: value for key, value in kept.items() if _is_without_labels(key)}
+            for name, kept in self._memory.items()
+        }
+        scored = self.scored
+        if questions is not self.questions:
+            scored = {name: score(questions, run, quiet=True) for name, run in self.runs.items()}
+        twin = self._with(labels=labels, scored=scored, _memory=memory)
+        vars(twin).update(questions=questions)
+        return twin
+
+    def so_far(self, name: str) -> Scored | None:
+        """A run's scores on the labelled part of questions that are not all labelled."""
+        rows = self.base.index.isin(self.labels)
+        if self.questions.labelled or self.scored[name].missing[rows].all():
+            return None
+        part = self.once("labelled part", "", lambda: corrected(self.source, self.labels))
+        return self.once("so far", name, lambda: score(part, self.runs[name], quiet=True))
+
 # %% ../../nbs/api/analysis/study.ipynb #9dd5b500
-class Study(_Explained):
+class Study(_Edited):
     def results(self, name: str) -> pd.DataFrame:
         columns = result_columns(self.scored[name], self.thresholds[name])
         if name in self.readers:

@@ -81,6 +81,23 @@ function mailbox(model, root) {
   };
 }
 
+// The start and end of what is selected in `passage`, in characters as Python counts them, or null.
+function selectedSpan(passage) {
+  const selection = getSelection();
+  if (selection.isCollapsed || !selection.getRangeAt(0).intersectsNode(passage)) return null;
+  const { startContainer, startOffset, endContainer, endOffset } = selection.getRangeAt(0);
+  const offsetOf = (node, offset, outside) => {
+    const before = new Range();
+    before.selectNodeContents(passage);
+    if (passage.contains(node)) before.setEnd(node, offset);
+    else if (outside === "start") return 0;
+    const text = before.cloneContents();
+    for (const summary of text.querySelectorAll("summary")) summary.remove(); // A fold's title is not in the passage.
+    return [...text.textContent].length;
+  };
+  return [offsetOf(startContainer, startOffset, "start"), offsetOf(endContainer, endOffset, "end")];
+}
+
 function listen(root, post) {
   const parsed = (text, ...more) => text && [...JSON.parse(text), ...more];
   const press = (key) => post({ action: () => parsed(root.querySelector(`[data-keys~="${key}"]`)?.dataset.action), replaces: null });
@@ -102,11 +119,24 @@ function listen(root, post) {
     const action = parsed(control.dataset.action);
     post({ action: () => action, busy: control.dataset.busy });
   });
+  root.addEventListener("mousedown", ({ target }) => {
+    const [passage, card] = [target.closest(".sw-passage"), target.closest("[data-selects]")];
+    if (!passage || !card) return;
+    const { selects } = card.dataset;
+    const released = () => {
+      const span = selectedSpan(passage);
+      if (!span) return;
+      getSelection().removeAllRanges(); // The kernel marks it from here on.
+      post({ action: () => parsed(selects, ...span) });
+    };
+    document.addEventListener("mouseup", released, { once: true }); // A drag may end outside the widget.
+  });
   root.addEventListener("input", ({ target }) => (target.dataset.live ? report(target) : (target.hasUnsentText = true)));
   root.addEventListener("change", ({ target }) => target.dataset.live || report(target));
   root.addEventListener("focusout", ({ target }) => (target.hasUnsentText = false));
   root.addEventListener("keydown", (event) => {
-    const { target, key } = event;
+    const { target } = event;
+    const key = event.key.length > 1 ? event.key : event.shiftKey ? event.key.toUpperCase() : event.key.toLowerCase(); // Whatever Caps Lock says.
     if (key === "Escape") expand(false);
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (key === "Enter" && target.dataset.enter) {
@@ -116,8 +146,10 @@ function listen(root, post) {
       root.focus({ preventScroll: true }); // So that the keys for next and previous work at once.
     } else if (key === "Enter" && target.matches("input[type=text][data-action]")) report(target); // In JupyterLab, Enter may fire no change.
     else if (key === "Enter" && target.matches("[data-action][tabindex]")) target.click();
-    else if (target.matches("input, select, textarea") || !/^\w+$/.test(key) || !root.querySelector(`[data-keys~="${key}"]`)) return;
-    else if (!event.repeat || !root.dataset.busy) press(key);
+    else if (target.matches("input, select, textarea") || !/^\w+$/.test(key)) return;
+    else if (root.querySelector(`[data-focus-key="${key}"]`)) root.querySelector(`[data-focus-key="${key}"]`).select();
+    else if (!root.querySelector(`[data-keys~="${key}"]`)) return;
+    else if (!event.repeat || !(root.dataset.busy || root.querySelector(`[data-keys~="${key}"][data-once]`))) press(key);
     event.preventDefault();
     event.stopPropagation();
   });
@@ -156,6 +188,8 @@ function render({ model, el }) {
 
   function revealNew() {
     for (const card of root.querySelectorAll(".sw-reading")) {
+      const [passage, picked] = [card.querySelector(".sw-passage"), card.querySelector(".sw-picked")];
+      if (picked) reveal(passage, picked, true);
       if (card.revealedAt === card.clientWidth) continue; // A new width moves the text.
       card.revealedAt = card.clientWidth;
       revealAnswer(card);

@@ -19,8 +19,8 @@ from squad_workbench.analysis.attributes import Rule, binned, computed, joined, 
 from squad_workbench.analysis.comparison import matrix_rows
 from squad_workbench.analysis.outcomes import outcome_of
 from squad_workbench.analysis.queries import queried
-from squad_workbench.analysis.ranking import suspects_of
 from squad_workbench.analysis.study import Study
+from squad_workbench.analysis.suspects import suspects_of
 from squad_workbench.analysis.trust import tenth
 from squad_workbench.dashboards.charts.abstention import matrix_cell
 from squad_workbench.dashboards.charts.lengths import lengths_of
@@ -336,11 +336,14 @@ class Disagree(Filter):
 # %% ../../nbs/api/dashboards/filters.ipynb #a28dfbc6
 @dataclass(frozen=True)
 class Suspect(Filter):
+    kind: str = ""  # Or every kind.
+
     def label(self) -> str:
-        return "Suspect labels"
+        return f"Suspect labels: {self.kind}" if self.kind else "Suspect labels"
 
     def rows(self, study: Study, state: State) -> Flags:
-        return study.base.index.isin(suspects_of(study).index)
+        kinds = suspects_of(study)["kind"]
+        return study.base.index.isin(kinds.index[kinds == self.kind] if self.kind else kinds.index)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from squad_workbench.dashboards.charts.abstention import best_threshold, thresho
 from squad_workbench.dashboards.controls import button, chip, clickable, row, slider, text_box
 from squad_workbench.dashboards.markup import (
     Html,
+    counted,
     div,
     html_table,
     markup_column,
@@ -29,6 +30,7 @@ from squad_workbench.dashboards.markup import (
 from squad_workbench.dashboards.session import Session, action, call, clear_filters, focus, remove_filter, set_threshold
 from squad_workbench.dashboards.state import State, selected
 from squad_workbench.dashboards.theme import isolated
+from squad_workbench.data.corrections import label_of
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import is_tuned
@@ -36,10 +38,18 @@ from squad_workbench.scoring.curves import threshold_text
 from squad_workbench.scoring.official import answerability_scores, collapse, official_scores
 
 # %% ../../nbs/api/dashboards/header.ipynb #23d9cfa6
+def _unlabelled_scores(study: Study, name: str) -> dict[str, float]:
+    scores, scored = {"Mean confidence, %": 100 * pd.Series(study.confidence(name)).mean()}, study.so_far(name)
+    if scored is None or name not in study.readers:
+        return scores
+    official = official_scores(scored, study.thresholds[name] if scored.has_odds else None)
+    return {"EM so far": official["exact"], "F1 so far": official["f1"]} | scores
+
+
 def _scores_of(study: Study, name: str) -> dict[str, float]:
     run, scored, threshold = study.runs[name], study.scored[name], study.thresholds[name]
     if not study.questions.labelled:
-        return {"Mean confidence, %": 100 * pd.Series(study.confidence(name)).mean()}
+        return _unlabelled_scores(study, name)
     if name not in study.readers:
         return {"Accuracy": answerability_scores(scored, threshold)["accuracy"]}
     official = official_scores(scored, threshold)
@@ -66,7 +76,7 @@ def unanswerable_share(study: Study) -> float:
 
 def warnings_of(study: Study, name: str) -> list[str]:
     scored, threshold, baseline = study.scored[name], study.thresholds[name], unanswerable_share(study)
-    found = list(scored.warnings)
+    found = list((study.so_far(name) or scored).warnings)
     scores = {"abstention_rate": 100 * float(study.abstains(name).mean()), "always_abstain_f1": baseline}
     if name not in study.readers:
         scores |= answerability_scores(scored, threshold) | {"majority_accuracy": max(baseline, 100 - baseline)}
@@ -128,9 +138,11 @@ def threshold_bar(study: Study, state: State) -> Html:
 
 # %% ../../nbs/api/dashboards/header.ipynb #aa7fa879
 def data_line(study: Study) -> str:
-    labels = "unlabelled"
+    labels = f"{len(study.labels):,} labelled so far, and scored" if study.labels else "unlabelled"
     if study.questions.labelled:
         labels = f"{unanswerable_share(study):.1f}% unanswerable, which is what always abstaining scores"
+        if changed := sum(label != label_of(study.source[id]) for id, label in study.labels.items()):
+            labels = f"{counted(changed, 'label')} from the notes · {labels}"
     return f"{isolated(study.questions.name)} · {len(study.questions):,} questions · {labels}"
 
 

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/dashboards/listing.ipynb #3b9f2844
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.controls import button, chip, clickable, row, typed
 from squad_workbench.dashboards.markup import Html, div, muted, run_label, tag, together, user_text
 from squad_workbench.dashboards.passage import (
+    Mark,
     answer_text,
+    answers_text,
     badge,
     gold_line,
     marked_passage,
@@ -26,6 +29,7 @@ from squad_workbench.dashboards.passage import (
 from squad_workbench.dashboards.session import Session, action, call, open_question
 from squad_workbench.dashboards.state import Draft, State, selected
 from squad_workbench.dashboards.theme import direction, isolated
+from squad_workbench.data.corrections import with_label
 
 PAGE = 25
 
@@ -60,11 +64,11 @@ def place_in(study: Study, state: State, rows: list[int]) -> int:
     return next((place for place, number in enumerate(rows) if ids[number] == state.question), 0)
 
 
-def _opening(study: Study, view: str, rows: list[int], place: int) -> str | None:
+def opening(study: Study, view: str, rows: list[int], place: int) -> str | None:
     return call(open_question, view, study.questions.ids[rows[place]]) if 0 <= place < len(rows) else None
 
 # %% ../../nbs/api/dashboards/listing.ipynb #5c55e8dd
-def _decision(study: Study, name: str, number: int) -> Html:
+def decision(study: Study, name: str, number: int) -> Html:
     if study.scored[name].missing[number]:
         return muted("–")
     if study.abstains(name)[number]:
@@ -79,15 +83,22 @@ def _verdicts(study: Study, name: str, numbers: list[int]) -> list[Html]:
     return [Html() if np.isnan(sure) else muted(f"{sure:.0%} sure") for sure in study.confidence(name)[numbers]]
 
 # %% ../../nbs/api/dashboards/listing.ipynb #778cfe00
+def _said(study: Study, state: State, number: int, verdict: Html) -> list[str]:
+    question = study.questions[number]
+    if (label := study.labels.get(question.id)) and (state.view == "Label" or not study.questions.labelled):
+        return [tag("span", "✓ Labelled", class_="sw-badge sw-done"), " ", answers_text(label.answers)]
+    said = [verdict, " ", decision(study, state.run, number)]
+    if question.answers and not study.right(state.run)[number]:
+        said.append(muted(" · gold ", user_text(question.answers[0].text)))
+    return said
+
+
 def list_items(study: Study, state: State, view: str, numbers: list[int], opened: int | None = None) -> Html:
     """A click on an item opens it in `view`."""
     items = []
     for number, verdict in zip(numbers, _verdicts(study, state.run, numbers), strict=True):
-        question = study.questions[number]
+        question, said = study.questions[number], _said(study, state, number, verdict)
         asked = div("sw-asked", question.question, dir=direction(question.question), title=question.question)
-        said = [verdict, " ", _decision(study, state.run, number)]
-        if question.answers and not study.right(state.run)[number]:
-            said.append(muted(" · gold ", user_text(question.answers[0].text)))
         link = clickable(call(open_question, view, question.id), number == opened) | {"tabindex": None}
         items.append(div("sw-item", asked, div("sw-said", *said), data_id=question.id, **link))
     return div("sw-list", *items, data_key=f"from {numbers[:1]}")
@@ -102,15 +113,15 @@ def question_list(study: Study, state: State, rows: list[int]) -> Html:
     pager = div(
         "sw-row sw-pager",
         muted(f"{first + 1:,}–{first + len(shown):,} of {len(rows):,}"),
-        button("‹ Page", _opening(study, state.view, rows, first - PAGE), keys="ArrowLeft", title="Previous page (←)"),
-        button("Page ›", _opening(study, state.view, rows, first + PAGE), keys="ArrowRight", title="Next page (→)"),
+        button("‹ Page", opening(study, state.view, rows, first - PAGE), keys="ArrowLeft", title="Previous page (←)"),
+        button("Page ›", opening(study, state.view, rows, first + PAGE), keys="ArrowRight", title="Next page (→)"),
     )
     return together(list_items(study, state, state.view, shown, rows[place]), pager)
 
 # %% ../../nbs/api/dashboards/listing.ipynb #8bd52251
 def preview(study: Study, state: State) -> Html:
     rows = listed(study, state)
-    read = button(f"Read the {len(rows):,} selected", _opening(study, "Questions", rows, 0), class_="sw-primary")
+    read = button(f"Read the {len(rows):,} selected", opening(study, "Questions", rows, 0), class_="sw-primary")
     return together(row(read), list_items(study, state, "Questions", rows[:PAGE]))
 
 # %% ../../nbs/api/dashboards/listing.ipynb #1ddfd608
@@ -135,22 +146,23 @@ def start_what_if(session: Session, id: str) -> Session:
 def _card_actions(study: Study, state: State, rows: list[int], place: int) -> Html:
     id = study.questions.ids[rows[place]]
     return row(
-        button("↑", _opening(study, state.view, rows, place - 1), keys="ArrowUp k", title="Previous question (↑ or K)"),
-        button("↓ Next", _opening(study, state.view, rows, place + 1), keys="ArrowDown j", title="Next (↓ or J)"),
+        button("↑", opening(study, state.view, rows, place - 1), keys="ArrowUp k", title="Previous question (↑ or K)"),
+        button("↓ Next", opening(study, state.view, rows, place + 1), keys="ArrowDown j", title="Next (↓ or J)"),
         typed(state, "tag", "A tag", enter=call(add_tag, id)),
         button("Tag", call(add_tag, id), keys="t", title="Tag this question (T)"),
+        button("Label", call(open_question, "Label", id), keys="l", title="Correct this question's label (L)"),
         button("What if", call(start_what_if, id), title="Edit this question, and ask the reader again"),
     )
 
 
-def _source_line(study: Study, state: State, number: int) -> Html:
+def source_line(study: Study, state: State, number: int) -> Html:
     question = study.questions[number]
     source = " · ".join(isolated(part) for part in (question.title, question.id) if part)
     labels = [label for label, ids in state.tags.items() if question.id in ids]
     return row(muted(source), *(chip(isolated(label), call(remove_tag, question.id, label)) for label in labels))
 
 # %% ../../nbs/api/dashboards/listing.ipynb #84d79be3
-def _result_line(study: Study, name: str, number: int) -> Html:
+def result_line(study: Study, name: str, number: int) -> Html:
     details = []
     if study.questions.labelled and name in study.readers and not study.right(name)[number]:
         details.append(str(study.causes(name)[number]))
@@ -159,35 +171,41 @@ def _result_line(study: Study, name: str, number: int) -> Html:
     if not np.isnan(odds := study.scored[name].odds[number]):
         details.append(f"null odds {odds:.2f}")
     [verdict] = _verdicts(study, name, [number])
-    said = muted(user_text(name), " "), _decision(study, name, number)
+    said = muted(user_text(name), " "), decision(study, name, number)
     return div("sw-line", *said, " ", verdict, " ", tag("small", muted(" · ".join(details))))
 
 
-def _other_runs(study: Study, in_focus: str, number: int) -> Html:
+def other_runs(study: Study, in_focus: str, number: int) -> Html:
     lines = []
     for colour, name in enumerate(study.runs):
         if name != in_focus:
             [verdict] = _verdicts(study, name, [number])
             lines.append(
-                div("sw-line", muted(run_label(name, colour)), " ", _decision(study, name, number), " ", verdict)
+                div("sw-line", muted(run_label(name, colour)), " ", decision(study, name, number), " ", verdict)
             )
     return div("sw-others", *lines) if lines else Html()
 
 # %% ../../nbs/api/dashboards/listing.ipynb #68dc37e7
+def reading(
+    study: Study, state: State, number: int, *more: Html, marks: Sequence[Mark] = (), **attributes: object
+) -> Html:
+    name, question = state.run, study.questions[number]
+    prediction, has_label = study.runs[name].get(question.id), study.questions.labelled
+    if not has_label and question.id in study.labels:
+        question, has_label = with_label(question, study.labels[question.id]), True
+    parts = [
+        source_line(study, state, number),
+        question_text(question.question),
+        gold_line(question) if has_label else None,
+        result_line(study, name, number),
+        marked_passage(question, study.scored[name].spans[number], study.abstains(name)[number], prediction, marks),
+        div("sw-evidence", n_best_table(prediction) if prediction else None, other_runs(study, name, number), *more),
+    ]
+    return div("sw-reading", *parts, data_key=f"{name} {question.id}", data_id=question.id, **attributes)
+
+
 def card(study: Study, state: State, rows: list[int]) -> Html:
     if not rows:
         return Html()
     place = place_in(study, state, rows)
-    number, name = rows[place], state.run
-    question = study.questions[number]
-    prediction = study.runs[name].get(question.id)
-    parts = [
-        _source_line(study, state, number),
-        question_text(question.question),
-        gold_line(question) if study.questions.labelled else None,
-        _result_line(study, name, number),
-        marked_passage(question, study.scored[name].spans[number], study.abstains(name)[number], prediction),
-        div("sw-evidence", n_best_table(prediction) if prediction else None, _other_runs(study, name, number)),
-    ]
-    reading = div("sw-reading", *parts, data_key=f"{name} {question.id}", data_id=question.id)
-    return div("sw-card", _card_actions(study, state, rows, place), reading)
+    return div("sw-card", _card_actions(study, state, rows, place), reading(study, state, rows[place]))

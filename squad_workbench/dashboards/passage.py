@@ -16,7 +16,8 @@ import pandas as pd
 from squad_workbench.analysis.causes import place_of
 from squad_workbench.dashboards.markup import Html, div, html_table, muted, note, tag, together, user_text
 from squad_workbench.dashboards.theme import direction
-from squad_workbench.data.questions import Question
+from squad_workbench.data.corrections import label_of
+from squad_workbench.data.questions import Answer, Question
 from squad_workbench.runs.predictions import Prediction
 from squad_workbench.scoring.metrics import gold_words
 
@@ -41,7 +42,9 @@ def highlighted(passage: str, marks: Sequence[Mark]) -> Html:
             pieces.append(tag("mark", passage[left:right], class_=" ".join(classes)))
         else:
             pieces.append(_unmarked(passage[left:right], left > 0, right < len(passage)))
-    return div("sw-passage", *pieces, dir=direction(passage))
+    # A browser drops these two characters, and the offsets of a selection would then be wrong.
+    whole = Html(together(*pieces).replace("\r", "&#13;").replace("\0", "\ufffd"))
+    return div("sw-passage", whole, dir=direction(passage))
 
 # %% ../../nbs/api/dashboards/passage.ipynb #58925028
 LEGEND = {
@@ -57,11 +60,13 @@ def gold_marks(question: Question) -> list[Mark]:
     return [(a.start, a.start + len(a.text), name) for answers, name in kinds for a in answers if a.start is not None]
 
 
-def marked_passage(question: Question, span: str, abstained: bool, prediction: Prediction | None) -> Html:
+def marked_passage(
+    question: Question, span: str, abstained: bool, prediction: Prediction | None, more: Sequence[Mark] = ()
+) -> Html:
     """The passage with the gold answers and `span` marked, over a legend."""
     candidates = prediction.candidates if prediction else ()
     place = place_of(question, span, next((each.start for each in candidates if each.text == span), None))
-    marks = gold_marks(question)
+    marks = [*gold_marks(question), *more]
     if place:
         marks.append((*place, "sw-withheld" if abstained else "sw-predicted"))
     used = {name for _, _, name in marks}
@@ -82,10 +87,16 @@ def question_text(text: str, shown: Html | None = None) -> Html:
     return div("sw-question", shown or text, dir=direction(text))
 
 
+def answers_text(answers: Sequence[Answer]) -> Html:
+    texts = list(dict.fromkeys(answer.text for answer in answers)) or [""]
+    return Html(" · ".join(map(answer_text, texts)))
+
+
 def gold_line(question: Question) -> Html:
-    texts = list(dict.fromkeys(answer.text for answer in question.answers)) or [""]
-    line = div("sw-line", muted("Gold "), Html(" · ".join(map(answer_text, texts))))
-    if question.answers and not gold_words(texts) - {()}:
+    model = label_of(question).accepted_from
+    mark = tag("span", "accepted from ", user_text(model), class_="sw-badge sw-accepted") if model else None
+    line = div("sw-line", muted("Gold "), answers_text(question.answers), mark)
+    if question.answers and not gold_words(answer.text for answer in question.answers) - {()}:
         remark = "The gold answer is only articles or punctuation, so the official metric wants no answer."
         return together(line, note(remark))
     return line

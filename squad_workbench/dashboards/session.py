@@ -12,8 +12,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from squad_workbench.analysis.behaviour import Perturbation
-from squad_workbench.analysis.notes import Notes
+from squad_workbench.analysis.edits import labels_in_force
+from squad_workbench.analysis.notes import Notes, edits_in
 from squad_workbench.analysis.study import Study
+from squad_workbench.dashboards.combining import reset
 from squad_workbench.dashboards.filters import BY_VALUE, MARKS, Length, RunMark, SavedSlice, Tag
 from squad_workbench.dashboards.state import Filter, Message, State
 from squad_workbench.exceptions import WorkbenchError, unknown
@@ -43,7 +45,17 @@ class Session:
         return self.saying(text, "warning", ("Replace it", call(action, name)))
 
 # %% ../../nbs/api/dashboards/session.ipynb #40597492
+def _with_fresh_labels(session: Session) -> Session:
+    edits, combination = tuple(edits_in(session.notes)), session.state.combination
+    if edits == session.state.edits:
+        return session
+    session = replace(session, study=session.study.with_labels(labels_in_force(session.study.source, edits)))
+    untuned = reset(combination) if combination.fitted else combination
+    return session.changed(edits=edits, searched=None, tried={}, tested={}, combination=untuned)
+
+
 def with_fresh_notes(session: Session) -> Session:
+    session = _with_fresh_labels(session)
     tags, slices = session.notes.tags, session.notes.slices
     existing = [*map(Tag, tags), *map(SavedSlice, slices)]
     filters = tuple(each for each in session.state.filters if each.slot != "notes" or each in existing)
@@ -106,7 +118,7 @@ def show_view(session: Session, view: str) -> Session:
 
 @action
 def open_question(session: Session, view: str, id: str) -> Session:
-    return session.changed(view=view, question=id, draft=None)
+    return session.changed(view=view, question=id, draft=None, picked=None)
 
 
 @action

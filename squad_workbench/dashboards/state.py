@@ -13,6 +13,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
+from squad_workbench.analysis.edits import Edit
 from squad_workbench.analysis.hypotheses import Hypothesis
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.combining import Combination
@@ -49,6 +50,10 @@ class Choices:
     tag: str = ""
     slice_name: str = ""
     file: str = "selection.json"
+    queue: str = "Most worth a look"  # Label
+    words: str = ""
+    corrected_file: str = "corrected.json"
+    suspect_kind: str = ""  # Suspect labels
     other: str = ""  # Is it real?
     folder: str = "runs/combined"  # Combine
     alone: str = ""  # Runs
@@ -69,6 +74,14 @@ class Choices:
 class Draft(NamedTuple):
     question: str
     passage: str
+
+
+class Picked(NamedTuple):
+    """A span of a question's passage that is selected, and is no label yet."""
+
+    id: str
+    start: int
+    end: int
 
 
 class Explained(NamedTuple):
@@ -96,6 +109,8 @@ class State:
     choices: Choices = Choices()
     tags: Mapping[str, list[str]] = field(default_factory=dict)  # As last read from the notes.
     slices: Mapping[str, list[str]] = field(default_factory=dict)
+    edits: tuple[Edit, ...] = ()
+    picked: Picked | None = None
     searched: Hashable = None  # The request for weak slices.
     combination: Combination = field(default_factory=Combination)
     saved: Mapping[str, str] = field(default_factory=dict)  # The run's name, for each folder that Combine wrote.

@@ -20,13 +20,14 @@ from squad_workbench.dashboards.views.combine import COMBINE
 from squad_workbench.dashboards.views.comparison import IS_IT_REAL, RANKING
 from squad_workbench.dashboards.views.errors import CAUSES, LENGTHS, SLICES
 from squad_workbench.dashboards.views.hypotheses import HYPOTHESES
+from squad_workbench.dashboards.views.labelling import LABEL
 from squad_workbench.dashboards.views.questions import QUESTIONS, SUSPECTS
 from squad_workbench.dashboards.views.what_if import WHAT_IF
 
 # %% ../../nbs/api/dashboards/tabs.ipynb #073cd74c
 TABS: dict[str, dict[str, View]] = {
     "Errors": {"Causes": CAUSES, "Slices": SLICES, "Lengths": LENGTHS},
-    "Questions": {"Questions": QUESTIONS, "Suspect labels": SUSPECTS},
+    "Questions": {"Questions": QUESTIONS, "Label": LABEL, "Suspect labels": SUSPECTS},
     "Abstention": {"Answerability": ANSWERABILITY, "Threshold": THRESHOLD, "Trust": TRUST},
     "Compare": {"Is it real?": IS_IT_REAL, "Ranking": RANKING, "Combine": COMBINE, "Runs": RUNS},
     "Probe": {"What if": WHAT_IF, "Hypotheses": HYPOTHESES, "Behaviour tests": BEHAVIOUR},
@@ -47,11 +48,18 @@ def _navigation(current: str) -> Html:
     return tag("nav", div("sw-tabs", *tabs, role="tablist"), div("sw-views", *names, role="tablist"))
 
 # %% ../../nbs/api/dashboards/tabs.ipynb #ab85b2a2
+def _lacks_labels(study: Study) -> str:
+    has, advice = "none", "Questions lists the answers, Label gives them labels, and Trust shows how sure a run is."
+    if study.labels:
+        has = f"them on only {len(study.labels):,} of {len(study.questions):,} questions"
+        advice = "To study those, save them in Label and open that file, or open workbench.notes.corrected."
+    return f"This view needs labels, and {study.questions.name} has {has}. {advice}"
+
+
 def _body(study: Study, state: State) -> Html:
     view = views()[state.view]
     if view.needs_labels and not study.questions.labelled:
-        advice = "Questions lists the answers, and Trust shows how sure a run is."
-        return div("sw-view", note(f"This view needs labels, and {study.questions.name} has none. {advice}", "warning"))
+        return div("sw-view", note(_lacks_labels(study), "warning"))
     controls = attempt(view.controls, study, state) if view.controls else None
     drawn = div("sw-view", controls, attempt(view.draw, study, state), data_key=state.view)
     if view.selects and state.filters:

@@ -97,7 +97,7 @@ class Workbench(_Live):
     shared
         Keep only the questions that every run covers.
     notes
-        The file for tags and saved slices. It is made at the first change.
+        The file for edited labels, tags and saved slices. It is made at the first change.
 
     Examples
     --------
@@ -150,7 +150,7 @@ class Workbench(_Live):
 
     @property
     def notes(self) -> Notes:
-        """The tags and saved slices."""
+        """The edited labels, tags and saved slices. `notes.corrected` is the questions with those labels."""
         return self._session.notes
 
     def show(self, view: str) -> None:
@@ -211,4 +211,5 @@ class Workbench(_Live):
         >>> workbench = sw.Workbench(sw.sample(), {"shy": dict.fromkeys(sw.sample().ids, "")})
         >>> path = workbench.export("selection.xlsx", overwrite=True)
         """
-        return export_selection(self._session.study.questions, self.selection, path, overwrite)
+        session = with_fresh_notes(self._session)
+        return export_selection(session.study.questions, selection(session.study, session.state), path, overwrite)

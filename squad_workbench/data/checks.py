@@ -10,6 +10,7 @@ import re
 from collections import Counter
 
 from squad_workbench.data.columns import column_option
+from squad_workbench.data.corrections import label_changes, label_of
 from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import warn
@@ -52,7 +53,8 @@ def check(questions: QuestionsLike, *, against: QuestionsLike | None = None) -> 
     questions
         The questions, or anything that `load_questions` reads.
     against
-        Another set, such as the training data. The passages that the two share are counted.
+        Another set, such as the training data or an earlier version. The passages and questions that the two share are
+        counted, and the labels that differ.
 
     Returns
     -------
@@ -82,5 +84,9 @@ def check(questions: QuestionsLike, *, against: QuestionsLike | None = None) -> 
         "duplicate_questions": len(loaded) - len({(q.question.strip(), q.context) for q in loaded}),
         "long_answers": sum(min((len(a.text.split()) for a in q.answers), default=0) > 30 for q in loaded),
         "unspaced_answers": unspaced_answers(loaded),
+        "accepted_labels": sum(bool(label_of(question).accepted_from) for question in loaded),
     }
-    return counts if against is None else counts | {"shared_passages": shared_passages(loaded, load_questions(against))}
+    if against is None:
+        return counts
+    other = load_questions(against)
+    return counts | {"shared_passages": shared_passages(loaded, other)} | label_changes(loaded, other)

@@ -39,9 +39,11 @@ class Table(Protocol):
 QuestionsLike = Questions | PathLike | Table | Iterable[Mapping[str, Any]] | Mapping[str, Any]
 
 # %% ../../nbs/api/data/loading.ipynb #2d3dc265
-def _named_rows(
-    source: PathLike, split: str | None, named: Mapping[str, str], encoding: str | None
+def source_rows(
+    source: QuestionsLike, split: str | None, named: Mapping[str, str], encoding: str | None
 ) -> tuple[Rows, Documents]:
+    if not isinstance(source, str | os.PathLike):
+        return memory_rows(source, split, named), Documents(encoding=encoding)
     path, part = path_and_sheet(source)
     if not os.path.exists(path) and (hub := hub_parts(str(source), split)):  # noqa: PTH110 (Path's raises on a long name)
         return hub_rows(str(source), hub), Documents(encoding=encoding)
@@ -100,10 +102,7 @@ def load_questions(
     if isinstance(source, Questions):
         return _with_markers(source, markers) if markers else source
     named = check_roles(columns or {})
-    if isinstance(source, str | os.PathLike):
-        rows, documents = _named_rows(source, split, named, encoding)
-    else:
-        rows, documents = memory_rows(source, split, named), Documents(encoding=encoding)
+    rows, documents = source_rows(source, split, named, encoding)
     return from_rows(flattened(rows, named), Options(named, markers, skip_incomplete, documents))
 
 

@@ -132,7 +132,7 @@ def _incomplete(rows: Rows, table: list[Fields], skip: bool) -> list[int]:
 _FLAGS = dict.fromkeys(["true", "yes", "1", "1.0"], True) | dict.fromkeys(["false", "no", "0", "0.0"], False)
 
 
-def _flag(value: Any) -> bool | None:
+def as_flag(value: Any) -> bool | None:
     if type(value) is bool:
         return value
     if is_blank(value):
@@ -157,7 +157,7 @@ def _labels(fields: Fields, context: str, markers: Collection[str], findings: se
         answers += read_answers(cell, context, findings, markers, fields["more_starts"].get(number))
     plausible_cell = fields.get("plausible_answers", [])
     plausible = read_answers(plausible_cell, context, set(), markers, fields.get("plausible_start"))
-    impossible = _flag(fields.get("is_impossible"))
+    impossible = as_flag(fields.get("is_impossible"))
     if answers or impossible:
         findings -= {"empty_answers", "marked_unanswerable"}
     if impossible:

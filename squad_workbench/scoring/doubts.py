@@ -11,6 +11,7 @@ from textwrap import shorten
 from typing import Any
 from unicodedata import normalize
 
+from squad_workbench.data.corrections import label_of
 from squad_workbench.data.numerals import spellings
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import option
@@ -101,7 +102,18 @@ def _respelt_numbers(questions: Questions, name: str, spans: Any) -> str | None:
         "pandas or a spreadsheet probably made them numbers: keep that column as text, and save it again."
     )
 
-# %% ../../nbs/api/scoring/doubts.ipynb #9210d850
+# %% ../../nbs/api/scoring/doubts.ipynb #14dba50f
+def accepted_labels(questions: Questions) -> str | None:
+    models = Counter(label_of(question).accepted_from for question in questions if question.extra)
+    del models[""]
+    if not models or not questions.labelled:
+        return None
+    return (
+        f"{models.total():,} of {len(questions):,} labels are answers accepted from {' and '.join(sorted(models))}. "
+        "A score on them flatters that model, and any that is built on it."
+    )
+
+# %% ../../nbs/api/scoring/doubts.ipynb #46811e71
 def doubts(questions: Questions, run: Predictions, missing: Any, spans: Any) -> list[str]:
     """Every warning about a matched run's score. `missing` and `spans` have an entry for each question."""
     pairs = zip(spans, (question.context for question in questions), strict=True)
@@ -110,6 +122,7 @@ def doubts(questions: Questions, run: Predictions, missing: Any, spans: Any) -> 
         *warnings_of(run),
         missing_predictions(questions, run, missing),
         changed_labels(questions, run),
+        accepted_labels(questions),
         _tuned_here(run),
         _respelt(run.name, absent),
         _respelt_numbers(questions, run.name, spans),

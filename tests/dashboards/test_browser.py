@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
@@ -50,12 +51,8 @@ def new_page(browser, width=1280, height=720):
     return page
 
 
-@pytest.fixture(scope="module")
-def lab(browser, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lab")
-    for name, run in RUNS.items():
-        run.save(folder / "sweep" / name)
-    files = [sw.save_questions(QUESTIONS, folder / "questions.json"), folder / "sweep"]
+@contextmanager
+def running_lab(browser, folder, *files):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     (folder / "jupyter_lab_config.py").write_text("c.LabApp.expose_app_in_browser = True\nc.LabApp.news_url = None")
@@ -81,6 +78,17 @@ def lab(browser, tmp_path_factory):
             os.killpg(server.pid, signal.SIGTERM)
 
 
+@pytest.fixture(scope="module")
+def lab(browser, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lab")
+    for name, run in RUNS.items():
+        run.save(folder / "sweep" / name)
+    with running_lab(
+        browser, folder, sw.save_questions(QUESTIONS, folder / "questions.json"), folder / "sweep"
+    ) as page:
+        yield page
+
+
 def settled(page):
     expect(page.locator(".sw-page[data-busy]")).to_have_count(0)
 
@@ -98,7 +106,7 @@ def focus(page, name):
 def show(page, view):
     page.locator(".sw-tabs button", has_text=next(tab for tab in TABS if view in TABS[tab])).click()
     settled(page)
-    page.locator(".sw-views button", has_text=view).click()
+    page.locator(".sw-views").get_by_text(view, exact=True).click()
     settled(page)
 
 
@@ -367,3 +375,61 @@ def test_the_report_works_offline_on_a_phone(browser, tmp_path):
     first = RUNS["mine"][QUESTIONS.ids[0]]
     expect(page.locator(".sw-said").first).to_have_text(f"{first.text or 'no answer'} · {first.probability:.0%} sure")
     assert page.locator(".sw-badge").count() == 0 and page.faults == []
+
+
+_BOX_OF_TEXT = """(passage, wanted) => {
+  const texts = document.createTreeWalker(passage, NodeFilter.SHOW_TEXT);
+  while (!texts.nextNode().data.includes(wanted));
+  const [range, start] = [new Range(), texts.currentNode.data.indexOf(wanted)];
+  range.setStart(texts.currentNode, start);
+  range.setEnd(texts.currentNode, start + wanted.length);
+  passage.scrollTop += range.getBoundingClientRect().top - passage.getBoundingClientRect().top - 10;
+  return range.getBoundingClientRect().toJSON();
+}"""
+
+
+def drag_over(page, text):
+    box = page.locator(".sw-passage").evaluate(_BOX_OF_TEXT, text)
+    page.mouse.move(box["left"] + 1, box["y"] + box["height"] / 2)
+    page.mouse.down()
+    page.mouse.move(box["right"] - 1, box["y"] + box["height"] / 2, steps=4)
+    page.mouse.up()
+    expect(page.locator(".sw-picked")).to_have_text(text)
+
+
+def keys(page, *pressed):
+    for key in pressed:
+        page.keyboard.press(key)
+        settled(page)
+
+
+def test_labels_by_mouse_and_keyboard_are_there_after_a_restart(browser, tmp_path):
+    passage = "🦊 <b>Ada</b> rang.\r\n" + "Nobody came. " * 300 + "Then Rhona came, and later 🐝 Piet Maas and Ines."
+    asked = ["Who came last?", "Who rang?", "Who left?", "Who came first?"]
+    questions = sw.Questions([sw.Question(f"q{n}", text, passage) for n, text in enumerate(asked)], labelled=False)
+    source = sw.save_questions(questions, tmp_path / "questions.json")
+    answers = {"answer": ["Rhona", "Ada", "Rhona", "Rhona"], "null_odds": [-1.0, -2.0, -3.0, -4.0]}
+    sw.Predictions(pd.DataFrame(answers, index=questions.ids)).save(tmp_path / "tiny")
+    untouched = source.read_bytes()
+
+    with running_lab(browser, tmp_path, source, tmp_path / "tiny") as page:
+        show(page, "Label")
+        drag_over(page, "Piet Maas")
+        keys(page, "Shift+S", "f")
+        page.keyboard.type("ines")
+        keys(page, "Enter", "Shift+S", "j", "a", "a", "u", "n")
+        expect(page.locator(".sw-scores")).to_contain_text("33.33")
+
+    with running_lab(browser, tmp_path, source, tmp_path / "tiny") as page:
+        expect(page.locator(".sw-scores")).to_contain_text("33.33")
+        expect(page.locator(".sw-warnings")).to_contain_text("1 of 3 labels are answers accepted from tiny")
+        show(page, "Label")
+        expect(page.locator(".sw-question")).to_have_text("Who came first?")
+        page.locator(".sw-item[data-id=q0]").click()
+        expect(page.locator(".sw-passage .sw-gold")).to_have_text(["Piet Maas", "Ines"])
+        press(page, "Save")
+
+    saved = sw.load_questions(tmp_path / "corrected.json")
+    spans = [[(text, passage.index(text)) for text in texts] for texts in (["Piet Maas", "Ines"], ["Ada"], [])]
+    assert [[(answer.text, answer.start) for answer in question.answers] for question in saved] == spans
+    assert source.read_bytes() == untouched

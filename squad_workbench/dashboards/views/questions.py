@@ -9,9 +9,9 @@ __all__ = []
 from pathlib import Path
 
 from squad_workbench.analysis.outcomes import OUTCOMES
-from squad_workbench.analysis.ranking import suspects_of
 from squad_workbench.analysis.sheets import check_selected, export_selection
 from squad_workbench.analysis.study import Study
+from squad_workbench.analysis.suspects import KINDS, suspects_of
 from squad_workbench.dashboards.controls import View, button, choice, dropdown, row, text_box, typed
 from squad_workbench.dashboards.filters import ANY_ERROR, SavedSlice, Suspect, Tag
 from squad_workbench.dashboards.listing import ORDERS, card, listed, question_list
@@ -120,15 +120,28 @@ QUESTIONS: View = View(questions, needs_labels=False, selects=False)
 
 # %% ../../../nbs/api/dashboards/views/questions.ipynb #e1e99f60
 def suspects(study: Study, state: State) -> Html:
-    in_view = charted(study, state)
-    numbers = study.base.index.get_indexer(suspects_of(study).index)
-    rows = numbers[in_view[numbers]].tolist()
+    kinds = suspects_of(study)["kind"]
+    kinds = kinds[kinds.index.isin(study.base.index[charted(study, state)])]
+    options = {"": "Every kind, the most telling first"} | {
+        kind: f"{kind} ({(kinds == kind).sum():,})" for kind in KINDS
+    }
+    chosen = kinds[kinds == state.choices.suspect_kind] if state.choices.suspect_kind else kinds
+    rows = study.base.index.get_indexer(chosen.index).tolist()
     found = (
-        f"On {counted(len(rows), 'question')}, most runs (weighted by F1) agree on an answer that scores under half."
+        f"On {counted(len(kinds), 'question')}, most runs (weighted by F1) agree on an answer that scores under half."
     )
-    select = button("Select these questions", None if Suspect() in state.filters else call(select_mark, "Suspect"))
+    kind = state.choices.suspect_kind
+    select = button(
+        "Select these questions", None if Suspect(kind) in state.filters else call(select_mark, "Suspect", kind)
+    )
     summary = note(f"{found} Some are label errors, and some are shared blind spots.")
-    left = tag("section", summary, question_list(study, state, rows), row(select))
+    left = tag(
+        "section",
+        summary,
+        row(choice(state, "suspect_kind", "Kind", options)),
+        question_list(study, state, rows),
+        row(select),
+    )
     return div("sw-reader", left, card(study, state, rows))
 
 

@@ -1,0 +1,103 @@
+"""An export is edited as people edit one, and applied."""
+
+import json
+from dataclasses import replace
+
+import openpyxl
+import pytest
+from helpers import python
+
+import squad_workbench as sw
+
+SAMPLE = sw.sample()
+KEEPER, EMPTY = SAMPLE["lighthouse-01"], next(question for question in SAMPLE if not question.answerable)
+UNLABELLED = sw.Questions([replace(q, answers=(), plausible_answers=()) for q in SAMPLE], labelled=False)
+pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+
+
+@pytest.fixture
+def edited(tmp_path):
+    def edit(cells, questions=(KEEPER, EMPTY)):
+        chosen = sw.Questions(questions)
+        workbench = sw.Workbench(chosen, {"shy": dict.fromkeys(chosen.ids, "")}, notes=tmp_path / "notes.sqlite")
+        book = openpyxl.load_workbook(path := workbench.export(tmp_path / "sheet.xlsx"))
+        header = [cell.value for cell in book.active[1]]
+        for (id, column), value in cells.items():
+            book.active.cell(2 + chosen.ids.index(id), 1 + header.index(column)).value = value
+        book.save(path)
+        return path
+
+    return edit
+
+
+def test_an_export_that_was_not_edited_changes_nothing(edited):
+    assert list(sw.relabel(SAMPLE, edited({}, SAMPLE))) == list(SAMPLE)
+
+
+@pytest.mark.parametrize(
+    ("question", "column", "value", "texts", "kind"),
+    [
+        (KEEPER, "gold", "Callum Roe", ["Callum Roe"], "changed_answers"),
+        (KEEPER, "gold", None, [], "now_unanswerable"),
+        (KEEPER, "gold", "n/a", [], "now_unanswerable"),
+        (KEEPER, "is_impossible", True, [], "now_unanswerable"),
+        (EMPTY, "gold", EMPTY.plausible_answers[0].text, [EMPTY.plausible_answers[0].text], "now_answerable"),
+    ],
+)
+def test_one_edited_cell_outweighs_the_stale_ones(edited, question, column, value, texts, kind):
+    single = sw.Questions(replace(q, answers=q.answers[:1]) for q in SAMPLE)
+    sheet = edited({(question.id, column): value}, single.subset([KEEPER.id, EMPTY.id]))
+    result = sw.relabel(single, sheet, unanswerable="N/A")
+    assert [question.context[answer.start : answer.end] for answer in result[question.id].answers] == texts
+    counts = sw.check(result, against=single)
+    assert counts["changed_labels"] == counts[kind] == 1 and result.ids == SAMPLE.ids
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({(KEEPER.id, "gold"): "Calum Row"}, "'lighthouse-01'.*'Calum Row' can't be placed"),
+        ({(KEEPER.id, "question"): "Who else?"}, "Edit only labels"),
+        ({(EMPTY.id, "is_impossible"): False}, "there is no answer"),
+        ({(KEEPER.id, "gold"): "Callum Roe", (KEEPER.id, "is_impossible"): True}, "Remove one"),
+    ],
+)
+def test_a_doubtful_edit_is_refused_and_nothing_is_written(edited, tmp_path, cells, message):
+    with pytest.raises(sw.WorkbenchError, match=message):
+        sw.relabel(SAMPLE, edited(cells), tmp_path / "out.json")
+    assert not (tmp_path / "out.json").exists()
+
+
+def test_a_replaced_answer_that_a_later_column_repeats_is_pointed_out(edited):
+    twice = [replace(KEEPER, answers=KEEPER.answers[:1] * 2)]
+    with pytest.warns(sw.WorkbenchWarning, match="still in a later answer column"):
+        sw.relabel(sw.Questions(twice), edited({(KEEPER.id, "gold"): "Callum Roe"}, twice))
+
+
+@pytest.mark.parametrize("columns", [{}, {"gold": ""}])
+def test_rows_without_labels_do_not_make_questions_unanswerable(columns):
+    with pytest.raises(sw.WorkbenchError, match="has no"):
+        sw.relabel(SAMPLE, [{"question": KEEPER.question, "context": KEEPER.context, **columns}])
+
+
+def test_a_blank_row_of_an_unlabelled_set_is_left_out():
+    cells = ["", "none", " ".join(SAMPLE[2].context.split()[1:3])]
+    rows = [{"question": q.question, "context": q.context, "gold": c} for q, c in zip(SAMPLE, cells, strict=False)]
+    with pytest.warns(sw.WorkbenchWarning, match="225 of 227 questions have no label yet"):
+        result = sw.relabel(UNLABELLED, rows[::-1], unanswerable="none")
+    assert {q.id: q.answerable for q in result} == {SAMPLE.ids[1]: False, SAMPLE.ids[2]: True}
+    assert sw.check(result, against=UNLABELLED)["newly_labelled"] == 2
+
+
+def test_plausible_answers_that_are_listed_as_answers_stay_plausible():
+    rows = [{"question": "Who?", "context": "Bees make wax.", "answers": ["wax"], "is_impossible": True}]
+    assert not sw.relabel(rows, rows)[0].answerable
+
+
+def test_the_command_takes_notes_and_never_replaces_its_source(tmp_path):
+    source = sw.save_questions(SAMPLE, tmp_path / "dev.json")
+    sw.Notes(source, tmp_path / "notes.sqlite").label(KEEPER.id, [])
+    command = "-m", "squad_workbench", "relabel", source, tmp_path / "notes.sqlite", "--json", "--out"
+    assert json.loads(python(*command, tmp_path / "new.json").stdout)["changed"] == 1
+    with pytest.raises(sw.WorkbenchError, match="never changed"):
+        sw.relabel(source, tmp_path / "new.json", source, overwrite=True)
