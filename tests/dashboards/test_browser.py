@@ -377,22 +377,22 @@ def test_the_report_works_offline_on_a_phone(browser, tmp_path):
     assert page.locator(".sw-badge").count() == 0 and page.faults == []
 
 
-_BOX_OF_TEXT = """(passage, wanted) => {
+_LINES_OF_TEXT = """(passage, wanted) => {
   const texts = document.createTreeWalker(passage, NodeFilter.SHOW_TEXT);
   while (!texts.nextNode().data.includes(wanted));
   const [range, start] = [new Range(), texts.currentNode.data.indexOf(wanted)];
   range.setStart(texts.currentNode, start);
   range.setEnd(texts.currentNode, start + wanted.length);
   passage.scrollTop += range.getBoundingClientRect().top - passage.getBoundingClientRect().top - 10;
-  return range.getBoundingClientRect().toJSON();
+  return [...range.getClientRects()].map((line) => line.toJSON());
 }"""
 
 
 def drag_over(page, text):
-    box = page.locator(".sw-passage").evaluate(_BOX_OF_TEXT, text)
-    page.mouse.move(box["left"] + 1, box["y"] + box["height"] / 2)
+    lines = page.locator(".sw-passage").evaluate(_LINES_OF_TEXT, text)
+    page.mouse.move(lines[0]["left"] + 1, lines[0]["y"] + 8)
     page.mouse.down()
-    page.mouse.move(box["right"] - 1, box["y"] + box["height"] / 2, steps=4)
+    page.mouse.move(lines[-1]["right"] - 1, lines[-1]["y"] + 8, steps=4)
     page.mouse.up()
     expect(page.locator(".sw-picked")).to_have_text(text)
 
