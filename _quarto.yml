@@ -33,6 +33,7 @@ website:
       - guides/dashboards.md
       - guides/hypotheses.md
       - guides/training.md
+      - guides/adapting.md
       - guides/combining.md
       - guides/commands.md
       - text: "---"
