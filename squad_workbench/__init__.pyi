@@ -20,6 +20,7 @@ from .analysis.slicing import slices as slices
 from .analysis.suspects import suspect_labels as suspect_labels
 from .analysis.trust import reliability as reliability
 from .analysis.trust import risk_coverage as risk_coverage
+from .asking.answering import ask as ask
 from .benchmarks.suite import benchmark as benchmark
 from .cli.starting import demo as demo
 from .cli.starting import lab as lab
@@ -32,6 +33,7 @@ from .dashboards.charts.comparison import plot_verifier as plot_verifier
 from .dashboards.charts.errors import plot_errors as plot_errors
 from .dashboards.charts.errors import plot_slices as plot_slices
 from .dashboards.charts.lengths import plot_lengths as plot_lengths
+from .dashboards.charts.retrieval import plot_retrieval as plot_retrieval
 from .dashboards.charts.trust import plot_trust as plot_trust
 from .dashboards.reporting import report as report
 from .dashboards.runs import Runs as Runs

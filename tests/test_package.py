@@ -20,6 +20,7 @@ LAYERS = [
     "training",
     "analysis",
     "dashboards",
+    "asking",
     "reproduction",
     "benchmarks",
     "cli",

@@ -17,7 +17,7 @@ from squad_workbench.data.offsets import find_text, locate
 from squad_workbench.data.questions import Question, Questions
 from squad_workbench.data.sentences import sentences_around
 from squad_workbench.scoring.metrics import contains_gold, exact_and_f1, gold_words, word_f1, words
-from squad_workbench.scoring.scored import Scored
+from squad_workbench.scoring.scored import Flags, Scored
 
 # %% ../../nbs/api/analysis/causes.ipynb #fee6a0f4
 CAUSES = {
@@ -32,6 +32,7 @@ CAUSES = {
     "Wrong sentence": "It is in another sentence",
     "Not in the passage": "Its text is nowhere in the passage",
     "Gold answer not in the passage": "No span could be right: check the label",
+    "Answer not retrieved": "No passage that was read holds a gold answer: read more, or check that a document has it",
     "No prediction": "The run has nothing for this id",
 }
 _CODE = {cause: code for code, cause in enumerate(CAUSES)}
@@ -113,11 +114,14 @@ def span_cause_codes(questions: Questions, scored: Scored, starts: list[int | No
     return codes
 
 # %% ../../nbs/api/analysis/causes.ipynb #bcd004f0
-def cause_of(scored: Scored, span_codes: NDArray[np.int_], threshold: float | None = None) -> "pd.Categorical[str]":
+def cause_of(
+    scored: Scored, span_codes: NDArray[np.int_], threshold: float | None = None, unretrieved: Flags | None = None
+) -> "pd.Categorical[str]":
     abstains = scored.abstains(threshold)
     rules = {
         _CODE["No prediction"]: scored.missing,
         -1: scored.exact(threshold) == 1,
+        _CODE["Answer not retrieved"]: np.zeros_like(abstains) if unretrieved is None else unretrieved,
         _CODE["Abstained, best span right"]: abstains & (scored.span_f1 >= 0.5),
         _CODE["Abstained, span wrong or unknown"]: abstains,
     }

@@ -134,3 +134,11 @@ def export_selection(questions: Questions, table: pd.DataFrame, path: PathLike, 
             advice = " Export to a .json file." if suffix == ".xlsx" else ""
             raise WorkbenchError(f"{path} was not written, because {problem}.{advice}")
         return write_bytes(path, draft.read_bytes(), overwrite=overwrite)
+
+# %% ../../nbs/api/analysis/sheets.ipynb #34d5b946
+def spreadsheet(questions: Questions, table: pd.DataFrame) -> bytes:
+    sheet = _sheet(questions, table)
+    if any(len(question.context) > CELL_LIMIT for question in questions):
+        sheet = sheet.drop(columns="context")
+    front = ["id", "question", "prediction", "confidence", "source", "place", "sentence"]
+    return _workbook(sheet[[*front, *(name for name in sheet if name not in front)]])

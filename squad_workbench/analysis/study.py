@@ -18,6 +18,7 @@ from scipy.special import expit
 from squad_workbench.analysis.attributes import RESERVED, Rule, attribute_columns, computed, joined
 from squad_workbench.analysis.causes import cause_of, cause_table, span_cause_codes
 from squad_workbench.analysis.outcomes import question_columns, result_columns
+from squad_workbench.analysis.retrieval import Retrieval, retrieval_of
 from squad_workbench.data.corrections import Label, corrected
 from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.data.questions import Questions, home_passages
@@ -183,7 +184,10 @@ class _Explained(_Scores):
         require(self.runs[name], "answer", "Finding the causes of errors")
         scored = self.scored[name]
         codes = self.once("causes", name, lambda: span_cause_codes(self.questions, scored, self.starts(name)))
-        return cause_of(scored, codes, self.thresholds[name])
+        return cause_of(scored, codes, self.thresholds[name], self.retrieval(name).missed)
+
+    def retrieval(self, name: str) -> Retrieval:
+        return self.once("retrieval", name, lambda: retrieval_of(self.questions, self.runs[name]))
 
     def losses(self, name: str, rows: Any = slice(None)) -> pd.DataFrame:
         return cause_table(pd.DataFrame({"cause": self.causes(name), "f1": self.f1(name)})[rows])

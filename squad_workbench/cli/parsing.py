@@ -23,7 +23,7 @@ from squad_workbench.cli.results import Result
 from squad_workbench.exceptions import unknown
 
 # %% ../../nbs/api/cli/parsing.ipynb #34ec206b
-for _module in ["starting", "predicting", "training", "combining", "analysis"]:
+for _module in ["starting", "predicting", "asking", "training", "combining", "analysis"]:
     import_module(f"squad_workbench.cli.commands.{_module}")
 
 # %% ../../nbs/api/cli/parsing.ipynb #8a85d9b6

@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from squad_workbench.data.answers import plain_marker
+from squad_workbench.data.passages import SOURCES
 from squad_workbench.data.questions import Question
 from squad_workbench.exceptions import option
 
@@ -59,7 +60,8 @@ def _marker_advice(markers: list[str]) -> str:
 
 def answer_warnings(questions: Sequence[Question]) -> list[str]:
     answerable = [question for question in questions if question.answerable]
-    absent = Counter(q.answers[0].text for q in answerable if all(answer.start is None for answer in q.answers))
+    on_own_passage = (q for q in answerable if SOURCES not in q.extra)  # A search may miss, and that is no fault here.
+    absent = Counter(q.answers[0].text for q in on_own_passage if all(answer.start is None for answer in q.answers))
     suspects = Counter(question.answers[0].text for question in answerable if _looks_like_marker(question))
     suspects |= Counter({text: count for text, count in absent.items() if count >= max(3, len(answerable) / 100)})
     warnings = []

@@ -17,7 +17,7 @@ from bm25s.stopwords import STOPWORDS_EN
 from numpy.typing import NDArray
 from Stemmer import Stemmer
 
-from squad_workbench.data.passages import UNSPACED, Span, passage_spans
+from squad_workbench.data.passages import BREAK, UNSPACED, Span, passage_spans
 
 # %% ../../nbs/api/data/keywords.ipynb #44560b6b
 _TERM = re.compile(rf"[^\W_{UNSPACED}]+|[{UNSPACED}]")
@@ -67,6 +67,8 @@ def _searchable(document: str) -> tuple[list[Span], bm25s.BM25 | None]:
 
 def best_passages(question: str, document: str, count: int) -> list[Span]:
     """Where the document's best passages for the question are, best first. A short one is its only passage."""
+    if BREAK in document:  # These were ranked when they were retrieved.
+        return passage_spans(document)[:count]
     spans, index = _searchable(document)
     if index is None:
         return [(0, len(document))]

@@ -43,7 +43,8 @@ def _packed(text: str, most: int) -> Iterator[Span]:
         yield first, last
 
 # %% ../../nbs/api/data/passages.ipynb #83295337
-BREAK = "\n\n* * *\n\n"
+BREAK = "\n\n[next passage]\n\n"
+SOURCES = "retrieved_from"  # The column in which `ask` names each passage's file and place.
 
 
 def passage_spans(text: str, most: int = PASSAGE_WORDS) -> list[Span]:

@@ -174,12 +174,13 @@ def infer(
     n_best: int = 20,
     progress: bool = False,
     parts: Parts | None = None,
+    unit: str = "questions",
 ) -> Predictions:
     """Predictions of a model that is in evaluation mode, on the device where it is."""
     device, done = next(model.parameters()).device, list[Predictions]()
     tokens, characters = SIZES.get(device.type, SIZES["gpu"])
     precision = precision_for(model, precision)
-    layout = "{l_bar}{bar}| {n:.0f}/{total} questions [{elapsed}<{remaining}]"
+    layout = "{l_bar}{bar}| {n:.0f}/{total} " + unit + " [{elapsed}<{remaining}]"
     bar = tqdm(total=len(questions), desc="Predicting", bar_format=layout, smoothing=0, disable=not progress)
     runner = _Runner(model, device, precision, 0 if precision == "int8" else tokens, n_best, bar)
     with bar, attention_for_any_shape():

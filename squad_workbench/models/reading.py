@@ -50,7 +50,7 @@ class ModelReader:
         from squad_workbench.data.keywords import best_passages
 
         spans = [best_passages(question.question, question.context, self.leaf.top_k) for question in questions]
-        return predict_excerpts(read, questions, spans, n_best=self.leaf.n_best or 20)
+        return predict_excerpts(partial(read, unit="passages"), questions, spans, n_best=self.leaf.n_best or 20)
 
     def _parts(self, folder: Path) -> Parts:
         maker = [self.leaf.to_json(), weights_hash(self.model), self.model.describe()]

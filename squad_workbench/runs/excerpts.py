@@ -33,9 +33,11 @@ def _pooled(run: Predictions, places: pd.DataFrame, n_best: int) -> pd.DataFrame
     spans = run.candidates.astype({"id": "str"}).join(places, on="id")
     share_of_best = spans["probability"] / spans.groupby("id")["probability"].transform("max")
     odds = share_of_best.fillna(1) * np.exp(-spans["id"].map(run.table["null_odds"]))
-    spans = spans.assign(id=spans["owner"], odds=odds, start=spans["start"] + spans["offset"])
-    spans["end"] += spans["offset"]
-    return spans.sort_values("odds", ascending=False, kind="stable").groupby("id").head(n_best)
+    spans = spans.assign(id=spans["owner"], odds=odds, runner_up=spans["id"].duplicated())
+    spans = spans.assign(start=spans["start"] + spans["offset"], end=spans["end"] + spans["offset"])
+    spans = spans.sort_values(["runner_up", "odds"], ascending=[True, False])
+    kept = ~spans["runner_up"] | (spans.groupby("id").cumcount() < n_best)
+    return spans[kept].sort_values("odds", ascending=False, kind="stable")
 
 
 def _decided(table: pd.DataFrame, spans: pd.DataFrame) -> Predictions:

@@ -19,6 +19,7 @@ from squad_workbench.analysis.slicing import MEASURES, slice_table
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.errors import causes_figure, slices_figure
 from squad_workbench.dashboards.charts.lengths import LIMITS, lengths_figure
+from squad_workbench.dashboards.charts.retrieval import retrieval_figure
 from squad_workbench.dashboards.controls import (
     View,
     button,
@@ -26,6 +27,7 @@ from squad_workbench.dashboards.controls import (
     choice,
     clickable,
     dropdown,
+    plot,
     row,
     selectable,
     typed,
@@ -68,7 +70,8 @@ def causes(study: Study, state: State) -> Html:
         numbers[str(fix)] = f"+{gain:.2f}"
     figure = causes_figure(study, study.readers if state.choices.every_run else [name], rows)
     box = row(_every_run_box(state)) if len(study.readers) > 1 else None
-    return together(tiles(numbers), advice(study, name), selectable(figure, state, Cause), box)
+    passages = plot(retrieval_figure(study, name, rows)) if study.retrieval(name).most else None
+    return together(tiles(numbers), advice(study, name), selectable(figure, state, Cause), box, passages)
 
 
 CAUSES: View = View(causes)
