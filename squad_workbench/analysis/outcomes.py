@@ -42,13 +42,19 @@ def outcome_of(scored: Scored, threshold: float | None = None) -> "pd.Categorica
     return pd.Categorical.from_codes(chosen, pd.Index(OUTCOMES))
 
 # %% ../../nbs/api/analysis/outcomes.ipynb #57a5b3a4
+def label_columns(questions: Questions) -> dict[str, Any]:
+    return {
+        "gold": [question.answers[0].text if question.answers else "" for question in questions],
+        "answerable": [question.answerable for question in questions],
+    }
+
+
 def question_columns(questions: Questions) -> pd.DataFrame:
     columns = {
         "article": [question.title for question in questions],
         "question": [question.question for question in questions],
         "question_type": [question_type(question.question) for question in questions],
-        "gold": [question.answers[0].text if question.answers else "" for question in questions],
-        "answerable": [question.answerable for question in questions],
+        **label_columns(questions),
         # As objects, the rows share one copy of each passage.
         "context": pd.Series([question.context for question in questions], questions.ids, dtype=object),
     }

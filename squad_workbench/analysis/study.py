@@ -17,7 +17,7 @@ from scipy.special import expit
 
 from squad_workbench.analysis.attributes import RESERVED, Rule, attribute_columns, computed, joined
 from squad_workbench.analysis.causes import cause_of, cause_table, span_cause_codes
-from squad_workbench.analysis.outcomes import question_columns, result_columns
+from squad_workbench.analysis.outcomes import label_columns, question_columns, result_columns
 from squad_workbench.analysis.retrieval import Retrieval, retrieval_of
 from squad_workbench.data.corrections import Label, corrected
 from squad_workbench.data.loading import QuestionsLike, load_questions
@@ -28,7 +28,7 @@ from squad_workbench.runs.matching import matched
 from squad_workbench.runs.predictions import Predictions, blocks, candidates_by_row, require
 from squad_workbench.scoring.curves import threshold_curve
 from squad_workbench.scoring.resampling import MIN_ARTICLES, Groups, groups_of
-from squad_workbench.scoring.scored import Flags, Floats, Scored, score
+from squad_workbench.scoring.scored import Flags, Floats, Scored, rescored, score
 
 T = TypeVar("T")
 
@@ -221,9 +221,10 @@ class _Edited(_Explained):
             name: {key: value for key, value in kept.items() if _is_without_labels(key)}
             for name, kept in self._memory.items()
         }
-        scored = self.scored
-        if questions is not self.questions:
-            scored = {name: score(questions, run, quiet=True) for name, run in self.runs.items()}
+        memory[""]["base"] = self.base.assign(**label_columns(questions))
+        pairs = enumerate(zip(questions, self.questions, strict=True))
+        rows = [row for row, (new, old) in pairs if new.answers != old.answers]
+        scored = {name: rescored(self.scored[name], questions, run, rows) for name, run in self.runs.items()}
         twin = self._with(labels=labels, scored=scored, _memory=memory)
         vars(twin).update(questions=questions)
         return twin

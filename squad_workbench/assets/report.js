@@ -138,5 +138,10 @@ document.querySelector(".sw-reader").onkeydown = (event) => {
 };
 select();
 
+// On a phone a table's row becomes a block, with each value under its column's title.
+for (const cell of document.querySelectorAll(":is(.sw-scores, .sw-table) td")) {
+  cell.dataset.title = cell.closest("table").rows[0].cells[cell.cellIndex].textContent;
+}
+
 const resizes = new ResizeObserver((entries) => entries.forEach(({ target }) => drawChart(window.Plotly, target)));
 for (const canvas of document.querySelectorAll(".sw-chart")) resizes.observe(canvas);

@@ -48,6 +48,10 @@ async function drawChart(Plotly, canvas) {
   if (width < 480) fitNarrow(data, layout);
   if (marked !== "[]") showMarked(data, layout, JSON.parse(marked));
   canvas.style.height = `${layout.height}px`;
+  if (canvas.layout && canvas.layout.width !== width) {
+    Plotly.purge(canvas); // Or the legend would be placed by the margins of the old width.
+    canvas.isListening = false;
+  }
   await Plotly.react(canvas, data, layout, { displayModeBar: false, showSendToCloud: false, typesetMath: false });
 }
 

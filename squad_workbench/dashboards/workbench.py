@@ -29,6 +29,7 @@ from squad_workbench.dashboards.views.questions import filter_values
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.postprocess.taggers import ready_tagger
 from squad_workbench.runs.importing import RunsLike
 
 if TYPE_CHECKING:  # Importing it would load torch.
@@ -40,7 +41,7 @@ def first_state(study: Study, tagger: str) -> State:
     view = "Causes" if run in study.readers else "Answerability"
     if not study.questions.labelled:
         view = "Questions"
-    return State(run, view, choices=Choices(tagger=tagger), combination=first_combination(study, tagger))
+    return State(run, view, choices=Choices(tagger=ready_tagger(tagger)), combination=first_combination(study, tagger))
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #1917280c
 def _checked_filter(study: Study, slot: str, value: str) -> Filter:

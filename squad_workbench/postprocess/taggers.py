@@ -6,11 +6,13 @@
 __all__ = []
 
 # %% ../../nbs/api/postprocess/taggers.ipynb #233d3c96
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -170,6 +172,17 @@ def full_name(name: str) -> str:
     if not argument:
         return kind
     return f"{kind}:{Path(argument).resolve() if Path(argument).is_dir() else argument}"
+
+# %% ../../nbs/api/postprocess/taggers.ipynb #a63f9b92
+def ready_tagger(wanted: str) -> str:
+    """`wanted`, unless that is Stanza without its model. Then spaCy if that has one, or else nothing."""
+    from platformdirs import user_cache_path
+
+    named = os.environ.get("STANZA_RESOURCES_DIR")
+    usual = [Path.home() / "stanza_resources", *user_cache_path("stanza", "StanfordNLP").glob("*/resources")]
+    if wanted != "stanza" or any(Path(home, "en", "ner").is_dir() for home in ([named] if named else usual)):
+        return wanted
+    return "spacy" if find_spec("en_core_web_sm") else ""
 
 # %% ../../nbs/api/postprocess/taggers.ipynb #49efa944
 @cache

@@ -110,6 +110,11 @@ def _score_classifier(questions: Questions, run: Predictions, table: pd.DataFram
     )
 
 # %% ../../nbs/api/scoring/scored.ipynb #092d4d9e
+def _from_loading(questions: Questions, run: Predictions) -> list[str]:
+    """The warnings that were shown at the time."""
+    return [*questions.warnings, *run.info.get("import_warnings", [])]
+
+
 def score(questions: Questions, run: Predictions, *, quiet: bool = False) -> Scored:
     run = matched(questions, run)
     table = run.table.reindex(pd.Index(questions.ids, dtype="str"))
@@ -120,5 +125,18 @@ def score(questions: Questions, run: Predictions, *, quiet: bool = False) -> Sco
         warn_if_unlabelled(questions)
         for message in warnings:
             warn(message)
-    from_loading = [*questions.warnings, *run.info.get("import_warnings", [])]  # These were shown at the time.
-    return replace(scored, warnings=(*from_loading, *warnings))
+    return replace(scored, warnings=(*_from_loading(questions, run), *warnings))
+
+# %% ../../nbs/api/scoring/scored.ipynb #5fcc88bc
+def rescored(scored: Scored, questions: Questions, run: Predictions, rows: list[int]) -> Scored:
+    """What `score` gives, for a matched run whose questions have new labels in `rows`."""
+    if not scored.gives_spans:
+        return score(questions, run, quiet=True)
+    arrays = {name: getattr(scored, name).copy() for name in ("answerable", "span_exact", "span_f1", "null_score")}
+    if rows:
+        part = questions.subset([questions.ids[row] for row in rows])
+        fresh = _score_reader(part, run, run.table.reindex(pd.Index(part.ids, dtype="str")))
+        for name, array in arrays.items():
+            array[rows] = getattr(fresh, name)
+    warnings = doubts(questions, run, scored.missing, scored.spans)
+    return replace(scored, **arrays, warnings=(*_from_loading(questions, run), *warnings))

@@ -362,6 +362,13 @@ def test_the_report_works_offline_on_a_phone(browser, tmp_path):
     for part in (".sw-asked", ".sw-passage", ".sw-chart"):
         assert min(page.locator(part).evaluate_all("parts => parts.map(part => part.clientWidth)")) > 300
 
+    assert page.locator(".sw-scores, .sw-table").evaluate_all("all => all.every(t => t.scrollWidth <= t.clientWidth)")
+    page.set_viewport_size({"width": 700, "height": 844})
+    curves = page.locator("figure", has_text="Where should")
+    expect(curves.locator(".main-svg").first).to_have_attribute("width", "658")
+    legend, plot = (curves.locator(part).bounding_box() for part in (".legend", ".nsewdrag"))
+    assert legend["y"] + legend["height"] <= plot["y"] + 1
+
     page.locator("#sw-kind").select_option("Took the plausible answer")
     expect(page.locator(".sw-pager")).to_contain_text(f"of {sw.errors(questions, runs[ODD])['questions'][0]}")
     page.locator("#sw-kind").select_option("")

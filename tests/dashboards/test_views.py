@@ -303,3 +303,10 @@ def test_a_slice_by_another_runs_result_is_selected_at_that_runs_threshold():
     screen.send('["choose", "expression"]', "noisy1_exact == 100")
     screen.pick(0, ["False"])
     assert screen.count == (sw.outcomes(SAMPLE, runs[1], threshold=-8)["exact"] < 100).sum()
+
+
+def test_hypotheses_offer_stanza_only_with_its_model(tmp_path, monkeypatch):
+    monkeypatch.setenv("STANZA_RESOURCES_DIR", str(tmp_path))
+    assert Screen(SAMPLE[:5], noisy(0), "Hypotheses").value("Such as: spacy") != "stanza"
+    (tmp_path / "en" / "ner").mkdir(parents=True)
+    assert Screen(SAMPLE[:5], noisy(0), "Hypotheses").value("Such as: spacy") == "stanza"

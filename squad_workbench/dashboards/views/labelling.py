@@ -75,7 +75,7 @@ def _buttons(study: Study, state: State, rows: list[int], place: int) -> Html:
     return together(first, row(words, use, _key("Add", "S", call(does.add_span, id), "The selection is right too")))
 
 # %% ../../../nbs/api/dashboards/views/labelling.ipynb #62c45ba6
-def _edit_line(edit: Edit) -> Html:
+def _edit_line(edit: Edit, is_latest: bool) -> Html:
     time = muted(f"{datetime.fromisoformat(edit.time).astimezone():%d %b %H:%M} ")
     change = answers_text(edit.after.answers)
     if edit.before == edit.after:
@@ -84,14 +84,16 @@ def _edit_line(edit: Edit) -> Html:
         change = together(answers_text(edit.before.answers), " → ", change)
     if edit.undone:
         return div("sw-line", time, tag("s", change), muted(" undone"))
-    return div("sw-line", time, change, " ", button("Undo", call(does.undo_edit, edit.number)))
+    return div("sw-line", time, change, " ", button("Undo", call(does.undo_edit, edit.number)) if is_latest else None)
 
 
 def _card(study: Study, state: State, rows: list[int]) -> Html:
     place = place_in(study, state, rows)
     id, picked = study.questions.ids[rows[place]], state.picked
     marks = [(picked.start, picked.end, "sw-picked")] if picked and picked.id == id else []
-    lines = [_edit_line(edit) for edit in reversed(state.edits) if edit.id == id]
+    edits = [edit for edit in reversed(state.edits) if edit.id == id]
+    latest = next((edit for edit in edits if not edit.undone), None)
+    lines = [_edit_line(edit, edit is latest) for edit in edits]
     history = div("sw-history", *lines) if lines else Html()
     why = _reasons(study, state.run)[rows[place]]
     text = reading(study, state, rows[place], history, marks=marks, data_selects=call(does.pick_span, id))
