@@ -31,6 +31,7 @@ website:
       - guides/data.md
       - guides/formats.md
       - guides/dashboards.md
+      - guides/labelling.md
       - guides/hypotheses.md
       - guides/training.md
       - guides/adapting.md

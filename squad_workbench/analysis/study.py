@@ -231,8 +231,7 @@ class _Edited(_Explained):
 
     def so_far(self, name: str) -> Scored | None:
         """A run's scores on the labelled part of questions that are not all labelled."""
-        rows = self.base.index.isin(self.labels)
-        if self.questions.labelled or self.scored[name].missing[rows].all():
+        if self.questions.labelled or self.scored[name].missing[self.base.index.isin(self.labels)].all():
             return None
         part = self.once("labelled part", "", lambda: corrected(self.source, self.labels))
         return self.once("so far", name, lambda: score(part, self.runs[name], quiet=True))

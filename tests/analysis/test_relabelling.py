@@ -101,3 +101,17 @@ def test_the_command_takes_notes_and_never_replaces_its_source(tmp_path):
     assert json.loads(python(*command, tmp_path / "new.json").stdout)["changed"] == 1
     with pytest.raises(sw.WorkbenchError, match="never changed"):
         sw.relabel(source, tmp_path / "new.json", source, overwrite=True)
+
+
+def test_the_sheet_of_ask_can_be_labelled_and_scored(tmp_path):
+    (tmp_path / "bees.md").write_text("# Bees\n\nThey make 3.50 kg of wax.")
+    reader = sw.Reader.from_function(lambda question, passage: "wax")
+    out = tmp_path / "answers"
+    sw.ask(tmp_path / "bees.md", ["What do bees make?", "How much do bees make?", "Do bees sleep?"], out, model=reader)
+    book = openpyxl.load_workbook(out / "answers.xlsx")
+    column = book.active.max_column + 1
+    for row, value in enumerate(["gold", "wax", 3.5], 1):
+        book.active.cell(row, column).value = value
+    book.save(out / "answers.xlsx")
+    result = sw.relabel(out / "questions.json", out / "answers.xlsx")
+    assert [q.answers[0].text for q in result] == ["wax", "3.50"] and sw.evaluate(result, out)["f1"] == 50
