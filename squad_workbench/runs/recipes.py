@@ -46,6 +46,38 @@ class ModelLeaf:
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None or name == "revision"}
 
+# %% ../../nbs/api/runs/recipes.ipynb #6a3824f1
+@dataclass(frozen=True)
+class GeneratorLeaf(ModelLeaf):
+    prompt: str = ""
+    candidates: dict[str, Any] | None = None
+
+    @property
+    def key(self) -> str:
+        proposer = proposer_of(self)
+        identity = replace(self, model="" if self.revision else self.model, candidates=None)
+        return json.dumps([identity.to_json(), proposer and proposer.key])
+
+# %% ../../nbs/api/runs/recipes.ipynb #428818c2
+@dataclass(frozen=True)
+class EndpointLeaf:
+    endpoint: str  # The server's name for the model.
+    base_url: str
+    prompt: str
+    max_answer_tokens: int = 256
+    price: tuple[float, float] | None = None  # For a million tokens, in and out.
+
+    @property
+    def name(self) -> str:
+        return self.endpoint.rpartition("/")[2]
+
+    @property
+    def key(self) -> str:
+        return json.dumps(replace(self, price=None).to_json())
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "price": self.price and list(self.price)}
+
 # %% ../../nbs/api/runs/recipes.ipynb #35bf1ab7
 @dataclass(frozen=True)
 class ImportedLeaf:
@@ -81,8 +113,14 @@ class ReaderLeaf:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
 
-Leaf = ModelLeaf | ImportedLeaf | ReaderLeaf
-LEAVES: dict[str, type[Leaf]] = {"model": ModelLeaf, "imported": ImportedLeaf, "reader": ReaderLeaf}
+Leaf = ModelLeaf | EndpointLeaf | ImportedLeaf | ReaderLeaf
+LEAVES: dict[str, type[Leaf]] = {  # In JSON, a leaf is known by the first of these fields that it has.
+    "endpoint": EndpointLeaf,
+    "prompt": GeneratorLeaf,
+    "model": ModelLeaf,
+    "imported": ImportedLeaf,
+    "reader": ReaderLeaf,
+}
 
 # %% ../../nbs/api/runs/recipes.ipynb #431c0d9c
 def inferred_cut(table: pd.DataFrame) -> float | None:
@@ -160,6 +198,18 @@ def leaves(recipe: Recipe) -> dict[str, Leaf]:
     return {node.key: node for node in nodes(recipe) if not isinstance(node, Chain)}
 
 
+def proposer_of(leaf: Leaf) -> Recipe | None:
+    return parse_recipe(leaf.candidates) if isinstance(leaf, GeneratorLeaf) and leaf.candidates else None
+
+
+def all_leaves(recipe: Recipe) -> dict[str, Leaf]:
+    """Every reader that running the recipe takes: its leaves, and those that propose candidates to them."""
+    found = leaves(recipe)
+    for proposer in filter(None, map(proposer_of, leaves(recipe).values())):
+        found |= all_leaves(proposer)
+    return found
+
+# %% ../../nbs/api/runs/recipes.ipynb #b11c60c6
 def chains(recipe: Recipe) -> list[Chain]:
     return [node for node in nodes(recipe) if isinstance(node, Chain)]
 
@@ -171,6 +221,8 @@ def is_tuned(recipe: Recipe) -> bool:
 def map_leaves(recipe: Recipe, change: Callable[[Leaf], Leaf]) -> Recipe:
     if isinstance(recipe, Chain):
         return replace(recipe, inputs=tuple(map_leaves(part, change) for part in recipe.inputs))
+    if isinstance(recipe, GeneratorLeaf) and (proposer := proposer_of(recipe)):
+        return replace(change(recipe), candidates=map_leaves(proposer, change).to_json())  # type: ignore[call-arg]
     return change(recipe)
 
 # %% ../../nbs/api/runs/recipes.ipynb #9c0d9622
