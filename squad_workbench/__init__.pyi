@@ -58,6 +58,7 @@ from .postprocess.methods import verify as verify
 from .postprocess.methods import verifier_grid as verifier_grid
 from .postprocess.methods import rerank as rerank
 from .postprocess.methods import ensemble as ensemble
+from .postprocess.methods import cascade as cascade
 from .postprocess.methods import contributions as contributions
 from .reader import Reader as Reader
 from .reader import predict as predict

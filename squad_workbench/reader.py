@@ -8,8 +8,9 @@ __all__ = ['Reader', 'predict']
 # %% ../nbs/api/reader.ipynb #911de0d5
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -18,20 +19,28 @@ from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.data.questions import Question, Questions
 from squad_workbench.data.records import check_passage
 from squad_workbench.exceptions import WorkbenchError, option, unknown, warn
-from squad_workbench.postprocess.evaluator import Evaluator, as_used_on
+from squad_workbench.models.endpoint import EndpointReader
+from squad_workbench.models.leaves import Loaded, load_leaves, prompted
+from squad_workbench.postprocess.evaluator import as_used_on
+from squad_workbench.postprocess.replay import Replay
 from squad_workbench.runs.folder import is_run, read_info
 from squad_workbench.runs.importing import RunLike, load_predictions
-from squad_workbench.runs.matching import stamped, text_hash
-from squad_workbench.runs.parts import parts_folder
-from squad_workbench.runs.predictions import Prediction, Predictions, as_leaf, recipe_of
+from squad_workbench.runs.matching import matched, stamped, text_hash
+from squad_workbench.runs.paces import paces_of
+from squad_workbench.runs.parts import keep_parts, parts_folder
+from squad_workbench.runs.predictions import Prediction, Predictions, recipe_of
+from squad_workbench.runs.prompts import DEFAULT_PROMPT
 from squad_workbench.runs.publishing import check_keeps_models, check_output, rank
 from squad_workbench.runs.readers import AnyReader, FunctionReader, covering, predict_in_parts
 from squad_workbench.runs.recipes import (
     Chain,
+    EndpointLeaf,
+    GeneratorLeaf,
     Leaf,
     ModelLeaf,
     ReaderLeaf,
     Recipe,
+    all_leaves,
     chains,
     fit_warnings,
     leaves,
@@ -41,7 +50,6 @@ from squad_workbench.runs.recipes import (
 
 if TYPE_CHECKING:
     from squad_workbench.models.base import QuestionModel
-    from squad_workbench.models.reading import ModelReader
 
 DEFAULT_MODEL = "deepset/roberta-base-squad2"
 ReaderLike = PathLike | Predictions | AnyReader
@@ -59,6 +67,8 @@ def _recipe(source: ReaderLike) -> Recipe:
         advice = "Wrap a function with Reader.from_function."
         raise WorkbenchError(f"A {type(source).__name__} is no model, run or reader with a name and predict. {advice}")
     name, path = os.fspath(source), Path(source).expanduser()
+    if name.startswith("openai:"):
+        return EndpointLeaf(name.removeprefix("openai:"), "", DEFAULT_PROMPT)
     if is_run(path):
         return parse_recipe(read_info(path)["recipe"])
     if path.is_file():
@@ -70,23 +80,30 @@ def _recipe(source: ReaderLike) -> Recipe:
     return ModelLeaf(name)
 
 # %% ../nbs/api/reader.ipynb #d5d52e27
-def _member_names(recipe: Recipe) -> list[str]:
-    return [leaf.name for leaf in leaves(recipe).values() if not isinstance(leaf, ModelLeaf)]
+def _members_of(recipe: Recipe, models: Mapping[str, Loaded]) -> list[Leaf]:
+    return [leaf for key, leaf in all_leaves(recipe).items() if key not in models]
 
 
-def _check_members(recipe: Recipe, members: Members) -> None:
-    names = _member_names(recipe)
+def _check_named(leaf: Leaf) -> None:
+    if isinstance(leaf, EndpointLeaf):
+        stored = f" It was at {leaf.base_url}, but nothing is sent there until you name it." if leaf.base_url else ""
+        raise WorkbenchError(f"{leaf.name} needs {option('base_url=URL', '--base-url URL')}.{stored}")
+
+
+def _check_members(needed: Sequence[Leaf], members: Members) -> None:
+    names = [leaf.name for leaf in needed]
     for name in members:
         if name not in names:
             raise unknown("imported member", name, names or ["(this recipe has none)"])
-    if lacking := [name for name in names if name not in members]:
-        how = option(f"members={{{lacking[0]!r}: run or reader}}", f"--member {lacking[0]}=FILE")
+    if lacking := [leaf for leaf in needed if leaf.name not in members]:
+        _check_named(first := lacking[0])
+        how = option(f"members={{{first.name!r}: run or reader}}", f"--member {first.name}=FILE")
         raise WorkbenchError(
-            f"The recipe uses output that the workbench can't make itself: {', '.join(lacking)}. "
+            f"The recipe uses output that the workbench can't make itself: {', '.join(leaf.name for leaf in lacking)}. "
             f"Give its predictions on these questions with {how}."
         )
 
-
+# %% ../nbs/api/reader.ipynb #c06fa8e3
 def _member_run(
     name: str, member: RunLike | AnyReader, questions: Questions, progress: bool, parts: Path | None
 ) -> Predictions:
@@ -97,7 +114,7 @@ def _member_run(
     return covering(questions, load_predictions(member).renamed(name))
 
 # %% ../nbs/api/reader.ipynb #8bee20ec
-def _precision_warnings(recipe: Recipe, models: Mapping[str, "ModelReader"]) -> list[str]:
+def _precision_warnings(recipe: Recipe, models: Mapping[str, Any]) -> list[str]:
     warnings = []
     for fitted in (node for node in chains(recipe) if node.tuning.tuned_on):
         for key, leaf in leaves(fitted).items():
@@ -120,38 +137,64 @@ def _at_revision(recipe: Recipe, revision: str | None) -> Recipe:
 
     return replace(recipe, model=at_revision(recipe.model, revision), revision=None)
 
-
-def _load_models(recipe: Recipe, **options: Any) -> dict[str, "ModelReader"]:
-    """Each model of the recipe, once, by its leaf's key."""
-    models = {key: leaf for key, leaf in leaves(recipe).items() if isinstance(leaf, ModelLeaf)}
-    if not models:
-        return {}
-    from squad_workbench.models.reading import load_leaf
-
-    return {key: load_leaf(leaf, **options) for key, leaf in models.items()}
-
 # %% ../nbs/api/reader.ipynb #21cdfcd4
 class _LoadedRecipe:
-    def __init__(self, name: str, recipe: Recipe, models: Mapping[str, "ModelReader"], members: Members) -> None:
+    def __init__(
+        self,
+        name: str,
+        recipe: Recipe,
+        models: Mapping[str, Loaded],
+        members: Members,
+        proposals: Predictions | None = None,  # The run whose candidates a verifier was loaded to score.
+    ) -> None:
         self.name, self._recipe, self._models, self._members = name, recipe, models, members
-        self.device = ", ".join(dict.fromkeys(model.device for model in models.values())) or "cpu"
-        self.precision = ", ".join(dict.fromkeys(str(model.leaf.precision) for model in models.values())) or "fp32"
+        self._proposals = proposals
+        self._running = {model.leaf.key: model for model in models.values()}  # By their leaves as they are run.
+        self._running |= {
+            map_leaves(leaf, self._as_run).key: models[key] for key, leaf in all_leaves(recipe).items() if key in models
+        }
+        self._local = [model for model in models.values() if not isinstance(model, EndpointReader)]
+        self.device = ", ".join(dict.fromkeys(model.device for model in self._local)) or "cpu"
+        self.precision = ", ".join(dict.fromkeys(str(model.leaf.precision) for model in self._local)) or "fp32"
         self._warnings = _precision_warnings(recipe, models)
         for message in [*self._warnings, *fit_warnings(recipe)]:
             warn(message)
 
     @property
     def _only_model(self) -> "QuestionModel | None":
-        return self._models[self._recipe.key].model if isinstance(self._recipe, ModelLeaf) else None
+        loaded: Any = self._models.get(self._recipe.key)
+        return loaded.model if type(self._recipe) is ModelLeaf else None
 
     def _made(self, recipe: Recipe) -> bool:
         """Whether a run with this recipe holds this reader's own answers. Only models can vouch for that."""
-        return not _member_names(recipe) and map_leaves(self._recipe, self._as_run).key == recipe.key
+        return not _members_of(self._recipe, self._models) and map_leaves(self._recipe, self._as_run).key == recipe.key
 
     def _as_run(self, leaf: Leaf) -> Leaf:
-        return self._models[leaf.key].leaf if isinstance(leaf, ModelLeaf) else leaf
+        return self._models[leaf.key].leaf if leaf.key in self._models else leaf
 
 # %% ../nbs/api/reader.ipynb #1b9ee23d
+def _leaf_run(
+    reader: _LoadedRecipe,
+    members: Members,
+    leaf: Leaf,
+    questions: Questions,
+    proposals: Predictions | None,
+    *,
+    progress: bool,
+    parts: Path | None,
+    share: bool,
+) -> Predictions:
+    model: Any = reader._running.get(leaf.key)
+    if model is None:
+        own_parts = parts / text_hash(leaf.key) if parts else None  # Two members' readers may share a name.
+        return _member_run(leaf.name, members[leaf.name], questions, progress, own_parts)
+    options: dict[str, Any] = {"share": share} if type(leaf) is ModelLeaf else {}
+    if isinstance(leaf, GeneratorLeaf):
+        options["proposals"] = proposals
+    run: Predictions = model.predict(questions, progress=progress, parts=parts, **options)
+    return run
+
+# %% ../nbs/api/reader.ipynb #5b819a2e
 def _run_recipe(
     reader: _LoadedRecipe,
     questions: Questions,
@@ -162,21 +205,14 @@ def _run_recipe(
     share: bool = False,
 ) -> Predictions:
     members = {**reader._members, **members}
-    _check_members(reader._recipe, members)
-    recipe = map_leaves(reader._recipe, reader._as_run)
-    models = {model.leaf.key: model for model in reader._models.values()}
-    members_first = sorted(leaves(recipe).items(), key=lambda item: item[0] in models)
-    sources = []
-    for key, leaf in members_first:
-        if key in models:
-            run = models[key].predict(questions, progress=progress, parts=parts, share=share)
-        else:
-            own_parts = parts / text_hash(key) if parts else None  # Two members' readers may share a name.
-            run = _member_run(leaf.name, members[leaf.name], questions, progress, own_parts)
-        sources.append(as_leaf(run, leaf))
-    if not isinstance(recipe, Chain):
-        return sources[0]
-    return Evaluator(questions, sources).run(as_used_on(recipe, questions))
+    replay = Replay(partial(_leaf_run, reader, members, progress=progress, parts=parts, share=share))
+    stored = reader._proposals
+    if stored is not None and len(stored := matched(questions, stored)) == len(questions):
+        replay.known |= stored.sources or {recipe_of(stored).key: stored}
+        replay.paces |= paces_of(stored)
+        return replay.run(reader._models[reader._recipe.key].leaf, questions)
+    _check_members(_members_of(reader._recipe, reader._models), members)
+    return replay.run(as_used_on(map_leaves(reader._recipe, reader._as_run), questions), questions)
 
 # %% ../nbs/api/reader.ipynb #1e3eb1c4
 def _recorded_run(
@@ -188,7 +224,7 @@ def _recorded_run(
     run = _run_recipe(reader, questions, members, progress=progress, parts=parts, share=True)
     run = stamped(run, questions)
     timing: dict[str, Any] = {"seconds": round(time.monotonic() - began, 2)}
-    if reader._models:
+    if reader._local:
         timing |= {"device": reader.device, "precision": reader.precision}
     run.info.update(name=reader.name, timing=timing, warnings=[*run.info["warnings"], *reader._warnings])
     return run
@@ -230,6 +266,11 @@ class Reader(_LoadedRecipe):
         revision: str | None = None,
         members: Members | None = None,
         top_k: int | None = None,
+        prompt: PathLike | None = None,
+        candidates: PathLike | Predictions | None = None,
+        base_url: str | Sequence[str] | None = None,
+        price: Sequence[float] | None = None,
+        concurrency: int | None = None,
     ) -> "Reader":
         """Load a model, or a run's whole recipe.
 
@@ -238,21 +279,22 @@ class Reader(_LoadedRecipe):
         Parameters
         ----------
         model : str, path, Predictions or reader
-            A hub name, a model's folder, a run, or any object with a `name` and `predict(questions)`.
+            A hub name, a model's folder, a run, `openai:MODEL`, or any object with a `name` and `predict(questions)`.
+            A model may be extractive, an encoder-decoder or a chat model.
         device : str, optional
             A torch device. By default a CUDA GPU where there is one.
         precision : {"auto", "fp32", "bf16", "fp16", "int8"}, optional
             By default fp32 on a CPU, and bf16 or fp16 on a GPU. int8 is for CPUs, and a run made in it replays in it.
         max_length : int, optional
-            Tokens in a window; 384 by default.
+            Tokens in a window; 384 by default, or what a generative model takes, up to 4,096.
         overlap : int, optional
             Tokens that neighbouring windows share; 128 by default.
         max_question_tokens : int, optional
             A longer question is cut; 64 by default.
         max_answer_tokens : int, optional
-            The longest answer; 30 by default.
+            The longest answer; 30 by default, 64 for a generative model and 256 for an endpoint.
         n_best : int, optional
-            Candidates kept for each question; 20 by default.
+            Candidates kept for each question; 20 by default. A verifier scores 4.
         head : str or class, optional
             The head of your own that the model was trained with, as `file.py:Class`. A run never executes stored code.
         compile : bool
@@ -264,6 +306,17 @@ class Reader(_LoadedRecipe):
         top_k : int, optional
             Cut a long passage into pieces of up to 180 words, and read only this many: those that match the question
             best. By default, and with 0, all of it is read.
+        prompt : path or str, optional
+            A generative reader's template, or a file that holds it, with `{question}` and `{passage}`.
+        candidates : path or Predictions, optional
+            Make a local generative model a verifier: it chooses among this run's best spans and "unanswerable".
+        base_url : str or list of str, optional
+            The URL of an OpenAI-compatible endpoint, whose key is read from `OPENAI_API_KEY`. A stored recipe sends
+            nothing to a URL that is not named here.
+        price : list of float, optional
+            What the endpoint charges for a million tokens in, and for a million out.
+        concurrency : int, optional
+            The most requests that are sent to an endpoint at once; 4 by default.
 
         Returns
         -------
@@ -275,21 +328,24 @@ class Reader(_LoadedRecipe):
         >>> sw.Reader.load("deepset/tinyroberta-squad2", precision="int8")  # doctest: +SKIP
         <Reader 'tinyroberta-squad2' on cpu, int8>
         """
-        if n_best is not None and n_best < 1:
-            raise WorkbenchError(f"{option('n_best', '--n-best')} must be at least 1, not {n_best}.")
-        windowing = {"max_length": max_length, "overlap": overlap}
-        windowing |= {"max_question_tokens": max_question_tokens, "max_answer_tokens": max_answer_tokens}
+        options: dict[str, Any] = {"device": device, "precision": precision, "head": head, "compile": compile}
+        options |= {"max_length": max_length, "overlap": overlap, "n_best": n_best, "top_k": top_k}
+        options |= {"max_question_tokens": max_question_tokens, "max_answer_tokens": max_answer_tokens}
+        options |= {"base_url": base_url, "price": price, "concurrency": concurrency}
         if isinstance(model, AnyReader):
-            if any([device, precision, *windowing.values(), n_best, head, compile, revision, members, top_k]):
+            if any([*options.values(), revision, members, prompt, candidates]):
                 raise WorkbenchError(f"{model.name} is already a reader, so options for loading it would do nothing.")
             return model if isinstance(model, Reader) else cls(model.name, _recipe(model), {}, {model.name: model})
 
+        proposals = None if candidates is None else load_predictions(candidates)
         recipe = _at_revision(_recipe(model), revision)
-        name = model.name if isinstance(model, Predictions) else Path(model).resolve().name
-        if not isinstance(recipe, Chain | ModelLeaf) and not members:
+        recipe = prompted(recipe, prompt, None if proposals is None else recipe_of(proposals))
+        name = model.name if isinstance(model, Predictions) else Path(model).resolve().name.removeprefix("openai:")
+        models = load_leaves(recipe, options)
+        if not isinstance(recipe, Chain) and not models and not members:
+            _check_named(recipe)
             raise WorkbenchError(f"{name} holds another tool's predictions, not a model.")
-        options = {"device": device, "precision": precision, "n_best": n_best, "head": head, "compile": compile}
-        return cls(name, recipe, _load_models(recipe, windowing=windowing, top_k=top_k, **options), members or {})
+        return cls(name, recipe, models, members or {}, proposals)
 
     @classmethod
     def from_function(cls, function: Callable[[str, str], str | Prediction], *, name: str | None = None) -> "Reader":
@@ -319,7 +375,7 @@ class Reader(_LoadedRecipe):
         return cls.load(FunctionReader(function, name or getattr(function, "__name__", "function").strip("<>")))
 
     def __repr__(self) -> str:
-        where = f" on {self.device}, {self.precision}" if self._models else ""
+        where = f" on {self.device}, {self.precision}" if self._local else ""
         return f"<Reader {self.name!r}{where}>"
 
     def answer(self, question: str, passage: str) -> Prediction:
@@ -393,6 +449,11 @@ class LoadOptions(TypedDict, total=False):
     compile: bool
     revision: str | None
     top_k: int | None
+    prompt: PathLike | None
+    candidates: PathLike | Predictions | None
+    base_url: str | Sequence[str] | None
+    price: Sequence[float] | None
+    concurrency: int | None
 
 # %% ../nbs/api/reader.ipynb #49469d5b
 def predict(
@@ -409,7 +470,7 @@ def predict(
     Parameters
     ----------
     model : str, path, Predictions or reader
-        A hub name, a model's folder, a run whose recipe to replay, or any reader.
+        A hub name, a model's folder, `openai:MODEL`, a run whose recipe to replay, or any reader.
     questions : Questions, path, DataFrame or records
         The questions. They need no labels.
     out : path
@@ -442,5 +503,6 @@ def predict(
     with parts_folder(out) as parts:
         run = _recorded_run(reader, loaded, members or {}, progress=True, parts=parts)
         if not rank():
+            keep_parts(parts, "failures" in run.info)
             run.save(out, overwrite=overwrite)
     return run.renamed(out.resolve().name)

@@ -15,14 +15,14 @@ from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.reader import Reader
 from squad_workbench.runs.predictions import Predictions, recipe_of
-from squad_workbench.runs.recipes import ModelLeaf, leaves
+from squad_workbench.runs.recipes import ModelLeaf, all_leaves
 from squad_workbench.scoring.curves import threshold_text
 from squad_workbench.scoring.scored import score
 
 # %% ../../nbs/api/dashboards/live.ipynb #f1fd892d
 def can_run(session: Session) -> bool:
     recipe = recipe_of(session.study.runs[session.state.run])
-    return session.reader is not None or all(isinstance(leaf, ModelLeaf) for leaf in leaves(recipe).values())
+    return session.reader is not None or all(isinstance(leaf, ModelLeaf) for leaf in all_leaves(recipe).values())
 
 
 def live_reader(session: Session) -> Reader:

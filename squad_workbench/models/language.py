@@ -22,9 +22,9 @@ from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.models.hub import from_pretrained, load_tokenizer
 
 # %% ../../nbs/api/models/language.ipynb #cd6465c2
-def writes_text(config: Any) -> bool:
+def writes_text(name: str) -> bool:
     endings = ("ForConditionalGeneration", "ForCausalLM", "LMHeadModel")
-    return any(name.endswith(endings) for name in config.architectures or [])
+    return any(saved_from.endswith(endings) for saved_from in from_pretrained(AutoConfig, name).architectures or [])
 
 # %% ../../nbs/api/models/language.ipynb #faf89372
 @dataclass(frozen=True)

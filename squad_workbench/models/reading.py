@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/api/models/reading.ipynb #af3b6f78
 import json
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -44,7 +45,12 @@ class ModelReader:
         """`parts` is a folder for finished chunks. With `share`, launched processes each take some questions."""
         predict = infer_shared if share and "RANK" in os.environ else infer
         options = {"precision": self.leaf.precision, "n_best": self.leaf.n_best, "progress": progress}
-        read = partial(predict, self.model, parts=parts and self._parts(parts), **options)  # type: ignore[arg-type]
+        stored = self._parts(parts) if parts else None
+        run = self._read(partial(predict, self.model, parts=stored, **options), questions)  # type: ignore[arg-type]
+        run.info["recalled"] = sum(stored.recalled) if stored else 0
+        return run
+
+    def _read(self, read: Callable[[Questions], Predictions], questions: Questions) -> Predictions:
         if not self.leaf.top_k:
             return read(questions)
         from squad_workbench.data.keywords import best_passages
@@ -57,7 +63,7 @@ class ModelReader:
         return Parts(folder, json.dumps(maker, default=str))
 
 # %% ../../nbs/api/models/reading.ipynb #94567ac8
-def _precision_for(leaf: ModelLeaf, device: str | None, precision: str | None) -> str | None:
+def precision_of(leaf: ModelLeaf, device: str | None, precision: str | None) -> str | None:
     if precision is None and leaf.precision == "int8" and device in (None, "cpu"):
         return "int8"
     return precision
@@ -76,7 +82,7 @@ def load_leaf(
 ) -> ModelReader:
     if top_k is not None and top_k < 0:
         raise WorkbenchError(f"{option('top_k', '--top-k')} must be a number of passages, or 0 for all, not {top_k}.")
-    where, precision = choose_device(device, _precision_for(leaf, device, precision))
+    where, precision = choose_device(device, precision_of(leaf, device, precision))
     Windowing().updated(**windowing)  # Refuses bad values before a download.
     check_model_files(Path(leaf.model))
     model, revision = load_model(leaf.model, head)

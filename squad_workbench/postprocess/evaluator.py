@@ -15,20 +15,25 @@ import pandas as pd
 
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
-from squad_workbench.postprocess.extras import add_extras
+from squad_workbench.postprocess.cascading import Cascade
+from squad_workbench.postprocess.extras import add_extras, charged_for
 from squad_workbench.postprocess.reranking import Rerank
 from squad_workbench.postprocess.steps import Inputs, Step
 from squad_workbench.postprocess.thresholds import MinPrecision, Threshold
 from squad_workbench.postprocess.verifier import Blend, Verify
 from squad_workbench.postprocess.voting import Vote
 from squad_workbench.runs.matching import labels_fingerprint, text_hash
+from squad_workbench.runs.paces import paces_of, total_pace
 from squad_workbench.runs.predictions import LENGTH_COLUMNS, SPAN_COLUMNS, Predictions, as_leaf, recipe_of
 from squad_workbench.runs.recipes import Chain, ModelLeaf, ReaderLeaf, Recipe, Tuning, chains, is_tuned, leaves
+from squad_workbench.runs.skipping import skipped
 from squad_workbench.scoring.resampling import groups_of
 from squad_workbench.scoring.scored import Flags
 
 # %% ../../nbs/api/postprocess/evaluator.ipynb #27d27caf
-STEPS: dict[str, type[Step]] = {step.kind: step for step in (Threshold, MinPrecision, Verify, Blend, Rerank, Vote)}
+STEPS: dict[str, type[Step]] = {
+    step.kind: step for step in (Threshold, MinPrecision, Verify, Blend, Rerank, Vote, Cascade)
+}
 
 
 def chain(step: Step, *inputs: Recipe) -> Chain:
@@ -91,7 +96,8 @@ def as_used_on(recipe: Recipe, questions: Questions) -> Recipe:
 # %% ../../nbs/api/postprocess/evaluator.ipynb #efb2ff97
 def _same_decisions(one: Predictions, other: Predictions) -> bool:
     columns = ["answer", "null_odds", "null_probability"]
-    return one is other or one.table.filter(columns).equals(other.table.filter(columns))
+    read_by_both = ~skipped(one) & ~skipped(other)
+    return one is other or one.table.filter(columns)[read_by_both].equals(other.table.filter(columns)[read_by_both])
 
 
 def _sources_of(runs: Sequence[Predictions]) -> dict[str, Predictions]:
@@ -101,6 +107,7 @@ def _sources_of(runs: Sequence[Predictions]) -> dict[str, Predictions]:
             source = run.sources.get(key, run)
             first = sources.setdefault(key, source)
             if _same_decisions(first, source):
+                sources[key] = min(first, source, key=lambda each: skipped(each).sum())
                 continue
             if not isinstance(leaf, ModelLeaf):
                 advice = "Rename one, and redo its steps."
@@ -134,7 +141,7 @@ class Evaluator:
         """The recipe's predictions, with all that a later step or a saved run needs."""
         result = self._compute(recipe)
         self.remember_only(recipe)
-        return _with_sources(result, recipe, self.sources) if isinstance(recipe, Chain) else result
+        return _with_sources(result, recipe, self) if isinstance(recipe, Chain) else result
 
     def remember_only(self, *recipes: Recipe) -> None:
         needed = {_inputs_key(node) for recipe in recipes for node in chains(recipe)}
@@ -155,22 +162,58 @@ def _inputs_key(recipe: Chain) -> tuple[str, ...]:
     return tuple(part.key for part in recipe.inputs)
 
 
-def _with_sources(result: Predictions, recipe: Chain, known: dict[str, Predictions]) -> Predictions:
+def _with_sources(result: Predictions, recipe: Chain, evaluator: Evaluator) -> Predictions:
     """The result with the lengths, extra columns and warnings of its sources."""
-    sources = {key: known[key] for key in leaves(recipe)}
+    sources = {key: evaluator.sources[key] for key in leaves(recipe)}
+    needed = needed_rows(evaluator, recipe)
+    _check_read(evaluator, needed)
     runs = list(sources.values())
     table = result.table.filter(["answer", "null_odds", "null_probability"])
     table = table.join(runs[0].table.filter(LENGTH_COLUMNS))
     warnings = [message for run in (result, *runs) for message in run.info.get("warnings", [])]
-    info = {"name": recipe.kind, "recipe": recipe.to_json(), "warnings": list(dict.fromkeys(warnings))}
+    info: dict[str, Any] = {"name": recipe.kind, "recipe": recipe.to_json(), "warnings": list(dict.fromkeys(warnings))}
+    info["paces"] = {key: pace for run in evaluator.runs for key, pace in paces_of(run).items()}
+    info["seconds_per_question"] = total_pace(info["paces"], [(leaves(recipe)[key], needed[key]) for key in needed])
     whole = Predictions(table, result.candidates[list(SPAN_COLUMNS)], info)
     whole.sources = sources
-    add_extras(whole, runs)
+    add_extras(whole, [charged_for(source, needed[key]) for key, source in sources.items()])
     return whole
+
+# %% ../../nbs/api/postprocess/evaluator.ipynb #1c043b1b
+def needed_rows(evaluator: Evaluator, recipe: Recipe, rows: Flags | None = None) -> dict[str, Flags]:
+    """For each leaf, by its key, the questions that it must read to answer `rows`."""
+    rows = np.ones(len(evaluator.questions), dtype=bool) if rows is None else rows
+    if not isinstance(recipe, Chain):
+        return {recipe.key: rows}
+    rows_by_input = [rows] * len(recipe.inputs)
+    if isinstance(step := step_of(recipe), Cascade):
+        rows_by_input[1] = rows & step.sent(evaluator.inputs(recipe).runs[0])
+    needed: dict[str, Flags] = {}
+    for part, its_rows in zip(recipe.inputs, rows_by_input, strict=True):
+        for key, flags in needed_rows(evaluator, part, its_rows).items():
+            needed[key] = flags | needed.get(key, False)
+    return needed
+
+
+def _unread(evaluator: Evaluator, needed: dict[str, Flags]) -> Flags:
+    return np.asarray(np.any([rows & skipped(evaluator.sources[key]) for key, rows in needed.items()], axis=0))
+
+
+def _check_read(evaluator: Evaluator, needed: dict[str, Flags]) -> None:
+    if (unread := _unread(evaluator, needed)).any():
+        raise WorkbenchError(
+            f"The cascade sends on {unread.sum():,} questions that its dear reader has not read, such as "
+            f"{evaluator.questions[int(unread.argmax())].id!r}. Predict those too, or send a smaller share."
+        )
 
 # %% ../../nbs/api/postprocess/evaluator.ipynb #4e8aaa86
 def _fitted(evaluator: Evaluator, recipe: Chain, rows: Flags) -> Chain:
-    fitted = asdict(step_of(recipe).fit(evaluator.inputs(recipe), rows))
+    step = step_of(recipe)
+    if not isinstance(step, Cascade):
+        rows = rows & ~_unread(evaluator, needed_rows(evaluator, recipe))
+    elif step.budget is None:
+        _check_read(evaluator, needed_rows(evaluator, recipe.inputs[1]))
+    fitted = asdict(step.fit(evaluator.inputs(recipe), rows))
     by_hand = {name: recipe.parameters[name] for name in recipe.tuning.by_hand}
     return replace(recipe, parameters=fitted | by_hand)
 
@@ -200,6 +243,7 @@ def held_out_answers(evaluator: Evaluator, recipe: Chain) -> "pd.Series[str]":
     for number in np.unique(fold):
         held_out = fold == number
         variant = cast(Chain, _refitted(evaluator, recipe, ~held_out))
+        _check_read(evaluator, needed_rows(evaluator, variant, held_out))
         answers[held_out] = step_of(variant).answers(evaluator.inputs(variant))[held_out]
         evaluator.remember_only(recipe, variant)
     return answers

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from squad_workbench.runs.importing import named_runs
-from squad_workbench.runs.predictions import SPAN_COLUMNS, TABLE_COLUMNS, Predictions
+from squad_workbench.runs.predictions import SPAN_COLUMNS, TABLE_COLUMNS, Predictions, with_info
 
 ADDITIVE = ("latency", "cost")
 ABOUT_THE_ANSWER = ("start", "end", "probability")
@@ -48,6 +48,17 @@ def _question_extras(name: str, source: Predictions, result: Predictions) -> pd.
     if not about_the_answer or (source.kind != "classifier" and source.best_spans.equals(result.best_spans)):
         return extras
     return extras.rename(columns={column: f"{name}.{column}" for column in about_the_answer})
+
+
+def charged_for(source: Predictions, rows: Any) -> Predictions:
+    """The run with no latency or cost outside `rows`, which are those that a cascade has it read."""
+    if rows.all():
+        return source
+    charged = with_info(source, source.info)
+    numeric = source.table.filter(ADDITIVE).select_dtypes("number")
+    table = source.table.assign(**{str(name): numeric[name].where(rows, 0.0) for name in numeric})
+    charged.table = table.drop(columns="skipped", errors="ignore")
+    return charged
 
 
 def add_extras(result: Predictions, runs: Sequence[Predictions]) -> None:

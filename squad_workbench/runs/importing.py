@@ -23,6 +23,7 @@ from squad_workbench.data.tables import file_and_sheet, is_table, path_and_sheet
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.folder import is_run
 from squad_workbench.runs.predictions import Predictions, lasting_info, read_run
+from squad_workbench.runs.prompts import abstains
 from squad_workbench.runs.scripts import from_answers, from_folder, with_siblings
 from squad_workbench.runs.tabular import Named, from_rows, prediction_header
 
@@ -139,7 +140,21 @@ def _with_abstentions(run: Predictions, phrases: list[str]) -> Predictions:
     spans = run.candidates[~_plain(run.candidates["text"]).isin(plain_phrases)]
     return Predictions(table, spans, lasting_info(run))  # Its recipe and stored scores describe other answers.
 
-# %% ../../nbs/api/runs/importing.ipynb #abd8a393
+# %% ../../nbs/api/runs/importing.ipynb #ae79a415
+def _with_refusals_read(run: Predictions) -> Predictions:
+    answers = run.table["answer"].dropna()
+    refusals = [text for text in answers[answers.str.contains("unanswerable", case=False)] if abstains(text)]
+    if not refusals:
+        return run
+    read = _with_abstentions(run, refusals)
+    if "reply" not in read.table:
+        read.table["reply"] = run.table["answer"]
+    message = f"{len(refusals):,} answers of {run.name}, such as {refusals[0]!r:.60}, are read as abstentions."
+    read.info["import_warnings"] = [*read.info.get("import_warnings", []), message]
+    warn(message)
+    return read
+
+# %% ../../nbs/api/runs/importing.ipynb #77ac62b8
 def load_predictions(
     source: RunLike,
     *,
@@ -157,7 +172,8 @@ def load_predictions(
         scripts; or a table, DataFrame or list with a row for each question. A table of `id` and `null_probability`
         is a verifier. Rows without ids are matched to the questions by their order.
     abstentions
-        Phrases that mean "no answer", such as `["unanswerable"]`, in any letter case.
+        Phrases that mean "no answer", such as `["I don't know"]`, in any letter case. Another tool's "unanswerable"
+        and "The question is unanswerable." always do.
     id_field
         The column of ids, if it has an unusual name. A nested field is named by a dotted path.
     answer_field
@@ -179,8 +195,12 @@ def load_predictions(
     """
     named = {role: name for role, name in [("id", id_field), ("answer", answer_field)] if name}
     run = source if isinstance(source, Predictions) else _opened(source, named, encoding)
-    phrases = several(abstentions)
-    return _with_abstentions(run, phrases) if phrases and "answer" in run.table else run
+    if "answer" not in run.table:
+        return run
+    is_foreign = run is not source and "format_version" not in run.info
+    if phrases := several(abstentions):
+        run = _with_abstentions(run, phrases)
+    return _with_refusals_read(run) if is_foreign else run
 
 # %% ../../nbs/api/runs/importing.ipynb #6eebd724
 def named_runs(runs: RunsLike, load: Callable[[Any], Predictions] = load_predictions) -> dict[str, Predictions]:

@@ -45,6 +45,14 @@ class Parts:
         return part
 
 # %% ../../nbs/api/runs/parts.ipynb #b864dcab
+def keep_parts(parts: Path, keep: bool) -> None:
+    """Say whether the parts are still needed once the run is saved, as when it lacks some answers."""
+    if keep:
+        (parts / "keep").touch()
+    else:
+        (parts / "keep").unlink(missing_ok=True)
+
+
 @contextmanager
 def parts_folder(out: Path) -> Iterator[Path]:
     """Where the parts of `out` go. They are removed if the block succeeds, and kept if not."""
@@ -55,7 +63,8 @@ def parts_folder(out: Path) -> Iterator[Path]:
     folder.mkdir(exist_ok=True)
     with locked(folder, "owner", wait=0):
         yield folder / "parts"
-        shutil.rmtree(folder / "parts", ignore_errors=True)
+        if not (folder / "parts" / "keep").exists():
+            shutil.rmtree(folder / "parts", ignore_errors=True)
     (folder / ".owner.lock").unlink(missing_ok=True)
     with suppress(OSError):  # It holds something else too, such as unfinished training.
         folder.rmdir()

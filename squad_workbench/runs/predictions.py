@@ -361,7 +361,8 @@ def lacks_held_out(run: Predictions) -> bool:
 
 def lasting_info(run: Predictions) -> dict[str, Any]:
     """The `info` for other answers to the same questions, such as the run's held-out ones."""
-    lasting = ("questions", "part_of", "format_version", "by_row_order", "import_warnings")
+    lasting = ["questions", "part_of", "format_version", "by_row_order", "import_warnings"]
+    lasting += ["paces", "failures", "cost_of_failures"]
     kept = {name: run.info[name] for name in lasting if name in run.info}
     return {"name": run.name, "warnings": warnings_of(run), **kept}
 

@@ -68,6 +68,10 @@ def _unwrapped(reply: str) -> list[str]:
     return [form for form in forms if form]
 
 
+def bare_answer(reply: str) -> str:
+    return [reply, *_unwrapped(reply)][-1]
+
+
 def _in_passage(passage: str, text: str) -> Candidate | None:
     loosely = r"\s*".join(map(re.escape, re.findall(r"\w+|\S", text)))
     if found := re.search(rf"(?<!\w){loosely}(?!\w)", passage, re.IGNORECASE):

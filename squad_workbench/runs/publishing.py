@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 from squad_workbench.data.files import check_free
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.folder import is_run, own_files
-from squad_workbench.runs.recipes import ModelLeaf, Recipe, leaves
+from squad_workbench.runs.recipes import ModelLeaf, Recipe, all_leaves
 
 # %% ../../nbs/api/runs/publishing.ipynb #0b213206
 def _unique() -> str:
@@ -60,7 +60,7 @@ def check_output(out: Path, overwrite: bool) -> None:
 
 
 def check_keeps_models(recipe: Recipe, out: Path) -> None:
-    for leaf in leaves(recipe).values():
+    for leaf in all_leaves(recipe).values():
         if isinstance(leaf, ModelLeaf) and Path(leaf.model).is_relative_to(out.resolve()):
             raise WorkbenchError(
                 f"{out} holds a model that the new run needs, so it won't be replaced. Choose another name."

@@ -70,6 +70,7 @@ def predict_in_parts(
             done.append(parts.recall(chunk, predict) if parts else predict())
             bar.update(len(chunk))
     run = concatenate(done).renamed(reader.name)
+    run.info["recalled"] = sum(parts.recalled) if parts else 0
     if parts and parts.recalled:
         message = (
             f"{sum(parts.recalled):,} answers are from an interrupted run of a reader called {reader.name!r}. "

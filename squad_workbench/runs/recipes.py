@@ -65,6 +65,7 @@ class EndpointLeaf:
     base_url: str
     prompt: str
     max_answer_tokens: int = 256
+    max_length: int | None = None
     price: tuple[float, float] | None = None  # For a million tokens, in and out.
 
     @property

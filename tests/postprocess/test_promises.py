@@ -27,6 +27,7 @@ STEPS = {
     "blend": lambda questions, a, b: sw.verify(questions, a, b, blend=True),
     "rerank": lambda questions, a, b: sw.rerank(questions, a, tagger="capitals", rule="x3"),
     "ensemble": lambda questions, a, b: sw.ensemble(questions, [a, b], tune=True),
+    "cascade": lambda questions, a, b: sw.cascade(questions, a, b, share=0.5),
 }
 
 

@@ -89,7 +89,7 @@ def relabel(data: Data, edits: str, /, *, out: OutFile, overwrite: _Overwrite = 
     return Result(values, f"Wrote {len(result):,} questions to {out}. Changed labels: {changed:,}.")
 
 # %% ../../../nbs/api/cli/commands/predicting.ipynb #9533b90a
-_Model = Annotated[str, Parameter(help="A hub name, a model's folder or a run.")]
+_Model = Annotated[str, Parameter(help="A hub name, a model's folder, a run, or openai:MODEL.")]
 _Members = Annotated[
     Sequence[str],
     Parameter(metavar="NAME=RUN", help="An imported member's predictions on these questions. May be repeated."),

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from helpers import hashing_reader
+
+import squad_workbench as sw
+from squad_workbench.scoring.support import is_supported
+
+pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+SAMPLE = sw.sample()
+PASSAGE = "Zoë Martin invented the 1,200-ton press in 1961. 北京是首都。"
+
+
+@pytest.mark.parametrize(
+    ("answer", "supported"),
+    [
+        ("The answer is 1961.", True),
+        ("According to the passage, it was Zoe Martin.", True),
+        ("It weighed 1200 tons.", True),
+        ("Her invention was a press.", True),
+        ("北京", True),
+        ("196", False),
+        ("Zoë Smith", False),
+        ("The press was invented in 1962.", False),
+        ("a steam engine", False),
+        ("Yes.", False),
+    ],
+)
+def test_what_a_passage_supports(answer, supported):
+    assert is_supported(answer, PASSAGE, "How many tons did it weigh? It weighed a lot.") == supported
+
+
+def test_its_numbers_are_those_of_the_other_functions():
+    run = hashing_reader().predict(SAMPLE, progress=False)
+    tuned = sw.threshold(SAMPLE, run)
+    card = sw.scorecard(SAMPLE, {"plain": run, "tuned": tuned}).set_index("name")
+    ranking = sw.ranking(SAMPLE, {"plain": run, "tuned": tuned}).loc[card.index]
+    assert np.allclose(card[["f1", "low", "high"]], ranking[["f1", "low", "high"]])
+    assert card.loc["tuned", "held_out_f1"] == pytest.approx(tuned.scores["held_out_f1"])
+    assert card.loc["tuned", "seconds_per_question"] == card.loc["plain", "seconds_per_question"] > 0
+    assert card["cost"].isna().all() and np.isnan(card.loc["plain", "held_out_f1"])
+
+
+def test_a_missing_answer_is_no_abstention_and_an_unknown_time_is_not_zero():
+    card = sw.scorecard(SAMPLE, [dict.fromkeys(SAMPLE.ids[:10], "")]).iloc[0]
+    assert (card["missing"], card["abstention"]) == (len(SAMPLE) - 10, pytest.approx(1000 / len(SAMPLE)))
+    assert np.isnan(card["seconds_per_question"])
+
+
+def test_an_imported_refusal_abstains_and_keeps_its_words():
+    with pytest.warns(sw.WorkbenchWarning, match="read as abstentions"):
+        run = sw.load_predictions({"a": "The question is unanswerable.", "b": "an unanswerable riddle"})
+    assert run.table["answer"].tolist() == ["", "an unanswerable riddle"]
+    assert run.table["reply"]["a"] == "The question is unanswerable."
