@@ -14,6 +14,7 @@ from .analysis.hypotheses import hypothesis as hypothesis
 from .analysis.hypotheses import Hypothesis as Hypothesis
 from .analysis.notes import Notes as Notes
 from .analysis.ranking import ranking as ranking
+from .analysis.scorecards import scorecard as scorecard
 from .analysis.ranking import agreement as agreement
 from .analysis.relabelling import relabel as relabel
 from .analysis.slicing import slices as slices

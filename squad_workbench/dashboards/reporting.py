@@ -44,6 +44,7 @@ from squad_workbench.dashboards.runs import with_sweeps_opened
 from squad_workbench.dashboards.views.comparison import ranking_table, verdict
 from squad_workbench.dashboards.views.errors import advice, weak_slices_table
 from squad_workbench.dashboards.views.hypotheses import findings
+from squad_workbench.dashboards.views.scorecard import scorecard_panel
 from squad_workbench.data.files import PathLike, check_free, write_text
 from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.data.questions import Question
@@ -98,7 +99,8 @@ def _sections(study: Study, name: str) -> dict[str, Html]:
         makers = {"Errors": _errors, "Slices": _slices, "Abstention": _abstention}
         if several:
             makers["Comparison"] = _comparisons
-        return {title: together(*make(study, name)) for title, make in makers.items()}
+        made = {title: together(*make(study, name)) for title, make in makers.items()}
+        return made | {"Scorecard": scorecard_panel(study)}
     sections = {}
     if charts := [plot(confidence_figure(study, run)) for run in study.runs if study.scored[run].has_odds]:
         sections["Confidence"] = beside(*charts)

@@ -22,6 +22,7 @@ from squad_workbench.dashboards.views.errors import CAUSES, LENGTHS, SLICES
 from squad_workbench.dashboards.views.hypotheses import HYPOTHESES
 from squad_workbench.dashboards.views.labelling import LABEL
 from squad_workbench.dashboards.views.questions import QUESTIONS, SUSPECTS
+from squad_workbench.dashboards.views.scorecard import SCORECARD
 from squad_workbench.dashboards.views.what_if import WHAT_IF
 
 # %% ../../nbs/api/dashboards/tabs.ipynb #073cd74c
@@ -29,7 +30,13 @@ TABS: dict[str, dict[str, View]] = {
     "Errors": {"Causes": CAUSES, "Slices": SLICES, "Lengths": LENGTHS},
     "Questions": {"Questions": QUESTIONS, "Label": LABEL, "Suspect labels": SUSPECTS},
     "Abstention": {"Answerability": ANSWERABILITY, "Threshold": THRESHOLD, "Trust": TRUST},
-    "Compare": {"Is it real?": IS_IT_REAL, "Ranking": RANKING, "Combine": COMBINE, "Runs": RUNS},
+    "Compare": {
+        "Is it real?": IS_IT_REAL,
+        "Ranking": RANKING,
+        "Scorecard": SCORECARD,
+        "Combine": COMBINE,
+        "Runs": RUNS,
+    },
     "Probe": {"What if": WHAT_IF, "Hypotheses": HYPOTHESES, "Behaviour tests": BEHAVIOUR},
 }
 

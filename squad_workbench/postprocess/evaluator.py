@@ -16,6 +16,7 @@ import pandas as pd
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
 from squad_workbench.postprocess.cascading import Cascade
+from squad_workbench.postprocess.choosing import Choice
 from squad_workbench.postprocess.extras import add_extras, charged_for
 from squad_workbench.postprocess.reranking import Rerank
 from squad_workbench.postprocess.steps import Inputs, Step
@@ -32,7 +33,7 @@ from squad_workbench.scoring.scored import Flags
 
 # %% ../../nbs/api/postprocess/evaluator.ipynb #27d27caf
 STEPS: dict[str, type[Step]] = {
-    step.kind: step for step in (Threshold, MinPrecision, Verify, Blend, Rerank, Vote, Cascade)
+    step.kind: step for step in (Threshold, MinPrecision, Verify, Blend, Rerank, Vote, Choice, Cascade)
 }
 
 

@@ -18,6 +18,7 @@ from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, option, unknown
 from squad_workbench.postprocess.cascading import Cascade
+from squad_workbench.postprocess.choosing import Choice
 from squad_workbench.postprocess.evaluator import Evaluator, chain, tuned
 from squad_workbench.postprocess.reranking import EXPECTED, Rerank
 from squad_workbench.postprocess.results import evaluator_for, raise_warnings, scored_result
@@ -77,6 +78,7 @@ def threshold(
     metric: Literal["f1", "exact"] = "f1",
     min_precision: float | None = None,
     right: str | float = "exact",
+    best: bool = False,
     overwrite: bool = False,
 ) -> Predictions:
     """Tune where a run abstains: for the best score, or to keep a promise of precision.
@@ -95,6 +97,8 @@ def threshold(
         Instead, answer as much as possible while this share of the answers is right, with 95% confidence.
     right : "exact", "contains" or float
         What counts as right for `min_precision`: an exact match, holding a gold answer, or this level of F1.
+    best : bool
+        Take the best threshold on these questions, even if its gain is within noise. By default, it then stays at 0.
     overwrite : bool
         Replace a run that is already at `out`.
 
@@ -119,7 +123,7 @@ def threshold(
         raise WorkbenchError(f"{name} is a share between 0 and 1, such as 0.95, not {min_precision}.")
     questions, evaluator = _prepare(questions, [run], out, overwrite)
     if min_precision is None:
-        result = _run_step(Threshold(metric=metric), questions, evaluator, tune=True)
+        result = _run_step(Threshold(metric=metric, cautious=not best), questions, evaluator, tune=True)
     else:
         step = MinPrecision(min_precision=min_precision, right=right)
         result = _run_step(step, questions, evaluator, tune=True)
@@ -308,6 +312,16 @@ def _vote(
         select = "expected-f1" if tune else "probability"
     return Vote(weights=tuple(map(float, weights)), merge=merge, select=select)
 
+
+def _choice(members: Sequence[Predictions], weights: Sequence[float] | None, merge: str, tagger: str | None) -> Choice:
+    if weights is not None:
+        raise WorkbenchError("A learned choice takes no weights.")
+    if merge not in ("text", "offsets"):
+        raise unknown("merge", merge, ["text", "offsets"])
+    if all(run.kind == "classifier" for run in members):
+        raise WorkbenchError("An ensemble needs a member that gives answers.")
+    return Choice(merge=merge, taggers=(full_name(tagger),) if tagger else ())
+
 # %% ../../nbs/api/postprocess/methods.ipynb #e247745f
 def ensemble(
     questions: QuestionsLike,
@@ -317,7 +331,8 @@ def ensemble(
     weights: Sequence[float] | None = None,
     tune: bool = False,
     merge: Literal["text", "offsets"] = "text",
-    select: Literal["probability", "expected-f1"] | None = None,
+    select: Literal["probability", "expected-f1", "learned"] | None = None,
+    tagger: str | None = None,
     shared: bool = False,
     overwrite: bool = False,
 ) -> Predictions:
@@ -334,12 +349,15 @@ def ensemble(
     weights : list of float, optional
         One for each member. By default they are equal.
     tune : bool
-        Fit the weights, each member's readiness to abstain, and the ensemble's own.
+        Fit the weights, and learn when to abstain from the members' odds and agreement.
     merge : {"text", "offsets"}
         Spans are one answer if their text is equal, or only if they are in the same place too.
-    select : {"probability", "expected-f1"}, optional
+    select : {"probability", "expected-f1", "learned"}, optional
         Choose the likeliest answer, as the paper does, or the one with the best expected F1, under which
-        overlapping spans support each other. The default is the first, or the second when tuning.
+        overlapping spans support each other. The default is the first, or the second when tuning. `learned` fits a
+        choice among the candidates in place of a vote, and its members may include classifiers.
+    tagger : str, optional
+        For a learned choice, finds the entities of the type that a question asks for. As for `rerank`.
     shared : bool
         Use only the questions that all the runs cover.
     overwrite : bool
@@ -359,10 +377,17 @@ def ensemble(
     ['wax']
     """
     questions, evaluator = _prepare(questions, runs, out, overwrite, shared)
-    result = _run_step(_vote(evaluator.runs, weights, tune, merge, select), questions, evaluator, tune=tune)
+    if select == "learned":
+        result = _run_step(_choice(evaluator.runs, weights, merge, tagger), questions, evaluator, tune=True)
+    elif tagger is None:
+        result = _run_step(_vote(evaluator.runs, weights, tune, merge, select), questions, evaluator, tune=tune)
+    else:
+        raise WorkbenchError(f"A tagger is for {option('select=learned', '--select learned')}, not for a vote.")
     result.info["scores"]["members"] = [run.name for run in evaluator.runs]
     if questions.labelled:
-        best = np.max([score(questions, run, quiet=True).f1() for run in evaluator.runs], axis=0)
+        best = np.max(
+            [score(questions, run, quiet=True).f1() for run in evaluator.runs if run.kind == "reader"], axis=0
+        )
         result.info["scores"]["oracle_f1"] = 100 * float(best.mean())
     return _finish(result, out, overwrite)
 
@@ -370,7 +395,8 @@ def ensemble(
 class VoteOptions(TypedDict, total=False):
     tune: bool
     merge: Literal["text", "offsets"]
-    select: Literal["probability", "expected-f1"] | None
+    select: Literal["probability", "expected-f1", "learned"] | None
+    tagger: str | None
     shared: bool
 
 
@@ -378,6 +404,8 @@ def _f1_without(
     place: int, questions: Questions, runs: Sequence[Predictions], weights: Sequence[float] | None, options: Any
 ) -> float:
     others = {run.name: run for number, run in enumerate(runs) if number != place}
+    if all(run.kind == "classifier" for run in others.values()):
+        return np.nan
     if weights is not None:
         weights = [weight for number, weight in enumerate(weights) if number != place]
         if not any(weights):
@@ -399,7 +427,7 @@ def contributions(
     weights : list of float, optional
         One for each member. By default they are equal.
     **options
-        `tune`, `merge`, `select` and `shared`, as for `ensemble`.
+        `tune`, `merge`, `select`, `tagger` and `shared`, as for `ensemble`.
 
     Returns
     -------
@@ -419,8 +447,11 @@ def contributions(
         raise WorkbenchError("Leaving a member out needs two or more runs.")
     members = {run.name: run for run in evaluator.runs}
     whole = ensemble(questions, members, weights=weights, **options).scores
-    table = pd.DataFrame({"weight": whole["weights"]}, index=pd.Index(list(members), name="member"))
-    table["f1_alone"] = [100 * score(questions, run.held_out, quiet=True).f1().mean() for run in evaluator.runs]
+    table = pd.DataFrame({"weight": whole.get("weights", np.nan)}, index=pd.Index(list(members), name="member"))
+    readers = {name: run.held_out for name, run in members.items() if run.kind == "reader"}
+    table["f1_alone"] = pd.Series(
+        {name: 100 * score(questions, run, quiet=True).f1().mean() for name, run in readers.items()}
+    )
     table["f1_without"] = [_f1_without(n, questions, evaluator.runs, weights, options) for n in range(len(members))]
     return table.assign(contribution=whole["held_out_f1"] - table["f1_without"])
 

@@ -91,21 +91,35 @@ class Evidence(NamedTuple):
     other_words: Floats
 
 
-def _gather_evidence(inputs: Inputs, taggers: tuple[str, ...], misc: bool, literal: bool) -> Evidence:
+def _word_counts(
+    questions: Questions, spans: pd.DataFrame, taggers: tuple[str, ...], misc: bool, literal: bool
+) -> tuple[Any, Floats]:
+    """The questions' types, and each span's matching and other words, as (2, spans)."""
     labels = {kind: {name: _expected(kind, load_tagger(name).scheme, misc) for name in taggers} for kind in EXPECTED}
-    types = _question_types(inputs.questions, labels, literal)
-    passages = [question.context for question, kind in zip(inputs.questions, types, strict=True) if kind]
+    types = _question_types(questions, labels, literal)
+    passages = [question.context for question, kind in zip(questions, types, strict=True) if kind]
     found = {name: entities(name, passages) for name in taggers}
 
-    before = distribution(inputs.runs[0])
-    counts = np.zeros((2, len(before.spans)))
-    taking_part: Any = before.spans[types[before.spans["row"]] != ""]
-    for row, spans in taking_part.groupby("row"):
-        passage = inputs.questions[int(row)].context
+    counts = np.zeros((2, len(spans)))
+    taking_part: Any = spans[types[spans["row"]] != ""]
+    for row, own in taking_part.groupby("row"):
+        passage = questions[int(row)].context
         inside = _in_expected_entity(passage, found, labels[types[row]])
-        for place, text, start in zip(spans.index, spans["text"], spans["start"], strict=True):
+        for place, text, start in zip(own.index, own["text"], own["start"], strict=True):
             counts[:, place] = _count_words(text, find_text(passage, text) if pd.isna(start) else start, inside)
-    return Evidence(before, types, counts[0], counts[1])
+    return types, counts
+
+# %% ../../nbs/api/postprocess/reranking.ipynb #e7dfdb0c
+def _gather_evidence(inputs: Inputs, taggers: tuple[str, ...], misc: bool, literal: bool) -> Evidence:
+    before = distribution(inputs.runs[0])
+    types, (matching, other) = _word_counts(inputs.questions, before.spans, taggers, misc, literal)
+    return Evidence(before, types, matching, other)
+
+
+def entity_matches(questions: Questions, spans: pd.DataFrame, taggers: tuple[str, ...]) -> Floats:
+    """For each span: 1 if it holds the entity that is asked for, -1 if it doesn't, and 0 if none is asked for."""
+    _, (matching, other) = _word_counts(questions, spans, taggers, misc=False, literal=False)
+    return np.where(matching > 0, 1.0, -np.sign(other))
 
 # %% ../../nbs/api/postprocess/reranking.ipynb #f5b05db3
 def _check_rule(rule: str) -> None:

@@ -88,7 +88,7 @@ def scored_result(evaluator: Evaluator, recipe: Chain, questions: Questions | No
             result.table["held_out_answer"] = held_out_answers(evaluator, recipe)
             result.table["label_hash"] = label_hashes(evaluator.questions)
         scores |= _measured(questions, result)
-        if recipe.kind != "ensemble":
+        if recipe.kind not in ("ensemble", "choice"):
             before = score(questions, _held_out_input(evaluator, recipe), quiet=True)
             scores["f1_before"] = 100 * float(before.f1().mean())
     result.info["scores"] = scores

@@ -19,20 +19,30 @@ from squad_workbench.runs.predictions import Predictions, log_odds, require
 from squad_workbench.scoring.calibration import chance_of, confidence_features, fit_logistic, span_is_right
 from squad_workbench.scoring.curves import best_point, threshold_curve
 from squad_workbench.scoring.guarantee import last_cut_to_pass, ordered_cuts, passage_correlation
-from squad_workbench.scoring.scored import Flags, Floats
+from squad_workbench.scoring.scored import Flags, Floats, Scored
 
 # %% ../../nbs/api/postprocess/thresholds.ipynb #eb6124e9
+def _is_more_than_noise(scored: Scored, threshold: float, metric: str) -> bool:
+    gains = getattr(scored, metric)(threshold) - getattr(scored, metric)()
+    changed = gains[gains != 0]
+    return not len(changed) or bool(changed.mean() >= 2 * changed.std() / np.sqrt(len(changed)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Threshold(Step):
     kind = "threshold"
     threshold: float = 0.0
     metric: str = "f1"
     margin: float = 0.0
+    cautious: bool = False
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
         require(inputs.runs[0], "null_odds", "A threshold")
-        curve = threshold_curve(inputs.scored.take(rows))
+        curve = threshold_curve(scored := inputs.scored.take(rows))
         threshold, _ = best_point(curve, self.metric)
+        decides_at_zero = np.array_equal(scored.abstains(0.0), scored.abstains())
+        if self.cautious and decides_at_zero and not _is_more_than_noise(scored, threshold, self.metric):
+            return replace(self, threshold=0.0, margin=0.0)
         gap_to_next = np.min(curve.index[curve.index > threshold].to_numpy() - threshold, initial=np.inf)
         return replace(self, threshold=threshold, margin=min(1e-4, float(gap_to_next) / 2))
 

@@ -19,8 +19,10 @@ from scipy.special import expit
 from squad_workbench.data.offsets import find_text
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.postprocess.abstainer import fit_abstainer, member_odds
 from squad_workbench.postprocess.steps import Inputs, Step, assemble, centred_odds, first_share, span_shares
 from squad_workbench.runs.predictions import Predictions, blocks, log_odds
+from squad_workbench.scoring.calibration import logits_of
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words, words
 from squad_workbench.scoring.scored import Flags, Floats
 
@@ -99,7 +101,7 @@ def collect_ballots(inputs: Inputs, merge: str) -> Ballots:
     return Ballots(merged, null_logits)
 
 # %% ../../nbs/api/postprocess/voting.ipynb #4e161bcf
-def _top(rows: Any, votes: Floats, count: int) -> tuple[Any, Any]:
+def top_places(rows: Any, votes: Floats, count: int) -> tuple[Any, Any]:
     """The places of each question's `count` highest votes, best first, and their ranks from 0."""
     order = np.lexsort([-votes, rows])
     rank = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
@@ -107,12 +109,12 @@ def _top(rows: Any, votes: Floats, count: int) -> tuple[Any, Any]:
 
 
 def _winners(block: Block, votes: Floats, probability: Floats, n_best: int) -> pd.DataFrame:
-    places, _ = _top(block.row, np.where(probability > 0, votes, -1), n_best)
+    places, _ = top_places(block.row, np.where(probability > 0, votes, -1), n_best)
     places = places[probability[places] > 0]
     rows = block.row[places]
     totals = np.bincount(rows, probability[places])
     winners: pd.DataFrame = block.answers.iloc[places]
-    return winners.assign(share=probability[places] / totals[rows])
+    return winners.assign(share=probability[places] / totals[rows], place=places)
 
 # %% ../../nbs/api/postprocess/voting.ipynb #b04964b2
 def _count_votes(vote: "Vote", ballots: Ballots, n_best: int) -> tuple[pd.DataFrame, Floats]:
@@ -148,7 +150,7 @@ def _tuning_data(ballots: Ballots, select: str, questions: Questions) -> _Tuning
     support, f1 = np.zeros((count, _STRONGEST, members)), np.zeros((count, 1 + _STRONGEST))
     f1[:, 0] = [() in gold for gold in golds]
     for block in ballots.blocks:
-        places, ranks = _top(block.row, block.support(select).max(axis=1, initial=0), _STRONGEST)
+        places, ranks = top_places(block.row, block.support(select).max(axis=1, initial=0), _STRONGEST)
         rows, texts = block.row[places], block.answers["text"].iloc[places]
         support[rows, ranks] = block.support(select)[places]
         f1[rows, ranks + 1] = [
@@ -200,6 +202,34 @@ def _best_parameters(data: _TuningData) -> dict[str, Any]:
     rounded = {name: tuple(values.round(4).tolist()) for name, values in by_member.items()}
     return {**rounded, "bias": round(float(found[-1]), 4)}
 
+# %% ../../nbs/api/postprocess/voting.ipynb #817e228e
+def _abstainer_features(vote: "Vote", inputs: Inputs, spans: pd.DataFrame, odds: Floats) -> Floats:
+    winners = spans.drop_duplicates("row")
+    support = np.zeros((len(odds), len(inputs.runs)))
+    for block, first, last in _block_bounds(_ballots(inputs, vote.merge), winners["row"].to_numpy()):
+        own = winners.iloc[first:last]
+        support[own["row"]] = block.support(vote.select)[own["place"]]
+    has_say = np.asarray(vote.weights) > 0
+    members = inputs.once("member odds", lambda: member_odds(inputs.runs))
+    return np.column_stack([odds.clip(-12, 12), members * has_say, support * has_say])
+
+
+def _block_bounds(ballots: Ballots, rows: Any) -> list[tuple[Block, int, int]]:
+    """Each block, with the part of the sorted `rows` that is in it."""
+    bounds = [rows.searchsorted([part.start, part.stop]) for part in blocks(len(ballots.null_logits))]
+    return [(block, first, last) for block, (first, last) in zip(ballots.blocks, bounds, strict=True)]
+
+
+def _fitted_abstainer(vote: "Vote", inputs: Inputs, rows: Flags, null_score: Floats) -> tuple[float, ...]:
+    spans, odds = _count_votes(vote, _ballots(inputs, vote.merge), n_best=1)
+    known: dict[tuple[int, str], float] = inputs.once("f1 of winners", dict)
+    answer_f1 = null_score.copy()
+    for row, text in zip(spans["row"].tolist(), spans["text"].tolist(), strict=True):
+        if (row, text) not in known:
+            known[row, text] = exact_and_f1(text, gold_words(each.text for each in inputs.questions[row].answers))[1]
+        answer_f1[row] = known[row, text]
+    return fit_abstainer(_abstainer_features(vote, inputs, spans, odds)[rows], null_score[rows], answer_f1[rows])
+
 # %% ../../nbs/api/postprocess/voting.ipynb #0f848efe
 def _check_vote(vote: "Vote") -> None:
     if not all(0 <= weight < np.inf for weight in vote.weights) or not any(vote.weights):
@@ -222,6 +252,7 @@ class Vote(Step):
     scales: tuple[float, ...] | float = 1.0
     offsets: tuple[float, ...] | float = 0.0
     bias: float = 0.0
+    abstainer: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         _check_vote(self)
@@ -229,10 +260,13 @@ class Vote(Step):
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
         ballots, key = _ballots(inputs, self.merge), ("tuning data", self.merge, self.select)
         data = inputs.once(key, lambda: _tuning_data(ballots, self.select, inputs.questions))
-        return replace(self, **_best_parameters(data.take(rows)))
+        weighted = replace(self, **_best_parameters(data.take(rows)))
+        return replace(weighted, abstainer=_fitted_abstainer(weighted, inputs, rows, data.f1[:, 0]))
 
     def apply(self, inputs: Inputs, n_best: int = 20) -> Predictions:
         spans, odds = _count_votes(self, _ballots(inputs, self.merge), n_best)
+        if self.abstainer:
+            odds = logits_of(_abstainer_features(self, inputs, spans, odds), self.abstainer)
         return assemble(inputs.runs[0], spans, odds)
 
     def answers(self, inputs: Inputs) -> "pd.Series[str]":

@@ -28,6 +28,7 @@ STEPS = {
     "rerank": lambda questions, a, b: sw.rerank(questions, a, tagger="capitals", rule="x3"),
     "ensemble": lambda questions, a, b: sw.ensemble(questions, [a, b], tune=True),
     "cascade": lambda questions, a, b: sw.cascade(questions, a, b, share=0.5),
+    "choice": lambda questions, a, b: sw.ensemble(questions, [a, b], select="learned", tagger="capitals"),
 }
 
 
