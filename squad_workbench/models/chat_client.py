@@ -13,13 +13,14 @@ import re
 import sqlite3
 import threading
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from squad_workbench.exceptions import WorkbenchError, missing_extra, option
+from squad_workbench.runs.prompts import without_thoughts
 from squad_workbench.runs.recipes import EndpointLeaf
 
 # %% ../../nbs/api/models/chat_client.ipynb #00d95b3d
@@ -44,6 +45,10 @@ class Reply:
     latency: float
     log_probability: float | None = None
     first_tokens: list[tuple[str, float]] | None = None  # The one that it took, then the other likely ones.
+
+    @property
+    def is_blank(self) -> bool:
+        return self.finish in ("content_filter", "error", "abort") or not without_thoughts(self.text)
 
 # %% ../../nbs/api/models/chat_client.ipynb #74959857
 class Journal:
@@ -117,7 +122,8 @@ class ChatClient:
         self.client = openai.OpenAI(base_url=leaf.base_url, api_key=key, max_retries=4, timeout=300, http_client=http)
 
     def redacted(self, text: str) -> str:
-        return text.replace(self.client.api_key, "[key]")
+        key = self.client.api_key  # A short one is a placeholder, such as "x", and may be part of an answer.
+        return text.replace(key, "[key]") if len(key) >= 8 else text
 
 # %% ../../nbs/api/models/chat_client.ipynb #cbb4c05a
 def _explained(chat: ChatClient, error: Any) -> Exception:
@@ -163,7 +169,7 @@ def ask(chat: ChatClient, journal: Journal, prompt: str) -> Reply:
     reply = journal.get(key)
     if reply is None or (reply.finish == "length" and reply.limit < leaf.max_answer_tokens):
         reply = _requested(chat, prompt)
-        reply = Reply(**{**asdict(reply), "text": chat.redacted(reply.text)})
-        if reply.text.strip() or reply.finish == "length":
+        reply = replace(reply, text=chat.redacted(reply.text))
+        if reply.finish == "length" or not reply.is_blank:
             journal.add(key, reply)
     return reply

@@ -21,7 +21,7 @@ from squad_workbench.data.questions import Question, Questions
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.models.chat_client import ChatClient, Journal, NoReplyError, Reply, TooLongError, ask
 from squad_workbench.runs.predictions import Predictions
-from squad_workbench.runs.prompts import filled, span_of, without_thoughts
+from squad_workbench.runs.prompts import filled, span_of
 from squad_workbench.runs.recipes import EndpointLeaf
 from squad_workbench.runs.replies import Decision, Reading, as_run, decide, halves, moved
 
@@ -53,7 +53,7 @@ def _whole_reply(chat: ChatClient, journal: Journal, prompt: str, paid: list[Rep
     if reply.finish == "length":
         limit = option("max_answer_tokens", "--max-answer-tokens")
         raise NoReplyError(f"the reply was cut off at {reply.limit} tokens; raise {limit}")
-    if reply.finish in ("content_filter", "error", "abort") or not without_thoughts(reply.text):
+    if reply.is_blank:
         raise NoReplyError(f"the reply was empty or withheld ({reply.finish})")
     return reply
 

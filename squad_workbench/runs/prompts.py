@@ -57,14 +57,14 @@ def abstains(reply: str) -> bool:
     return bool(_REFUSAL.match(reply.replace("’", "'")))
 
 # %% ../../nbs/api/runs/prompts.ipynb #ead2db8b
+_FULL_STOP = re.compile(r"(?<!\.[^\W\d])\.$")  # Not that of "U.S."
 _LEAD_IN = re.compile(r"^\W*(?:(?:the |final |short )?answer(?: to (?:the|your) question)?(?: is\b:?|\W*:))\s*", re.I)
 
 
 def _unwrapped(reply: str) -> list[str]:
     """The reply, and then ever barer forms of it."""
-    forms = [reply, _LEAD_IN.sub("", reply)]
-    forms.append(forms[-1].removesuffix("."))
-    forms.append(forms[-1].strip(" \t\"'“”‘’*`").removesuffix("."))
+    answer = _FULL_STOP.sub("", _LEAD_IN.sub("", reply))
+    forms = [_FULL_STOP.sub("", reply), answer, _FULL_STOP.sub("", answer.strip(" \t\"'“”‘’*`"))]
     return [form for form in forms if form]
 
 

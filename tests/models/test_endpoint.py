@@ -57,9 +57,20 @@ def endpoint(respond):
 
 def test_a_run_has_places_words_tokens_and_cost_and_no_key(tmp_path, capsys):
     replies = ["The answer is 1961.", "The question is unanswerable.", '"east berlin"', "Ulbricht", KEY, "1961"]
-    data = QUESTIONS.save(tmp_path / "data.json")
+    data = tmp_path / "data.jsonl"
+    QUESTIONS.to_frame()[["id", "question", "context"]].to_json(data, orient="records", lines=True)
     with endpoint(lambda prompt, _: said(replies[int(prompt[-2])])) as (url, requests):
-        arguments = ["predict", "openai:org/chat", data, "--out", tmp_path / "run", "--base-url", url, "--price", "2,10"]
+        arguments = [
+            "predict",
+            "openai:org/chat",
+            data,
+            "--out",
+            tmp_path / "run",
+            "--base-url",
+            url,
+            "--price",
+            "2,10",
+        ]
         assert not main(list(map(str, arguments)))
     run = sw.load_predictions(tmp_path / "run")
     assert run.table["answer"].tolist() == ["1961", "", "East Berlin", "Ulbricht", "[key]", "1961"]
@@ -104,7 +115,9 @@ def test_a_failed_reply_is_missing_and_only_it_is_asked_again(fault, tmp_path):
             run = sw.predict("openai:chat", QUESTIONS, tmp_path / "run", base_url=url)
         assert list(run) == ["0", "1", "3", "4", "5"] and KEY not in str(warned[0].message) + str(run.info)
         broken.clear(), requests.clear()
-        run = sw.predict("openai:chat", QUESTIONS, tmp_path / "run", base_url=url, overwrite=True, max_answer_tokens=999)
+        run = sw.predict(
+            "openai:chat", QUESTIONS, tmp_path / "run", base_url=url, overwrite=True, max_answer_tokens=999
+        )
     assert len(run) == 6 and [request["prompt"][-11:] for request in requests] == ["Question 2?"]
     assert [path.name for path in tmp_path.iterdir()] == ["run"] and not run.info["warnings"]
 

@@ -29,7 +29,9 @@ def _saved(folder, kind):
     ids = {"vocab_size": len(words), "pad_token_id": 0, "eos_token_id": 1}
     if kind == "seq2seq":
         sizes = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2}
-        network = transformers.T5ForConditionalGeneration(transformers.T5Config(decoder_start_token_id=0, **sizes, **ids))
+        network = transformers.T5ForConditionalGeneration(
+            transformers.T5Config(decoder_start_token_id=0, **sizes, **ids)
+        )
     else:
         sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
         network = transformers.LlamaForCausalLM(transformers.LlamaConfig(initializer_range=0.3, **sizes, **ids))

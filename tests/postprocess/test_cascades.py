@@ -12,9 +12,11 @@ LEAST_SURE = RUNS["cheap"].table["null_odds"].abs().sort_values().index.tolist()
 
 
 def counting(asked):
+    ids = {question.question: question.id for question in SAMPLE}
+
     def read(question, passage):
         asked.append(question)
-        return READERS["other"].answer(question, passage)
+        return RUNS["other"][ids[question]]
 
     return sw.Reader.from_function(read, name="other")
 
