@@ -35,6 +35,7 @@ website:
       - guides/hypotheses.md
       - guides/training.md
       - guides/adapting.md
+      - guides/generative.md
       - guides/combining.md
       - guides/commands.md
       - text: "---"
