@@ -27,6 +27,7 @@ from squad_workbench.runs.folder import is_run, read_info
 from squad_workbench.runs.importing import RunLike, load_predictions
 from squad_workbench.runs.matching import matched, stamped, text_hash
 from squad_workbench.runs.paces import paces_of
+from squad_workbench.runs.packages import is_package, read_package
 from squad_workbench.runs.parts import keep_parts, parts_folder
 from squad_workbench.runs.predictions import Prediction, Predictions, recipe_of
 from squad_workbench.runs.prompts import DEFAULT_PROMPT
@@ -71,6 +72,8 @@ def _recipe(source: ReaderLike) -> Recipe:
         return EndpointLeaf(name.removeprefix("openai:"), "", DEFAULT_PROMPT)
     if is_run(path):
         return parse_recipe(read_info(path)["recipe"])
+    if is_package(path):
+        return read_package(path)
     if path.is_file():
         raise WorkbenchError(f"{name} is a file. The model comes first: a hub name, a model's folder or a run.")
     if path.is_dir():
@@ -279,7 +282,7 @@ class Reader(_LoadedRecipe):
         Parameters
         ----------
         model : str, path, Predictions or reader
-            A hub name, a model's folder, a run, `openai:MODEL`, or any object with a `name` and `predict(questions)`.
+            A hub name, a model's folder, a run, a package, `openai:MODEL`, or any object with `name` and `predict`.
             A model may be extractive, an encoder-decoder or a chat model.
         device : str, optional
             A torch device. By default a CUDA GPU where there is one.
@@ -341,7 +344,8 @@ class Reader(_LoadedRecipe):
         recipe = _at_revision(_recipe(model), revision)
         recipe = prompted(recipe, prompt, None if proposals is None else recipe_of(proposals))
         name = model.name if isinstance(model, Predictions) else Path(model).resolve().name.removeprefix("openai:")
-        models = load_leaves(recipe, options)
+        is_packaged = isinstance(model, str | os.PathLike) and is_package(Path(model).expanduser())
+        models = load_leaves(recipe, options, own_precision=is_packaged)
         if not isinstance(recipe, Chain) and not models and not members:
             _check_named(recipe)
             raise WorkbenchError(f"{name} holds another tool's predictions, not a model.")

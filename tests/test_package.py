@@ -17,6 +17,7 @@ LAYERS = [
     "models",
     "postprocess",
     "reader",
+    "shipping",
     "training",
     "analysis",
     "dashboards",

@@ -22,7 +22,7 @@ class Topic(NamedTuple):
 TOPICS = {
     "questions": Topic("Questions", ["data"]),
     "runs": Topic("Runs and scores", ["runs", "scoring"]),
-    "readers": Topic("Readers", ["reader", "asking"]),
+    "readers": Topic("Readers", ["reader", "asking", "shipping"]),
     "combining": Topic("Combining runs", ["postprocess"]),
     "training": Topic("Training", ["training", "models", "reproduction"]),
     "analysis": Topic("Analysis", ["analysis"]),

@@ -131,13 +131,19 @@ def _load_model(leaf: ModelLeaf, options: Mapping[str, Any], alone: bool) -> Loa
     return load_leaf(leaf, windowing=windowing, **others)
 
 
-def load_leaves(recipe: Recipe, options: Mapping[str, Any]) -> dict[str, Loaded]:
-    """Each leaf that the workbench can run, once, by its key. `options` are those of `Reader.load`."""
+def load_leaves(recipe: Recipe, options: Mapping[str, Any], *, own_precision: bool = False) -> dict[str, Loaded]:
+    """Each leaf that the workbench can run, once, by its key. `options` are those of `Reader.load`.
+
+    With `own_precision`, a model's default is the precision that it ran in, and not the device's.
+    """
     _check_options(recipe, options)
     loaded = _load_endpoints(recipe, options)
     for_proposers = dict.fromkeys(options) | {"device": options["device"], "compile": False}
     voting: dict[str, Leaf] = leaves(recipe)
     for key, leaf in all_leaves(recipe).items():
         if isinstance(leaf, ModelLeaf):
-            loaded[key] = _load_model(leaf, options if key in voting else for_proposers, alone=leaf is recipe)
+            own = dict(options if key in voting else for_proposers)
+            if own_precision and leaf.precision != "int8":  # That one stays wherever it can.
+                own["precision"] = own["precision"] or leaf.precision
+            loaded[key] = _load_model(leaf, own, alone=leaf is recipe)
     return loaded

@@ -49,7 +49,7 @@ def evaluator_for(questions: Questions, runs: Sequence[Predictions], *, shared: 
     return Evaluator(common, [run.subset(common.ids) for run in runs])
 
 # %% ../../nbs/api/postprocess/results.ipynb #d87bf7fe
-def _measured(questions: Questions, result: Predictions) -> dict[str, Any]:
+def measured(questions: Questions, result: Predictions) -> dict[str, Any]:
     scored = score(questions, result, quiet=True)
     held_out, groups = score(questions, result.held_out, quiet=True), groups_of(questions)
     interval = bounded(estimate(100 * held_out.f1(), groups.number), len(questions))
@@ -87,7 +87,7 @@ def scored_result(evaluator: Evaluator, recipe: Chain, questions: Questions | No
         if is_tuned(recipe):
             result.table["held_out_answer"] = held_out_answers(evaluator, recipe)
             result.table["label_hash"] = label_hashes(evaluator.questions)
-        scores |= _measured(questions, result)
+        scores |= measured(questions, result)
         if recipe.kind not in ("ensemble", "choice"):
             before = score(questions, _held_out_input(evaluator, recipe), quiet=True)
             scores["f1_before"] = 100 * float(before.f1().mean())

@@ -19,6 +19,7 @@ from typing import Any
 from squad_workbench.data.sentences import sentence_spans
 from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra, unknown
 
+DEFAULT_MODELS = {"hf": "dslim/bert-base-NER", "spacy": "en_core_web_sm"}
 Entity = tuple[int, int, str]  # Start and end characters, and the type.
 
 # %% ../../nbs/api/postprocess/taggers.ipynb #cae3bbd1
@@ -97,7 +98,7 @@ def _hugging_face(name: str) -> Tagger:
     from squad_workbench.models.hub import hub_revision, load_tokenizer, quietly
     from squad_workbench.models.pretrained import load_network
 
-    name = name or "dslim/bert-base-NER"
+    name = name or DEFAULT_MODELS["hf"]
     network, tokenizer = load_network(AutoModelForTokenClassification, name, "entity tagger")[0], load_tokenizer(name)
     tokenizer.model_max_length = min(token_limit(network) or 512, 512)
     with quietly():
@@ -116,7 +117,7 @@ def _spacy(name: str) -> Tagger:
         import spacy
     except ImportError:
         raise missing_extra("The spaCy tagger", "spacy") from None
-    nlp = spacy.load(name or "en_core_web_sm", exclude=["tagger", "parser", "lemmatizer", "attribute_ruler"])
+    nlp = spacy.load(name or DEFAULT_MODELS["spacy"], exclude=["tagger", "parser", "lemmatizer", "attribute_ruler"])
     labels = [label for labels in nlp.pipe_labels.values() for label in labels]
 
     def tag(text: str) -> list[Entity]:

@@ -103,7 +103,7 @@ def write_folder(
     (folder / "run.json").write_text(json.dumps(values, indent=2) + "\n", encoding="utf-8")
 
 # %% ../../nbs/api/runs/folder.ipynb #745b3838
-def _checked_values(path: Path) -> dict[str, Any]:
+def checked_values(path: Path) -> dict[str, Any]:
     values = read_json_values(path)[0]
     if not isinstance(values, dict) or not isinstance(values.get("format_version"), int):
         raise WorkbenchError(f"{path} is damaged: it has no format version.")
@@ -147,7 +147,7 @@ def _recipe_in_format_1(recipe: Recipe, values: Mapping[str, Any], folder: Path)
 # %% ../../nbs/api/runs/folder.ipynb #45131cc4
 def read_info(folder: Path) -> dict[str, Any]:
     """What `run.json` says, which becomes `Predictions.info`."""
-    values = _checked_values(folder / "run.json")
+    values = checked_values(folder / "run.json")
     recipe = parse_recipe(values.get("recipe"), folder / "run.json")
     recipe = map_leaves(recipe, lambda leaf: _with_full_path(leaf, folder))
     if values["format_version"] == 1:
@@ -176,7 +176,7 @@ def read_tables(folder: Path, info: Mapping[str, Any], source: int | None = None
 def check_model_files(model: Path) -> None:
     """Refuse the model of a training run if one of its files has changed."""
     if model.name == "model" and is_run(model.parent):
-        checksums = _checked_values(model.parent / "run.json").get("files", {})
+        checksums = checked_values(model.parent / "run.json").get("files", {})
         for name in checksums:
             if name.startswith("model/"):
                 check_file(model.parent, name, checksums)
@@ -197,7 +197,7 @@ _MODEL = [
 def own_files(folder: Path) -> list[Path]:
     trained = (folder / "model" / "reader.json").is_file()
     try:
-        listed = {"run.json", *_checked_values(folder / "run.json")["files"]}
+        listed = {"run.json", *checked_values(folder / "run.json")["files"]}
         files = [path for path in folder.rglob("*") if path.relative_to(folder).as_posix() in listed]
     except (WorkbenchError, KeyError):
         patterns = [*_TABLES, *_SOURCES]

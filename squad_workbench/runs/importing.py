@@ -22,6 +22,7 @@ from squad_workbench.data.rows import ID_NAMES, UNNAMED, Rows, dict_records, fra
 from squad_workbench.data.tables import file_and_sheet, is_table, path_and_sheet, read_table
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.folder import is_run
+from squad_workbench.runs.packages import is_package
 from squad_workbench.runs.predictions import Predictions, lasting_info, read_run
 from squad_workbench.runs.prompts import abstains
 from squad_workbench.runs.scripts import from_answers, from_folder, with_siblings
@@ -103,6 +104,8 @@ def _from_path(path: Path, part: str | None, named: Named, encoding: str | None)
     if os.path.isdir(path):  # noqa: PTH112 (Path's raises on a long name)
         if is_run(path):
             return read_run(path)
+        if is_package(path):
+            raise WorkbenchError(f"{path} is a package, which holds no predictions. Make a run of it with predict.")
         with _importing(path):
             return from_folder(path, encoding).renamed(_name_of(path.resolve()))
     file, sheet = file_and_sheet(path, part)

@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -67,8 +67,7 @@ def check_keeps_models(recipe: Recipe, out: Path) -> None:
             )
 
 # %% ../../nbs/api/runs/publishing.ipynb #00f59146
-def _delete_run(folder: Path) -> None:
-    files = own_files(folder)
+def _delete(files: list[Path], folder: Path) -> None:
     for path in files:
         path.unlink()
     parents = {parent for path in files for parent in path.parents if folder in parent.parents}
@@ -90,10 +89,10 @@ def _move_contents(source: Path, target: Path) -> None:
     source.rmdir()
 
 # %% ../../nbs/api/runs/publishing.ipynb #ece3feb4
-def publish(finished: Path, out: Path, overwrite: bool) -> None:
-    check_output(out, overwrite)
+def put_in_place(finished: Path, out: Path, replaced: Callable[[Path], list[Path]] | None) -> None:
+    """`replaced` lists the files of the old folder that go, if there is one."""
     out = out.resolve()
-    if not (overwrite and is_run(out)):
+    if replaced is None:
         with suppress(FileNotFoundError):
             out.rmdir()  # Windows can't rename onto a folder, even an empty one.
         finished.rename(out)
@@ -106,8 +105,13 @@ def publish(finished: Path, out: Path, overwrite: bool) -> None:
         if old.exists() and not out.exists():
             old.rename(out)
         raise
-    _delete_run(old)
+    _delete(replaced(old), old)
     _move_contents(old, out)
+
+
+def publish(finished: Path, out: Path, overwrite: bool) -> None:
+    check_output(out, overwrite)
+    put_in_place(finished, out, own_files if overwrite and is_run(out) else None)
 
 # %% ../../nbs/api/runs/publishing.ipynb #00bcf5c6
 def partial_folder(out: Path) -> Path:

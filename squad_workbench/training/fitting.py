@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from squad_workbench.data.augmentation import augment
+from squad_workbench.data.checks import shared_passages
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.data.questions import Questions
@@ -56,6 +57,7 @@ def _training_record(job: Job, data: TrainingWindows, kept_step: int) -> dict[st
         "kept_step": kept_step,
         "questions": provenance(job.train),
         "unanswerable": sum(not question.answerable for question in job.train),
+        "shared_passages": shared_passages(job.train, job.dev),
         "windows": len(data),
         "unlocated_answers": data.labels.unlocated,
         "answers_in_no_window": data.labels.too_long,
