@@ -20,7 +20,7 @@ from squad_workbench.analysis.study import Study, study_of
 from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.runs.importing import RunLike
 from squad_workbench.runs.predictions import recipe_of, require
-from squad_workbench.runs.recipes import ModelLeaf, leaves
+from squad_workbench.runs.recipes import GeneratorLeaf, ModelLeaf, leaves
 from squad_workbench.scoring.curves import held_out_abstentions
 from squad_workbench.scoring.resampling import estimate
 from squad_workbench.scoring.scored import Floats
@@ -98,7 +98,7 @@ def _longer_answers(study: Study, name: str, names: Names) -> NextStep | None:
     if over < max(3, 0.02 * len(tokens)):
         return None
     limit = int(10 * np.ceil(np.quantile(tokens, 0.99, method="higher") / 10))
-    evidence = f"{over:,} of {len(tokens):,} answers are longer than the run's limit of {max(limits)} tokens."
+    evidence = f"At least {over:,} of {len(tokens):,} answers are longer than the run's limit of {max(limits)} tokens."
     options = ["--out", names.new_run("longer"), "--max-answer-tokens", limit, *names.reading]
     return NextStep("Allow longer answers", evidence, _command("predict", names.run, names.data, *options))
 
@@ -139,7 +139,9 @@ _BOUNDARIES = ["Span too long", "Span too short", "Partly overlapping", "Wrong s
 def _fine_tune(study: Study, name: str, names: Names) -> NextStep | None:
     run = study.runs[name]
     first, *others = leaves(recipe_of(run)).values()
-    if others or not isinstance(first, ModelLeaf) or Path(first.model).name == "model":  # That one was trained here.
+    if others or not isinstance(first, ModelLeaf) or isinstance(first, GeneratorLeaf):
+        return None
+    if (Path(first.model) / "reader.json").is_file():  # It was trained here.
         return None
     losses = study.losses(name).set_index("cause").loc[_BOUNDARIES].sum()
     if losses["f1_lost"] < 8 or losses["questions"] < 10:
@@ -149,6 +151,8 @@ def _fine_tune(study: Study, name: str, names: Names) -> NextStep | None:
         f"{losses['f1_lost']:.1f} F1. TRAIN is a few hundred labelled questions on other documents, with negatives."
     )
     options = ["--dev", names.data, "--out", names.new_run("adapted"), "-p", "encoder", first.model, *names.reading]
+    if first.top_k:
+        options += ["-p", "top_k", str(first.top_k)]
     return NextStep("Fine-tune", evidence, _command("train", "fine-tune", "--train", "TRAIN", *options))
 
 # %% ../../nbs/api/analysis/advice.ipynb #0a4ef93a

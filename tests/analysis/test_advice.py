@@ -4,6 +4,7 @@ import json
 import shlex
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 from helpers import noisy
 from screen import Screen
@@ -90,3 +91,11 @@ def test_the_errors_view_shows_what_the_function_gives():
     assert (
         commands and [each.get_text() for each in Screen(ANSWERABLE, [run], "Causes").all(".sw-next pre")] == commands
     )
+
+
+def test_fine_tuning_is_advised_for_an_extractive_reader_that_cuts_its_spans_short():
+    table = pd.DataFrame({"answer": [q.answers[0].text.split()[-1] for q in ANSWERABLE]}, ANSWERABLE.ids)
+    recipe = {"model": "org/reader", "top_k": 2}
+    advice = sw.next_steps(ANSWERABLE, sw.Predictions(table, info={"recipe": recipe})).set_index("step")
+    assert advice.loc["Fine-tune", "command"].endswith("-p encoder org/reader -p top_k 2")
+    assert "Fine-tune" not in steps(ANSWERABLE, sw.Predictions(table, info={"recipe": {**recipe, "prompt": "?"}}))
