@@ -29,11 +29,13 @@ from squad_workbench.exceptions import WorkbenchError, warn
 _FLAG = "is_impossible, as edited"
 
 
-def _edited_rows(edits: QuestionsLike, columns: Mapping[str, str], encoding: str | None) -> Questions:
+def _edited_rows(edits: QuestionsLike, columns: Mapping[str, str], encoding: str | None, skip: bool) -> Questions:
     named = check_roles(columns)
     rows, documents = source_rows(edits.to_frame() if isinstance(edits, Questions) else edits, None, named, encoding)
     rows = flattened(rows, named)
-    roles = find_roles(rows, named) if rows.records else {}
+    if not rows.records:
+        raise WorkbenchError(f"{rows.source} holds no questions.")
+    roles = find_roles(rows, named)
     if not {"answer", "answer_end", "more_answers"} & set(roles):
         advice = f"Add one called gold, or name it with {column_option('answer')}."
         raise WorkbenchError(f"{rows.source} has no column of answers. {advice}")
@@ -41,7 +43,7 @@ def _edited_rows(edits: QuestionsLike, columns: Mapping[str, str], encoding: str
     records = [{_FLAG if name in flags else name: cell for name, cell in row.items()} for row in rows.records]
     others = {role: name for role, name in named.items() if role != "is_impossible"}
     with warnings.catch_warnings(action="ignore"):  # They are about scoring these rows, which never happens.
-        return from_rows(replace(rows, records=records), Options(others, documents=documents))
+        return from_rows(replace(rows, records=records), Options(others, (), skip, documents))
 
 # %% ../../nbs/api/analysis/relabelling.ipynb #a7bac747
 def _has_answer(row: Question, old: Question, was_labelled: bool, markers: Collection[str]) -> bool | None:
@@ -120,6 +122,7 @@ def relabel(
     columns: Mapping[str, str] | None = None,
     unanswerable: str | Iterable[str] = (),
     encoding: str | None = None,
+    skip_incomplete: bool = False,
     overwrite: bool = False,
 ) -> Questions:
     """Give questions the labels of an edited export, or of the dashboard's notes.
@@ -139,6 +142,8 @@ def relabel(
         Answers in the edits that mean "no answer", such as `["N/A"]`.
     encoding
         The edits' encoding where it isn't UTF-8.
+    skip_incomplete
+        Pass over rows of the edits that lack a question or a passage. By default they are an error.
     overwrite
         Replace the file if it exists.
 
@@ -159,7 +164,7 @@ def relabel(
         result = Notes(loaded, notes).corrected
     else:
         markers = {plain_marker(marker) for marker in several(unanswerable)}
-        rows = _edited_rows(edits, columns or {}, encoding)
+        rows = _edited_rows(edits, columns or {}, encoding, skip_incomplete)
         if not any(row.answers or as_flag(row.extra.get(_FLAG)) is not None for row in rows):
             raise WorkbenchError(f"{rows.name} has no labels. Give an answer, or set is_impossible to true.")
         labels = _edited_labels(loaded, rows, markers)

@@ -9,8 +9,10 @@ __all__ = []
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from squad_workbench.data.cells import is_blank
 from squad_workbench.data.files import PathLike
@@ -74,12 +76,13 @@ def same_answers(one: tuple[Answer, ...], other: tuple[Answer, ...]) -> bool:
 # %% ../../nbs/api/data/corrections.ipynb #66560a1b
 def counterparts(questions: Iterable[Question], others: Questions) -> dict[str, Question]:
     """For the id of each question that `others` has too, that question of `others`."""
-    spaced: dict[str, str] = {}
+
+    @cache  # Many questions share a passage.
+    def plain(text: str) -> str:
+        return " ".join(normalize("NFC", text).split())
 
     def content(question: Question) -> tuple[str, str]:
-        if question.context not in spaced:
-            spaced[question.context] = " ".join(question.context.split())
-        return " ".join(question.question.split()), spaced[question.context]
+        return plain(question.question), plain(question.context)
 
     copies: dict[tuple[str, str], dict[str, Question]] = {}
     for other in others:

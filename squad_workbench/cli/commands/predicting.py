@@ -79,11 +79,11 @@ def relabel(data: Data, edits: str, /, *, out: OutFile, overwrite: _Overwrite = 
         An export whose answers were edited, or the dashboard's file of notes.
     """
     questions = _load_data(data, reading)
-    options: Any = {"unanswerable": reading.unanswerable, "encoding": reading.encoding or None, "overwrite": overwrite}
+    options: Any = reading.given() | {"overwrite": overwrite}
     try:
-        result = sw.relabel(questions, edits, out, columns=reading.given().get("columns"), **options)
-    except MissingColumn:
         result = sw.relabel(questions, edits, out, **options)
+    except MissingColumn:
+        result = sw.relabel(questions, edits, out, **options | {"columns": None})
     changed = sw.check(result, against=questions)["changed_labels"]
     values = {"changed": changed, "questions": len(result), "out": out}
     return Result(values, f"Wrote {len(result):,} questions to {out}. Changed labels: {changed:,}.")
