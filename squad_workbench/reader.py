@@ -152,16 +152,19 @@ class _LoadedRecipe:
     ) -> None:
         self.name, self._recipe, self._models, self._members = name, recipe, models, members
         self._proposals = proposals
-        self._running = {model.leaf.key: model for model in models.values()}  # By their leaves as they are run.
-        self._running |= {
-            map_leaves(leaf, self._as_run).key: models[key] for key, leaf in all_leaves(recipe).items() if key in models
-        }
         self._local = [model for model in models.values() if not isinstance(model, EndpointReader)]
         self.device = ", ".join(dict.fromkeys(model.device for model in self._local)) or "cpu"
         self.precision = ", ".join(dict.fromkeys(str(model.leaf.precision) for model in self._local)) or "fp32"
         self._warnings = _precision_warnings(recipe, models)
         for message in [*self._warnings, *fit_warnings(recipe)]:
             warn(message)
+
+    def _model_for(self, leaf: Leaf) -> Loaded | None:
+        """`leaf` is as it is run, with its proposer as that is run or as it was stored."""
+        for key, stored in all_leaves(self._recipe).items():
+            if key in self._models and leaf.key in (self._models[key].leaf.key, map_leaves(stored, self._as_run).key):
+                return self._models[key]
+        return None
 
     @property
     def _only_model(self) -> "QuestionModel | None":
@@ -187,7 +190,7 @@ def _leaf_run(
     parts: Path | None,
     share: bool,
 ) -> Predictions:
-    model: Any = reader._running.get(leaf.key)
+    model: Any = reader._model_for(leaf)
     if model is None:
         own_parts = parts / text_hash(leaf.key) if parts else None  # Two members' readers may share a name.
         return _member_run(leaf.name, members[leaf.name], questions, progress, own_parts)
@@ -341,6 +344,8 @@ class Reader(_LoadedRecipe):
             return model if isinstance(model, Reader) else cls(model.name, _recipe(model), {}, {model.name: model})
 
         proposals = None if candidates is None else load_predictions(candidates)
+        if proposals is not None and "failures" in proposals.info:
+            raise WorkbenchError(f"{proposals.name} lacks the replies that failed. Complete it first.")
         recipe = _at_revision(_recipe(model), revision)
         recipe = prompted(recipe, prompt, None if proposals is None else recipe_of(proposals))
         name = model.name if isinstance(model, Predictions) else Path(model).resolve().name.removeprefix("openai:")

@@ -55,10 +55,10 @@ def _expense(study: Study, name: str, rows: Rows) -> dict[str, float]:
     run, seconds = study.runs[name], seconds_per_question(study.runs[name])
     recorded = pd.to_numeric(run.table.reindex(study.questions.ids, columns=["cost"])["cost"], errors="coerce")
     costs = recorded.to_numpy(dtype=float)[rows][~study.scored[name].missing[rows]]
-    count = len(recorded.to_numpy()[rows])
-    total = costs.sum() if len(costs) else np.nan
-    if count == run.info.get("questions", {}).get("count"):
-        total += run.info.get("cost_of_failures", 0.0)
+    total, count = costs.sum() if len(costs) else np.nan, len(costs)
+    failed = len(run.info.get("failures", ()))
+    if count + failed == run.info.get("questions", {}).get("count"):  # The whole run, so its failures count too.
+        total, count = total + run.info.get("cost_of_failures", 0.0), count + failed
     return {
         "seconds_per_question": np.nan if seconds is None else seconds,
         "cost": total,
@@ -106,7 +106,7 @@ def scorecard(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False)
         `held_out_f1`. `contains` is the share of the questions where the reply holds a gold answer or rightly abstains,
         and `abstention` the share where it abstains. `unsupported` is the share of its answers that say something that
         the passage doesn't. Shares run from 0 to 100. `missing` counts questions without a prediction.
-        `seconds_per_question` covers every model of a chain, as timed when it ran. `cost` is for all the questions, and
+        `seconds_per_question` covers every model of a chain, as timed when it ran. `cost` is for all that it was asked, and
         `cost_per_question` for one. What a run didn't record is NaN.
 
     Examples

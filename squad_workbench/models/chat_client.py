@@ -81,6 +81,10 @@ class NoReplyError(Exception):
     pass
 
 
+class ServerError(NoReplyError):
+    """The fault is the server's, and not the question's."""
+
+
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|(prompt|input) is too long|maximum model length", re.I)
 
 
@@ -99,7 +103,7 @@ def _reply(completion: Any, limit: int, latency: float) -> Reply:
         total = sum(token.logprob for token in tokens)
         return Reply(text, choice.finish_reason or "stop", limit, *counts, latency, total, first)
     except (AttributeError, IndexError, TypeError):
-        raise NoReplyError("the server's response is not a chat completion") from None
+        raise ServerError("the server's response is not a chat completion") from None
 
 # %% ../../nbs/api/models/chat_client.ipynb #d3586f2b
 def _accepted(options: dict[str, Any], complaint: str) -> dict[str, Any]:
@@ -137,7 +141,7 @@ def _explained(chat: ChatClient, error: Any) -> Exception:
         return WorkbenchError(f"Cannot reach {url}: {message}")
     if status == 413 or (status != 429 and _TOO_LONG.search(str(error))):
         return TooLongError()
-    return NoReplyError(message)
+    return NoReplyError(message) if status == 400 and chat.has_replied else ServerError(message)
 
 
 def _requested(chat: ChatClient, prompt: str) -> Reply:
@@ -150,7 +154,7 @@ def _requested(chat: ChatClient, prompt: str) -> Reply:
             model=chat.leaf.endpoint, messages=[{"role": "user", "content": prompt}], **options
         )
     except json.JSONDecodeError:
-        raise NoReplyError("the server's response is not JSON") from None
+        raise ServerError("the server's response is not JSON") from None
     except openai.APIError as error:
         explained, accepted = _explained(chat, error), _accepted(options, str(error))
         if getattr(error, "status_code", None) not in (400, 403, 422) or isinstance(explained, TooLongError):
@@ -159,7 +163,6 @@ def _requested(chat: ChatClient, prompt: str) -> Reply:
             raise explained from None
         chat.options = accepted
         return _requested(chat, prompt)
-    chat.has_replied = True
     return _reply(completion, chat.leaf.max_answer_tokens, time.monotonic() - began)
 
 # %% ../../nbs/api/models/chat_client.ipynb #783da406
@@ -172,4 +175,5 @@ def ask(chat: ChatClient, journal: Journal, prompt: str) -> Reply:
         reply = replace(reply, text=chat.redacted(reply.text))
         if reply.finish == "length" or not reply.is_blank:
             journal.add(key, reply)
+    chat.has_replied = True
     return reply

@@ -19,7 +19,7 @@ from tqdm.auto import tqdm
 
 from squad_workbench.data.questions import Question, Questions
 from squad_workbench.exceptions import WorkbenchError, option, warn
-from squad_workbench.models.chat_client import ChatClient, Journal, NoReplyError, Reply, TooLongError, ask
+from squad_workbench.models.chat_client import ChatClient, Journal, NoReplyError, Reply, ServerError, TooLongError, ask
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.runs.prompts import filled, span_of
 from squad_workbench.runs.recipes import EndpointLeaf
@@ -88,6 +88,7 @@ def _bill(paid: Sequence[Reply], price: tuple[float, float] | None) -> dict[str,
 class _Failure:
     reason: str
     cost: float
+    is_servers: bool = False
 
 
 def _outcome(chat: ChatClient, journal: Journal, stop: Event, question: Question) -> Decision | _Failure:
@@ -97,7 +98,7 @@ def _outcome(chat: ChatClient, journal: Journal, stop: Event, question: Question
     try:
         readings = _readings(chat, journal, question, slice(0, len(question.context)), paid)
     except NoReplyError as error:
-        return _Failure(str(error), _bill(paid, chat.leaf.price)["cost"])
+        return _Failure(str(error), _bill(paid, chat.leaf.price)["cost"], isinstance(error, ServerError))
     except WorkbenchError:
         stop.set()
         raise
@@ -110,7 +111,7 @@ def _outcomes(
     pool, stop, failed_in_a_row = ThreadPoolExecutor(concurrency), Event(), 0
     try:
         for outcome in pool.map(partial(_outcome, chat, journal, stop), questions):
-            failed_in_a_row = failed_in_a_row + 1 if isinstance(outcome, _Failure) else 0
+            failed_in_a_row = failed_in_a_row + 1 if isinstance(outcome, _Failure) and outcome.is_servers else 0
             if isinstance(outcome, _Failure) and failed_in_a_row == 20:
                 raise WorkbenchError(
                     f"{chat.leaf.name} failed on 20 questions in a row: {outcome.reason}. "

@@ -24,6 +24,7 @@ from squad_workbench.runs.recipes import (
     ModelLeaf,
     Recipe,
     all_leaves,
+    chains,
     is_tuned,
     leaves,
 )
@@ -56,7 +57,7 @@ def prompted(recipe: Recipe, prompt: PathLike | None, proposer: Recipe | None) -
         return recipe
     if not isinstance(recipe, GeneratorLeaf):
         raise WorkbenchError(f"Only a local generative model can score {option('candidates', '--candidates')}.")
-    if is_tuned(proposer):
+    if is_tuned(proposer) or any(step.tuning.tuned_on for step in chains(proposer)):
         raise WorkbenchError(
             "The run with the candidates was tuned, and a held-out score could not fit it again. "
             "Take them from the run before its tuning."
@@ -112,7 +113,7 @@ def _load_endpoints(recipe: Recipe, options: Mapping[str, Any]) -> dict[str, Loa
         if has_moved or leaf.base_url in named:
             price = leaf.price if options["price"] is None else _checked_price(options["price"])
             settled = replace(leaf, base_url=named[0] if has_moved else leaf.base_url, price=price)
-            settled = _with_lengths(settled, options) if leaf is recipe else settled
+            settled = _with_lengths(settled, options) if len(endpoints) == len(all_leaves(recipe)) else settled
             loaded[key] = EndpointReader(ChatClient(settled), options["concurrency"] or 4)
     return loaded
 

@@ -38,8 +38,8 @@ def _wording(spans: pd.DataFrame, questions: Questions) -> Floats:
     return np.array(found, dtype=float).reshape(-1, 3)
 
 
-def _options(inputs: Inputs, merge: str, taggers: tuple[str, ...]) -> _Options:
-    readers = Inputs(inputs.questions, [run for run in inputs.runs if run.kind == "reader"])
+def _options(inputs: Inputs, merge: str, taggers: tuple[str, ...], classifiers: tuple[int, ...]) -> _Options:
+    readers = Inputs(inputs.questions, [run for place, run in enumerate(inputs.runs) if place not in classifiers])
     answers, votes = [], []
     for block in collect_ballots(readers, merge).blocks:
         places, _ = top_places(block.row, block.shares.sum(axis=1), 6)
@@ -75,11 +75,13 @@ class Choice(Step):
     kind = "choice"
     merge: str = "text"
     taggers: tuple[str, ...] = ()
+    classifiers: tuple[int, ...] = ()  # The places of the inputs that give no answers.
     ranker: tuple[float, ...] = ()
     abstainer: tuple[float, ...] = ()
 
     def options(self, inputs: Inputs) -> _Options:
-        return inputs.once(("options", self.merge, self.taggers), lambda: _options(inputs, self.merge, self.taggers))
+        settings = self.merge, self.taggers, self.classifiers
+        return inputs.once(("options", *settings), lambda: _options(inputs, *settings))
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
         options = self.options(inputs)

@@ -174,7 +174,8 @@ def _with_sources(result: Predictions, recipe: Chain, evaluator: Evaluator) -> P
     warnings = [message for run in (result, *runs) for message in run.info.get("warnings", [])]
     info: dict[str, Any] = {"name": recipe.kind, "recipe": recipe.to_json(), "warnings": list(dict.fromkeys(warnings))}
     info["paces"] = {key: pace for run in evaluator.runs for key, pace in paces_of(run).items()}
-    info["seconds_per_question"] = total_pace(info["paces"], [(leaves(recipe)[key], needed[key]) for key in needed])
+    if not any(step.parameters.get("taggers") for step in chains(recipe)):  # A tagger's pace is not known.
+        info["seconds_per_question"] = total_pace(info["paces"], [(leaves(recipe)[key], needed[key]) for key in needed])
     whole = Predictions(table, result.candidates[list(SPAN_COLUMNS)], info)
     whole.sources = sources
     add_extras(whole, [charged_for(source, needed[key]) for key, source in sources.items()])

@@ -318,9 +318,10 @@ def _choice(members: Sequence[Predictions], weights: Sequence[float] | None, mer
         raise WorkbenchError("A learned choice takes no weights.")
     if merge not in ("text", "offsets"):
         raise unknown("merge", merge, ["text", "offsets"])
-    if all(run.kind == "classifier" for run in members):
+    classifiers = tuple(place for place, run in enumerate(members) if run.kind == "classifier")
+    if len(classifiers) == len(members):
         raise WorkbenchError("An ensemble needs a member that gives answers.")
-    return Choice(merge=merge, taggers=(full_name(tagger),) if tagger else ())
+    return Choice(merge=merge, taggers=(full_name(tagger),) if tagger else (), classifiers=classifiers)
 
 # %% ../../nbs/api/postprocess/methods.ipynb #e247745f
 def ensemble(

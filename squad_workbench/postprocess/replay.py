@@ -14,11 +14,11 @@ from itertools import compress
 import pandas as pd
 
 from squad_workbench.data.questions import Questions
+from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.postprocess.cascading import Cascade
 from squad_workbench.postprocess.evaluator import Evaluator, step_of
 from squad_workbench.runs.paces import mean_latency, pace_key, seconds_per_question
 from squad_workbench.runs.predictions import Predictions, as_leaf, concatenate, with_info
-from squad_workbench.runs.readers import covering
 from squad_workbench.runs.recipes import Chain, Leaf, ModelLeaf, Recipe, leaves, proposer_of
 from squad_workbench.runs.skipping import padded
 
@@ -30,9 +30,10 @@ class Replay:
     paces: dict[str, float] = field(default_factory=dict)
 
     def run(self, recipe: Recipe, questions: Questions) -> Predictions:
-        _gather(self, recipe, questions)
         if not isinstance(recipe, Chain):
+            _read(self, recipe, questions)
             return _source(self, self.known[recipe.key].subset(questions.ids), recipe)
+        _gather(self, recipe, questions)
         unread = Predictions(pd.DataFrame({"answer": pd.Series(dtype="str"), "null_odds": [], "null_probability": []}))
         sources = [
             _source(self, padded(self.known.get(key, unread), questions.ids), leaf)
@@ -47,20 +48,28 @@ def _source(replay: Replay, run: Predictions, leaf: Leaf) -> Predictions:
     return source
 
 # %% ../../nbs/api/postprocess/replay.ipynb #9784c61f
+def _has_model(recipe: Recipe) -> bool:
+    return any(isinstance(leaf, ModelLeaf) for leaf in leaves(recipe).values())
+
+
+def _complete_run(replay: Replay, recipe: Recipe, questions: Questions) -> Predictions:
+    _gather(replay, recipe, questions)
+    return replay.run(recipe, questions)
+
+
 def _gather(replay: Replay, recipe: Recipe, questions: Questions) -> None:
+    """Have every leaf read what it must. A step can't do without any of those answers."""
     if not isinstance(recipe, Chain):
         _read(replay, recipe, questions)
+        for id, reason in replay.known[recipe.key].info.get("failures", {}).items():
+            raise WorkbenchError(f"The recipe needs {recipe.name}'s answer to {id!r}, which failed: {reason}.")
     elif isinstance(step := step_of(recipe), Cascade):
         cheap, dear = recipe.inputs
-        if sent := list(compress(questions.ids, step.sent(replay.run(cheap, questions)))):
+        if sent := list(compress(questions.ids, step.sent(_complete_run(replay, cheap, questions)))):
             _gather(replay, dear, questions.subset(sent))
     else:
-        for part in sorted(
-            recipe.inputs, key=lambda part: any(isinstance(each, ModelLeaf) for each in leaves(part).values())
-        ):
+        for part in sorted(recipe.inputs, key=_has_model):
             _gather(replay, part, questions)
-            for leaf in [] if isinstance(part, Chain) else [part]:
-                covering(questions, replay.known[leaf.key].renamed(leaf.name))
 
 # %% ../../nbs/api/postprocess/replay.ipynb #08527d0a
 def _pace(run: Predictions, seconds: float) -> float | None:
@@ -78,7 +87,7 @@ def _read(replay: Replay, leaf: Leaf, questions: Questions) -> None:
             return
         questions = questions.subset(new)
     proposer = proposer_of(leaf)
-    proposals = replay.run(proposer, questions) if proposer else None
+    proposals = _complete_run(replay, proposer, questions) if proposer else None
     began = time.monotonic()
     run = replay.predict(leaf, questions, proposals)
     if (pace := _pace(run, time.monotonic() - began)) is not None:

@@ -62,7 +62,7 @@ def _applied(job: StepJob, dev: Questions) -> Predictions:
     runs, options = [load_predictions(folder) for folder in job.inputs.values()], dict(job.method.options)
     match job.method.step:
         case "threshold":
-            return threshold(dev, runs[0])
+            return threshold(dev, runs[0], best=True)
         case "verify":
             return verify(dev, runs[0], runs[1], **options)
         case "rerank":

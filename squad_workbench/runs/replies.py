@@ -34,11 +34,12 @@ def moved(span: Candidate, offset: int) -> Candidate:
 
 # %% ../../nbs/api/runs/replies.ipynb #34399832
 def _ranked(readings: Sequence[Reading]) -> list[tuple[Candidate, float]]:
-    def rank(entry: tuple[bool, Candidate, float]) -> tuple[bool, bool, float]:
-        answered, span, score = entry
-        return not answered, span.start is None, -float(np.nan_to_num(score))
+    def rank(entry: tuple[Reading, Candidate, float]) -> tuple[bool, bool, float]:
+        reading, span, score = entry
+        is_invented = span.start is None and reading.reply != ""  # A verifier writes nothing.
+        return not reading.answered, is_invented, -float(np.nan_to_num(score))
 
-    entries = [(reading.answered, span, score) for reading in readings for span, score in reading.spans]
+    entries = [(reading, span, score) for reading in readings for span, score in reading.spans]
     by_text: dict[str, tuple[Candidate, float]] = {}
     for _, span, score in sorted(entries, key=rank):
         by_text.setdefault(span.text, (span, score))

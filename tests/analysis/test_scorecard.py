@@ -51,3 +51,8 @@ def test_an_imported_refusal_abstains_and_keeps_its_words():
         run = sw.load_predictions({"a": "The question is unanswerable.", "b": "an unanswerable riddle"})
     assert run.table["answer"].tolist() == ["", "an unanswerable riddle"]
     assert run.table["reply"]["a"] == "The question is unanswerable."
+
+
+def test_a_partial_run_costs_as_much_for_each_question_that_it_read():
+    card = sw.scorecard(SAMPLE, {"part": [{"id": id, "answer": "", "cost": 0.5} for id in SAMPLE.ids[:10]]}).iloc[0]
+    assert (card["cost"], card["cost_per_question"]) == (5, 0.5)

@@ -226,3 +226,11 @@ def test_a_redirect_is_not_followed():
 def test_bad_options_are_named(options, message):
     with pytest.raises(sw.WorkbenchError, match=message):
         sw.Reader.load("openai:chat", **{"base_url": "http://127.0.0.1/v1", **options})
+
+
+def test_many_cut_off_replies_do_not_stop_a_run_but_a_dead_server_does():
+    many = sw.Questions(sw.Question(str(n), f"Question {n}?", PASSAGE) for n in range(22))
+    with endpoint(lambda prompt, _: said("1961") if "21?" in prompt else FAULTS["cut off"]) as (url, _):
+        assert list(sw.Reader.load("openai:chat", base_url=url).predict(many, progress=False)) == ["21"]
+    with endpoint(lambda *_: refused(403)) as (url, _), pytest.raises(sw.WorkbenchError, match="20 questions in a row"):
+        sw.Reader.load("openai:chat", base_url=url).predict(many, progress=False)

@@ -72,3 +72,11 @@ def test_a_step_is_never_fitted_on_skipped_questions():
 
 def test_a_dear_reader_that_is_no_better_gets_nothing():
     assert sw.cascade(SAMPLE, RUNS["cheap"], dict.fromkeys(SAMPLE.ids, "nonsense")).scores["share"] == 0
+
+
+def test_a_dear_side_with_a_classifier_is_not_needed_for_a_sure_question():
+    doubts = sw.Predictions(RUNS["other"].table[["null_probability"]], info={"name": "doubts"})
+    run = sw.cascade(SAMPLE, RUNS["cheap"], sw.ensemble(SAMPLE, [RUNS["cheap"], doubts], select="learned"), share=0.3)
+    sure = SAMPLE.subset(LEAST_SURE[-1:])
+    reader = sw.Reader.load(run, members={"cheap": READERS["cheap"], "doubts": doubts})
+    same_predictions(reader.predict(sure, progress=False), run.subset(sure.ids))

@@ -81,21 +81,24 @@ def test_extra_columns_survive_a_step_saving_and_export(step, tmp_path):
     result = STEPS[step](SAMPLE, early, other)
     saved = sw.threshold(SAMPLE, result).save(tmp_path / "run")
     table = sw.load_predictions(sw.export(saved, tmp_path / "run.jsonl", format="jsonl")).table
-    assert set(table["latency"]) == {2.25 if len(result.sources) == 2 else 0.25} and set(table["note"]) == {"=1+1"}
+    latencies = {0.25, 2.25} if step == "cascade" else {2.25 if len(result.sources) == 2 else 0.25}
+    assert set(table["latency"]) == latencies and set(table["note"]) == {"=1+1"}
+    if step == "cascade":  # The dear run's spans have no such column.
+        return
     lists = json.loads(sw.export(saved, tmp_path / "nbest.json", format="nbest").read_text())
     assert all(span["row"] == len(span["text"]) for spans in lists.values() for span in spans if span["text"])
 
 
 def test_the_question_on_a_threshold_stays_on_its_side_when_its_odds_round_up():
     run = imported(RUNS["other"])
-    tuned = sw.threshold(SAMPLE, run)
+    tuned = sw.threshold(SAMPLE, run, best=True)
     rounded = sw.Predictions(run.table.assign(null_odds=run.table["null_odds"] + 2e-6), run.candidates)
     same_predictions(sw.Reader.load(tuned).predict(SAMPLE, members={"other": rounded}), tuned)
 
 
 def test_the_applied_threshold_is_the_one_for_the_unshifted_odds():
-    once = sw.threshold(SAMPLE, noisy(0), metric="exact")
-    twice = sw.threshold(SAMPLE[:120], once)
+    once = sw.threshold(SAMPLE, noisy(0), metric="exact", best=True)
+    twice = sw.threshold(SAMPLE[:120], once, best=True)
     for result, questions in [(once, SAMPLE), (twice, SAMPLE[:120])]:
         applied = sw.evaluate(questions, result)["applied_threshold"]
         assert applied == result.scores["applied_threshold"] != 0

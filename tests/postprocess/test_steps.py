@@ -112,7 +112,7 @@ def test_tuning_the_verifier_takes_the_grids_best_cell():
 
 @pytest.mark.parametrize("metric", ["f1", "exact"])
 def test_the_threshold_is_the_one_that_evaluate_reports(metric):
-    scores, best = sw.threshold(SAMPLE, noisy(0), metric=metric).scores, sw.evaluate(SAMPLE, noisy(0))
+    scores, best = sw.threshold(SAMPLE, noisy(0), metric=metric, best=True).scores, sw.evaluate(SAMPLE, noisy(0))
     assert (scores["threshold"], scores[metric]) == pytest.approx(
         (best[f"best_{metric}_thresh"], best[f"best_{metric}"])
     )
@@ -257,3 +257,13 @@ def test_shared_combines_on_the_questions_that_all_cover():
 
 def test_the_five_real_systems_ensemble_above_the_best_alone(dev, systems):
     assert sw.ensemble(dev, systems, tune=True).scores["held_out_f1"] >= 83.8
+
+
+def test_a_threshold_moves_only_for_a_gain_beyond_noise():
+    run = noisy(0)
+    assert (
+        sw.threshold(SAMPLE, run).scores["threshold"] == 0 != sw.threshold(SAMPLE, run, best=True).scores["threshold"]
+    )
+    shy = run.table.assign(null_odds=run.table["null_odds"] + 6)
+    shy = sw.Predictions(shy.assign(answer=shy["answer"].where(shy["null_odds"] <= 0, "")), run.candidates)
+    assert sw.threshold(SAMPLE, shy).scores["threshold"] == pytest.approx(sw.evaluate(SAMPLE, shy)["best_f1_thresh"])

@@ -18,6 +18,7 @@ from squad_workbench.dashboards.controls import View, beside, plot
 from squad_workbench.dashboards.markup import Html, div, html_table, markup_column, note, run_label, together
 from squad_workbench.dashboards.state import State, charted
 from squad_workbench.dashboards.theme import chart, plot_text, run_colour, shortened
+from squad_workbench.runs.predictions import lacks_held_out
 
 # %% ../../../nbs/api/dashboards/views/scorecard.ipynb #7fdc43a6
 _AXES = {
@@ -67,7 +68,8 @@ def _table(card: pd.DataFrame, names: Sequence[str]) -> Html:
 
 def scorecard_panel(study: Study, rows: Rows = ALL) -> Html:
     card, names = scorecard_of(study, rows), list(study.runs)
-    charts = [plot(cost_figure(card, column, names)) for column in _AXES if card[column].notna().any()]
+    fair = card[[not lacks_held_out(study.runs[name]) for name in card["name"]]]
+    charts = [plot(cost_figure(fair, column, names)) for column in _AXES if fair[column].notna().any()]
     remark = "Unsupported: the share of a run's answers with names, numbers or words that their passage lacks. "
     if charts:
         remark += "Times are as each run measured them, so compare only those from one machine."
