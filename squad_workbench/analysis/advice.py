@@ -18,6 +18,7 @@ import pandas as pd
 
 from squad_workbench.analysis.study import Study, study_of
 from squad_workbench.data.loading import QuestionsLike
+from squad_workbench.data.passages import SOURCES
 from squad_workbench.runs.importing import RunLike
 from squad_workbench.runs.predictions import recipe_of, require
 from squad_workbench.runs.recipes import GeneratorLeaf, ModelLeaf, leaves
@@ -155,8 +156,22 @@ def _fine_tune(study: Study, name: str, names: Names) -> NextStep | None:
         options += ["-p", "top_k", str(first.top_k)]
     return NextStep("Fine-tune", evidence, _command("train", "fine-tune", "--train", "TRAIN", *options))
 
+# %% ../../nbs/api/analysis/advice.ipynb #448bbe32
+def _more_passages(study: Study, name: str, names: Names) -> NextStep | None:
+    retrieval = study.retrieval(name)
+    missed, sought = int(retrieval.missed.sum()), int((retrieval.rank > 0).sum())
+    if missed < max(3, 0.1 * sought):
+        return None
+    evidence = f"{missed:,} of {sought:,} answers are in no passage that was read. See whether more passages raise F1."
+    is_replayed = all(isinstance(leaf, ModelLeaf) for leaf in leaves(recipe_of(study.runs[name])).values())
+    model = names.run if is_replayed else "MODEL"
+    was_asked = SOURCES in study.questions[0].extra
+    start = ["ask", "DOCS", names.data, "--model", model] if was_asked else ["predict", model, names.data]
+    options = ["--out", names.new_run("more"), "--top-k", 2 * retrieval.most, *names.reading]
+    return NextStep("Read more passages", evidence, _command(*start, *options))
+
 # %% ../../nbs/api/analysis/advice.ipynb #0a4ef93a
-_RULES = (_negatives, _training_negatives, _longer_answers, _threshold, _fine_tune)
+_RULES = (_negatives, _training_negatives, _more_passages, _longer_answers, _threshold, _fine_tune)
 
 
 def next_steps_of(study: Study, name: str, names: Names | None = None) -> list[NextStep]:

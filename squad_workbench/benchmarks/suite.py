@@ -14,7 +14,7 @@ from types import ModuleType
 import pandas as pd
 import torch
 
-from squad_workbench.benchmarks import predicting, training
+from squad_workbench.benchmarks import asking, predicting, training
 from squad_workbench.benchmarks.measuring import Results, hardware
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import QuestionsLike, load_questions
@@ -45,6 +45,7 @@ def _parts(
         "slider": lambda: exploring().slider(questions, size(DEV), 3 * rounds),
         "scaling": lambda: exploring().scaling(questions, size(DEV), rounds, own=0),
         "n-best": lambda: exploring().scaling(questions, size(DEV), rounds, own=2),
+        "ask": lambda: asking.asking(questions, size(10_000), rounds),
         "commands": lambda: exploring().commands(questions, size(DEV), 3 * rounds),
     }
 
@@ -67,7 +68,7 @@ def benchmark(
         The questions to work on. Larger sets are made by repeating them.
     parts
         Which timings to take, as a list or with commas between. By default all of them: predict, accuracy, streaming,
-        train, heads, featurise, augment, slider, scaling, n-best and commands.
+        train, heads, featurise, augment, slider, scaling, n-best, ask and commands.
     rounds
         How many times each contender runs.
     scale

@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import shutil
 import warnings
 
@@ -255,6 +256,14 @@ def test_within_a_document_a_miss_is_told_from_a_bad_label(tiny_reader):
     rows.append({"question": "What do ants farm?", "context": document, "answer": "aphids"})
     run = sw.Reader.load(tiny_reader, top_k=1).predict(rows, progress=False)
     assert (sw.outcomes(rows, run)["cause"] == "Answer not retrieved").tolist() == [True, False, False]
+
+
+def test_many_misses_name_a_command_that_finds_them(docs, tiny_reader, tmp_path):
+    rows = [{"question": f"What do bees make, or chew {word}?", "answer": "wood"} for word in ("up", "on", "at")]
+    sw.ask(docs, rows, out := tmp_path / "out", model=tiny_reader, top_k=1)
+    command = sw.next_steps(out / "questions.json", out).set_index("step")["command"]["Read more passages"]
+    assert main([str(docs) if word == "DOCS" else word for word in shlex.split(command)[1:]]) == 0
+    assert sw.load_predictions(tmp_path / "out-more").info["asked"]["recall"] == 100
 
 
 def test_the_command(articles, tiny_reader, tmp_path, capsys):

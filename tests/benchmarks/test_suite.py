@@ -13,6 +13,12 @@ def test_the_stock_recipe_gives_our_answers():
     assert answers[0] == answers[1] == answers[2] and any(answers[0])
 
 
+@pytest.mark.slow
+def test_asking_is_timed_at_two_sizes():
+    table = sw.benchmark("sample", "ask", rounds=1, scale=0.002)
+    assert table["work"][0] == "Index and ask 200 passages" and np.isfinite(table["median"]).all()
+
+
 def test_a_part_that_cannot_run_is_left_out_and_the_rest_report(tmp_path):
     with pytest.warns(sw.WorkbenchWarning, match="augment was left out"):
         table = sw.benchmark("sample", "augment,scaling", rounds=1, scale=0.01, wordnet=tmp_path)
