@@ -25,10 +25,12 @@ website:
       - href: guides/tour.ipynb
       - href: guides/diagnosis.ipynb
       - href: guides/own_data.ipynb
+      - href: guides/loop.ipynb
       - href: guides/on_a_gpu.md
       - href: guides/combine.ipynb
       - text: "---"
       - guides/data.md
+      - guides/asking.md
       - guides/formats.md
       - guides/dashboards.md
       - guides/labelling.md

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from squad_workbench.data.numerals import alone
 from squad_workbench.data.passages import SOURCES, UNSPACED, Span, passage_spans
 from squad_workbench.data.questions import Question, Questions
 from squad_workbench.runs.predictions import Predictions, candidates_by_row, recipe_of
@@ -22,15 +21,15 @@ from squad_workbench.scoring.metrics import contains_gold, exact_and_f1, gold_wo
 from squad_workbench.scoring.scored import Flags, Floats, Scored
 
 # %% ../../nbs/api/analysis/retrieval.ipynb #08cb3d81
-_LETTER = rf"[^\W{UNSPACED}]"
+# Compiled once: with its ranges of characters, that takes far longer than a search.
+_INSIDE_A_WORD = re.compile(rf"(?<=[^\W{UNSPACED}])[^\W{UNSPACED}]|(?<=\d)[.,]\d|(?<=\d[.,])\d")
 
 
 def find_answer(text: str, passage: str) -> Span | None:
-    words = r"\s+".join(map(re.escape, text.split()))
-    edge = rf"(?!(?<={_LETTER}){_LETTER})"  # Anywhere but inside a word.
-    pattern = alone(edge + words + edge) if re.search(r"^\d|\d$", text) else edge + words + edge
-    found = re.search(pattern, passage) or re.search(pattern, passage, re.IGNORECASE)
-    return found.span() if found and words else None
+    if not (words := r"\s+".join(map(re.escape, text.split()))):
+        return None
+    spans = (found.span() for flags in (0, re.IGNORECASE) for found in re.finditer(words, passage, flags))
+    return next((span for span in spans if not any(_INSIDE_A_WORD.match(passage, edge) for edge in span)), None)
 
 
 def _holds_answer(question: Question, start: int, end: int) -> bool:

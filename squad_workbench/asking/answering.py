@@ -26,7 +26,6 @@ from squad_workbench.data.files import PathLike
 from squad_workbench.data.numerals import spellings
 from squad_workbench.data.passages import BREAK, SOURCES
 from squad_workbench.data.questions import Answer, Question, Questions
-from squad_workbench.data.tables import path_and_sheet
 from squad_workbench.exceptions import WorkbenchError, option
 from squad_workbench.reader import DEFAULT_MODEL, LoadOptions, Reader, ReaderLike, _recorded_run
 from squad_workbench.runs.parts import parts_folder
@@ -168,6 +167,6 @@ def ask(
     reader, top_k = _reading_passages(Reader.load(model, **options), top_k)
     check_keeps_models(reader._recipe, out)
     search_model = Embedder(embedder, options.get("device")) if embedder else None
-    own_files = [path_and_sheet(questions)[0].resolve()] if isinstance(questions, str | os.PathLike) else []
+    own_files = [Path(os.path.expanduser(questions)).resolve()] if isinstance(questions, str | os.PathLike) else []  # noqa: PTH111
     index = open_index(root, embedder=search_model, encoding=encoding, leave_out=own_files)
     return _answer(index, asked, reader, top_k, embedder, out, overwrite)

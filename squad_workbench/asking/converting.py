@@ -75,12 +75,22 @@ def _html(path: Path, encoding: str | None) -> Converted:
     return Converted(re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip(), "paragraph")
 
 # %% ../../nbs/api/asking/converting.ipynb #79b20e6f
+def _rejoined(pages: list[str]) -> list[str]:
+    """PDFium marks a hyphen at a line's end. It stays if the document has that word with a hyphen elsewhere."""
+    compounds = set(re.findall(r"(?<!\w)(?=(\w+-\w+))", " ".join(pages).lower()))
+
+    def mended(word: re.Match[str]) -> str:
+        compound = f"{word[1]}-{word[2]}"
+        return compound if compound.lower() in compounds else word[1] + word[2]
+
+    return [" ".join(re.sub(r"(?<!\w)(\w+)[\x02\ufffe](\w*)", mended, page).split()) for page in pages]
+
+
 def _pdf(path: Path, encoding: str | None) -> Converted:
     import pypdfium2
 
     with closing(pypdfium2.PdfDocument(read_bytes(path))) as pdf:
-        pages = [page.get_textpage().get_text_bounded() for page in pdf]
-    pages = [" ".join(re.sub("[\x02\ufffe]", "", page).split()) for page in pages]  # Those mark hyphenation.
+        pages = _rejoined([page.get_textpage().get_text_bounded() for page in pdf])
     blank = [str(number) for number, page in enumerate(pages, 1) if not page]
     if len(blank) == len(pages):
         raise WorkbenchError(f"{path} has no text. If it is a scan, run OCR on it first.")
