@@ -6,7 +6,6 @@
 __all__ = ['ask']
 
 # %% ../../nbs/api/asking/answering.ipynb #e2bc0e38
-import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -28,7 +27,7 @@ from squad_workbench.data.passages import BREAK, SOURCES
 from squad_workbench.data.questions import Answer, Question, Questions
 from squad_workbench.exceptions import WorkbenchError, option
 from squad_workbench.reader import DEFAULT_MODEL, LoadOptions, Reader, ReaderLike, _recorded_run
-from squad_workbench.runs.parts import parts_folder
+from squad_workbench.runs.parts import keep_parts, parts_folder
 from squad_workbench.runs.predictions import Predictions, require
 from squad_workbench.runs.publishing import check_keeps_models, check_output
 from squad_workbench.runs.recipes import ModelLeaf
@@ -55,12 +54,10 @@ def on_passages(question: Question, passages: Sequence[Passage]) -> Question:
 
 # %% ../../nbs/api/asking/answering.ipynb #742c7aef
 def _reading_passages(reader: Reader, top_k: int | None) -> tuple[Reader, int]:
-    models = {key: model for key, model in reader._models.items() if type(model.leaf) is ModelLeaf}
+    models: dict[str, Any] = {key: model for key, model in reader._models.items() if type(model.leaf) is ModelLeaf}
     top_k = top_k or max((model.leaf.top_k or 0 for model in models.values()), default=0) or 5
     changed = {key: replace(model, leaf=replace(model.leaf, top_k=top_k)) for key, model in models.items()}
-    twin = copy.copy(reader)
-    twin._models = {**reader._models, **changed}
-    return twin, top_k
+    return Reader(reader.name, reader._recipe, {**reader._models, **changed}, reader._members, reader._proposals), top_k
 
 # %% ../../nbs/api/asking/answering.ipynb #8bf928ec
 def _counts(index: Index, run: Predictions) -> dict[str, Any]:
@@ -97,6 +94,7 @@ def _answer(
             run.info["asked"] |= scores
             results = results.join(outcomes)
         save_answers(questions, run, results, chart, out, overwrite)
+        keep_parts(parts, "failures" in run.info)
     return run.renamed(out.resolve().name)
 
 # %% ../../nbs/api/asking/answering.ipynb #85e52097

@@ -225,7 +225,7 @@ def test_asking_again_keeps_edited_files_and_never_reads_its_own(docs):
 def test_the_run_replays_and_its_places_hold_the_answers(articles, tiny_reader, tmp_path):
     run = sw.ask(articles, [question.question for question in sw.sample()[::20]], tmp_path, model=tiny_reader)
     same_predictions(run, sw.Reader.load(tmp_path).predict(tmp_path / "questions.json", progress=False))
-    assert (run.table["answer"] != "").any()
+    assert (run.table["answer"] != "").any() and run.recipe["top_k"] == 5
     for row in run.table.query("answer != ''").itertuples():
         line = (articles / row.source).read_text("utf-8").split("\n")[int(row.place.split()[1]) - 1]
         assert row.answer.split("\n")[0] in line
