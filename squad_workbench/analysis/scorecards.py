@@ -106,8 +106,8 @@ def scorecard(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False)
         `held_out_f1`. `contains` is the share of the questions where the reply holds a gold answer or rightly abstains,
         and `abstention` the share where it abstains. `unsupported` is the share of its answers that say something that
         the passage doesn't. Shares run from 0 to 100. `missing` counts questions without a prediction.
-        `seconds_per_question` covers every model of a chain, as timed when it ran. `cost` is for all that it was asked, and
-        `cost_per_question` for one. What a run didn't record is NaN.
+        `seconds_per_question` covers every reader of a chain, as timed when it ran. `cost` is for all the questions
+        that it was asked, and `cost_per_question` for one. What a run didn't record is NaN.
 
     Examples
     --------
