@@ -24,8 +24,8 @@ from squad_workbench.dashboards.charts.retrieval import by_passages, retrieval_f
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.numerals import spellings
 from squad_workbench.data.passages import BREAK, SOURCES
-from squad_workbench.data.questions import Answer, Question, Questions
-from squad_workbench.exceptions import WorkbenchError, option
+from squad_workbench.data.questions import Answer, Question, Questions, made_kind
+from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.reader import DEFAULT_MODEL, LoadOptions, Reader, ReaderLike, _recorded_run
 from squad_workbench.runs.parts import keep_parts, parts_folder
 from squad_workbench.runs.predictions import Predictions, require
@@ -53,6 +53,14 @@ def on_passages(question: Question, passages: Sequence[Passage]) -> Question:
     )
 
 # %% ../../nbs/api/asking/answering.ipynb #742c7aef
+def _without_made(questions: Questions) -> Questions:
+    real = questions.filter(lambda question: not made_kind(question))
+    if len(real) == len(questions):
+        return questions
+    warn(f"{len(questions) - len(real):,} made negatives are left out, as the documents do answer them.")
+    return real
+
+
 def _reading_passages(reader: Reader, top_k: int | None) -> tuple[Reader, int]:
     models: dict[str, Any] = {key: model for key, model in reader._models.items() if type(model.leaf) is ModelLeaf}
     top_k = top_k or max((model.leaf.top_k or 0 for model in models.values()), default=0) or 5
@@ -161,7 +169,7 @@ def ask(
         raise WorkbenchError(f"{option('top_k', '--top-k')} must be at least 1, not {top_k}.")
     check_output(out, overwrite)
     reading: dict[str, Any] = {"columns": columns, "unanswerable": unanswerable, "skip_incomplete": skip_incomplete}
-    asked = load_queries(questions, encoding=encoding, **reading)
+    asked = _without_made(load_queries(questions, encoding=encoding, **reading))
     reader, top_k = _reading_passages(Reader.load(model, **options), top_k)
     check_keeps_models(reader._recipe, out)
     search_model = Embedder(embedder, options.get("device")) if embedder else None

@@ -56,5 +56,7 @@ def save_answers(
         run.info["asked"]["files"] = file_checksums(draft, draft.iterdir())
         write_run(run, draft)
         for path in _unedited(out) if overwrite and out.is_dir() else []:
-            path.unlink()
+            # Labels that were made in the dashboard belong to the old questions' passages.
+            if path.name != "questions.json" or file_checksum(path) == run.info["asked"]["files"][path.name]:
+                path.unlink()
         publish(draft, out, overwrite)

@@ -12,12 +12,18 @@ from collections import Counter
 from squad_workbench.data.columns import column_option
 from squad_workbench.data.corrections import label_changes, label_of
 from squad_workbench.data.loading import QuestionsLike, load_questions
+from squad_workbench.data.passages import BREAK
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import warn
 
 # %% ../../nbs/api/data/checks.ipynb #74850772
+def distinct_passages(questions: Questions) -> set[str]:
+    """A context that `ask` joined counts as the passages in it."""
+    return {passage for context in {question.context for question in questions} for passage in context.split(BREAK)}
+
+
 def shared_passages(first: Questions, second: Questions) -> int:
-    return len({question.context for question in first} & {question.context for question in second})
+    return len(distinct_passages(first) & distinct_passages(second))
 
 
 def warn_if_unlabelled(questions: Questions) -> None:

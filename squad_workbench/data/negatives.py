@@ -20,6 +20,7 @@ import numpy as np
 from squad_workbench.data.augmentation import FUNCTION_WORDS
 from squad_workbench.data.files import PathLike, check_free
 from squad_workbench.data.loading import QuestionsLike, load_questions, save_questions
+from squad_workbench.data.passages import BREAK
 from squad_workbench.data.questions import (
     MADE,
     MADE_FROM,
@@ -65,8 +66,17 @@ def holds_answer(passage: str, question: Question) -> bool:
     return any(_sentence_holds(sentence, answer.text) for sentence in sentences for answer in question.answers)
 
 # %% ../../nbs/api/data/negatives.ipynb #855c2f3d
+def _sentences_by_section(context: str) -> list[list[tuple[int, int]]]:
+    """One section, or one for each passage that `ask` joined."""
+    sections, offset = [], 0
+    for text in context.split(BREAK):
+        sections.append([(offset + start, offset + end) for start, end in sentence_spans(text)])
+        offset += len(text) + len(BREAK)
+    return sections
+
+
 def without_answer(question: Question) -> str | None:
-    passage, spans = question.context, sentence_spans(question.context)
+    passage, sections = question.context, _sentences_by_section(question.context)
     places = [(a.start, a.start + len(a.text)) for a in question.answers if a.start is not None]
     if len(places) < len(question.answers):  # The passage may say it anywhere, in other words.
         return None
@@ -75,9 +85,9 @@ def without_answer(question: Question) -> str | None:
         touches = any(start < last and first < end for first, last in places)
         return not touches and not any(_sentence_holds(passage[start:end], a.text) for a in question.answers)
 
-    kept = [passage[start:end] for start, end in spans if stays(start, end)]
-    rest = "".join(kept).strip()
-    if 2 * len(kept) < len(spans) or not rest or holds_answer(rest, question):
+    kept = [[passage[start:end] for start, end in spans if stays(start, end)] for spans in sections]
+    rest = BREAK.join(filter(None, ("".join(sentences).strip() for sentences in kept)))
+    if 2 * sum(map(len, kept)) < sum(map(len, sections)) or not rest or holds_answer(rest, question):
         return None
     return rest
 

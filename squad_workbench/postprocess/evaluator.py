@@ -13,6 +13,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from squad_workbench.data.checks import distinct_passages
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
 from squad_workbench.postprocess.cascading import Cascade
@@ -74,7 +75,7 @@ def _warnings_about_fit(recipe: Chain, questions: Questions) -> list[str]:
 
 # %% ../../nbs/api/postprocess/evaluator.ipynb #ee409929
 def _passage_hashes(questions: Questions) -> set[str]:
-    return {text_hash(passage)[:10] for passage in {question.context for question in questions}}
+    return {text_hash(passage)[:10] for passage in distinct_passages(questions)}
 
 
 def _tuning(recipe: Chain, questions: Questions) -> Tuning:

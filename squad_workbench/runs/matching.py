@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from squad_workbench.data.questions import Questions
+from squad_workbench.data.questions import Questions, made_kind
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.predictions import Predictions, take, with_info
 from squad_workbench.runs.row_order import in_row_order
@@ -56,6 +56,8 @@ def provenance(questions: Questions) -> dict[str, Any]:
     about = {"name": questions.name, "count": len(questions), "fingerprint": questions.fingerprint}
     if questions.labelled:
         about["labels"] = labels_fingerprint(questions)
+    if made := sum(bool(made_kind(question)) for question in questions):
+        about["made"] = made
     return about
 
 # %% ../../nbs/api/runs/matching.ipynb #c1f1c2b4

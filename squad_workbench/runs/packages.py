@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.checksums import check_file, file_checksums, values_checksum
+from squad_workbench.runs.checksums import check_file, file_checksum, file_checksums, values_checksum
 from squad_workbench.runs.folder import FORMAT_VERSION, checked_values
 from squad_workbench.runs.recipes import (
     Chain,
@@ -67,7 +67,10 @@ def write_package(folder: Path, recipe: Recipe) -> None:
 
 
 def package_files(folder: Path) -> list[Path]:
-    listed = {RECIPE, *checked_values(folder / RECIPE).get("files", {})}
+    checksums = checked_values(folder / RECIPE).get("files", {})
+    texts = [name for name in ("README.md", "requirements.txt") if (folder / name).is_file()]
+    edited = {name for name in texts if file_checksum(folder / name) != checksums.get(name)}
+    listed = {RECIPE, *checksums} - edited
     files = [path for path in folder.rglob("*") if path.relative_to(folder).as_posix() in listed]
     return [path for path in files if path.parent.resolve().is_relative_to(folder.resolve())]  # A link may lead out.
 

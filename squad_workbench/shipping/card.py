@@ -39,7 +39,9 @@ def card_scores(run: Predictions, questions: Questions | None) -> dict[str, Any]
         stored = run.scores
         if "f1" not in stored:
             return {}
-        about = {"data": run.info.get("questions", {}).get("name", "its questions")}
+        source = run.info.get("questions", {})
+        about = {"data": source.get("name", "its questions"), "made": source.get("made", 0)}
+        stored.setdefault("warnings", run.info.get("score_warnings", []))
         return {"held_out_exact": stored["exact"], "held_out_f1": stored["f1"], **stored, **about}
     run = matched(questions, run)
     apart = official_scores(score(questions, run.held_out, quiet=True))

@@ -71,7 +71,8 @@ def _save(job: Job, model: QuestionModel, run: Predictions, folder: Path, record
     recipe["precision"] = record["timing"]["precision"]
     if job.settings.top_k:
         recipe["top_k"] = job.settings.top_k
-    run.info = {"recipe": recipe, "scores": summary(score(job.dev, run)), **record}
+    scored = score(job.dev, run)
+    run.info = {"recipe": recipe, "scores": summary(scored), "score_warnings": list(scored.warnings), **record}
     with saving(folder):
         write_run(stamped(run, job.dev), folder)
 

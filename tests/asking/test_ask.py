@@ -218,7 +218,7 @@ def test_asking_again_keeps_edited_files_and_never_reads_its_own(docs):
     book.save(docs / "out" / "answers.xlsx")
     with pytest.warns(sw.WorkbenchWarning, match="yours is kept"):
         asked = sw.ask(*arguments, model=finding("Bees"), overwrite=True).info["asked"]
-    [kept] = (docs / "out").glob("*.kept-*")
+    [kept] = (docs / "out").glob("*.kept-*.xlsx")
     assert pd.read_excel(kept)["prediction"][0] == "mine" and (asked["documents"], asked["skipped"]) == (2, {})
 
 
@@ -273,4 +273,17 @@ def test_the_command(articles, tiny_reader, tmp_path, capsys):
     values = json.loads(capsys.readouterr().out)
     assert (values["questions"], values["documents"], values["recall"]) == (1, 12, 100) and values["passages"] > 12
     assert main([*command, "--column", "question=Frage", "--overwrite"]) == 0
-    assert "retrieval.html" in capsys.readouterr().out and not list(tmp_path.glob("out/*.kept-*"))
+    assert "retrieval.html" in capsys.readouterr().out
+    assert [path.name.split(".")[0] for path in tmp_path.glob("out/*.kept-*")] == ["questions"]  # Other passages.
+
+
+def test_made_negatives_are_not_asked_and_shared_passages_are_seen(articles, tmp_path):
+    questions = sw.negatives(sw.sample().filter(lambda question: question.answerable)[:8])
+    with pytest.warns(sw.WorkbenchWarning, match="made negatives are left out"):
+        assert len(sw.ask(articles, questions, tmp_path, model=finding())) == 8 < len(questions)
+    asked = sw.load_questions(tmp_path / "questions.json")
+    assert sw.check(asked[:1], against=asked[:1])["shared_passages"] == 5
+    made = sw.negatives(asked)[len(asked) :]
+    assert len(made) and all(
+        q.context.count("[next passage]") == q.context.count("\n\n[next passage]\n\n") for q in made
+    )
