@@ -98,7 +98,8 @@ def threshold(
     right : "exact", "contains" or float
         What counts as right for `min_precision`: an exact match, holding a gold answer, or this level of F1.
     best : bool
-        Take the best threshold on these questions, even if its gain is within noise. By default, it then stays at 0.
+        Always take the very best threshold on these questions. By default, unless its gain is beyond doubt, the peak
+        of the smoothed curve is taken, which lasts better.
     overwrite : bool
         Replace a run that is already at `out`.
 

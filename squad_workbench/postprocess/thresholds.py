@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from squad_workbench.data.questions import Questions, home_passages
 from squad_workbench.postprocess.steps import Inputs, Step, own_odds, with_odds
@@ -22,12 +23,21 @@ from squad_workbench.scoring.guarantee import last_cut_to_pass, ordered_cuts, pa
 from squad_workbench.scoring.scored import Flags, Floats, Scored
 
 # %% ../../nbs/api/postprocess/thresholds.ipynb #eb6124e9
-def _is_more_than_noise(scored: Scored, threshold: float, metric: str) -> bool:
+def _is_beyond_doubt(scored: Scored, threshold: float, metric: str) -> bool:
     gains = getattr(scored, metric)(threshold) - getattr(scored, metric)()
     changed = gains[gains != 0]
-    return not len(changed) or bool(changed.mean() >= 2 * changed.std() / np.sqrt(len(changed)))
+    return not len(changed) or bool(changed.mean() >= 3 * changed.std() / np.sqrt(len(changed)))
 
 
+def _smoothed_peak(scored: Scored, metric: str) -> float:
+    known = ~np.isnan(scored.odds)
+    odds = scored.odds[known]
+    gain_by_answering = (getattr(scored, metric)(np.inf) - getattr(scored, metric)(-np.inf))[known]
+    width = 0.3 * odds.clip(-20, 20).std() * len(odds) ** -0.2 + 1e-9
+    grid = np.quantile(odds, np.linspace(0, 1, 201))
+    return float(grid[np.argmax([expit((point - odds) / width) @ gain_by_answering for point in grid])])
+
+# %% ../../nbs/api/postprocess/thresholds.ipynb #28bbc941
 @dataclass(frozen=True, kw_only=True)
 class Threshold(Step):
     kind = "threshold"
@@ -40,9 +50,8 @@ class Threshold(Step):
         require(inputs.runs[0], "null_odds", "A threshold")
         curve = threshold_curve(scored := inputs.scored.take(rows))
         threshold, _ = best_point(curve, self.metric)
-        decides_at_zero = np.array_equal(scored.abstains(0.0), scored.abstains())
-        if self.cautious and decides_at_zero and not _is_more_than_noise(scored, threshold, self.metric):
-            return replace(self, threshold=0.0, margin=0.0)
+        if self.cautious and not _is_beyond_doubt(scored, threshold, self.metric):
+            threshold = _smoothed_peak(scored, self.metric)
         gap_to_next = np.min(curve.index[curve.index > threshold].to_numpy() - threshold, initial=np.inf)
         return replace(self, threshold=threshold, margin=min(1e-4, float(gap_to_next) / 2))
 

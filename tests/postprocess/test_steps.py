@@ -259,11 +259,10 @@ def test_the_five_real_systems_ensemble_above_the_best_alone(dev, systems):
     assert sw.ensemble(dev, systems, tune=True).scores["held_out_f1"] >= 83.8
 
 
-def test_a_threshold_moves_only_for_a_gain_beyond_noise():
+def test_a_threshold_is_smoothed_unless_its_gain_is_beyond_doubt():
     run = noisy(0)
-    assert (
-        sw.threshold(SAMPLE, run).scores["threshold"] == 0 != sw.threshold(SAMPLE, run, best=True).scores["threshold"]
-    )
+    smoothed, best = (sw.threshold(SAMPLE, run, best=best).scores for best in (False, True))
+    assert smoothed["threshold"] != best["threshold"] and best["f1"] - 2 < smoothed["f1"] <= best["f1"]
     shy = run.table.assign(null_odds=run.table["null_odds"] + 6)
     shy = sw.Predictions(shy.assign(answer=shy["answer"].where(shy["null_odds"] <= 0, "")), run.candidates)
     assert sw.threshold(SAMPLE, shy).scores["threshold"] == pytest.approx(sw.evaluate(SAMPLE, shy)["best_f1_thresh"])

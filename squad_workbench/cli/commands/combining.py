@@ -45,9 +45,7 @@ def threshold(data: Data, run: Run, /, *, out: OutFolder = "", reading: Reading,
     """Tune where a run abstains."""
     scores = sw.threshold(reading.load(data), run_source(run, reading.encoding), out or None, **options).scores
     fitted = ["threshold", "precision", "coverage", "held_out_precision", "held_out_coverage"]
-    is_unmoved = scores.get("cautious") and scores["threshold"] == 0
-    unmoved = "No threshold gains more than noise, so it stays at 0. --best takes the best one all the same."
-    return step_result(scores, fitted, unmoved if is_unmoved else "", _advice_for_a_service(scores))
+    return step_result(scores, fitted, _advice_for_a_service(scores))
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #f02d3331
 _Classifier = Annotated[str, Parameter(help="The classifier's run on the same questions.")]
