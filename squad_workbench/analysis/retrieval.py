@@ -94,7 +94,8 @@ def _f1_with_fewer(questions: Questions, model: Predictions, threshold: float, r
     places = pd.Index(questions.ids).get_indexer(model.table.index)
     f1[places] = [[() in golds[place]] for place in places]  # Until a span is found, it abstains.
     null_odds = model.table["null_odds"].to_numpy()
-    for row, spans in candidates_by_row(model).groupby("row"):
+    for _, spans in candidates_by_row(model).groupby("row"):
+        row = int(spans["row"].iloc[0])
         place, before = places[row], retrieval.most
         odds = null_odds[row] + np.log(spans["probability"].iloc[0] / spans["probability"].clip(lower=1e-300))
         for text, start in spans.loc[odds <= threshold, ["text", "start"]].to_numpy():  # Best first.

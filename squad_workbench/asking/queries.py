@@ -10,13 +10,13 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 from squad_workbench.data.answers import plain_marker
 from squad_workbench.data.cells import several
 from squad_workbench.data.columns import check_roles, question_header
 from squad_workbench.data.documents import Documents
-from squad_workbench.data.files import File, PathLike, extension, read_text
+from squad_workbench.data.files import File, extension, read_text
 from squad_workbench.data.layouts import flattened
 from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.data.passages import SOURCES
@@ -60,7 +60,7 @@ def _rows(source: Queries, named: Mapping[str, str], encoding: str | None) -> Ro
     if isinstance(source, Questions):
         return None
     if isinstance(source, str | os.PathLike):
-        text = os.fspath(cast(PathLike, source))
+        text = os.fspath(source)
         if text.rstrip().endswith(("?", "？")) and not os.path.exists(text):  # noqa: PTH110 (Path's raises on a long name)
             return _listed("the question", [text])
         path, part = path_and_sheet(text)
@@ -68,7 +68,7 @@ def _rows(source: Queries, named: Mapping[str, str], encoding: str | None) -> Ro
             return None
         return _file_rows(*file_and_sheet(path, part), named, encoding)
     if isinstance(source, Iterable) and not isinstance(source, Mapping) and len(getattr(source, "shape", ())) < 2:
-        source = list(source)
+        source = cast(Any, list(source))
         if all(isinstance(item, str) for item in source):
             return _listed("the list", cast(list[str], source))
     return memory_rows(source, None, named)

@@ -374,7 +374,7 @@ def _new_ids(first: Questions, second: Questions) -> dict[str, str]:
 
 def _renamed(question: Question, new_ids: Mapping[str, str]) -> Question:
     source = source_id(question)
-    extra = {**question.extra, MADE_FROM: new_ids[source]} if source in new_ids else question.extra
+    extra = {**question.extra, MADE_FROM: new_ids[source]} if source and source in new_ids else question.extra
     return replace(question, id=new_ids.get(question.id, question.id), extra=extra)
 
 # %% ../../nbs/api/data/questions.ipynb #8835f50d

@@ -93,7 +93,7 @@ def _reply(completion: Any, limit: int, latency: float) -> Reply:
         choice, usage = completion.choices[0], completion.usage
         text = choice.message.content or ""
         tokens = choice.logprobs.content if choice.logprobs else None
-        counts = (usage.prompt_tokens, usage.completion_tokens) if usage else (None, None)
+        counts: tuple[Any, Any] = (usage.prompt_tokens, usage.completion_tokens) if usage else (None, None)
         if not isinstance(text, str):
             raise TypeError(text)
         if not tokens:

@@ -47,11 +47,13 @@ class ModelReader:
         options = {"precision": self.leaf.precision, "n_best": self.leaf.n_best, "progress": progress}
         stored = self._parts(parts) if parts else None
         run = self._read(partial(predict, self.model, parts=stored, **options), questions)  # type: ignore[arg-type]
-        pieces = run.table["read"].str.split().str.len().sum() if self.leaf.top_k else len(run)  # What parts count.
+        pieces = (
+            sum(len(read.split()) for read in run.table["read"]) if self.leaf.top_k else len(run)
+        )  # What parts count.
         run.info["recalled"] = sum(stored.recalled) * len(run) / pieces if stored else 0
         return run
 
-    def _read(self, read: Callable[[Questions], Predictions], questions: Questions) -> Predictions:
+    def _read(self, read: Callable[..., Predictions], questions: Questions) -> Predictions:
         if not self.leaf.top_k:
             return read(questions)
         from squad_workbench.data.keywords import best_passages

@@ -33,9 +33,8 @@ from squad_workbench.scoring.resampling import groups_of
 from squad_workbench.scoring.scored import Flags
 
 # %% ../../nbs/api/postprocess/evaluator.ipynb #27d27caf
-STEPS: dict[str, type[Step]] = {
-    step.kind: step for step in (Threshold, MinPrecision, Verify, Blend, Rerank, Vote, Choice, Cascade)
-}
+_CLASSES: list[type[Step]] = [Threshold, MinPrecision, Verify, Blend, Rerank, Vote, Choice, Cascade]
+STEPS: dict[str, type[Step]] = {step.kind: step for step in _CLASSES}
 
 
 def chain(step: Step, *inputs: Recipe) -> Chain:

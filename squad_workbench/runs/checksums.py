@@ -10,7 +10,6 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from squad_workbench.data.files import reading
 from squad_workbench.exceptions import WorkbenchError
@@ -33,6 +32,6 @@ def check_file(folder: Path, name: str, checksums: Mapping[str, str]) -> None:
         )
 
 # %% ../../nbs/api/runs/checksums.ipynb #1ebfe273
-def values_checksum(values: Mapping[str, Any]) -> str:
+def values_checksum(values: object) -> str:
     as_read = json.loads(json.dumps(values))
     return hashlib.sha256(json.dumps(as_read, sort_keys=True).encode()).hexdigest()

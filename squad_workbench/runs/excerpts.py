@@ -42,11 +42,12 @@ def _pooled(run: Predictions, places: pd.DataFrame, n_best: int) -> pd.DataFrame
 
 def _decided(table: pd.DataFrame, spans: pd.DataFrame) -> Predictions:
     best = spans.drop_duplicates("id").set_index("id").reindex(table.index)
-    null_odds = -np.log(best["odds"].astype(float))
+    null_odds = -best["odds"].astype(float).transform(np.log)
     null_odds = null_odds.fillna(MAX_ODDS).clip(-MAX_ODDS, MAX_ODDS)
     total = 1 + spans.groupby("id")["odds"].sum().reindex(table.index, fill_value=0)
     decisions = {"answer": best["text"].where(null_odds <= 0, ""), "null_odds": null_odds}
-    spans = spans.assign(probability=spans["odds"] / spans["id"].map(total), row=table.index.get_indexer(spans["id"]))
+    rows = table.index.get_indexer(pd.Index(spans["id"]))
+    spans = spans.assign(probability=spans["odds"] / spans["id"].map(total), row=rows)
     candidates = spans.sort_values("row", kind="stable")[list(SPAN_COLUMNS)]
     return Predictions(pd.DataFrame({**decisions, "null_probability": 1 / total}).join(table), candidates)
 

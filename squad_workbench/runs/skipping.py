@@ -18,12 +18,13 @@ from squad_workbench.runs.recipes import MAX_ODDS
 # %% ../../nbs/api/runs/skipping.ipynb #5e2b99bb
 def padded(run: Predictions, ids: Sequence[str]) -> Predictions:
     """The run, and each of its sources, with a row for each of `ids`."""
-    index = pd.Index(ids, dtype="str")
+    index = pd.Index(list(ids), dtype="str")
     absent = ~index.isin(run.table.index)
     if not absent.any():
         return run.subset(ids)
     table = run.table.reindex(index).drop(columns=["held_out_answer", "label_hash"], errors="ignore")
-    for column, value in {"answer": "", "null_odds": MAX_ODDS, "null_probability": 1.0}.items():
+    abstention: dict[str, str | float] = {"answer": "", "null_odds": MAX_ODDS, "null_probability": 1.0}
+    for column, value in abstention.items():
         if column in table:
             table.loc[absent, column] = value
     table["skipped"] = absent | table.get("skipped", pd.Series(False, index)).eq(True)

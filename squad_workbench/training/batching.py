@@ -32,12 +32,12 @@ def _likeness(windows: Windows, rows: Ints) -> Any:
 def with_fewer_empty(windows: Windows, labels: Labels, most: int) -> Labels:
     """Keep `most` of each question's empty windows. An unanswerable question keeps at least one."""
     empty = labels.rows[labels.spans[labels.rows, 0] == windows.null_column[labels.rows]]
-    dropped = []
+    dropped: list[int] = []
     for rows in np.split(empty, np.flatnonzero(np.diff(windows.owner[empty])) + 1):
         if len(rows) > most:
             kept = most if windows.questions[windows.owner[rows[0]]].answerable else max(most, 1)
             dropped.extend(rows[np.argsort(-_likeness(windows, rows), kind="stable")][kept:])
-    return labels._replace(rows=np.setdiff1d(labels.rows, np.array(dropped, dtype=int)))
+    return labels._replace(rows=np.setdiff1d(labels.rows, np.array(dropped, dtype=np.int64)))
 
 # %% ../../nbs/api/training/batching.ipynb #9466d935
 class TrainingWindows(Dataset[int]):
