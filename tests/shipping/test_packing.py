@@ -16,7 +16,7 @@ import squad_workbench as sw
 from squad_workbench.cli.main import main
 from squad_workbench.runs.recipes import EndpointLeaf
 
-pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")]
 QUESTIONS = sw.sample()[::8]
 
 
