@@ -159,7 +159,10 @@ def test_a_sweep_goes_past_a_failure_and_skips_what_is_finished(tiny_encoder, tm
 
 def test_the_shipped_plans_cover_every_preset_and_head():
     folder = Path(__file__).parents[2] / "experiments"
-    assert {trial.preset for trial in read_plan(folder / "papers.yaml")[0]} == set(sw.presets().index) - {"albert-fast"}
+    assert {trial.preset for trial in read_plan(folder / "papers.yaml")[0]} == set(sw.presets().index) - {
+        "albert-fast",
+        "fine-tune",
+    }
     assert len({trial.overrides["head"] for trial in read_plan(folder / "heads.yaml")[0]}) == 6
 
 
