@@ -317,7 +317,7 @@ def test_bad_settings_are_refused(fit, tmp_path, settings, message):
 def test_presets_hold_the_papers_settings():
     assert len(sw.presets()) == 18
     for name in sw.presets().index:
-        unusual = {"albert-fast": 96, "classifier-large": 3, "bidaf": 64, "bidaf-chars": 64, "fine-tune": 6}
+        unusual = {"albert-fast": 96, "classifier-large": 3, "bidaf": 64, "bidaf-chars": 64, "fine-tune": 4}
         assert sw.preset(name).batch_size == unusual.get(name, 6)
     assert (sw.preset("albert").learning_rate, sw.preset("albert-highway").epochs) == (3e-5, 3)
 
