@@ -290,7 +290,8 @@ class Reader(_LoadedRecipe):
         device : str, optional
             A torch device. By default a CUDA GPU where there is one.
         precision : {"auto", "fp32", "bf16", "fp16", "int8"}, optional
-            By default fp32 on a CPU, and bf16 or fp16 on a GPU. int8 is for CPUs, and a run made in it replays in it.
+            By default fp32 on a CPU, and bf16 or fp16 on a GPU. `auto` is the fastest that the machine has. int8 is for
+            CPUs, and a run made in it replays in it.
         max_length : int, optional
             Tokens in a window; 384 by default, or what a generative model takes, up to 4,096.
         overlap : int, optional

@@ -47,7 +47,7 @@ def _predict_lacking(out: Path, overwrite: bool) -> None:
         from squad_workbench.reader import predict
 
         print(f"Reading the sample with {model}", file=sys.stderr)
-        predict(model, sample(), folder, overwrite=overwrite)
+        predict(model, sample(), folder, precision="auto", overwrite=overwrite)
 
 # %% ../../nbs/api/cli/starting.ipynb #0c59f614
 def demo(out: PathLike = DEMO_FOLDER, *, overwrite: bool = False) -> dict[str, Predictions]:

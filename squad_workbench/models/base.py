@@ -32,6 +32,7 @@ class QuestionModel(nn.Module):
     threads_help = True  # Whether several threads may each run a batch.
     sees_padding = False  # Whether padding changes the logits of real tokens.
     overflows_fp16 = False
+    is_fused = False  # Whether its layers hold their own bf16 weights, and skip the padding.
 
     def __init__(self, tokenizer: Any, token_limit: int | None = None) -> None:
         super().__init__()
@@ -63,7 +64,7 @@ class QuestionModel(nn.Module):
         return span_loss(logits, batch)
 
     def speed_up(self, precision: str, compile: bool) -> None:
-        """Get ready to predict in int8, or compiled."""
+        """Get ready to predict in this precision, or compiled."""
         if compile or precision == "int8":
             raise WorkbenchError(f"int8 and compile are for transformers, and this model is a {type(self).__name__}.")
 

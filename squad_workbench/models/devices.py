@@ -22,9 +22,16 @@ HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 PRECISIONS = ["auto", "fp32", *HALF_TYPES, "int8"]
 
 # %% ../../nbs/api/models/devices.ipynb #1fb29e3f
+def has_bf16() -> bool:
+    """Whether the CPU multiplies bf16 in hardware, and oneDNN is there to have it do so."""
+    if not (torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()):
+        return False
+    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
 def _fastest_precision(device: torch.device) -> str:
     if device.type == "cpu":
-        return "bf16" if torch.cpu._is_amx_tile_supported() or torch.cpu._is_avx512_bf16_supported() else "fp32"
+        return "bf16" if has_bf16() else "fp32"
     if device.type != "cuda":
         return "fp32"
     major, _ = torch.cuda.get_device_capability(device)

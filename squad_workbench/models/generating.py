@@ -20,6 +20,7 @@ from squad_workbench.data.offsets import find_text
 from squad_workbench.data.questions import Question, Questions
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.models.devices import HALF_TYPES, attention_for_any_shape, needing_memory
+from squad_workbench.models.fastest import fastest_on_cpu
 from squad_workbench.models.hub import hub_revision
 from squad_workbench.models.language import (
     LanguageModel,
@@ -169,6 +170,8 @@ class GeneratorReader:
 
 # %% ../../nbs/api/models/generating.ipynb #7752e231
 def _in_precision(model: LanguageModel, precision: str, name: str) -> str:
+    if precision == "auto":
+        precision = fastest_on_cpu(takes_int8=not model.is_chat)
     if precision == "fp16" and not model.is_chat:
         warn("Models of this family overflow in fp16, so it runs in fp32.")
         return "fp32"

@@ -6,7 +6,9 @@
 __all__ = []
 
 # %% ../../nbs/api/models/inference.ipynb #66b75bd2
-from collections.abc import Callable, Iterator, Sequence
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -41,6 +43,18 @@ def batches_by_length(lengths: Ints, budget: int, padded: bool = True) -> Iterat
 
 # Tokens in a batch, and characters in a chunk. Apple's GPU shares its memory with everything else.
 SIZES = {"cpu": (512, 150_000), "mps": (8_192, 1_000_000), "gpu": (65_536, 4_000_000)}
+
+# %% ../../nbs/api/models/inference.ipynb #5cb9fc9b
+FUSED_TOKENS = 2048
+
+
+def even_batches(lengths: Ints, budget: int, cores: int) -> list[Ints]:
+    order = np.argsort(-lengths, kind="stable")
+    total = int(lengths.sum())
+    sharing = cores if len(lengths) >= cores else 1
+    count = sharing * math.ceil(total / (budget * sharing))
+    middles = lengths[order].cumsum() - lengths[order] / 2
+    return np.split(order, np.flatnonzero(np.diff(middles * count // total)) + 1)
 
 # %% ../../nbs/api/models/inference.ipynb #90bd9552
 def _token_counts(windows: Windows) -> dict[str, Any]:
@@ -88,21 +102,28 @@ class _Runner:
     n_best: int
     bar: Any
 
+    @property
+    def cores(self) -> int:
+        return torch.get_num_threads() if self.device.type == "cpu" and self.model.threads_help else 1
+
+    def batches(self, lengths: Ints) -> Iterable[Ints]:
+        if self.model.is_fused:
+            return even_batches(lengths, self.budget, self.cores)
+        return batches_by_length(lengths, self.budget, padded=not self.model.sees_padding)
+
     def results(self, windows: Windows, batches: list[Ints]) -> Iterator[Reduced]:
         def work(rows: Ints) -> Reduced:
-            with torch.inference_mode(), autocast(self.device, self.precision):
+            with torch.inference_mode(), autocast(self.device, "fp32" if self.model.is_fused else self.precision):
                 return _reduced(self.model, self.model.batch(windows, rows), self.device, self.n_best)
 
-        cores = torch.get_num_threads() if self.device.type == "cpu" and self.model.threads_help else 1
-        enough = len(batches) >= (2 if self.precision == "int8" else 2 * cores)
-        return _side_by_side(work, batches) if cores > 1 and enough else map(work, batches)
+        fewest = 2 if self.precision == "int8" else self.cores if self.model.is_fused else 2 * self.cores
+        return _side_by_side(work, batches) if self.cores > 1 and len(batches) >= fewest else map(work, batches)
 
 # %% ../../nbs/api/models/inference.ipynb #d9f87f0c
 def _run_batches(runner: _Runner, windows: Windows) -> Iterator[tuple[Ints, Reduced]]:
     left = np.arange(len(windows))
     while len(left):
-        packed = batches_by_length(windows.lengths[left], runner.budget, padded=not runner.model.sees_padding)
-        batches: list[Ints] = [left[rows] for rows in packed]
+        batches: list[Ints] = [left[rows] for rows in runner.batches(windows.lengths[left])]
         done = 0
         try:
             for result in runner.results(windows, batches):
@@ -166,6 +187,13 @@ def _chunks(questions: Sequence[Question], characters: int) -> Iterator[list[Que
         yield chunk
 
 # %% ../../nbs/api/models/inference.ipynb #1b2afd7d
+LONG_SECONDS = 120
+
+
+def _seconds_left(bar: Any) -> float:
+    return float(bar.format_dict["elapsed"] * (bar.total - bar.n) / (bar.n - bar.initial))
+
+# %% ../../nbs/api/models/inference.ipynb #b10b541f
 def infer(
     model: QuestionModel,
     questions: Sequence[Question],
@@ -175,6 +203,7 @@ def infer(
     progress: bool = False,
     parts: Parts | None = None,
     unit: str = "questions",
+    advise: Callable[[float], str | None] | None = None,
 ) -> Predictions:
     """Predictions of a model that is in evaluation mode, on the device where it is."""
     device, done = next(model.parameters()).device, list[Predictions]()
@@ -182,7 +211,8 @@ def infer(
     precision = precision_for(model, precision)
     layout = "{l_bar}{bar}| {n:.0f}/{total} " + unit + " [{elapsed}<{remaining}]"
     bar = tqdm(total=len(questions), desc="Predicting", bar_format=layout, smoothing=0, disable=not progress)
-    runner = _Runner(model, device, precision, 0 if precision == "int8" else tokens, n_best, bar)
+    budget = 0 if precision == "int8" else FUSED_TOKENS if model.is_fused else tokens
+    runner = _Runner(model, device, precision, budget, n_best, bar)
     with bar, attention_for_any_shape():
         for chunk in _chunks(questions, characters):
             predict, before = partial(_predicted, runner, chunk), bar.n
@@ -190,6 +220,10 @@ def infer(
             if progress and bar.n == before:  # Recalled, so it says nothing of the time that is left.
                 bar.initial += len(chunk)
                 bar.update(len(chunk))
+            elif progress and advise and (left := _seconds_left(bar)) >= LONG_SECONDS:
+                if message := advise(left):
+                    bar.write(message, file=sys.stderr)
+                advise = None
     return concatenate(done)
 
 # %% ../../nbs/api/models/inference.ipynb #8e65e9a6

@@ -125,7 +125,10 @@ def _load_model(leaf: ModelLeaf, options: Mapping[str, Any], alone: bool) -> Loa
     if isinstance(leaf, GeneratorLeaf):
         from squad_workbench.models.generating import load_generator
 
-        where, precision = choose_device(options["device"], precision_of(leaf, options["device"], options["precision"]))
+        asked = precision_of(leaf, options["device"], options["precision"])
+        where, precision = choose_device(options["device"], asked)
+        if where.type == "cpu" and asked == "auto":
+            precision = "auto"  # It depends on the kind of model.
         return load_generator(_with_lengths(leaf, options) if alone else leaf, where, precision)
     windowing = {name: options[name] for name in ("max_length", "overlap", "max_question_tokens", "max_answer_tokens")}
     others = {name: options[name] for name in ("device", "precision", "n_best", "head", "compile", "top_k")}

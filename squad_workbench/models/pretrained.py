@@ -17,6 +17,8 @@ from squad_workbench.data.questions import Question
 from squad_workbench.exceptions import WorkbenchError, first_line, option
 from squad_workbench.models import families
 from squad_workbench.models.base import QuestionModel
+from squad_workbench.models.devices import has_bf16
+from squad_workbench.models.fusing import can_fuse, fuse
 from squad_workbench.models.hub import from_pretrained, load_tokenizer, quietly
 from squad_workbench.models.quantising import quantise
 from squad_workbench.models.windows import Batch
@@ -69,11 +71,15 @@ class TransformerModel(QuestionModel):
     def speed_up(self, precision: str, compile: bool) -> None:
         if compile and precision == "int8":
             raise WorkbenchError("Choose either int8 or compile.")
+        on_cpu = next(self.parameters()).device.type == "cpu"
         if compile:
             self._compiled = torch.compile(self.through_network, dynamic=True)
             self.threads_help = False
         elif precision == "int8":
             quantise(self.base_network())
+        elif precision == "bf16" and on_cpu and has_bf16() and can_fuse(self.network_config):
+            fuse(self.base_network(), torch.bfloat16)
+            self.is_fused = True
 
     def call_network(self, inputs: Batch) -> Tensor:
         """`(windows, tokens, features)` from the network's own inputs."""

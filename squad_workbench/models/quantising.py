@@ -68,9 +68,13 @@ class _Int8Linear(nn.Module):
         return torch.addcmul(nn.functional.linear(mean, self.weight, self.bias), y, largest, out=y)
 
 # %% ../../nbs/api/models/quantising.ipynb #6b259b6a
+def has_int8() -> bool:
+    return bool(find_spec("onnxruntime") and find_spec("onnx"))
+
+
 def quantise(network: nn.Module) -> None:
     """Replace the network's linear layers in place."""
-    if not (find_spec("onnxruntime") and find_spec("onnx")):
+    if not has_int8():
         raise missing_extra("int8", "int8")
     if not (layers := {name: layer for name, layer in network.named_modules() if type(layer) is nn.Linear}):
         raise WorkbenchError(f"{type(network).__name__} has no linear layers to put in int8. Use fp32.")

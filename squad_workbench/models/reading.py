@@ -12,11 +12,13 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.devices import choose_device, needing_memory, precision_for
+from squad_workbench.models.fastest import advice, fastest_for
 from squad_workbench.models.head_lookup import HeadName
 from squad_workbench.models.inference import infer, infer_shared
 from squad_workbench.models.state_cache import weights_hash
@@ -34,6 +36,7 @@ class ModelReader:
     model: QuestionModel
     leaf: ModelLeaf  # As it is run, which a caller's options may have changed.
     device: str
+    advises: bool = False  # Whether a long run says what `auto` would save.
 
     @property
     def name(self) -> str:
@@ -44,9 +47,10 @@ class ModelReader:
     ) -> Predictions:
         """`parts` is a folder for finished chunks. With `share`, launched processes each take some questions."""
         predict = infer_shared if share and "RANK" in os.environ else infer
-        options = {"precision": self.leaf.precision, "n_best": self.leaf.n_best, "progress": progress}
+        options: dict[str, Any] = {"precision": self.leaf.precision, "n_best": self.leaf.n_best, "progress": progress}
+        options["advise"] = partial(advice, self.model) if self.advises else None
         stored = self._parts(parts) if parts else None
-        run = self._read(partial(predict, self.model, parts=stored, **options), questions)  # type: ignore[arg-type]
+        run = self._read(partial(predict, self.model, parts=stored, **options), questions)
         pieces = (
             sum(len(read.split()) for read in run.table["read"]) if self.leaf.top_k else len(run)
         )  # What parts count.
@@ -85,7 +89,8 @@ def load_leaf(
 ) -> ModelReader:
     if top_k is not None and top_k < 0:
         raise WorkbenchError(f"{option('top_k', '--top-k')} must be a number of passages, or 0 for all, not {top_k}.")
-    where, precision = choose_device(device, precision_of(leaf, device, precision))
+    asked = precision_of(leaf, device, precision)
+    where, precision = choose_device(device, asked)
     Windowing().updated(**windowing)  # Refuses bad values before a download.
     check_model_files(Path(leaf.model))
     model, revision = load_model(leaf.model, head)
@@ -93,10 +98,11 @@ def load_leaf(
         warn(f"{leaf.model} has changed since the run was made, so its answers may differ.")
     model.configure(**{name: getattr(leaf, name) for name in asdict(Windowing())})
     model.configure(**windowing)
-    precision = precision_for(model, precision)
+    on_cpu = where.type == "cpu"
+    precision = fastest_for(model, compile=compile) if on_cpu and asked == "auto" else precision_for(model, precision)
     with needing_memory(where, "Free it, or use another device."):
         model.to(where).speed_up(precision, compile)
     as_run = replace(leaf, revision=revision, precision=precision, n_best=n_best or leaf.n_best or 20)
     if top_k is not None:
         as_run = replace(as_run, top_k=top_k or None)
-    return ModelReader(model, replace(as_run, **asdict(model.windowing)), str(where))
+    return ModelReader(model, replace(as_run, **asdict(model.windowing)), str(where), advises=on_cpu and asked is None)

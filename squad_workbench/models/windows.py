@@ -225,6 +225,7 @@ class Cutter:
         self.template = Template.of(tokenizer, self.backend)
         self.backend.post_processor = None
         self._as_text = _ids_as_text(tokenizer, self.backend)
+        self._last_passages: dict[str, Passage] = {}  # A long passage's questions come in many calls.
         _check_room(windowing, self.template)
 
     def _encode(self, texts: list[str]) -> Iterator[Any]:
@@ -236,10 +237,15 @@ class Cutter:
             offsets = np.array(encoding.offsets, dtype=np.int32).reshape(-1, 2)
             yield Passage(text, self._as_text[encoding.ids], *_tidy_offsets(text, offsets))
 
+    def _passages(self, texts: list[str]) -> list[Passage]:
+        known = self._last_passages
+        new = [text for text in dict.fromkeys(texts) if text not in known]
+        known = known | {passage.text: passage for passage in self.tokenise(new)}
+        self._last_passages = {text: known[text] for text in texts}
+        return [known[text] for text in texts]
+
     def __call__(self, questions: Sequence[Question]) -> Windows:
-        texts = list(dict.fromkeys(question.context for question in questions))
-        by_text = {passage.text: passage for passage in self.tokenise(texts)}
-        passages = [by_text[question.context] for question in questions]
+        passages = self._passages([question.context for question in questions])
         asked = self._encode([" ".join(question.question.split()) for question in questions])
         question_ids = [self._as_text[encoding.ids[: self.windowing.max_question_tokens]] for encoding in asked]
         tokens = np.array([len(passage.ids) for passage in passages], dtype=np.int64)
