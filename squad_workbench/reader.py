@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import QuestionsLike, load_questions
@@ -51,6 +51,7 @@ from squad_workbench.runs.recipes import (
 
 if TYPE_CHECKING:
     from squad_workbench.models.base import QuestionModel
+    from squad_workbench.models.reading import ModelReader
 
 DEFAULT_MODEL = "deepset/roberta-base-squad2"
 ReaderLike = PathLike | Predictions | AnyReader
@@ -412,8 +413,10 @@ class Reader(_LoadedRecipe):
             raise WorkbenchError(
                 f"answer takes two strings, not {type(question).__name__} and {type(passage).__name__}."
             )
-        asked = Questions([Question("0", question, check_passage(passage))], labelled=False)
-        run = _run_recipe(self, asked, {})
+        asked = Question("0", question, check_passage(passage))
+        if (model := self._only_model) is not None and model.gives_spans:
+            return cast("ModelReader", self._local[0]).answer(asked)
+        run = _run_recipe(self, Questions([asked], labelled=False), {})
         if run.kind == "classifier":
             raise WorkbenchError(f"{self.name} is a classifier, which gives no answers. Use predict.")
         return run["0"]

@@ -14,9 +14,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from squad_workbench.models.windows import Batch, Windows
-from squad_workbench.runs.predictions import SPAN_COLUMNS, Predictions
+from squad_workbench.models.windows import Batch, Ints, Windows
+from squad_workbench.runs.predictions import SPAN_COLUMNS, Candidate, Prediction, Predictions
 from squad_workbench.runs.recipes import MAX_ODDS
+from squad_workbench.scoring.scored import Floats
 
 # %% ../../nbs/api/models/decoding.ipynb #8eca52de
 class Spans(NamedTuple):
@@ -39,37 +40,72 @@ def best_spans(logits: Tensor, batch: Batch, *, max_tokens: int, keep: int) -> S
     return Spans(null, score, at // width, at // width + at % width)
 
 # %% ../../nbs/api/models/decoding.ipynb #dd4168dc
-def _merged(windows: Windows, spans: Spans, n_best: int) -> pd.DataFrame:
+class _Found(NamedTuple):
+    """Spans in characters, in the order of their questions, and best first for each."""
+
+    owner: Ints
+    start: Ints
+    end: Ints
+    score: Floats
+
+
+def _in_characters(windows: Windows, spans: Spans) -> _Found:
     score = spans.score.numpy().astype(np.float64)
     window, rank = np.nonzero(score > -np.inf)
     sizes = np.array([len(passage.ids) for passage in windows.passages])
     # From a window's column to a place in all the passages' tokens, laid end to end.
     shift = ((sizes.cumsum() - sizes)[windows.owner] + windows.first - windows.passage_column)[window]
-    starts = np.concatenate([passage.starts for passage in windows.passages])[spans.first.numpy()[window, rank] + shift]
-    ends = np.concatenate([passage.ends for passage in windows.passages])[spans.last.numpy()[window, rank] + shift]
-    found = pd.DataFrame({"owner": windows.owner[window], "start": starts, "end": ends, "score": score[window, rank]})
-    found = found[ends > starts].sort_values(["owner", "score", "start", "end"], ascending=[True, False, True, True])
-    return pd.DataFrame(found.drop_duplicates(["owner", "start", "end"]).groupby("owner").head(n_best))
+    start = np.concatenate([passage.starts for passage in windows.passages])[spans.first.numpy()[window, rank] + shift]
+    end = np.concatenate([passage.ends for passage in windows.passages])[spans.last.numpy()[window, rank] + shift]
+    owner, score = windows.owner[window], score[window, rank]
+    order = np.lexsort((end, start, -score, owner))
+    order = order[end[order] > start[order]]
+    return _Found(owner[order], start[order], end[order], score[order])
+
+# %% ../../nbs/api/models/decoding.ipynb #20877e0a
+def _merged(windows: Windows, spans: Spans, n_best: int) -> _Found:
+    found = _in_characters(windows, spans)
+    _, firsts = np.unique(np.stack([found.owner, found.start, found.end], axis=1), axis=0, return_index=True)
+    distinct = np.sort(firsts)
+    owner = found.owner[distinct]
+    rank = np.arange(len(owner)) - owner.searchsorted(owner)
+    return _Found(*(column[distinct[rank < n_best]] for column in found))
 
 # %% ../../nbs/api/models/decoding.ipynb #68a01730
+def _weighed(windows: Windows, spans: Spans, found: _Found) -> tuple[Floats, Floats, Floats]:
+    """Each question's null odds and null probability, and each span's probability."""
+    count = len(windows.questions)
+    null, best = np.full(count, np.inf), np.full(count, -np.inf)
+    np.minimum.at(null, windows.owner, spans.null.numpy())
+    np.maximum.at(best, found.owner, found.score)
+
+    top = np.maximum(null, best)
+    weight, null_weight = np.exp(found.score - top[found.owner]), np.exp(null - top)
+    total = null_weight + np.bincount(found.owner, weight, minlength=count)
+    return np.clip(null - best, -MAX_ODDS, MAX_ODDS), null_weight / total, weight / total[found.owner]
+
+# %% ../../nbs/api/models/decoding.ipynb #219527f5
 def decode(windows: Windows, spans: Spans, *, n_best: int) -> Predictions:
     """Predictions from the spans of every window, given in order and on the CPU."""
     questions, found = windows.questions, _merged(windows, spans, n_best)
-    owner, score = found["owner"].to_numpy(), found["score"].to_numpy()
-    null, best = np.full(len(questions), np.inf), np.full(len(questions), -np.inf)
-    np.minimum.at(null, windows.owner, spans.null.numpy())
-    np.maximum.at(best, owner, score)
-    top = np.maximum(null, best)
-    weight, null_weight = np.exp(score - top[owner]), np.exp(null - top)
-    total = null_weight + np.bincount(owner, weight, minlength=len(questions))
+    odds, null_probability, probability = _weighed(windows, spans, found)
 
     ids = np.array([question.id for question in questions], dtype=object)
-    places = zip(owner.tolist(), found["start"].tolist(), found["end"].tolist(), strict=True)
-    texts = [questions[number].context[start:end] for number, start, end in places]
-    candidates = found.assign(id=ids[owner], text=texts, probability=weight / total[owner])
-    odds = np.clip(null - best, -MAX_ODDS, MAX_ODDS)
-    first = candidates.drop_duplicates("owner")
+    places = zip(found.owner.tolist(), found.start.tolist(), found.end.tolist(), strict=True)
+    texts = np.array([questions[number].context[start:end] for number, start, end in places], dtype=object)
+    columns = ids[found.owner], texts, found.start, found.end, probability
+
     answers = np.full(len(questions), "", dtype=object)
-    answers[first["owner"]] = first["text"]
-    table = {"answer": np.where(odds > 0, "", answers), "null_odds": odds, "null_probability": null_weight / total}
-    return Predictions(pd.DataFrame(table, index=ids), candidates[list(SPAN_COLUMNS)])
+    owners, best = np.unique(found.owner, return_index=True)
+    answers[owners] = texts[best]
+    table = {"answer": np.where(odds > 0, "", answers), "null_odds": odds, "null_probability": null_probability}
+    return Predictions(pd.DataFrame(table, index=ids), pd.DataFrame(dict(zip(SPAN_COLUMNS, columns, strict=True))))
+
+# %% ../../nbs/api/models/decoding.ipynb #23dd5a4d
+def decode_one(windows: Windows, spans: Spans, *, n_best: int) -> Prediction:
+    [question], found = windows.questions, _merged(windows, spans, n_best)
+    [odds], [null_probability], probabilities = (values.tolist() for values in _weighed(windows, spans, found))
+    places = zip(found.start.tolist(), found.end.tolist(), probabilities, strict=True)
+    candidates = tuple(Candidate(question.context[start:end], start, end, share) for start, end, share in places)
+    chosen = Candidate("", None, None, null_probability) if odds > 0 else candidates[0]
+    return Prediction(chosen.text, chosen.start, chosen.end, chosen.probability, odds, null_probability, candidates)

@@ -6,7 +6,6 @@
 __all__ = []
 
 # %% ../../nbs/api/models/inference.ipynb #66b75bd2
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,39 +21,12 @@ from tqdm.auto import tqdm
 from squad_workbench.data.questions import Question
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.models.base import QuestionModel
-from squad_workbench.models.decoding import Spans, best_spans, decode
+from squad_workbench.models.batches import batches_by_length, even_batches
+from squad_workbench.models.decoding import Spans, best_spans, decode, decode_one
 from squad_workbench.models.devices import attention_for_any_shape, autocast, is_out_of_memory, precision_for, to_device
 from squad_workbench.models.windows import Batch, Ints, Windows
 from squad_workbench.runs.parts import Parts
-from squad_workbench.runs.predictions import Predictions, concatenate
-
-# %% ../../nbs/api/models/inference.ipynb #2ec69dd9
-def batches_by_length(lengths: Ints, budget: int, padded: bool = True) -> Iterator[Ints]:
-    order = np.argsort(-lengths, kind="stable")
-    start = 0
-    while start < len(order):
-        longest = int(lengths[order[start]])
-        rows = order[start : start + max(budget // longest, 1)]
-        if not padded:
-            rows = rows[lengths[rows] == longest]
-        yield rows
-        start += len(rows)
-
-
-# Tokens in a batch, and characters in a chunk. Apple's GPU shares its memory with everything else.
-SIZES = {"cpu": (512, 150_000), "mps": (8_192, 1_000_000), "gpu": (65_536, 4_000_000)}
-
-# %% ../../nbs/api/models/inference.ipynb #5cb9fc9b
-FUSED_TOKENS = 2048
-
-
-def even_batches(lengths: Ints, budget: int, cores: int) -> list[Ints]:
-    order = np.argsort(-lengths, kind="stable")
-    total = int(lengths.sum())
-    sharing = cores if len(lengths) >= cores else 1
-    count = sharing * math.ceil(total / (budget * sharing))
-    middles = lengths[order].cumsum() - lengths[order] / 2
-    return np.split(order, np.flatnonzero(np.diff(middles * count // total)) + 1)
+from squad_workbench.runs.predictions import Prediction, Predictions, concatenate
 
 # %% ../../nbs/api/models/inference.ipynb #90bd9552
 def _token_counts(windows: Windows) -> dict[str, Any]:
@@ -100,7 +72,7 @@ class _Runner:
     precision: str
     budget: int
     n_best: int
-    bar: Any
+    advance: Callable[[float], object]  # Told how many questions' worth of windows were read.
 
     @property
     def cores(self) -> int:
@@ -116,7 +88,9 @@ class _Runner:
             with torch.inference_mode(), autocast(self.device, "fp32" if self.model.is_fused else self.precision):
                 return _reduced(self.model, self.model.batch(windows, rows), self.device, self.n_best)
 
-        fewest = 2 if self.precision == "int8" else self.cores if self.model.is_fused else 2 * self.cores
+        fewest = self.cores if self.model.is_fused else 2 * self.cores
+        if self.precision == "int8":
+            fewest = 2
         return _side_by_side(work, batches) if self.cores > 1 and len(batches) >= fewest else map(work, batches)
 
 # %% ../../nbs/api/models/inference.ipynb #d9f87f0c
@@ -147,7 +121,7 @@ def _columns(runner: _Runner, windows: Windows) -> list[torch.Tensor]:
     for rows, result in _run_batches(runner, windows):
         order.append(rows)
         results.append(result)
-        runner.bar.update(share_of_question[rows].sum())
+        runner.advance(share_of_question[rows].sum())
     restore = torch.from_numpy(np.argsort(np.concatenate(order)))
     return [torch.cat(column).cpu()[restore] for column in zip(*results, strict=True)]
 
@@ -158,16 +132,21 @@ def _finite(columns: list[torch.Tensor]) -> bool:
     return bool(null.isfinite().all()) and all(bool((column < torch.inf).all()) for column in others)
 
 
-def _predicted(runner: _Runner, questions: Sequence[Question]) -> Predictions:
-    windows = runner.model.cut(questions)
+def _finite_columns(runner: _Runner, windows: Windows) -> list[torch.Tensor]:
     columns = _columns(runner, windows)
     if runner.precision == "fp16" and not _finite(columns):
         warn("The model overflowed in fp16, so it runs in fp32.")
         runner.precision = "fp32"
-        runner.bar.update(-len(questions))
+        runner.advance(-len(windows.questions))
         columns = _columns(runner, windows)
     if not _finite(columns):
         raise WorkbenchError("The model gave scores that are not finite. Its weights are damaged, or it diverged.")
+    return columns
+
+# %% ../../nbs/api/models/inference.ipynb #96a36ed6
+def _predicted(runner: _Runner, questions: Sequence[Question]) -> Predictions:
+    windows = runner.model.cut(questions)
+    columns = _finite_columns(runner, windows)
     if runner.model.gives_spans:
         decoded = decode(windows, Spans(*columns), n_best=runner.n_best)
     else:
@@ -187,7 +166,20 @@ def _chunks(questions: Sequence[Question], characters: int) -> Iterator[list[Que
         yield chunk
 
 # %% ../../nbs/api/models/inference.ipynb #1b2afd7d
+# Tokens in a batch, and characters in a chunk. Apple's GPU shares its memory with everything else.
+SIZES = {"cpu": (512, 150_000), "mps": (8_192, 1_000_000), "gpu": (65_536, 4_000_000)}
+FUSED_TOKENS = 2048
 LONG_SECONDS = 120
+
+
+def _runner(model: QuestionModel, precision: str, n_best: int, advance: Callable[[float], object]) -> _Runner:
+    device, precision = next(model.parameters()).device, precision_for(model, precision)
+    budget, _ = SIZES.get(device.type, SIZES["gpu"])
+    if precision == "int8":
+        budget = 0
+    elif model.is_fused:
+        budget = FUSED_TOKENS
+    return _Runner(model, device, precision, budget, n_best, advance)
 
 
 def _seconds_left(bar: Any) -> float:
@@ -206,13 +198,10 @@ def infer(
     advise: Callable[[float], str | None] | None = None,
 ) -> Predictions:
     """Predictions of a model that is in evaluation mode, on the device where it is."""
-    device, done = next(model.parameters()).device, list[Predictions]()
-    tokens, characters = SIZES.get(device.type, SIZES["gpu"])
-    precision = precision_for(model, precision)
     layout = "{l_bar}{bar}| {n:.0f}/{total} " + unit + " [{elapsed}<{remaining}]"
     bar = tqdm(total=len(questions), desc="Predicting", bar_format=layout, smoothing=0, disable=not progress)
-    budget = 0 if precision == "int8" else FUSED_TOKENS if model.is_fused else tokens
-    runner = _Runner(model, device, precision, budget, n_best, bar)
+    runner, done = _runner(model, precision, n_best, bar.update), list[Predictions]()
+    _, characters = SIZES.get(runner.device.type, SIZES["gpu"])
     with bar, attention_for_any_shape():
         for chunk in _chunks(questions, characters):
             predict, before = partial(_predicted, runner, chunk), bar.n
@@ -225,6 +214,13 @@ def infer(
                     bar.write(message, file=sys.stderr)
                 advise = None
     return concatenate(done)
+
+# %% ../../nbs/api/models/inference.ipynb #4a738a1c
+def infer_one(model: QuestionModel, question: Question, *, precision: str = "fp32", n_best: int = 20) -> Prediction:
+    windows = model.cut([question])
+    with attention_for_any_shape():
+        columns = _finite_columns(_runner(model, precision, n_best, lambda done: None), windows)
+    return decode_one(windows, Spans(*columns), n_best=n_best)
 
 # %% ../../nbs/api/models/inference.ipynb #8e65e9a6
 def infer_shared(model: QuestionModel, questions: Sequence[Question], **options: Any) -> Predictions:

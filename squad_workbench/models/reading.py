@@ -14,20 +14,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from squad_workbench.data.questions import Questions
+from squad_workbench.data.questions import Question, Questions
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.devices import choose_device, needing_memory, precision_for
 from squad_workbench.models.fastest import advice, fastest_for
 from squad_workbench.models.head_lookup import HeadName
-from squad_workbench.models.inference import infer, infer_shared
+from squad_workbench.models.inference import infer, infer_one, infer_shared
 from squad_workbench.models.state_cache import weights_hash
 from squad_workbench.models.store import load_model
 from squad_workbench.models.windows import Windowing
 from squad_workbench.runs.excerpts import predict_excerpts
 from squad_workbench.runs.folder import check_model_files
 from squad_workbench.runs.parts import Parts
-from squad_workbench.runs.predictions import Predictions
+from squad_workbench.runs.predictions import Prediction, Predictions
 from squad_workbench.runs.recipes import ModelLeaf
 
 # %% ../../nbs/api/models/reading.ipynb #3d804046
@@ -56,6 +56,11 @@ class ModelReader:
         )  # What parts count.
         run.info["recalled"] = sum(stored.recalled) * len(run) / pieces if stored else 0
         return run
+
+    def answer(self, question: Question) -> Prediction:
+        if self.leaf.top_k:
+            return self.predict(Questions([question], labelled=False))[question.id]
+        return infer_one(self.model, question, precision=str(self.leaf.precision), n_best=self.leaf.n_best or 20)
 
     def _read(self, read: Callable[..., Predictions], questions: Questions) -> Predictions:
         if not self.leaf.top_k:
