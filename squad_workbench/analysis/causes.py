@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from squad_workbench.data.offsets import find_text, locate
 from squad_workbench.data.questions import Question, Questions
+from squad_workbench.data.searching import folded, folded_passage, holds, remembered
 from squad_workbench.data.sentences import sentences_around
 from squad_workbench.scoring.metrics import contains_gold, exact_and_f1, gold_words, word_f1, words
 from squad_workbench.scoring.scored import Flags, Scored
@@ -49,10 +50,13 @@ class Place(NamedTuple):
         return self.start <= other.start and other.end <= self.end
 
 # %% ../../nbs/api/analysis/causes.ipynb #905c943f
+@remembered
 def _loose_place(passage: str, text: str) -> Place | None:
     """Where the words of `text` are, whatever their case and whatever lies between them."""
-    pieces = re.findall(r"\w+", text)
-    match = re.search(r"\W*".join(pieces), passage, re.IGNORECASE) if pieces else None
+    pieces, passage = re.findall(r"\w+", folded(text)), folded_passage(passage)
+    if not pieces or not all(holds(passage, piece) for piece in pieces):
+        return None
+    match = re.search(r"\W*".join(pieces), passage)
     return Place(*match.span()) if match else None
 
 

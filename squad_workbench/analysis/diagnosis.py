@@ -13,8 +13,8 @@ from squad_workbench.analysis.slicing import ALL, Rows
 from squad_workbench.analysis.study import Study, study_of
 from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.runs.importing import RunLike
-from squad_workbench.runs.predictions import candidates_by_row, require
-from squad_workbench.scoring.metrics import exact_and_f1, gold_words
+from squad_workbench.runs.predictions import blocks, candidates_by_row, require
+from squad_workbench.scoring.bags import f1_of_texts
 from squad_workbench.scoring.scored import Floats
 
 # %% ../../nbs/api/analysis/diagnosis.ipynb #cde055d6
@@ -77,15 +77,15 @@ def errors(questions: QuestionsLike, run: RunLike, *, threshold: float | None = 
 # %% ../../nbs/api/analysis/diagnosis.ipynb #f69bc172
 def _best_of_n(study: Study, name: str) -> Floats:
     """For each question, the F1 of the best of the run's candidates, from 0 to 1."""
-    scored = study.scored[name]
+    scored, run = study.scored[name], study.runs[name]
     best = scored.span_f1.copy()
-    improvable = study.runs[name].subset(study.base.index[scored.answerable & (best < 1)])
-    rows = study.base.index.get_indexer(improvable.table.index).tolist()
-    golds = [gold_words(answer.text for answer in study.questions[row].answers) for row in rows]
-    candidates = candidates_by_row(improvable)
-    for owner, text in zip(candidates["row"].tolist(), candidates["text"], strict=True):
-        _, f1 = exact_and_f1(text, golds[owner])
-        best[rows[owner]] = max(best[rows[owner]], f1)
+    is_improvable = scored.answerable & (best < 1)
+    row_in_study = study.base.index.get_indexer(run.table.index)
+    for block in blocks(len(run), 20_000):
+        candidates = candidates_by_row(run, block)
+        rows = row_in_study[candidates["row"]]
+        rows, texts = rows[is_improvable[rows]], candidates["text"][is_improvable[rows]]
+        np.maximum.at(best, rows, f1_of_texts(study.questions, rows, texts))
     return best
 
 # %% ../../nbs/api/analysis/diagnosis.ipynb #0517331a

@@ -23,7 +23,7 @@ from squad_workbench.data.corrections import Label, corrected, label_of
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.data.offsets import locate
-from squad_workbench.data.questions import Answer, Question, Questions
+from squad_workbench.data.questions import Answer, Question, Questions, identity
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.runs.matching import question_hashes
 
@@ -72,23 +72,32 @@ class _Row(NamedTuple):
 
 # %% ../../nbs/api/analysis/notes.ipynb #eddc8cb4
 class _Keys:
-    """From ids to the keys that rows hold, and back."""
+    """From ids to the keys that rows hold, and back. A key reads the whole passage, so it is made only if needed."""
 
     def __init__(self, questions: Questions) -> None:
-        self.of_id: dict[str, tuple[str, str]] = {}
-        self._id_by_key: dict[str, str] = {}
-        self._ids_by_content: dict[str | None, list[str]] = {}
-        for question, content in zip(questions, question_hashes(questions), strict=True):
-            with_id = json.dumps([question.id, question.question, question.context])
-            key = hashlib.sha256(with_id.encode()).hexdigest()[:32]
-            self.of_id[question.id] = key, content
-            self._id_by_key[key] = question.id
-            self._ids_by_content.setdefault(content, []).append(question.id)
+        self._questions = questions
+        self._content_of = dict(zip(questions.ids, question_hashes(questions).tolist(), strict=True))
+        self._key_of: dict[str, str] = {}
+        self._ids_by_content: dict[str, list[str]] = {}
+        for id, content in self._content_of.items():
+            self._ids_by_content.setdefault(content, []).append(id)
+
+    def of_id(self, id: str) -> tuple[str, str]:
+        if id not in self._key_of:
+            self._key_of[id] = hashlib.sha256(identity(self._questions[id])).hexdigest()[:32]
+        return self._key_of[id], self._content_of[id]
+
+    @cached_property
+    def _ids_by_key(self) -> dict[str, list[str]]:
+        return {self.of_id(id)[0]: [id] for id in self._questions.ids}
 
     def ids_of(self, row: _Row) -> list[str]:
-        if row.question in self._id_by_key:
-            return [self._id_by_key[row.question]]
-        return self._ids_by_content.get(row.content, [])
+        if row.content is None:
+            return self._ids_by_key.get(row.question, [])
+        copies = self._ids_by_content.get(row.content, [])
+        if len(copies) < 2:
+            return copies
+        return [id for id in copies if self.of_id(id)[0] == row.question] or copies
 
 # %% ../../nbs/api/analysis/notes.ipynb #d7a028bb
 def _placed(question: Question, answer: str | Answer) -> Answer:
@@ -133,7 +142,7 @@ class Notes:
         if _is_writable(self.path):
             for row in rows:
                 if row.content is None and (ids := self._keys.ids_of(row)):
-                    database.execute("UPDATE notes SET content = ?2 WHERE question = ?1", self._keys.of_id[ids[0]])
+                    database.execute("UPDATE notes SET content = ?2 WHERE question = ?1", self._keys.of_id(ids[0]))
         return rows
 
     def _change(self, kind: str, label: str, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
@@ -144,7 +153,7 @@ class Notes:
             for row in self._rows(database):
                 if (row.kind, row.label) == (kind, label) and not removed.isdisjoint(self._keys.ids_of(row)):
                     database.execute("DELETE FROM notes WHERE kind = ? AND label = ? AND question = ?", row[:3])
-            new_rows = [_Row(kind, label, *self._keys.of_id[id]) for id in added]
+            new_rows = [_Row(kind, label, *self._keys.of_id(id)) for id in added]
             database.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?, ?, ?)", new_rows)
 
     def _read(self, kind: str) -> dict[str, list[str]]:
@@ -332,7 +341,7 @@ class Notes:
         in_file = label_of(question) if self.questions.labelled else None
         before = labels_in_force(self.questions, edits_in(self)).get(question.id, in_file)
         with _transaction(self.path) as database:
-            append_edit(database, self._keys.of_id[question.id], before, label)
+            append_edit(database, self._keys.of_id(question.id), before, label)
 
     def undo(self, edit: int | None = None) -> str:
         """Take back an edit of a label. It stays in the history.

@@ -85,7 +85,8 @@ def gold_spans(question: Question) -> list[Span]:
 def span_of(question: Question, text: str, start: int | None) -> Span | None:
     if text and start is None:
         same = (answer.start for answer in question.answers if answer.text == text and answer.start is not None)
-        start = next(same, find_text(question.context, text))
+        start = next(same, None)
+        start = find_text(question.context, text) if start is None else start
     return Span(start, start + len(text)) if text and start is not None else None
 
 

@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/api/analysis/retrieval.ipynb #94a0a6d5
 import re
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ import pandas as pd
 
 from squad_workbench.data.passages import SOURCES, UNSPACED, Span, passage_spans
 from squad_workbench.data.questions import Question, Questions
+from squad_workbench.data.searching import PASSAGES_KEPT, folded, folded_passage, holds
 from squad_workbench.runs.predictions import Predictions, candidates_by_row, recipe_of
 from squad_workbench.runs.recipes import ModelLeaf, applied_threshold
-from squad_workbench.scoring.metrics import contains_gold, exact_and_f1, gold_words
+from squad_workbench.scoring.metrics import exact_and_f1, gold_words, spaced, words
 from squad_workbench.scoring.scored import Flags, Floats, Scored
 
 # %% ../../nbs/api/analysis/retrieval.ipynb #08cb3d81
@@ -26,20 +28,28 @@ _INSIDE_A_WORD = re.compile(rf"(?<=[^\W{UNSPACED}])[^\W{UNSPACED}]|(?<=\d)[.,]\d
 
 
 def find_answer(text: str, passage: str) -> Span | None:
-    if not (words := r"\s+".join(map(re.escape, text.split()))):
+    any_case = folded_passage(passage)
+    if not text.split() or not all(holds(any_case, word) for word in folded(text).split()):
         return None
-    spans = (found.span() for flags in (0, re.IGNORECASE) for found in re.finditer(words, passage, flags))
+    pattern = r"\s+".join(map(re.escape, text.split()))
+    searches = [(pattern, passage), (folded(pattern), any_case)]
+    spans = (found.span() for search in searches for found in re.finditer(*search))
     return next((span for span in spans if not any(_INSIDE_A_WORD.match(passage, edge) for edge in span)), None)
 
 
+@lru_cache(maxsize=PASSAGES_KEPT)
+def _passage_words(passage: str) -> str:
+    return spaced(words(passage))
+
+
 def _holds_answer(question: Question, start: int, end: int) -> bool:
-    passage = question.context[start:end]
     marked = [answer for answer in question.answers if answer.offset != "inferred"]
-    return (
-        any(answer.start is not None and start <= answer.start <= end - len(answer.text) for answer in marked)
-        or contains_gold(passage, gold_words(answer.text for answer in question.answers))
-        or any(find_answer(answer.text, passage) for answer in question.answers)
-    )
+    if any(answer.start is not None and start <= answer.start <= end - len(answer.text) for answer in marked):
+        return True
+    passage, golds = question.context[start:end], gold_words(answer.text for answer in question.answers)
+    if any(holds(_passage_words(passage), spaced(gold)) for gold in golds):
+        return True
+    return any(find_answer(answer.text, passage) for answer in question.answers)
 
 # %% ../../nbs/api/analysis/retrieval.ipynb #ae2e3fb5
 def _recorded(texts: tuple[str, ...]) -> list[Span]:
@@ -53,7 +63,8 @@ def _passages_read(questions: Questions, run: Predictions) -> list[list[Span]]:
     if all(isinstance(recipe_of(reader), ModelLeaf) and "read" in reader.table for reader in readers):
         columns = [reader.table["read"].reindex(questions.ids, fill_value="") for reader in readers]
         return [_recorded(texts) for texts in zip(*columns, strict=True)]
-    return [passage_spans(question.context) if SOURCES in question.extra else [] for question in questions]
+    spans_of = cache(passage_spans)
+    return [spans_of(question.context) if SOURCES in question.extra else [] for question in questions]
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,13 @@ import pandas as pd
 from squad_workbench.analysis.slicing import ALL, Rows, slice_estimate
 from squad_workbench.analysis.study import Study
 from squad_workbench.data.loading import QuestionsLike
+from squad_workbench.data.searching import holds
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.importing import RunsLike
 from squad_workbench.runs.paces import seconds_per_question
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import is_tuned
-from squad_workbench.scoring.metrics import contains_gold, gold_words
+from squad_workbench.scoring.metrics import contains_gold, golds_of
 from squad_workbench.scoring.scored import Flags, score
 from squad_workbench.scoring.support import is_supported
 
@@ -27,10 +28,12 @@ from squad_workbench.scoring.support import is_supported
 def _span_checks(study: Study, name: str) -> tuple[Flags, Flags]:
     """Whether each best span contains a gold answer, and whether its passage supports it."""
     contains, supported = [], []
-    for question, span in zip(study.questions, study.scored[name].spans, strict=True):
-        golds = gold_words(answer.text for answer in question.answers)
+    spans, starts = study.scored[name].spans, study.starts(name)
+    for question, golds, span, start in zip(study.questions, golds_of(study.questions), spans, starts, strict=True):
         contains.append(question.answerable and contains_gold(span, golds))
-        supported.append(span in question.context or is_supported(span, question.context, question.question))
+        supported.append(
+            holds(question.context, span, start) or is_supported(span, question.context, question.question)
+        )
     return np.array(contains), np.array(supported)
 
 

@@ -27,7 +27,7 @@ from squad_workbench.runs.importing import RunLike, RunsLike, named_runs
 from squad_workbench.runs.matching import matched
 from squad_workbench.runs.predictions import Predictions, blocks, candidates_by_row, require
 from squad_workbench.scoring.curves import threshold_curve
-from squad_workbench.scoring.resampling import MIN_ARTICLES, Groups, groups_of
+from squad_workbench.scoring.resampling import MIN_ARTICLES, Groups, groups_of, numbered
 from squad_workbench.scoring.scored import Flags, Floats, Scored, rescored, score
 
 T = TypeVar("T")
@@ -115,7 +115,7 @@ class _Data(_Runs):
     @property
     def passages(self) -> Any:
         """The number of each question's passage."""
-        return self.once("passages", "", lambda: pd.factorize(self.base["context"])[0])
+        return self.once("passages", "", lambda: numbered([question.context for question in self.questions]))
 
     def groups_in(self, rows: Any) -> Groups:
         """What to resample among `rows`: their articles or, where those are too few, their passages."""
@@ -123,7 +123,7 @@ class _Data(_Runs):
         enough = self.groups.unit == "passage" or len(np.unique(articles)) >= MIN_ARTICLES
         if enough:
             return Groups(articles, self.groups.unit)
-        homes = self.once("homes", "", lambda: pd.factorize(np.array(home_passages(self.questions), dtype=object))[0])
+        homes = self.once("homes", "", lambda: numbered(home_passages(self.questions)))
         return Groups(homes[rows], "passage")
 
     @property

@@ -43,7 +43,8 @@ def searchable(text: str) -> str:
 def _search_texts(study: Study) -> tuple[list[str], list[str]]:
     """Each question's own text, and each distinct passage."""
     fields = [[q.id, q.title, q.question, *(answer.text for answer in q.answers)] for q in study.questions]
-    return [searchable("\n".join(own)) for own in fields], [searchable(text) for text in study.base["context"].unique()]
+    passages = dict.fromkeys(question.context for question in study.questions)
+    return [searchable("\n".join(own)) for own in fields], [searchable(passage) for passage in passages]
 
 # %% ../../nbs/api/dashboards/filters.ipynb #25ba1a3d
 class DataFilter(Filter):

@@ -152,7 +152,7 @@ def _browser_data(study: Study) -> str:
         "outcomes": OUTCOMES,
         "causes": list(CAUSES),
         "legend": LEGEND,
-        "passages": list(study.base["context"].unique()),
+        "passages": list(dict.fromkeys(question.context for question in study.questions)),
         "questions": [_entry(question, passage, results) for question, passage, *results in rows],
     }
     return json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")

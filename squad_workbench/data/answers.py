@@ -26,6 +26,7 @@ from squad_workbench.data.numerals import spellings, stands_alone
 from squad_workbench.data.offsets import locate
 from squad_workbench.data.questions import Answer
 from squad_workbench.data.rows import listed
+from squad_workbench.data.searching import holds
 from squad_workbench.exceptions import WorkbenchError
 
 # %% ../../nbs/api/data/answers.ipynb #0aeca8ef
@@ -114,7 +115,7 @@ def _spelt_as_in(context: str, cell: Any, start: int | None, findings: set[str])
     if start is not None and (there := [spelling for spelling in found if context.startswith(spelling, start)]):
         return max(there, key=len)
     if not found:
-        if isinstance(cell, Number) and text in context and not stands_alone(text, context):
+        if isinstance(cell, Number) and holds(context, text) and not stands_alone(text, context):
             raise WorkbenchError(f"the answer {text!r} is only a part of another number in the passage. Correct it")
         return text
     if len(found) == 1:
@@ -134,7 +135,7 @@ _UNSHORTENED = re.compile(r"[.,]\d+0$")  # A program that had made it a number w
 
 def _placed(entry: _Entry, context: str, findings: set[str]) -> Answer:
     text, start = as_text(entry.text, "an answer"), entry.start
-    if text not in context:
+    if not holds(context, text, start):
         if isinstance(entry.text, Formatted):
             raise WorkbenchError(changed_cell("answer", text))
         if _LIST_AS_TEXT.match(text):

@@ -26,7 +26,7 @@ def is_missing(value: object) -> bool:
 
 
 def is_blank(value: object) -> bool:
-    return not value.strip() if isinstance(value, str) else is_missing(value)
+    return not value or value.isspace() if isinstance(value, str) else is_missing(value)
 
 # %% ../../nbs/api/data/cells.ipynb #da7b894f
 def as_text(value: object, what: str) -> str:

@@ -17,7 +17,7 @@ import uuid
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -126,7 +126,8 @@ def read_text(path: File, encoding: str | None = "utf-8") -> str:
         raise WorkbenchError(f"Unknown encoding {encoding!r}. Use a name such as cp1252 or utf-16.") from None
 
 # %% ../../nbs/api/data/files.ipynb #bceb0075
-def read_parquet(path: File) -> "pd.DataFrame":
+def read_parquet(path: File, repeating: Collection[str] = ()) -> "pd.DataFrame":
+    """The columns in `repeating` are read as categories, with one copy of each text."""
     import pandas as pd
     import pyarrow.parquet
 
@@ -135,7 +136,7 @@ def read_parquet(path: File) -> "pd.DataFrame":
         layout = pyarrow.parquet.read_metadata(file)
         stated = sum(layout.row_group(number).total_byte_size for number in range(layout.num_row_groups))
         check_size(path, max(stated, 8 * layout.num_rows * layout.num_columns))
-        frame = pd.read_parquet(file)
+        frame = pd.read_parquet(file, read_dictionary=[name for name in repeating if name in layout.schema.names])
     pyarrow.default_memory_pool().release_unused()  # Or it keeps as much again as the frame takes.
     return frame
 

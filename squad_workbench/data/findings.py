@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from squad_workbench.data.answers import plain_marker
+from squad_workbench.data.offsets import find_text, is_whole_words
 from squad_workbench.data.passages import SOURCES
 from squad_workbench.data.questions import Question
 from squad_workbench.exceptions import option
@@ -50,7 +51,8 @@ def _looks_like_marker(question: Question) -> bool:
         return False
     if re.fullmatch(r"[-–—?./_\s]+", text):
         return True
-    return re.search(rf"(?<!\w){re.escape(text)}(?!\w)", question.context) is None
+    start = find_text(question.context, text)
+    return start is None or not is_whole_words(question.context, start, start + len(text))
 
 # %% ../../nbs/api/data/findings.ipynb #79cf0deb
 def _marker_advice(markers: list[str]) -> str:

@@ -7,9 +7,12 @@ __all__ = []
 
 # %% ../../nbs/api/data/numerals.ipynb #c9ebffd9
 import re
+from functools import lru_cache
+
+from squad_workbench.data.searching import PASSAGES_KEPT, occurrences, remembered
 
 _GROUP = "[,. '’\xa0\u202f]"  # What stands between thousands, in one country or another.
-_NUMBER = re.compile(
+NUMBER = re.compile(
     r"(?P<before>[^\w.,]{0,3})"
     r"(?P<whole>[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:[.,](?P<fraction>\d+))?"
     r"(?P<after>[^\w.,]{0,3})",
@@ -17,25 +20,49 @@ _NUMBER = re.compile(
 )
 
 # %% ../../nbs/api/data/numerals.ipynb #43d76a15
-def alone(pattern: str) -> str:
-    return rf"(?<!\d)(?<!\d[.,]){pattern}(?![.,]?\d)"
+_NO_DIGIT_BEFORE = re.compile(r"(?<!\d)(?<!\d[.,])")
+_NO_DIGIT_AFTER = re.compile(r"(?![.,]?\d)")
+
+
+def is_alone(context: str, start: int, end: int) -> bool:
+    return bool(_NO_DIGIT_BEFORE.match(context, start) and _NO_DIGIT_AFTER.match(context, end))
 
 
 def stands_alone(text: str, context: str) -> bool:
-    return re.search(alone(re.escape(text)), context) is not None
+    return any(is_alone(context, start, start + len(text)) for start in occurrences(context, text))
+
+# %% ../../nbs/api/data/numerals.ipynb #27dfd4ba
+_DIGIT = re.compile("[0-9]")
+
+
+@lru_cache(maxsize=PASSAGES_KEPT)
+def _numeric_parts(context: str) -> list[str]:
+    return [part for part in dict.fromkeys(re.split("[A-Za-z]+", context)) if _DIGIT.search(part)]
+
+
+def significant_digits(text: str) -> str:
+    """What all the spellings of a number have in common."""
+    return "".join(_DIGIT.findall(text)).strip("0")
 
 # %% ../../nbs/api/data/numerals.ipynb #986c1463
 def _signs(text: str) -> str:
     return r"\s?".join("[-−–]" if sign == "-" else re.escape(sign) for sign in "".join(text.split()))
 
 
-def spellings(text: str, context: str) -> list[str]:
-    """The distinct ways in which `context` writes the number `text`. There are none if it is not a number."""
-    number = _NUMBER.fullmatch(text)
+@remembered
+def _spellings_in(context: str, text: str) -> list[str]:
+    number = NUMBER.fullmatch(text)
     if number is None or len(text) > 40:
         return []
-    whole = f"{int(number['whole'].replace(',', '')):,}".replace(",", f"{_GROUP}?")
+    thousands = f"{int(number['whole'].replace(',', '')):,}".split(",")
+    whole = f"{_GROUP}?".join(thousands)
     fraction = (number["fraction"] or "").rstrip("0")
     decimals = f"[.,]{fraction}0*" if fraction else "(?:[.,](?:0{4,}|00?))?"
     parts = [_signs(number["before"]), f"0*{whole}{decimals}", _signs(number["after"])]
-    return list(dict.fromkeys(re.findall(alone(r"\s?".join(filter(None, parts))), context)))
+    pattern = re.compile(_NO_DIGIT_BEFORE.pattern + r"\s?".join(filter(None, parts)) + _NO_DIGIT_AFTER.pattern)
+    return [found for part in _numeric_parts(context) if thousands[-1] in part for found in pattern.findall(part)]
+
+
+def spellings(text: str, context: str) -> list[str]:
+    """The distinct ways in which `context` writes the number `text`. There are none if it is not a number."""
+    return list(dict.fromkeys(_spellings_in(context, text)))

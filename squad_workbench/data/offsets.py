@@ -9,42 +9,60 @@ __all__ = []
 import re
 import unicodedata
 
-from squad_workbench.data.numerals import alone
+from squad_workbench.data.numerals import is_alone
 from squad_workbench.data.questions import Answer
+from squad_workbench.data.searching import holds, occurrences, remembered
 
 # %% ../../nbs/api/data/offsets.ipynb #2ffca293
 def _nearest(context: str, text: str, start: int) -> int | None:
-    before, after = context.rfind(text, 0, start + len(text)), context.find(text, start)
+    if not holds(context, text, start):
+        return None
+    before, after, reach = -1, -1, 1000
+    while before < 0 and after < 0:  # Look nearby first, as the passage may be long.
+        before = context.rfind(text, max(start - reach, 0), start + len(text))
+        after = context.find(text, start, start + reach + len(text))
+        reach *= 4
     if before < 0 or after < 0:
-        return None if before == after else max(before, after)
+        return max(before, after)
     if start - before == after - start:
         return None  # Either choice would be a guess.
     return before if start - before < after - start else after
 
 # %% ../../nbs/api/data/offsets.ipynb #f6d3c0be
+_WORD_EDGE_BEFORE, _WORD_EDGE_AFTER = re.compile(r"(?<!\w)"), re.compile(r"(?!\w)")
+
+
+def is_whole_words(context: str, start: int, end: int) -> bool:
+    return bool(_WORD_EDGE_BEFORE.match(context, start) and _WORD_EDGE_AFTER.match(context, end))
+
+
+@remembered
 def find_text(context: str, text: str) -> int | None:
     """Where `text` first stands as whole words, or else anywhere."""
-    first = context.find(text)
-    if not text or first < 0:
+    if not text:
         return None
-    if context.find(text, first + 1) < 0:
-        return first
-    words = rf"(?<!\w){re.escape(text)}(?!\w)"
-    whole = re.search(alone(words), context) or re.search(words, context)
-    return whole.start() if whole else first
+    as_words = []
+    for start in occurrences(context, text):
+        if is_whole_words(context, start, start + len(text)):
+            if is_alone(context, start, start + len(text)):
+                return start
+            as_words.append(start)
+    return as_words[0] if as_words else next(occurrences(context, text), None)
 
 # %% ../../nbs/api/data/offsets.ipynb #1cfeea4f
+@remembered
 def _as_in_passage(context: str, text: str) -> str | None:
     for form in ("NFC", "NFD"):
         words = unicodedata.normalize(form, text).split()  # type: ignore[arg-type, unused-ignore]
-        if words and (found := re.search(r"\s+".join(map(re.escape, words)), context)):
+        has_words = words and all(holds(context, word) for word in words)
+        if has_words and (found := re.search(r"\s+".join(map(re.escape, words)), context)):
             return found[0]
     return None
 
 # %% ../../nbs/api/data/offsets.ipynb #4ac3db8f
 def locate(context: str, text: str, start: int | None) -> Answer:
     """The answer with a checked offset. It keeps its text, and has no offset, where it can't be placed."""
-    if text not in context and (spelt := _as_in_passage(context, text)):
+    if not holds(context, text, start) and (spelt := _as_in_passage(context, text)):
         return Answer(spelt, locate(context, spelt, start).start, "repaired")
     if start is None or start < 0:
         return Answer(text, find_text(context, text), "inferred")

@@ -13,14 +13,17 @@ import random
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, overload
+from functools import cached_property, lru_cache, wraps
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from weakref import WeakKeyDictionary
 
 from squad_workbench.data.cells import several
 from squad_workbench.exceptions import WorkbenchError, unknown, warn
 
 if TYPE_CHECKING:
     import pandas as pd
+
+T = TypeVar("T")
 
 # %% ../../nbs/api/data/questions.ipynb #98468332
 @dataclass(frozen=True, slots=True)
@@ -91,6 +94,16 @@ class Question:
     def answerable(self) -> bool:
         """Whether the question has a gold answer."""
         return bool(self.answers)
+
+# %% ../../nbs/api/data/questions.ipynb #c479141a
+@lru_cache(maxsize=64)
+def _passage_as_json(passage: str) -> bytes:
+    return json.dumps(passage).encode()
+
+
+def identity(question: Question) -> bytes:
+    id, text = json.dumps(question.id).encode(), json.dumps(question.question).encode()
+    return b"[%b, %b, %b]" % (id, text, _passage_as_json(question.context))
 
 # %% ../../nbs/api/data/questions.ipynb #4974ce02
 class Questions(Sequence[Question]):
@@ -167,7 +180,7 @@ class Questions(Sequence[Question]):
         """A hash of the ids, questions and passages. Order and labels don't change it."""
         digest = hashlib.sha256()
         for question in sorted(self, key=lambda question: question.id):
-            digest.update(json.dumps([question.id, question.question, question.context]).encode())
+            digest.update(identity(question))
         return digest.hexdigest()[:16]
 
     def subset(self, ids: Iterable[str] | None = None, *, articles: Iterable[str] | None = None) -> "Questions":
@@ -291,7 +304,9 @@ class Questions(Sequence[Question]):
         """
         import pandas as pd
 
-        return pd.DataFrame([_flat(question, self.labelled) for question in self])
+        rows = [_flat(question, self.labelled) for question in self]
+        passages = pd.Series([row["context"] for row in rows], dtype=object)  # As objects, the rows share each passage.
+        return pd.DataFrame([row | {"context": None} for row in rows]).assign(context=passages)
 
 # %% ../../nbs/api/data/questions.ipynb #de6507be
 def _flat(question: Question, labelled: bool) -> dict[str, Any]:
@@ -330,6 +345,18 @@ def _source(questions: Questions, question: Question) -> Question:
 def home_passages(questions: Questions) -> list[str]:
     """Each question's passage, or the one that it was cut from."""
     return [(_source(questions, q) if made_kind(q) == SENTENCE_REMOVED else q).context for q in questions]
+
+# %% ../../nbs/api/data/questions.ipynb #d9a57a82
+def once_for_each_set(compute: Callable[[Questions], T]) -> Callable[[Questions], T]:
+    known: WeakKeyDictionary[Questions, T] = WeakKeyDictionary()
+
+    @wraps(compute)
+    def recall(questions: Questions) -> T:
+        if questions not in known:
+            known[questions] = compute(questions)
+        return known[questions]
+
+    return recall
 
 # %% ../../nbs/api/data/questions.ipynb #3f57ec82
 def _groups(questions: Questions) -> dict[str, str]:

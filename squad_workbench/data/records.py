@@ -29,6 +29,7 @@ from squad_workbench.data.documents import Documents, passage_warnings
 from squad_workbench.data.findings import answer_warnings, finding_warnings
 from squad_workbench.data.questions import Question, Questions
 from squad_workbench.data.rows import UNNAMED, Record, Rows
+from squad_workbench.data.searching import holds
 from squad_workbench.exceptions import WorkbenchError, option, warn
 
 MAX_PASSAGE = 5_000_000  # Characters: longer than any novel.
@@ -81,14 +82,14 @@ def _fields(rows: Rows, roles: Roles) -> list[Fields]:
 
 # %% ../../nbs/api/data/records.ipynb #e7e75c72
 def _parse_lists(table: list[Fields], role: str) -> None:
+    def is_quote(fields: Fields) -> bool:
+        return holds(str(fields.get("context")), fields[role].strip())
+
     texts = [fields for fields in table if isinstance(fields.get(role), str) and fields[role].strip()]
     parsed = [parse_structure(fields[role]) for fields in texts]
-    if all(value is None for value in parsed):
-        return
-    in_passage = [fields[role].strip() in str(fields.get("context")) for fields in texts]
-    column_of_lists = all(value is not None for value in parsed) and not all(in_passage)
-    for fields, value, is_quote in zip(texts, parsed, in_passage, strict=True):
-        if value is not None and (column_of_lists or not is_quote) and not fields[role].lstrip().startswith("("):
+    column_of_lists = all(value is not None for value in parsed) and not all(map(is_quote, texts))
+    for fields, value in zip(texts, parsed, strict=True):
+        if value is not None and (column_of_lists or not is_quote(fields)) and fields[role].lstrip()[0] != "(":
             fields[role] = value
 
 # %% ../../nbs/api/data/records.ipynb #1cf5315c
@@ -212,18 +213,25 @@ def _prepared(rows: Rows, options: Options) -> list[Fields]:
     return table
 
 # %% ../../nbs/api/data/records.ipynb #a1034abf
+def _passage(cell: Any, known: dict[str, str]) -> str:
+    """One checked copy of a passage serves all its questions."""
+    if isinstance(cell, str) and cell in known:
+        return known[cell]
+    passage = check_passage(as_text(cell, "the context"))
+    return known.setdefault(passage, passage)
+
+# %% ../../nbs/api/data/records.ipynb #c27e0fb5
 def _read(rows: Rows, table: list[Fields], options: Options) -> tuple[list[Question], dict[str, list[str]]]:
     """The questions, and the places of each kind of finding."""
     questions: dict[Any, Question] = {}
     places: dict[str, list[str]] = defaultdict(list)
-    passages: dict[str, str] = {}  # One copy of a passage serves all its questions.
+    passages: dict[str, str] = {}
     skipped = set(_incomplete(rows, table, options.skip_incomplete))
     for number, fields in enumerate(table):
         findings = {"skipped_rows"} if number in skipped else set()
         try:
             if not findings:
-                context = check_passage(as_text(fields["context"], "the context"))
-                fields["context"] = passages.setdefault(context, context)
+                fields["context"] = _passage(fields["context"], passages)
                 question = _question(fields, number, rows.all_text, options.markers, findings)
                 key = number if rows.nested else question.id
                 questions[key] = _joined(questions[key], question, findings) if key in questions else question

@@ -7,8 +7,10 @@ __all__ = []
 
 # %% ../../nbs/api/data/sentences.ipynb #ce272c51
 import re
+from bisect import bisect_left, bisect_right
 from functools import lru_cache
 from itertools import pairwise
+from operator import itemgetter
 
 _END = re.compile(r"""[.!?]["”’')]*(?:\[[^\]]{1,20}\])*\s+(?=["“‘(]?(\w))|[。！？]\s*|\n\s*\n""")
 _SHORTENED = re.compile(
@@ -29,5 +31,7 @@ def sentence_spans(passage: str) -> list[tuple[int, int]]:
 
 def sentences_around(passage: str, start: int, end: int) -> tuple[int, int]:
     """From the start of the first sentence that the span touches to the end of the last."""
-    touched = [span for span in sentence_spans(passage) if span[0] < end and start < span[1]] or [(start, end)]
-    return touched[0][0], touched[-1][1]
+    spans = sentence_spans(passage)
+    first = bisect_right(spans, start, key=itemgetter(1))
+    last = bisect_left(spans, end, key=itemgetter(0)) - 1
+    return (spans[first][0], spans[last][1]) if first <= last else (start, end)

@@ -23,7 +23,7 @@ def file_rows(file: File, sheet: str | None, named: Mapping[str, str], encoding:
     if is_table(file):
         return read_table(file, question_header(named), sheet, encoding)
     if extension(file) == ".parquet":
-        return Rows(file.name, frame_records(read_parquet(file)))
+        return Rows(file.name, frame_records(read_parquet(file, [named.get("context", "context"), "passage"])))
     return top_level(read_json_values(file, encoding), file.name, named)
 
 # %% ../../nbs/api/data/sources.ipynb #e904046d

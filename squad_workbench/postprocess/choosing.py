@@ -13,13 +13,14 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.data.questions import Questions
+from squad_workbench.data.searching import holds
 from squad_workbench.postprocess.abstainer import fit_abstainer, fit_regularised, member_odds
 from squad_workbench.postprocess.reranking import entity_matches
 from squad_workbench.postprocess.steps import Inputs, Step, assemble
 from squad_workbench.postprocess.voting import collect_ballots, top_places
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.calibration import chance_of, logits_of
-from squad_workbench.scoring.metrics import exact_and_f1, gold_words, words
+from squad_workbench.scoring.metrics import exact_and_f1, golds_of, words
 from squad_workbench.scoring.scored import Flags, Floats
 
 # %% ../../nbs/api/postprocess/choosing.ipynb #fade87d9
@@ -31,10 +32,10 @@ class _Options(NamedTuple):
 
 def _wording(spans: pd.DataFrame, questions: Questions) -> Floats:
     found = []
-    for row, text in zip(spans["row"].tolist(), spans["text"], strict=True):
+    for row, text, start in zip(spans["row"].tolist(), spans["text"], spans["start"].fillna(0).tolist(), strict=True):
         question, said = questions[row], words(text)
         repeated = sum(word in words(question.question) for word in said) / max(len(said), 1)
-        found.append((np.log1p(len(said)), repeated, text in question.context))
+        found.append((np.log1p(len(said)), repeated, holds(question.context, text, start)))
     return np.array(found, dtype=float).reshape(-1, 3)
 
 
@@ -64,7 +65,7 @@ def _ranked(options: _Options, ranker: tuple[float, ...]) -> tuple[pd.DataFrame,
 
 def _f1_of(options: _Options, questions: Questions) -> tuple[Floats, Floats]:
     """That of each span, and that of abstaining on each question."""
-    golds = [gold_words(answer.text for answer in question.answers) for question in questions]
+    golds = golds_of(questions)
     pairs = zip(options.spans["row"].tolist(), options.spans["text"], strict=True)
     f1 = np.array([exact_and_f1(text, golds[row])[1] for row, text in pairs])
     return f1, np.array([float(() in gold) for gold in golds])

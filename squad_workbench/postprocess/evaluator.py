@@ -24,7 +24,7 @@ from squad_workbench.postprocess.steps import Inputs, Step
 from squad_workbench.postprocess.thresholds import MinPrecision, Threshold
 from squad_workbench.postprocess.verifier import Blend, Verify
 from squad_workbench.postprocess.voting import Vote
-from squad_workbench.runs.matching import labels_fingerprint, text_hash
+from squad_workbench.runs.matching import labels_fingerprint, recorded_fingerprint, text_hash
 from squad_workbench.runs.paces import paces_of, total_pace
 from squad_workbench.runs.predictions import LENGTH_COLUMNS, SPAN_COLUMNS, Predictions, as_leaf, recipe_of
 from squad_workbench.runs.recipes import Chain, ModelLeaf, ReaderLeaf, Recipe, Tuning, chains, is_tuned, leaves
@@ -80,7 +80,7 @@ def _passage_hashes(questions: Questions) -> set[str]:
 def _tuning(recipe: Chain, questions: Questions) -> Tuning:
     return Tuning(
         tuned=True,
-        tuned_on=questions.fingerprint,
+        tuned_on=recorded_fingerprint(questions),
         tuned_labels=labels_fingerprint(questions),
         tuned_passages=" ".join(sorted(_passage_hashes(questions))),
         warnings=tuple(_warnings_about_fit(recipe, questions)),
@@ -91,7 +91,7 @@ def as_used_on(recipe: Recipe, questions: Questions) -> Recipe:
     if not isinstance(recipe, Chain):
         return recipe
     shares_passages = not _passage_hashes(questions).isdisjoint(recipe.tuning.tuned_passages.split())
-    tuning = replace(recipe.tuning, tuned=shares_passages or recipe.tuning.tuned_on == questions.fingerprint)
+    tuning = replace(recipe.tuning, tuned=shares_passages or recipe.tuning.tuned_on == recorded_fingerprint(questions))
     return replace(recipe, tuning=tuning, inputs=tuple(as_used_on(part, questions) for part in recipe.inputs))
 
 # %% ../../nbs/api/postprocess/evaluator.ipynb #efb2ff97

@@ -7,10 +7,10 @@ __all__ = []
 
 # %% ../../nbs/api/postprocess/thresholds.ipynb #7813ba84
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
 from squad_workbench.data.questions import Questions, home_passages
@@ -20,6 +20,7 @@ from squad_workbench.runs.predictions import Predictions, log_odds, require
 from squad_workbench.scoring.calibration import chance_of, confidence_features, fit_logistic, span_is_right
 from squad_workbench.scoring.curves import best_point, threshold_curve
 from squad_workbench.scoring.guarantee import last_cut_to_pass, ordered_cuts, passage_correlation
+from squad_workbench.scoring.resampling import numbered
 from squad_workbench.scoring.scored import Flags, Floats, Scored
 
 # %% ../../nbs/api/postprocess/thresholds.ipynb #eb6124e9
@@ -63,9 +64,7 @@ class Threshold(Step):
 
 # %% ../../nbs/api/postprocess/thresholds.ipynb #4adfbe26
 def _passage_numbers(questions: Questions) -> Any:
-    numbers, passages = pd.factorize(np.array(home_passages(questions), dtype=object))
-    ranks, _ = pd.factorize(np.array([text_hash(passage) for passage in passages], dtype=object), sort=True)
-    return ranks[numbers]
+    return numbered(list(map(cache(text_hash), home_passages(questions))), sort=True)
 
 
 def _learning_and_testing(passage: Any, rows: Flags) -> tuple[Flags, Flags]:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -22,26 +21,10 @@ from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.postprocess.abstainer import fit_abstainer, member_odds
 from squad_workbench.postprocess.steps import Inputs, Step, assemble, centred_odds, first_share, span_shares
 from squad_workbench.runs.predictions import Predictions, blocks, log_odds
+from squad_workbench.scoring.bags import f1_of_texts, pairwise_f1
 from squad_workbench.scoring.calibration import logits_of
-from squad_workbench.scoring.metrics import exact_and_f1, gold_words, words
+from squad_workbench.scoring.metrics import exact_and_f1, golds_of
 from squad_workbench.scoring.scored import Flags, Floats
-
-# %% ../../nbs/api/postprocess/voting.ipynb #ffd1554b
-def pairwise_f1(rows: Any, texts: list[str]) -> Any:
-    column_of: dict[tuple[int, str, int], int] = {}
-    columns, lengths = [], []
-    for row, text in zip(rows.tolist(), texts, strict=True):
-        tokens = words(text) or (text,)
-        for place, word in enumerate(tokens):
-            occurrence = tokens[:place].count(word)
-            columns.append(column_of.setdefault((row, word, occurrence), len(column_of)))
-        lengths.append(len(tokens))
-    sizes = np.array(lengths, dtype=int)
-    row_starts = np.append(0, sizes.cumsum())
-    bags = sparse.csr_array((np.ones(len(columns)), columns, row_starts), (len(texts), len(column_of)))
-    shared = (bags @ bags.T).tocoo()
-    shared.data *= 2 / (sizes[shared.row] + sizes[shared.col])
-    return shared
 
 # %% ../../nbs/api/postprocess/voting.ipynb #4068cf59
 @dataclass(frozen=True)
@@ -55,7 +38,7 @@ class Block:
 
     @cached_property
     def expected_f1(self) -> Floats:
-        return np.asarray(pairwise_f1(self.row, self.answers["text"].tolist()) @ self.shares)
+        return np.asarray(pairwise_f1(self.row, self.answers["text"]) @ self.shares)
 
     def support(self, select: str) -> Floats:
         return self.shares if select == "probability" else self.expected_f1
@@ -66,25 +49,24 @@ class Ballots(NamedTuple):
     null_logits: Floats  # (questions, members)
 
 # %% ../../nbs/api/postprocess/voting.ipynb #f47c532b
-def _with_offsets(spans: pd.DataFrame, questions: Questions) -> pd.DataFrame:
-    def copied_from_same_text(start: Any) -> Any:
-        return start.fillna(start.groupby([spans["row"], spans["text"]]).transform("first"))
-
-    spans = spans.sort_values("share", ascending=False, kind="stable")
-    start = copied_from_same_text(spans["start"])
-    unplaced = spans[start.isna()].drop_duplicates(["row", "text"])
-    pairs = zip(unplaced["row"].tolist(), unplaced["text"], strict=True)
-    start[unplaced.index] = pd.array([find_text(questions[row].context, text) for row, text in pairs], dtype="Int64")
-    start = copied_from_same_text(start)
-    return spans.assign(start=start, end=start + spans["text"].str.len())
+def _starts(spans: pd.DataFrame, same_text: "pd.Series[int]", questions: Questions) -> Any:
+    """`spans` are in order of their shares, and `same_text` numbers each question's distinct texts."""
+    known = spans["start"].groupby(same_text).first()
+    unplaced = spans[~same_text.duplicated().to_numpy()][known.isna().to_numpy()]
+    pairs = zip(unplaced["row"].tolist(), unplaced["text"].tolist(), strict=True)
+    known[known.isna()] = pd.array([find_text(questions[row].context, text) for row, text in pairs], dtype="Int64")
+    return spans["start"].where(spans["start"].notna(), known.array.take(same_text))
 
 # %% ../../nbs/api/postprocess/voting.ipynb #f7e35403
 def _merged(members: list[pd.DataFrame], questions: Questions, merge: str) -> Block:
     spans = pd.concat([member.assign(member=number) for number, member in enumerate(members)], ignore_index=True)
-    spans = _with_offsets(spans, questions).sort_values("row", kind="stable")
-    same_answer = ["row", "text", "start"] if merge == "offsets" else ["row", "text"]
-    answer_number = spans.groupby(same_answer, sort=False, dropna=False).ngroup()
-    answers = spans.loc[~answer_number.duplicated(), ["row", "text", "start", "end"]]
+    spans = spans.take(np.lexsort([-spans["share"], spans["row"]])).reset_index(drop=True)
+    answer_number = spans.groupby(["row", "text"], sort=False, dropna=False).ngroup()
+    spans["start"] = _starts(spans, answer_number, questions)
+    if merge == "offsets":
+        answer_number = spans.groupby([answer_number, "start"], sort=False, dropna=False).ngroup()
+    answers = spans.loc[~answer_number.duplicated(), ["row", "text", "start"]]
+    answers["end"] = answers["start"] + answers["text"].str.len()
     shares = np.zeros((len(answers), len(members)))
     np.add.at(shares, (answer_number, spans["member"]), spans["share"])
     return Block(answers.astype({"row": "int32", "start": "Int32", "end": "Int32"}).reset_index(drop=True), shares)
@@ -101,9 +83,16 @@ def collect_ballots(inputs: Inputs, merge: str) -> Ballots:
     return Ballots(merged, null_logits)
 
 # %% ../../nbs/api/postprocess/voting.ipynb #4e161bcf
+def _highest(rows: Any, votes: Floats) -> Any:
+    """The places of each question's highest vote, found without sorting. `rows` are in order."""
+    highest = np.full(rows.max(initial=0) + 1, -np.inf)
+    np.maximum.at(highest, rows, votes)
+    return np.flatnonzero(votes == highest[rows])
+
+
 def top_places(rows: Any, votes: Floats, count: int) -> tuple[Any, Any]:
     """The places of each question's `count` highest votes, best first, and their ranks from 0."""
-    order = np.lexsort([-votes, rows])
+    order = _highest(rows, votes) if count == 1 else np.lexsort([-votes, rows])
     rank = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
     return order[rank < count], rank[rank < count]
 
@@ -136,66 +125,64 @@ _SHARPNESS, _STRONGEST, _PENALTY = 4.0, 6, 0.5
 
 
 class _TuningData(NamedTuple):
-    support: Floats  # (questions, answers, members)
-    null_logits: Floats  # (questions, members)
-    f1: Floats  # (questions, 1 + answers), with "no answer" first
+    support: Floats  # (members, answers, questions)
+    null_logits: Floats  # (members, questions)
+    f1: Floats  # (1 + answers, questions), with "no answer" first
 
     def take(self, rows: Any) -> "_TuningData":
-        return _TuningData(self.support[rows], self.null_logits[rows], self.f1[rows])
+        return _TuningData(*(array.take(rows, axis=-1) for array in self))
 
 # %% ../../nbs/api/postprocess/voting.ipynb #5597aba6
 def _tuning_data(ballots: Ballots, select: str, questions: Questions) -> _TuningData:
     count, members = ballots.null_logits.shape
-    golds = [gold_words(answer.text for answer in question.answers) for question in questions]
-    support, f1 = np.zeros((count, _STRONGEST, members)), np.zeros((count, 1 + _STRONGEST))
-    f1[:, 0] = [() in gold for gold in golds]
+    support, f1 = np.zeros((members, _STRONGEST, count)), np.zeros((1 + _STRONGEST, count))
+    f1[0] = [() in golds for golds in golds_of(questions)]
     for block in ballots.blocks:
         places, ranks = top_places(block.row, block.support(select).max(axis=1, initial=0), _STRONGEST)
-        rows, texts = block.row[places], block.answers["text"].iloc[places]
-        support[rows, ranks] = block.support(select)[places]
-        f1[rows, ranks + 1] = [
-            exact_and_f1(text, golds[row])[1] for row, text in zip(rows.tolist(), texts, strict=True)
-        ]
-    return _TuningData(support, ballots.null_logits, f1)
+        rows = block.row[places]
+        support[:, ranks, rows] = block.support(select)[places].T
+        f1[ranks + 1, rows] = f1_of_texts(questions, rows, block.answers["text"].iloc[places])
+    return _TuningData(support, ballots.null_logits.T.copy(), f1)
 
 # %% ../../nbs/api/postprocess/voting.ipynb #b60cc0ec
 def _smooth_f1(parameters: Floats, data: _TuningData) -> tuple[float, Floats]:
     """The smooth F1 summed over the questions, and its gradient."""
-    log_weights, log_scales, offsets = parameters[:-1].reshape(3, -1)
+    log_weights, log_scales, offsets = parameters[:-1].reshape(3, -1, 1)
     weights, null_factor = np.exp(log_weights), np.exp(parameters[-1])
     scaled_logits = np.exp(log_scales) * data.null_logits
-    null = expit(scaled_logits + offsets)  # z, as (questions, members)
-    null_votes = null_factor * null @ weights
-    answer_votes = np.einsum("qam,qm->qa", data.support, weights * (1 - null))
-    votes = np.column_stack([null_votes, answer_votes]) + 1e-12
+    null = expit(scaled_logits + offsets)  # z, as (members, questions)
+    for_null, for_answers = weights * null, weights * (1 - null)
+    null_votes = null_factor * for_null.sum(axis=0)
+    answer_votes = np.einsum("maq,mq->aq", data.support, for_answers)
+    votes = np.vstack([null_votes, answer_votes]) + 1e-12
     chances = votes**_SHARPNESS
-    chances /= chances.sum(axis=1, keepdims=True)
-    expected_f1 = (chances * data.f1).sum(axis=1, keepdims=True)
+    chances /= chances.sum(axis=0)
+    expected_f1 = (chances * data.f1).sum(axis=0)
 
     d_votes = _SHARPNESS * chances * (data.f1 - expected_f1) / votes
-    d_abstaining = null_factor * d_votes[:, :1]  # By w z.
-    d_answering = np.einsum("qa,qam->qm", d_votes[:, 1:], data.support)  # By w (1 - z).
-    d_offsets = weights * (d_abstaining - d_answering) * null * (1 - null)
-    d_log_weights = weights * (d_abstaining * null + d_answering * (1 - null))
-    d_log_scales = d_offsets * scaled_logits
-    d_bias = d_votes[:, 0] @ null_votes
-    gradient = np.hstack([d_log_weights.sum(axis=0), d_log_scales.sum(axis=0), d_offsets.sum(axis=0), d_bias])
-    return float(expected_f1.sum()), gradient
+    d_for_null = null_factor * d_votes[0]
+    d_for_answers = np.einsum("aq,maq->mq", d_votes[1:], data.support)
+    d_offsets = (d_for_null - d_for_answers) * null * for_answers
+    d_log_weights = for_null @ d_for_null + np.vecdot(for_answers, d_for_answers)
+    d_log_scales = np.vecdot(d_offsets, scaled_logits)
+    d_bias = d_votes[0] @ null_votes
+    return float(expected_f1.sum()), np.hstack([d_log_weights, d_log_scales, d_offsets.sum(axis=1), d_bias])
 
 # %% ../../nbs/api/postprocess/voting.ipynb #c8482ecf
-def _loss(parameters: Floats, data: _TuningData) -> tuple[float, Floats]:
+def _loss(parameters: Floats, parts: list[_TuningData]) -> tuple[float, Floats]:
     loss, gradient = float(_PENALTY * parameters @ parameters / 2), _PENALTY * parameters
-    for rows in blocks(len(data.f1)):  # A block fits the processor's cache.
-        f1, f1_gradient = _smooth_f1(parameters, data.take(rows))
+    for part in parts:
+        f1, f1_gradient = _smooth_f1(parameters, part)
         loss -= f1
         gradient -= f1_gradient
     return loss, gradient
 
 # %% ../../nbs/api/postprocess/voting.ipynb #7f80253b
-def _best_parameters(data: _TuningData) -> dict[str, Any]:
-    start = np.zeros(3 * data.null_logits.shape[1] + 1)
+def _best_parameters(data: _TuningData, rows: Any) -> dict[str, Any]:
+    parts = [data.take(rows[block]) for block in blocks(len(rows), 2000)]  # Each fits the processor's cache.
+    start = np.zeros(3 * len(data.null_logits) + 1)
     bounds = [(-8, 8)] * len(start)
-    found = minimize(_loss, start, args=(data,), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6).x
+    found = minimize(_loss, start, args=(parts,), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6).x
     log_weights, log_scales, offsets = found[:-1].reshape(3, -1)
     weights = np.exp(log_weights)
     by_member = {"weights": weights / weights.mean(), "scales": np.exp(log_scales), "offsets": offsets}
@@ -223,10 +210,10 @@ def _block_bounds(ballots: Ballots, rows: Any) -> list[tuple[Block, int, int]]:
 def _fitted_abstainer(vote: "Vote", inputs: Inputs, rows: Flags, null_score: Floats) -> tuple[float, ...]:
     spans, odds = _count_votes(vote, _ballots(inputs, vote.merge), n_best=1)
     known: dict[tuple[int, str], float] = inputs.once("f1 of winners", dict)
-    answer_f1 = null_score.copy()
+    answer_f1, golds = null_score.copy(), golds_of(inputs.questions)
     for row, text in zip(spans["row"].tolist(), spans["text"].tolist(), strict=True):
         if (row, text) not in known:
-            known[row, text] = exact_and_f1(text, gold_words(each.text for each in inputs.questions[row].answers))[1]
+            known[row, text] = exact_and_f1(text, golds[row])[1]
         answer_f1[row] = known[row, text]
     return fit_abstainer(_abstainer_features(vote, inputs, spans, odds)[rows], null_score[rows], answer_f1[rows])
 
@@ -260,8 +247,8 @@ class Vote(Step):
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
         ballots, key = _ballots(inputs, self.merge), ("tuning data", self.merge, self.select)
         data = inputs.once(key, lambda: _tuning_data(ballots, self.select, inputs.questions))
-        weighted = replace(self, **_best_parameters(data.take(rows)))
-        return replace(weighted, abstainer=_fitted_abstainer(weighted, inputs, rows, data.f1[:, 0]))
+        weighted = replace(self, **_best_parameters(data, np.flatnonzero(rows)))
+        return replace(weighted, abstainer=_fitted_abstainer(weighted, inputs, rows, data.f1[0]))
 
     def apply(self, inputs: Inputs, n_best: int = 20) -> Predictions:
         spans, odds = _count_votes(self, _ballots(inputs, self.merge), n_best)

@@ -11,12 +11,11 @@ import json
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from squad_workbench.data.questions import Questions, made_kind
+from squad_workbench.data.questions import Questions, made_kind, once_for_each_set
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.predictions import Predictions, take, with_info
 from squad_workbench.runs.row_order import in_row_order
@@ -32,28 +31,38 @@ def content_hashes(pairs: Iterable[tuple[str, str]]) -> list[str]:
     return [text_hash(passage_hash(passage) + question.strip()) for question, passage in pairs]
 
 
-_known: "WeakKeyDictionary[Questions, pd.Index[str]]" = WeakKeyDictionary()
-
-
+@once_for_each_set
 def question_hashes(questions: Questions) -> "pd.Index[str]":
-    if questions not in _known:
-        hashes = content_hashes((question.question, question.context) for question in questions)
-        _known[questions] = pd.Index(hashes, dtype="str")
-    return _known[questions]
+    return pd.Index(content_hashes((question.question, question.context) for question in questions), dtype="str")
+
+# %% ../../nbs/api/runs/matching.ipynb #e54c2557
+_BOOK = 100_000  # Characters.
+
+
+def recorded_fingerprint(questions: Questions) -> str:
+    if all(len(question.context) < _BOOK for question in questions):
+        return questions.fingerprint
+    return text_hash(json.dumps(sorted(zip(questions.ids, question_hashes(questions), strict=True))))
+
+
+def is_fingerprint_of(questions: Questions, stored: str | None) -> bool:
+    """A stored run may hold either kind."""
+    return stored == recorded_fingerprint(questions) or stored == questions.fingerprint
 
 # %% ../../nbs/api/runs/matching.ipynb #b17c1abf
+@once_for_each_set
 def label_hashes(questions: Questions) -> "pd.Index[str]":
     golds = (sorted({answer.text for answer in question.answers}) for question in questions)
-    pairs = zip(question_hashes(questions), golds, strict=True)
+    pairs = zip(question_hashes(questions).tolist(), golds, strict=True)
     return pd.Index([text_hash(json.dumps(pair)) for pair in pairs], dtype="str")
 
 
 def labels_fingerprint(questions: Questions) -> str:
-    return text_hash(" ".join(sorted(label_hashes(questions))))
+    return text_hash(" ".join(sorted(label_hashes(questions).tolist())))
 
 
 def provenance(questions: Questions) -> dict[str, Any]:
-    about = {"name": questions.name, "count": len(questions), "fingerprint": questions.fingerprint}
+    about = {"name": questions.name, "count": len(questions), "fingerprint": recorded_fingerprint(questions)}
     if questions.labelled:
         about["labels"] = labels_fingerprint(questions)
     if made := sum(bool(made_kind(question)) for question in questions):
@@ -61,8 +70,13 @@ def provenance(questions: Questions) -> dict[str, Any]:
     return about
 
 # %% ../../nbs/api/runs/matching.ipynb #c1f1c2b4
+@once_for_each_set
+def id_index(questions: Questions) -> "pd.Index[str]":
+    return pd.Index(questions.ids, dtype="str")
+
+
 def _with_hashes(run: Predictions, questions: Questions) -> Predictions:
-    hashes = pd.Series(question_hashes(questions), index=pd.Index(questions.ids, dtype="str"))
+    hashes = pd.Series(question_hashes(questions), index=id_index(questions))
     hashed = with_info(run, run.info)
     hashed.table = run.table.assign(question_hash=hashes)
     return hashed
@@ -92,7 +106,7 @@ def _doubt(questions: Questions, run: Predictions, covered: Any) -> str | None:
     advice = "If rows were edited, sorted, inserted or deleted, its scores are wrong: predict again."
     if made_on:
         shared = questions.subset(np.array(questions.ids, dtype=object)[covered])
-        if made_on["fingerprint"] in (shared.fingerprint, questions.fingerprint):
+        if any(is_fingerprint_of(each, made_on["fingerprint"]) for each in (shared, questions)):
             return None
         if made_on["count"] == len(shared):
             other = f"{made_on['name']}, whose text differs from that of {questions.name}"
@@ -126,7 +140,7 @@ def matched(questions: Questions, run: Predictions) -> Predictions:
     hashed = "question_hash" in run.table
     if not len(questions) or not (len(run) or hashed):
         raise WorkbenchError(f"There is nothing to score: {len(questions)} questions and {len(run)} predictions.")
-    ids = pd.Index(questions.ids, dtype="str")
+    ids = id_index(questions)
     rows_by_id = run.table.index.get_indexer(ids)
     rows = _rows_by_content(questions, run, rows_by_id) if hashed else rows_by_id
     if len(run) and (rows < 0).all() and (rows_by_id < 0).all():
@@ -145,7 +159,7 @@ def relabelled(questions: Questions, run: Predictions) -> int:
     """How many of a matched run's questions have other labels than those it was tuned on."""
     if "label_hash" not in run.table or not questions.labelled:
         return 0
-    current = label_hashes(questions)[pd.Index(questions.ids, dtype="str").get_indexer(run.table.index)]
+    current = label_hashes(questions)[id_index(questions).get_indexer(run.table.index)]
     # Two rows with the same text may have been matched to one prediction, and either's labels may be its own.
-    unchanged = run.table["label_hash"].isin(current)
-    return int((~unchanged).sum())
+    differing = run.table["label_hash"][run.table["label_hash"].to_numpy() != current.to_numpy()]
+    return int((~differing.isin(current)).sum()) if len(differing) else 0

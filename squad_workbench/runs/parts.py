@@ -12,12 +12,14 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from squad_workbench.data.files import read_json_values, read_parquet, write_bytes
 from squad_workbench.data.questions import Question
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.checksums import file_checksums
+from squad_workbench.runs.matching import text_hash
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.runs.publishing import locked, partial_folder, rank
 
@@ -30,7 +32,8 @@ class Parts:
 
     def recall(self, chunk: Sequence[Question], predict: Callable[[], Predictions]) -> Predictions:
         """The chunk's stored predictions, or else new ones, which are then stored."""
-        content = [self.maker, *((q.id, q.question, q.context, repr(q.answers[:1])) for q in chunk)]
+        passage_hash = cache(text_hash)
+        content = [self.maker, *((q.id, q.question, passage_hash(q.context), repr(q.answers[:1])) for q in chunk)]
         key = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
         table, candidates = self.folder / f"{key}.parquet", self.folder / f"{key}-candidates.parquet"
         checksums = self.folder / f"{key}.json"

@@ -7,6 +7,7 @@ __all__ = ['Candidate', 'Prediction', 'Predictions']
 
 # %% ../../nbs/api/runs/predictions.ipynb #508dfee1
 import copy
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -115,7 +116,8 @@ _SPAN_TYPES = {"id": "category", "start": "Int64", "end": "Int64", "probability"
 # %% ../../nbs/api/runs/predictions.ipynb #db849609
 def text_column(values: "pd.Series[Any] | list[Any]") -> Any:
     column = values if isinstance(values, pd.Series) else pd.Series(values, dtype=object)
-    return column.astype("str").mask(column.isna(), None).array
+    texts, missing = column.astype("str"), column.isna()
+    return (texts.mask(missing, None) if missing.any() else texts).array
 
 # %% ../../nbs/api/runs/predictions.ipynb #f2eb040b
 def _rows_of(owners: "pd.Series[Any]", ids: "pd.Index[str]") -> Any:
@@ -209,6 +211,10 @@ class Predictions(Mapping[str, Prediction]):
         return _rows_of(self.candidates["id"], self.table.index)
 
     @cached_property
+    def _candidates_in_order(self) -> bool:
+        return bool((self._candidate_rows[:-1] <= self._candidate_rows[1:]).all())
+
+    @cached_property
     def _candidates_by_row(self) -> dict[Any, Any]:
         return dict(pd.Series(self._candidate_rows).groupby(self._candidate_rows).indices)
 
@@ -244,9 +250,7 @@ class Predictions(Mapping[str, Prediction]):
     def best_spans(self) -> "pd.Series[str]":
         """What each question would get if abstaining were not allowed; `""` where the run kept no span."""
         answers = require(self, "answer", "Choosing a span")
-        rows, first = np.unique(self._candidate_rows, return_index=True)
-        best = self.candidates["text"].iloc[first].set_axis(rows).reindex(range(len(self)))
-        return answers.where(answers != "", best.set_axis(answers.index).fillna(""))
+        return answers.where(answers != "", of_first_candidates(self, "text").fillna(""))
 
     def renamed(self, name: str) -> "Predictions":
         """The same run under another name.
@@ -317,6 +321,14 @@ class Predictions(Mapping[str, Prediction]):
             write_run(self, draft)
             publish(draft, out, overwrite)
         return out
+
+# %% ../../nbs/api/runs/predictions.ipynb #dd627103
+def of_first_candidates(run: Predictions, column: str) -> "pd.Series[Any]":
+    """For each question, a value of its first candidate."""
+    is_first = np.zeros(len(run.candidates), dtype=bool)  # To pick by position, Arrow would copy the whole column.
+    is_first[np.unique(run._candidate_rows, return_index=True)[1]] = True
+    values = run.candidates[column][is_first].set_axis(run._candidate_rows[is_first])
+    return values.reindex(range(len(run))).set_axis(run.table.index)
 
 # %% ../../nbs/api/runs/predictions.ipynb #66da0a48
 def require(run: Predictions, column: str, purpose: str) -> "pd.Series[Any]":
@@ -395,9 +407,13 @@ def blocks(count: int, size: int = 4000) -> list[slice]:
 def candidates_by_row(run: Predictions, rows: slice = slice(None)) -> pd.DataFrame:
     """The candidates of some rows of the table, without extras, and with the `row` of each in place of its id."""
     first, last, _ = rows.indices(len(run))
-    inside = (run._candidate_rows >= first) & (run._candidate_rows < last)
-    spans: pd.DataFrame = run.candidates[list(SPAN_COLUMNS[1:])][inside]
-    return spans.assign(row=run._candidate_rows[inside].astype(np.intp))
+    owners = run._candidate_rows
+    if run._candidates_in_order:
+        inside: Any = slice(bisect_left(owners, first), bisect_left(owners, last))
+    else:
+        inside = (owners >= first) & (owners < last)
+    spans: pd.DataFrame = run.candidates[inside][list(SPAN_COLUMNS[1:])]
+    return spans.assign(row=owners[inside].astype(np.intp))
 
 
 def concatenate(parts: Sequence[Predictions]) -> Predictions:

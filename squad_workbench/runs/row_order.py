@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.data.questions import Questions
+from squad_workbench.data.searching import holds
 from squad_workbench.exceptions import WorkbenchError, option
 from squad_workbench.runs.predictions import Predictions, take, with_info
 
@@ -35,7 +36,7 @@ def _check_spans(questions: Questions, run: Predictions) -> None:
     if not {"answer", "start"} <= set(run.table) or not pd.api.types.is_numeric_dtype(run.table["start"]):
         return
     rows = zip(questions, run.table["answer"], run.table["start"].notna(), strict=True)
-    found = [answer.strip() in question.context for question, answer, has_start in rows if answer and has_start]
+    found = [holds(q.context, answer.strip()) for q, answer, has_start in rows if answer and has_start]
     if sum(found) < len(found) / 2:
         raise WorkbenchError(
             f"{run.name} has no ids, and its rows don't follow those of {questions.name}: "

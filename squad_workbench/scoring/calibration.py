@@ -15,7 +15,7 @@ from scipy.special import expit
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.predictions import Predictions
-from squad_workbench.scoring.metrics import contains_gold, gold_words
+from squad_workbench.scoring.metrics import contains_gold, golds_of
 from squad_workbench.scoring.scored import Flags, Floats, Scored
 
 # %% ../../nbs/api/scoring/calibration.ipynb #8155cb90
@@ -23,8 +23,7 @@ def span_is_right(questions: Questions, scored: Scored, right: str | float) -> F
     if right == "exact":
         return np.asarray(scored.answerable & (scored.span_exact == 1))
     if right == "contains":
-        pairs = zip(questions, scored.spans, strict=True)
-        return scored.answerable & [contains_gold(span, gold_words(a.text for a in q.answers)) for q, span in pairs]
+        return scored.answerable & list(map(contains_gold, scored.spans, golds_of(questions)))
     if isinstance(right, str) or not 0 < right <= 1:
         raise WorkbenchError(f"right must be 'exact', 'contains' or a level of F1 between 0 and 1, not {right!r}.")
     return scored.answerable & (scored.span_f1 >= right)

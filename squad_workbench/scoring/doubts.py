@@ -7,16 +7,18 @@ __all__ = []
 
 # %% ../../nbs/api/scoring/doubts.ipynb #0aa77d91
 from collections import Counter
+from itertools import compress
 from textwrap import shorten
 from typing import Any
 from unicodedata import normalize
 
 from squad_workbench.data.corrections import label_of
-from squad_workbench.data.numerals import spellings
-from squad_workbench.data.questions import Questions
+from squad_workbench.data.numerals import NUMBER, significant_digits, spellings
+from squad_workbench.data.questions import Question, Questions
+from squad_workbench.data.searching import holds
 from squad_workbench.exceptions import option
-from squad_workbench.runs.matching import has_row_numbers, relabelled
-from squad_workbench.runs.predictions import Predictions, lacks_held_out, warnings_of
+from squad_workbench.runs.matching import has_row_numbers, id_index, relabelled
+from squad_workbench.runs.predictions import Predictions, lacks_held_out, of_first_candidates, warnings_of
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words
 
 # %% ../../nbs/api/scoring/doubts.ipynb #86927cf5
@@ -55,8 +57,15 @@ def _tuned_here(run: Predictions) -> str | None:
 Absent = list[tuple[str, str]]  # Each answer that its passage lacks, with that passage.
 
 
+def _absent(questions: Questions, run: Predictions, spans: Any) -> Absent:
+    starts = of_first_candidates(run, "start").reindex(id_index(questions)).fillna(0).tolist()
+    passages = [question.context for question in questions]
+    found = zip(spans, passages, starts, strict=True)
+    return [(span, passage) for span, passage, start in found if not holds(passage, span, start)]
+
+# %% ../../nbs/api/scoring/doubts.ipynb #e46b6e5b
 def _respelt(name: str, absent: Absent) -> str | None:
-    count = sum(any(normalize(form, span) in passage for form in ("NFC", "NFD")) for span, passage in absent)
+    count = sum(any(holds(passage, normalize(form, span)) for form in ("NFC", "NFD")) for span, passage in absent)
     if not count:
         return None
     return f"{name} encodes accents otherwise than the passage in {count:,} answers, which costs them points."
@@ -86,15 +95,19 @@ def _rows_moved(questions: Questions, run: Predictions, absent: Absent) -> str |
     )
 
 # %% ../../nbs/api/scoring/doubts.ipynb #7c2692a9
+def _respelt_gold(question: Question, number: str) -> str | None:
+    golds = [answer.text for answer in question.answers]
+    if number in golds or significant_digits(number) not in map(significant_digits, golds):
+        return None
+    in_passage = spellings(number, question.context)
+    if number in in_passage or exact_and_f1(number, gold_words(golds))[0]:
+        return None
+    return next((gold for gold in golds if gold in in_passage), None)
+
+
 def _respelt_numbers(questions: Questions, name: str, spans: Any) -> str | None:
-    pairs = []
-    for question, span in zip(questions, spans, strict=True):
-        golds = [answer.text for answer in question.answers]
-        in_passage = spellings(span, question.context) if golds and span not in golds else []
-        if span not in in_passage and (same := [gold for gold in golds if gold in in_passage]):
-            exact, _ = exact_and_f1(span, gold_words(golds))
-            if not exact:
-                pairs.append((span, same[0]))
+    numbers = compress(zip(questions, spans, strict=True), map(NUMBER.fullmatch, spans))
+    pairs = [(number, gold) for question, number in numbers if (gold := _respelt_gold(question, number))]
     if not pairs:
         return None
     return (
@@ -116,8 +129,7 @@ def accepted_labels(questions: Questions) -> str | None:
 # %% ../../nbs/api/scoring/doubts.ipynb #46811e71
 def doubts(questions: Questions, run: Predictions, missing: Any, spans: Any) -> list[str]:
     """Every warning about a matched run's score. `missing` and `spans` have an entry for each question."""
-    pairs = zip(spans, (question.context for question in questions), strict=True)
-    absent = [(span, passage) for span, passage in pairs if span not in passage]
+    absent = _absent(questions, run, spans)
     found = [
         *warnings_of(run),
         missing_predictions(questions, run, missing),

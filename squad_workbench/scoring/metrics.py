@@ -8,9 +8,12 @@ __all__ = []
 # %% ../../nbs/api/scoring/metrics.ipynb #7817eb60
 import re
 import string
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
+
+from squad_workbench.data.questions import Questions, once_for_each_set
+
+Golds = Collection[tuple[str, ...]]  # The words of each of a question's gold answers.
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]+")
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
@@ -25,19 +28,33 @@ def gold_words(answers: Iterable[str]) -> set[tuple[str, ...]]:
     return {words(answer) for answer in answers} - {()} or {()}
 
 
+@once_for_each_set
+def golds_of(questions: Questions) -> list[Golds]:
+    return [tuple(gold_words([answer.text for answer in question.answers])) for question in questions]
+
+
 def word_f1(predicted: tuple[str, ...], gold: tuple[str, ...]) -> float:
     if predicted == gold:
         return 1.0
-    if set(predicted).isdisjoint(gold):
-        return 0.0
-    return 2 * (Counter(predicted) & Counter(gold)).total() / (len(predicted) + len(gold))
+    common = 0
+    for word in set(predicted).intersection(gold):
+        common += min(predicted.count(word), gold.count(word))
+    return 2 * common / (len(predicted) + len(gold))
 
 
-def exact_and_f1(prediction: str, golds: set[tuple[str, ...]]) -> tuple[float, float]:
+def exact_and_f1(prediction: str, golds: Golds) -> tuple[float, float]:
     predicted = words(prediction)
-    return (1.0, 1.0) if predicted in golds else (0.0, max(word_f1(predicted, gold) for gold in golds))
+    if predicted in golds:
+        return 1.0, 1.0
+    if () in golds:
+        return 0.0, 0.0
+    return 0.0, max([word_f1(predicted, gold) for gold in golds])
 
 # %% ../../nbs/api/scoring/metrics.ipynb #d8a7382c
-def contains_gold(prediction: str, golds: set[tuple[str, ...]]) -> bool:
-    said = f" {' '.join(words(prediction))} "
-    return any(f" {' '.join(gold)} " in said for gold in golds)
+def spaced(said: tuple[str, ...]) -> str:
+    return f" {' '.join(said)} "
+
+
+def contains_gold(prediction: str, golds: Golds) -> bool:
+    said = spaced(words(prediction))
+    return any(spaced(gold) in said for gold in golds)

@@ -16,7 +16,7 @@ from squad_workbench.runs.importing import RunLike, load_predictions
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import applied_threshold
 from squad_workbench.scoring.curves import best_point, threshold_curve
-from squad_workbench.scoring.metrics import contains_gold, gold_words
+from squad_workbench.scoring.metrics import contains_gold, golds_of
 from squad_workbench.scoring.scored import Scored, score
 
 # %% ../../nbs/api/scoring/official.ipynb #fa60acad
@@ -36,7 +36,7 @@ def official_scores(scored: Scored, threshold: float | None = None) -> dict[str,
 def contains_score(questions: Questions, scored: Scored, threshold: float | None = None) -> float:
     right = scored.exact(threshold)
     for row in np.flatnonzero((right == 0) & (scored.f1(threshold) > 0)).tolist():
-        right[row] = contains_gold(scored.spans[row], gold_words(answer.text for answer in questions[row].answers))
+        right[row] = contains_gold(scored.spans[row], golds_of(questions)[row])
     return 100 * float(right.mean())
 
 # %% ../../nbs/api/scoring/official.ipynb #de44511d

@@ -6,10 +6,10 @@
 __all__ = []
 
 # %% ../../nbs/api/scoring/resampling.ipynb #d87563ca
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from squad_workbench.data.questions import Questions, home_passages
@@ -27,10 +27,17 @@ class Groups(NamedTuple):
         return self.number % FOLDS
 
 
+def numbered(texts: Sequence[str], *, sort: bool = False) -> NDArray[np.intp]:
+    """Equal texts get one number. `pd.factorize` would read a passage again for each of its questions."""
+    distinct = sorted(set(texts)) if sort else dict.fromkeys(texts)
+    number_of = {text: number for number, text in enumerate(distinct)}
+    return np.array([number_of[text] for text in texts], dtype=np.intp)
+
+
 def groups_of(questions: Questions) -> Groups:
     titled = len(questions.articles) >= MIN_ARTICLES and all(question.title for question in questions)
-    keys = np.array([question.title for question in questions] if titled else home_passages(questions), dtype=object)
-    return Groups(pd.factorize(keys, sort=True)[0], "article" if titled else "passage")
+    keys = [question.title for question in questions] if titled else home_passages(questions)
+    return Groups(numbered(keys, sort=True), "article" if titled else "passage")
 
 # %% ../../nbs/api/scoring/resampling.ipynb #6202e033
 class Estimate(NamedTuple):

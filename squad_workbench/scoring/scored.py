@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from squad_workbench.data.checks import warn_if_unlabelled
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.runs.matching import matched
+from squad_workbench.runs.matching import id_index, matched
 from squad_workbench.runs.predictions import Predictions, log_odds
 from squad_workbench.scoring.doubts import doubts
-from squad_workbench.scoring.metrics import exact_and_f1, gold_words
+from squad_workbench.scoring.metrics import exact_and_f1, golds_of
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -74,8 +74,8 @@ class Scored:
 # %% ../../nbs/api/scoring/scored.ipynb #614ab490
 def _score_reader(questions: Questions, run: Predictions, table: pd.DataFrame) -> Scored:
     spans = run.best_spans.reindex(table.index).fillna("").to_numpy(dtype=object)
-    golds = [gold_words(answer.text for answer in question.answers) for question in questions]
-    exact, f1 = np.array([exact_and_f1(span, gold) for span, gold in zip(spans, golds, strict=True)]).T
+    golds = golds_of(questions)
+    exact, f1 = np.fromiter(map(exact_and_f1, spans, golds), dtype=(float, 2)).T
     missing = table["answer"].isna().to_numpy()
     return Scored(
         name=run.name,
@@ -117,7 +117,7 @@ def _from_loading(questions: Questions, run: Predictions) -> list[str]:
 
 def score(questions: Questions, run: Predictions, *, quiet: bool = False) -> Scored:
     run = matched(questions, run)
-    table = run.table.reindex(pd.Index(questions.ids, dtype="str"))
+    table = run.table.reindex(id_index(questions))
     scorer = _score_reader if run.kind == "reader" else _score_classifier
     scored = scorer(questions, run, table)
     warnings = doubts(questions, run, scored.missing, scored.spans)
@@ -135,7 +135,7 @@ def rescored(scored: Scored, questions: Questions, run: Predictions, rows: list[
     arrays = {name: getattr(scored, name).copy() for name in ("answerable", "span_exact", "span_f1", "null_score")}
     if rows:
         part = questions.subset([questions.ids[row] for row in rows])
-        fresh = _score_reader(part, run, run.table.reindex(pd.Index(part.ids, dtype="str")))
+        fresh = _score_reader(part, run, run.table.reindex(id_index(part)))
         for name, array in arrays.items():
             array[rows] = getattr(fresh, name)
     warnings = doubts(questions, run, scored.missing, scored.spans)

@@ -8,7 +8,9 @@ __all__ = []
 # %% ../../nbs/api/scoring/support.ipynb #16f79532
 import re
 import unicodedata
+from functools import lru_cache
 
+from squad_workbench.data.searching import PASSAGES_KEPT, folded, folded_passage, occurrences
 from squad_workbench.runs.prompts import bare_answer
 
 # %% ../../nbs/api/scoring/support.ipynb #c4081d98
@@ -24,16 +26,32 @@ def _tokens(text: str) -> list[str]:
     plain = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
     return re.findall(r"\d+(?:\.\d+)?|[^\W\d_]+", re.sub(r"(?<=\d),(?=\d{3})", "", plain))
 
+# %% ../../nbs/api/scoring/support.ipynb #89126f90
+@lru_cache(maxsize=PASSAGES_KEPT)
+def _tokens_and_stems(passage: str) -> tuple[set[str], set[str]]:
+    tokens = {token.lower() for token in _tokens(passage)}
+    return tokens, {token[:5] for token in tokens}
+
+
+_EDGE_BEFORE, _EDGE_AFTER = re.compile(r"(?<![a-z\d])"), re.compile(r"(?![a-z\d])")
+
+
+def _is_quoted(text: str, passage: str) -> bool:
+    """In any letter case, but not as a part of a word or number."""
+    text, passage = folded(text), folded_passage(passage)
+    starts = occurrences(passage, text)
+    return any(_EDGE_BEFORE.match(passage, at) and _EDGE_AFTER.match(passage, at + len(text)) for at in starts)
+
 # %% ../../nbs/api/scoring/support.ipynb #500d8010
 def is_supported(answer: str, passage: str, question: str = "") -> bool:
     text = bare_answer(answer)
-    if re.search(rf"(?<![a-z\d]){re.escape(text)}(?![a-z\d])", passage, re.IGNORECASE):
+    if _is_quoted(text, passage):
         return True
-    in_passage = {token.lower() for token in _tokens(passage)}
-    known = in_passage | {token.lower() for token in _tokens(question)}
+    in_passage, passage_stems = _tokens_and_stems(passage)
+    in_question = {token.lower() for token in _tokens(question)}
+    question_stems = {token[:5] for token in in_question}
     claims = [token for token in _tokens(text) if token.lower() not in _NO_CLAIM]
-    names = [token.lower() for token in claims if not token.islower()]
-    stems = {token[:5] for token in known}
-    others = [token[:5] in stems for token in claims if token.islower()]
-    uses_passage = not {token[:5] for token in in_passage}.isdisjoint(token.lower()[:5] for token in claims)
-    return uses_passage and known.issuperset(names) and 2 * sum(others) >= len(others)
+    names = {token.lower() for token in claims if not token.islower()}
+    others = [token[:5] in passage_stems or token[:5] in question_stems for token in claims if token.islower()]
+    uses_passage = any(token.lower()[:5] in passage_stems for token in claims)
+    return uses_passage and names - in_question <= in_passage and 2 * sum(others) >= len(others)
