@@ -80,7 +80,7 @@ def _training_negatives(study: Study, name: str, names: Names) -> NextStep | Non
 # %% ../../nbs/api/analysis/advice.ipynb #5d4ae513
 def _answer_tokens(study: Study, name: str) -> Floats:
     """For each answerable question."""
-    recorded = study.runs[name].table.reindex(index=study.base.index, columns=["answer_tokens"])["answer_tokens"]
+    recorded = study.runs[name].table.reindex(index=study.questions.ids, columns=["answer_tokens"])["answer_tokens"]
     tokens = []
     for question, first in zip(study.questions, recorded.to_numpy(float, na_value=0), strict=True):
         if question.answerable:

@@ -149,7 +149,8 @@ def _matrix(a: Side, b: Side) -> dict[str, float]:
 
 
 def _losses(side: Side) -> pd.DataFrame:
-    results = [side.study.results(name)[["cause", "f1"]][side.rows] for name in side.names]
+    study = side.study
+    results = [pd.DataFrame({"cause": study.causes(name), "f1": study.f1(name)})[side.rows] for name in side.names]
     return cause_table(pd.concat(results, ignore_index=True))
 
 

@@ -13,6 +13,7 @@ from squad_workbench.analysis.slicing import ALL, Rows
 from squad_workbench.analysis.study import Study, study_of
 from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.runs.importing import RunLike
+from squad_workbench.runs.matching import id_index
 from squad_workbench.runs.predictions import blocks, candidates_by_row, require
 from squad_workbench.scoring.bags import f1_of_texts
 from squad_workbench.scoring.scored import Floats
@@ -80,7 +81,7 @@ def _best_of_n(study: Study, name: str) -> Floats:
     scored, run = study.scored[name], study.runs[name]
     best = scored.span_f1.copy()
     is_improvable = scored.answerable & (best < 1)
-    row_in_study = study.base.index.get_indexer(run.table.index)
+    row_in_study = id_index(study.questions).get_indexer(run.table.index)
     for block in blocks(len(run), 20_000):
         candidates = candidates_by_row(run, block)
         rows = row_in_study[candidates["row"]]

@@ -71,7 +71,7 @@ def scores_table(study: Study, in_focus: str | None = None) -> Html:
 
 # %% ../../nbs/api/dashboards/header.ipynb #92427a79
 def unanswerable_share(study: Study) -> float:
-    return 100 * float((~study.base["answerable"]).mean())
+    return 100 * float((~next(iter(study.scored.values())).answerable).mean())
 
 
 def warnings_of(study: Study, name: str) -> list[str]:

@@ -241,11 +241,11 @@ def held_out_answers(evaluator: Evaluator, recipe: Chain) -> "pd.Series[str]":
     fold = groups_of(evaluator.questions).fold
     if len(np.unique(fold)) < 2:
         raise WorkbenchError("Tuning needs questions on two or more passages, so that some can be held out.")
-    answers = pd.Series("", index=evaluator.runs[0].table.index, dtype="str")
+    answers = np.empty(len(fold), dtype=object)
     for number in np.unique(fold):
         held_out = fold == number
         variant = cast(Chain, _refitted(evaluator, recipe, ~held_out))
         _check_read(evaluator, needed_rows(evaluator, variant, held_out))
-        answers[held_out] = step_of(variant).answers(evaluator.inputs(variant))[held_out]
+        answers[held_out] = step_of(variant).answers(evaluator.inputs(variant))[held_out].to_numpy()
         evaluator.remember_only(recipe, variant)
-    return answers
+    return pd.Series(answers, index=evaluator.runs[0].table.index, dtype="str")

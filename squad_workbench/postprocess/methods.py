@@ -28,12 +28,13 @@ from squad_workbench.postprocess.thresholds import MinPrecision, Threshold
 from squad_workbench.postprocess.verifier import Blend, Verify, grid_scores
 from squad_workbench.postprocess.voting import Vote
 from squad_workbench.runs.importing import RunLike, RunsLike, named_runs
-from squad_workbench.runs.matching import matched
+from squad_workbench.runs.matching import id_index, matched
 from squad_workbench.runs.paces import seconds_per_question
 from squad_workbench.runs.predictions import Predictions, require
 from squad_workbench.runs.publishing import check_output
 from squad_workbench.runs.skipping import padded
 from squad_workbench.scoring.calibration import span_is_right
+from squad_workbench.scoring.metrics import exact_and_f1, golds_of
 from squad_workbench.scoring.scored import score
 
 # %% ../../nbs/api/postprocess/methods.ipynb #4b533844
@@ -325,6 +326,16 @@ def _choice(members: Sequence[Predictions], weights: Sequence[float] | None, mer
     return Choice(merge=merge, taggers=(full_name(tagger),) if tagger else (), classifiers=classifiers)
 
 # %% ../../nbs/api/postprocess/methods.ipynb #e247745f
+def _oracle_f1(questions: Questions, members: Sequence[Predictions]) -> float:
+    """Members often agree, so each question's distinct answers are scored once."""
+    readers = [run.table["answer"].reindex(id_index(questions)).tolist() for run in members if run.kind == "reader"]
+    best = [
+        max([exact_and_f1(answer, golds)[1] for answer in set(answers) if isinstance(answer, str)], default=0.0)
+        for golds, *answers in zip(golds_of(questions), *readers, strict=True)
+    ]
+    return 100 * float(np.mean(best))
+
+# %% ../../nbs/api/postprocess/methods.ipynb #7600c908
 def ensemble(
     questions: QuestionsLike,
     runs: RunsLike,
@@ -387,10 +398,7 @@ def ensemble(
         raise WorkbenchError(f"A tagger is for {option('select=learned', '--select learned')}, not for a vote.")
     result.info["scores"]["members"] = [run.name for run in evaluator.runs]
     if questions.labelled:
-        best = np.max(
-            [score(questions, run, quiet=True).f1() for run in evaluator.runs if run.kind == "reader"], axis=0
-        )
-        result.info["scores"]["oracle_f1"] = 100 * float(best.mean())
+        result.info["scores"]["oracle_f1"] = _oracle_f1(questions, evaluator.runs)
     return _finish(result, out, overwrite)
 
 # %% ../../nbs/api/postprocess/methods.ipynb #f9adb935

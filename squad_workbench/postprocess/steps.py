@@ -79,26 +79,32 @@ def centred_odds(run: Predictions) -> Floats:
 
 # %% ../../nbs/api/postprocess/steps.ipynb #93cda004
 def _spans_with_answer_first(run: Predictions, rows: slice) -> pd.DataFrame:
-    answers = require(run, "answer", "This step")
-    listed = candidates_by_row(run, rows)
-    listed["is_answer"] = listed["text"] == answers.array.take(listed["row"])
-    answered_rows = np.arange(len(run))[rows][answers.iloc[rows] != ""]
-    unlisted_rows = np.setdiff1d(answered_rows, listed.loc[listed["is_answer"], "row"])
-    unlisted = pd.DataFrame(
-        {"row": unlisted_rows, "text": answers.array[unlisted_rows], "is_answer": True, "probability": 1.0}
-    )
-    spans = pd.concat([listed, unlisted], ignore_index=True)
-    return spans.sort_values(["row", "is_answer"], ascending=[True, False], kind="stable")
+    first, _, _ = rows.indices(len(run))
+    answers = require(run, "answer", "This step").array[rows]
+    spans = candidates_by_row(run, rows)
+    place = spans["row"].to_numpy() - first
+    is_answer = np.asarray(spans["text"].array == answers.take(place), dtype=bool)
+    is_unlisted = np.array(answers != "", dtype=bool)
+    is_unlisted[place[is_answer]] = False
+    if is_unlisted.any():
+        count = is_unlisted.sum()
+        nowhere = pd.arrays.IntegerArray(np.zeros(count, dtype=np.int64), mask=np.ones(count, dtype=bool))
+        unlisted = {"text": answers[is_unlisted], "start": nowhere, "end": nowhere, "probability": 1.0}
+        spans = pd.concat([spans, pd.DataFrame(unlisted | {"row": first + np.flatnonzero(is_unlisted)})])
+        is_answer = np.append(is_answer, np.ones(count, dtype=bool))
+    return spans.take(np.lexsort([~is_answer, spans["row"]])).reset_index(drop=True)
 
 # %% ../../nbs/api/postprocess/steps.ipynb #867d5eb0
 def span_shares(run: Predictions, rows: slice = slice(None)) -> pd.DataFrame:
     """`row` (of the question), `text`, `start`, `end` and `share`."""
     spans = _spans_with_answer_first(run, rows)
     weight = spans["probability"].fillna(0)
-    has_probabilities = weight.groupby(spans["row"]).transform("sum") > 0
-    weight = weight.where(has_probabilities, 0.5 ** spans.groupby("row").cumcount())
-    spans["share"] = weight / weight.groupby(spans["row"]).transform("sum")
-    return spans[["row", "text", "start", "end", "share"]].reset_index(drop=True)
+    total = weight.groupby(spans["row"]).transform("sum")
+    if not (total > 0).all():
+        weight = weight.where(total > 0, 0.5 ** spans.groupby("row").cumcount())
+        total = weight.groupby(spans["row"]).transform("sum")
+    spans["share"] = weight / total
+    return spans[["row", "text", "start", "end", "share"]]
 
 # %% ../../nbs/api/postprocess/steps.ipynb #112375aa
 class Distribution(NamedTuple):
@@ -106,11 +112,17 @@ class Distribution(NamedTuple):
     spans: pd.DataFrame  # As `span_shares` gives them.
 
 
+def first_spans(spans: pd.DataFrame) -> pd.DataFrame:
+    """Each question's first. `spans` are sorted by row."""
+    first: pd.DataFrame = spans[np.diff(spans["row"], prepend=-1) != 0]
+    return first
+
+
 def first_share(spans: pd.DataFrame, count: int) -> Floats:
     """The share of each question's first span, or 1 if it has none."""
-    first = spans[["row", "share"]].drop_duplicates("row")
+    first = first_spans(spans[["row", "share"]])
     shares = np.ones(count)
-    shares[first["row"]] = first["share"].clip(lower=1e-30)
+    shares[first["row"].to_numpy()] = np.maximum(first["share"].to_numpy(), 1e-30)
     return shares
 
 
@@ -122,7 +134,7 @@ def distribution(run: Predictions) -> Distribution:
 def assemble(like: Predictions, spans: pd.DataFrame, odds: Any, abstain: Any = None) -> Predictions:
     """A run on the questions of `like`. `abstain` overrides the decision that the odds would make."""
     ids = like.table.index
-    first = spans.drop_duplicates("row")
+    first = first_spans(spans)
     best_span = np.full(len(ids), "", dtype=object)
     best_span[first["row"]] = first["text"]
 

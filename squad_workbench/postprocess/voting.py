@@ -15,22 +15,31 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from squad_workbench.data.files import release_memory
 from squad_workbench.data.offsets import find_text
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.postprocess.abstainer import fit_abstainer, member_odds
-from squad_workbench.postprocess.steps import Inputs, Step, assemble, centred_odds, first_share, span_shares
+from squad_workbench.postprocess.steps import (
+    Inputs,
+    Step,
+    assemble,
+    centred_odds,
+    first_share,
+    first_spans,
+    span_shares,
+)
 from squad_workbench.runs.predictions import Predictions, blocks, log_odds
-from squad_workbench.scoring.bags import f1_of_texts, pairwise_f1
+from squad_workbench.scoring.bags import f1_of_texts, pairwise_f1, places_among_equals
 from squad_workbench.scoring.calibration import logits_of
-from squad_workbench.scoring.metrics import exact_and_f1, golds_of
+from squad_workbench.scoring.metrics import golds_of
 from squad_workbench.scoring.scored import Flags, Floats
 
 # %% ../../nbs/api/postprocess/voting.ipynb #4068cf59
 @dataclass(frozen=True)
 class Block:
     answers: pd.DataFrame  # `row`, `text`, `start` and `end`, sorted by row.
-    shares: Floats  # (answers, members)
+    shares: Floats  # (answers, members), stored member by member, which is the faster way to add them up.
 
     @cached_property
     def row(self) -> Any:
@@ -38,7 +47,7 @@ class Block:
 
     @cached_property
     def expected_f1(self) -> Floats:
-        return np.asarray(pairwise_f1(self.row, self.answers["text"]) @ self.shares)
+        return np.asfortranarray(pairwise_f1(self.row, self.answers["text"]) @ self.shares)
 
     def support(self, select: str) -> Floats:
         return self.shares if select == "probability" else self.expected_f1
@@ -49,10 +58,19 @@ class Ballots(NamedTuple):
     null_logits: Floats  # (questions, members)
 
 # %% ../../nbs/api/postprocess/voting.ipynb #f47c532b
+def _highest_first(rows: Any, values: Floats) -> Any:
+    """The order by row, and then by falling value. Unlike `np.lexsort`, it is quick where rows are nearly in order."""
+    return np.argsort(rows - 1j * values, kind="stable")  # Complex numbers sort by one part and then the other.
+
+
+def _firsts(numbers: "pd.Series[int]") -> Any:
+    return np.unique(numbers, return_index=True)[1]
+
+
 def _starts(spans: pd.DataFrame, same_text: "pd.Series[int]", questions: Questions) -> Any:
     """`spans` are in order of their shares, and `same_text` numbers each question's distinct texts."""
     known = spans["start"].groupby(same_text).first()
-    unplaced = spans[~same_text.duplicated().to_numpy()][known.isna().to_numpy()]
+    unplaced = spans[["row", "text"]].take(_firsts(same_text)[known.isna()])
     pairs = zip(unplaced["row"].tolist(), unplaced["text"].tolist(), strict=True)
     known[known.isna()] = pd.array([find_text(questions[row].context, text) for row, text in pairs], dtype="Int64")
     return spans["start"].where(spans["start"].notna(), known.array.take(same_text))
@@ -60,15 +78,15 @@ def _starts(spans: pd.DataFrame, same_text: "pd.Series[int]", questions: Questio
 # %% ../../nbs/api/postprocess/voting.ipynb #f7e35403
 def _merged(members: list[pd.DataFrame], questions: Questions, merge: str) -> Block:
     spans = pd.concat([member.assign(member=number) for number, member in enumerate(members)], ignore_index=True)
-    spans = spans.take(np.lexsort([-spans["share"], spans["row"]])).reset_index(drop=True)
+    spans = spans.take(_highest_first(spans["row"].to_numpy(), spans["share"].to_numpy())).reset_index(drop=True)
     answer_number = spans.groupby(["row", "text"], sort=False, dropna=False).ngroup()
     spans["start"] = _starts(spans, answer_number, questions)
     if merge == "offsets":
         answer_number = spans.groupby([answer_number, "start"], sort=False, dropna=False).ngroup()
-    answers = spans.loc[~answer_number.duplicated(), ["row", "text", "start"]]
+    answers = spans[["row", "text", "start"]].take(_firsts(answer_number))
     answers["end"] = answers["start"] + answers["text"].str.len()
-    shares = np.zeros((len(answers), len(members)))
-    np.add.at(shares, (answer_number, spans["member"]), spans["share"])
+    shares = np.zeros((len(answers), len(members)), order="F")
+    np.add.at(shares, (answer_number, spans["member"]), spans["share"].to_numpy())
     return Block(answers.astype({"row": "int32", "start": "Int32", "end": "Int32"}).reset_index(drop=True), shares)
 
 
@@ -80,6 +98,7 @@ def collect_ballots(inputs: Inputs, merge: str) -> Ballots:
         members = [span_shares(run, rows) for run in inputs.runs]
         null_logits[rows] += np.log([first_share(member, count)[rows] for member in members]).T
         merged.append(_merged(members, inputs.questions, merge))
+    release_memory()
     return Ballots(merged, null_logits)
 
 # %% ../../nbs/api/postprocess/voting.ipynb #4e161bcf
@@ -92,8 +111,8 @@ def _highest(rows: Any, votes: Floats) -> Any:
 
 def top_places(rows: Any, votes: Floats, count: int) -> tuple[Any, Any]:
     """The places of each question's `count` highest votes, best first, and their ranks from 0."""
-    order = _highest(rows, votes) if count == 1 else np.lexsort([-votes, rows])
-    rank = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
+    order = _highest(rows, votes) if count == 1 else _highest_first(rows, votes)
+    rank = places_among_equals(rows[order])
     return order[rank < count], rank[rank < count]
 
 
@@ -103,31 +122,34 @@ def _winners(block: Block, votes: Floats, probability: Floats, n_best: int) -> p
     rows = block.row[places]
     totals = np.bincount(rows, probability[places])
     winners: pd.DataFrame = block.answers.iloc[places]
-    return winners.assign(share=probability[places] / totals[rows], place=places)
+    return winners.assign(share=probability[places] / totals[rows], place=places.astype(np.int32))
 
 # %% ../../nbs/api/postprocess/voting.ipynb #b04964b2
 def _count_votes(vote: "Vote", ballots: Ballots, n_best: int) -> tuple[pd.DataFrame, Floats]:
     """The winning spans, and each question's null odds."""
     weights = np.asarray(vote.weights)
     null_logits = np.asarray(vote.scales) * ballots.null_logits + np.asarray(vote.offsets)
-    weight_for_answers = weights * expit(-null_logits)  # w (1 - z), as (questions, members)
+    weight_for_answers = (weights * expit(-null_logits)).T.copy()  # w (1 - z), as (members, questions)
     best_vote, spans = np.zeros(len(null_logits)), []
     for block in ballots.blocks:
-        votes = (block.support(vote.select) * weight_for_answers[block.row]).sum(axis=1)
-        probability = (block.shares * weight_for_answers[block.row]).sum(axis=1)
+        by_answer = weight_for_answers.take(block.row, axis=1).T
+        votes = (block.support(vote.select) * by_answer).sum(axis=1)
+        probability = (block.shares * by_answer).sum(axis=1)
         np.maximum.at(best_vote, block.row, votes)
         spans.append(_winners(block, votes, probability, n_best))
+    release_memory()
     odds = log_odds(expit(null_logits) @ weights, best_vote) + vote.bias
     return pd.concat(spans, ignore_index=True), odds
 
 # %% ../../nbs/api/postprocess/voting.ipynb #722a432f
-_SHARPNESS, _STRONGEST, _PENALTY = 4.0, 6, 0.5
+_STRONGEST, _PENALTY = 6, 0.5
 
 
 class _TuningData(NamedTuple):
     support: Floats  # (members, answers, questions)
     null_logits: Floats  # (members, questions)
     f1: Floats  # (1 + answers, questions), with "no answer" first
+    places: Any  # (answers, questions): where each answer is in its block, or -1.
 
     def take(self, rows: Any) -> "_TuningData":
         return _TuningData(*(array.take(rows, axis=-1) for array in self))
@@ -136,13 +158,15 @@ class _TuningData(NamedTuple):
 def _tuning_data(ballots: Ballots, select: str, questions: Questions) -> _TuningData:
     count, members = ballots.null_logits.shape
     support, f1 = np.zeros((members, _STRONGEST, count)), np.zeros((1 + _STRONGEST, count))
+    strongest = np.full((_STRONGEST, count), -1, dtype=np.int32)
     f1[0] = [() in golds for golds in golds_of(questions)]
     for block in ballots.blocks:
         places, ranks = top_places(block.row, block.support(select).max(axis=1, initial=0), _STRONGEST)
         rows = block.row[places]
+        strongest[ranks, rows] = places
         support[:, ranks, rows] = block.support(select)[places].T
         f1[ranks + 1, rows] = f1_of_texts(questions, rows, block.answers["text"].iloc[places])
-    return _TuningData(support, ballots.null_logits.T.copy(), f1)
+    return _TuningData(support, ballots.null_logits.T.copy(), f1, strongest)
 
 # %% ../../nbs/api/postprocess/voting.ipynb #b60cc0ec
 def _smooth_f1(parameters: Floats, data: _TuningData) -> tuple[float, Floats]:
@@ -150,20 +174,22 @@ def _smooth_f1(parameters: Floats, data: _TuningData) -> tuple[float, Floats]:
     log_weights, log_scales, offsets = parameters[:-1].reshape(3, -1, 1)
     weights, null_factor = np.exp(log_weights), np.exp(parameters[-1])
     scaled_logits = np.exp(log_scales) * data.null_logits
-    null = expit(scaled_logits + offsets)  # z, as (members, questions)
-    for_null, for_answers = weights * null, weights * (1 - null)
-    null_votes = null_factor * for_null.sum(axis=0)
+    with np.errstate(over="ignore"):  # This is several times as fast as `expit`.
+        null = 1 / (1 + np.exp(-offsets - scaled_logits))  # z, as (members, questions)
+    for_answers = weights * (1 - null)
+    null_votes = null_factor * weights[:, 0] @ null
     answer_votes = np.einsum("maq,mq->aq", data.support, for_answers)
     votes = np.vstack([null_votes, answer_votes]) + 1e-12
-    chances = votes**_SHARPNESS
-    chances /= chances.sum(axis=0)
-    expected_f1 = (chances * data.f1).sum(axis=0)
+    cubes = votes * votes * votes
+    fourth_powers = cubes * votes
+    totals = fourth_powers.sum(axis=0)
+    expected_f1 = np.einsum("aq,aq->q", fourth_powers, data.f1) / totals
 
-    d_votes = _SHARPNESS * chances * (data.f1 - expected_f1) / votes
+    d_votes = 4 / totals * cubes * (data.f1 - expected_f1)
     d_for_null = null_factor * d_votes[0]
     d_for_answers = np.einsum("aq,maq->mq", d_votes[1:], data.support)
     d_offsets = (d_for_null - d_for_answers) * null * for_answers
-    d_log_weights = for_null @ d_for_null + np.vecdot(for_answers, d_for_answers)
+    d_log_weights = weights[:, 0] * (null @ d_for_null) + np.vecdot(for_answers, d_for_answers)
     d_log_scales = np.vecdot(d_offsets, scaled_logits)
     d_bias = d_votes[0] @ null_votes
     return float(expected_f1.sum()), np.hstack([d_log_weights, d_log_scales, d_offsets.sum(axis=1), d_bias])
@@ -179,7 +205,7 @@ def _loss(parameters: Floats, parts: list[_TuningData]) -> tuple[float, Floats]:
 
 # %% ../../nbs/api/postprocess/voting.ipynb #7f80253b
 def _best_parameters(data: _TuningData, rows: Any) -> dict[str, Any]:
-    parts = [data.take(rows[block]) for block in blocks(len(rows), 2000)]  # Each fits the processor's cache.
+    parts = [data.take(rows[block]) for block in blocks(len(rows))]  # Each fits the processor's cache.
     start = np.zeros(3 * len(data.null_logits) + 1)
     bounds = [(-8, 8)] * len(start)
     found = minimize(_loss, start, args=(parts,), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6).x
@@ -191,7 +217,7 @@ def _best_parameters(data: _TuningData, rows: Any) -> dict[str, Any]:
 
 # %% ../../nbs/api/postprocess/voting.ipynb #817e228e
 def _abstainer_features(vote: "Vote", inputs: Inputs, spans: pd.DataFrame, odds: Floats) -> Floats:
-    winners = spans.drop_duplicates("row")
+    winners = first_spans(spans)
     support = np.zeros((len(odds), len(inputs.runs)))
     for block, first, last in _block_bounds(_ballots(inputs, vote.merge), winners["row"].to_numpy()):
         own = winners.iloc[first:last]
@@ -207,15 +233,24 @@ def _block_bounds(ballots: Ballots, rows: Any) -> list[tuple[Block, int, int]]:
     return [(block, first, last) for block, (first, last) in zip(ballots.blocks, bounds, strict=True)]
 
 
-def _fitted_abstainer(vote: "Vote", inputs: Inputs, rows: Flags, null_score: Floats) -> tuple[float, ...]:
-    spans, odds = _count_votes(vote, _ballots(inputs, vote.merge), n_best=1)
-    known: dict[tuple[int, str], float] = inputs.once("f1 of winners", dict)
-    answer_f1, golds = null_score.copy(), golds_of(inputs.questions)
-    for row, text in zip(spans["row"].tolist(), spans["text"].tolist(), strict=True):
-        if (row, text) not in known:
-            known[row, text] = exact_and_f1(text, golds[row])[1]
-        answer_f1[row] = known[row, text]
-    return fit_abstainer(_abstainer_features(vote, inputs, spans, odds)[rows], null_score[rows], answer_f1[rows])
+def _winners_and_odds(vote: "Vote", inputs: Inputs) -> tuple[pd.DataFrame, Floats]:
+    """The latest count is remembered, since a held-out score asks again for the one that fitting made."""
+    key = replace(vote, abstainer=())
+    if "latest count" not in inputs.memo or inputs.memo["latest count"][0] != key:
+        inputs.memo["latest count"] = key, *_count_votes(vote, _ballots(inputs, vote.merge), n_best=1)
+    _, winners, odds = inputs.memo["latest count"]
+    return winners, odds
+
+# %% ../../nbs/api/postprocess/voting.ipynb #37b8dc76
+def _fitted_abstainer(vote: "Vote", inputs: Inputs, rows: Flags, data: _TuningData) -> tuple[float, ...]:
+    winners, odds = _winners_and_odds(vote, inputs)
+    null_score, answer_f1 = data.f1[0], data.f1[0].copy()
+    row = winners["row"].to_numpy()
+    is_winner = data.places[:, row] == winners["place"].to_numpy()  # (answers, winners)
+    answer_f1[row] = (data.f1[1:, row] * is_winner).sum(axis=0)
+    others = ~is_winner.any(axis=0)
+    answer_f1[row[others]] = f1_of_texts(inputs.questions, row[others], winners["text"][others])
+    return fit_abstainer(_abstainer_features(vote, inputs, winners, odds)[rows], null_score[rows], answer_f1[rows])
 
 # %% ../../nbs/api/postprocess/voting.ipynb #0f848efe
 def _check_vote(vote: "Vote") -> None:
@@ -248,13 +283,15 @@ class Vote(Step):
         ballots, key = _ballots(inputs, self.merge), ("tuning data", self.merge, self.select)
         data = inputs.once(key, lambda: _tuning_data(ballots, self.select, inputs.questions))
         weighted = replace(self, **_best_parameters(data, np.flatnonzero(rows)))
-        return replace(weighted, abstainer=_fitted_abstainer(weighted, inputs, rows, data.f1[0]))
+        return replace(weighted, abstainer=_fitted_abstainer(weighted, inputs, rows, data))
 
     def apply(self, inputs: Inputs, n_best: int = 20) -> Predictions:
-        spans, odds = _count_votes(self, _ballots(inputs, self.merge), n_best)
+        return self._run(inputs, *_count_votes(self, _ballots(inputs, self.merge), n_best))
+
+    def answers(self, inputs: Inputs) -> "pd.Series[str]":
+        return self._run(inputs, *_winners_and_odds(self, inputs)).table["answer"]
+
+    def _run(self, inputs: Inputs, spans: pd.DataFrame, odds: Floats) -> Predictions:
         if self.abstainer:
             odds = logits_of(_abstainer_features(self, inputs, spans, odds), self.abstainer)
         return assemble(inputs.runs[0], spans, odds)
-
-    def answers(self, inputs: Inputs) -> "pd.Series[str]":
-        return self.apply(inputs, n_best=1).table["answer"]

@@ -250,6 +250,8 @@ class Predictions(Mapping[str, Prediction]):
     def best_spans(self) -> "pd.Series[str]":
         """What each question would get if abstaining were not allowed; `""` where the run kept no span."""
         answers = require(self, "answer", "Choosing a span")
+        if self.candidates.empty:
+            return answers
         return answers.where(answers != "", of_first_candidates(self, "text").fillna(""))
 
     def renamed(self, name: str) -> "Predictions":

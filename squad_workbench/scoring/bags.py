@@ -33,25 +33,22 @@ def _numbered_words(texts: "pd.Series[str]") -> tuple[Numbers, Numbers]:
     return owners.to_numpy(), found.flatten().to_numpy().astype(np.intp)
 
 # %% ../../nbs/api/scoring/bags.ipynb #1d01f786
-def _earlier_copies(keys: Numbers) -> Numbers:
-    """For each key, how many equal ones come before it."""
-    order = np.argsort(keys, kind="stable")
+def places_among_equals(keys: Numbers) -> Numbers:
+    """For each key, how many equal ones stand right before it."""
     places = np.arange(len(keys))
-    first_of_equals = np.maximum.accumulate(np.where(np.diff(keys[order], prepend=-1) != 0, places, 0))
-    copies = np.empty_like(places)
-    copies[order] = places - first_of_equals
-    return copies
+    return places - np.maximum.accumulate(places * (np.diff(keys, prepend=-1) != 0))
 
 # %% ../../nbs/api/scoring/bags.ipynb #f8558dfa
 def _bags(rows: Numbers, owners: Numbers, numbers: Numbers) -> tuple[Any, Numbers]:
     """The bags, and how many words each has."""
-    vocabulary = numbers.max(initial=0) + 1
-    copies = _earlier_copies(owners * vocabulary + numbers)
-    word_copies = copies * vocabulary + numbers
-    columns, distinct = pd.factorize(word_copies * (rows.max(initial=0) + 1) + rows[owners])
+    in_question = rows[owners].astype(np.intp) * (numbers.max(initial=0) + 1) + numbers
+    order = np.argsort(in_question, kind="stable")
+    first_copies = np.arange(len(order)) - places_among_equals(in_question[order])  # Each leaves room for the others.
+    columns = np.empty(len(order), dtype=np.int32)
+    columns[order] = first_copies + places_among_equals(first_copies * len(rows) + owners[order])
     sizes = np.bincount(owners, minlength=len(rows))
-    row_starts = np.append(0, sizes.cumsum())
-    return sparse.csr_array((np.ones(len(columns)), columns, row_starts), (len(rows), len(distinct))), sizes
+    row_starts = np.append(0, sizes.cumsum()).astype(np.int32)
+    return sparse.csr_array((np.ones(len(columns)), columns, row_starts), (len(rows), len(columns))), sizes
 
 # %% ../../nbs/api/scoring/bags.ipynb #7f5853be
 def pairwise_f1(rows: Numbers, texts: "pd.Series[str]") -> Any:
@@ -62,7 +59,8 @@ def pairwise_f1(rows: Numbers, texts: "pd.Series[str]") -> Any:
     places = owners.searchsorted(wordless)
     bags, sizes = _bags(rows, np.insert(owners, places, wordless), np.insert(numbers, places, stand_ins))
     shared = bags @ bags.T
-    shared.data *= 2 / (sizes.repeat(np.diff(shared.indptr)) + sizes[shared.indices])
+    halves = sizes / 2
+    shared.data *= 1 / (halves.repeat(np.diff(shared.indptr)) + halves.take(shared.indices))
     return shared
 
 # %% ../../nbs/api/scoring/bags.ipynb #6e2bd342

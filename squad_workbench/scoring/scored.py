@@ -6,7 +6,8 @@
 __all__ = []
 
 # %% ../../nbs/api/scoring/scored.ipynb #b7830230
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,13 +46,18 @@ class Scored:
     def has_odds(self) -> bool:
         return not np.isnan(self.odds).all()
 
+    @cached_property
+    def _forced(self) -> Flags:
+        return np.asarray(self.abstained & (self.spans == "") & self.gives_spans)
+
     @property
     def lost_spans(self) -> int:
         """How many abstentions have no span to fall back on."""
-        return int((self.abstained & (self.spans == "")).sum()) if self.gives_spans else 0
+        return int(self._forced.sum())
 
     def take(self, rows: Any) -> "Scored":
-        arrays: Any = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays: Any = {name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)}
         return replace(self, **arrays)
 
     def abstains(self, threshold: float | None = None) -> Flags:
@@ -62,8 +68,7 @@ class Scored:
             raise WorkbenchError(f"A threshold needs null odds, and the run {self.name!r} has none.")
         if np.isnan(threshold):
             raise WorkbenchError("The threshold must be a number, not NaN.")
-        forced = self.abstained & (self.spans == "") & self.gives_spans
-        return np.where(np.isnan(self.odds), self.abstained, (self.odds > threshold) | forced)
+        return np.where(np.isnan(self.odds), self.abstained, (self.odds > threshold) | self._forced)
 
     def exact(self, threshold: float | None = None) -> Floats:
         return np.where(self.abstains(threshold), self.null_score, self.span_exact)
