@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/api/analysis/attributes.ipynb #7d16fef4
 import re
 from collections.abc import Callable, Hashable, Iterable
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -31,14 +31,14 @@ RESERVED = {
 WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")
 
 
-@lru_cache(maxsize=4096)  # Many questions share a passage.
 def word_count(text: str) -> int:
     return len(text.split() if text.isascii() else WORD.findall(text))
 
 
 def length_columns(questions: Questions) -> dict[str, list[float]]:
+    count_once = cache(word_count)  # Many questions share a passage.
     return {
-        "passage_words": [word_count(question.context) for question in questions],
+        "passage_words": [count_once(question.context) for question in questions],
         "question_words": [word_count(question.question) for question in questions],
         "answer_words": [word_count(q.answers[0].text) if q.answers else np.nan for q in questions],
     }

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/api/analysis/retrieval.ipynb #94a0a6d5
 import re
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ import pandas as pd
 
 from squad_workbench.data.passages import SOURCES, UNSPACED, Span, passage_spans
 from squad_workbench.data.questions import Question, Questions
-from squad_workbench.data.searching import PASSAGES_KEPT, folded, folded_passage, holds
+from squad_workbench.data.searching import folded, folded_passage, holds, once_for_each_passage
 from squad_workbench.runs.predictions import Predictions, candidates_by_row, recipe_of
 from squad_workbench.runs.recipes import ModelLeaf, applied_threshold
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words, spaced, words
@@ -37,7 +37,7 @@ def find_answer(text: str, passage: str) -> Span | None:
     return next((span for span in spans if not any(_INSIDE_A_WORD.match(passage, edge) for edge in span)), None)
 
 
-@lru_cache(maxsize=PASSAGES_KEPT)
+@once_for_each_passage
 def _passage_words(passage: str) -> str:
     return spaced(words(passage))
 

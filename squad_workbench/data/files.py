@@ -126,13 +126,6 @@ def read_text(path: File, encoding: str | None = "utf-8") -> str:
         raise WorkbenchError(f"Unknown encoding {encoding!r}. Use a name such as cp1252 or utf-16.") from None
 
 # %% ../../nbs/api/data/files.ipynb #bceb0075
-def release_memory() -> None:
-    """Arrow holds on to the memory of temporary columns, which can be as much again as the lasting ones take."""
-    import pyarrow
-
-    pyarrow.default_memory_pool().release_unused()
-
-
 def read_parquet(path: File, repeating: Collection[str] = ()) -> "pd.DataFrame":
     """The columns in `repeating` are read as categories, with one copy of each text."""
     import pandas as pd
@@ -144,7 +137,7 @@ def read_parquet(path: File, repeating: Collection[str] = ()) -> "pd.DataFrame":
         stated = sum(layout.row_group(number).total_byte_size for number in range(layout.num_row_groups))
         check_size(path, max(stated, 8 * layout.num_rows * layout.num_columns))
         frame = pd.read_parquet(file, read_dictionary=[name for name in repeating if name in layout.schema.names])
-    release_memory()
+    pyarrow.default_memory_pool().release_unused()  # Or it keeps as much again as the frame takes.
     return frame
 
 # %% ../../nbs/api/data/files.ipynb #619e174a

@@ -7,9 +7,8 @@ __all__ = []
 
 # %% ../../nbs/api/data/numerals.ipynb #c9ebffd9
 import re
-from functools import lru_cache
 
-from squad_workbench.data.searching import PASSAGES_KEPT, occurrences, remembered
+from squad_workbench.data.searching import occurrences, once_for_each_passage, remembered
 
 _GROUP = "[,. '’\xa0\u202f]"  # What stands between thousands, in one country or another.
 NUMBER = re.compile(
@@ -35,7 +34,7 @@ def stands_alone(text: str, context: str) -> bool:
 _DIGIT = re.compile("[0-9]")
 
 
-@lru_cache(maxsize=PASSAGES_KEPT)
+@once_for_each_passage
 def _numeric_parts(context: str) -> list[str]:
     return [part for part in dict.fromkeys(re.split("[A-Za-z]+", context)) if _DIGIT.search(part)]
 

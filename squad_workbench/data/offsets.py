@@ -11,13 +11,13 @@ import unicodedata
 
 from squad_workbench.data.numerals import is_alone
 from squad_workbench.data.questions import Answer
-from squad_workbench.data.searching import holds, occurrences, remembered
+from squad_workbench.data.searching import NEARBY, holds, occurrences, remembered
 
 # %% ../../nbs/api/data/offsets.ipynb #2ffca293
 def _nearest(context: str, text: str, start: int) -> int | None:
     if not holds(context, text, start):
         return None
-    before, after, reach = -1, -1, 1000
+    before, after, reach = -1, -1, NEARBY
     while before < 0 and after < 0:  # Look nearby first, as the passage may be long.
         before = context.rfind(text, max(start - reach, 0), start + len(text))
         after = context.find(text, start, start + reach + len(text))

@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/api/data/passages.ipynb #e69aaaca
 import re
 from collections.abc import Iterator
+from inspect import unwrap
 
 from squad_workbench.data.sentences import sentence_spans
 
@@ -20,7 +21,7 @@ _WORD = re.compile(rf"[^\s{UNSPACED}]{{1,30}}|[{UNSPACED}]")
 
 def _sentences(text: str, most: int) -> Iterator[tuple[int, int, int]]:
     """The start, end and words of each sentence. One that is too long for a passage comes in pieces."""
-    for first, last in sentence_spans.__wrapped__(text):  # Its cache would keep whole documents alive.
+    for first, last in unwrap(sentence_spans)(text):  # Its cache would keep whole documents alive.
         words = [word.span() for word in _WORD.finditer(text, first, last)]
         for at in range(0, len(words), most):
             piece = words[at : at + most]

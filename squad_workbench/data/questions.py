@@ -13,11 +13,12 @@ import random
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache, wraps
+from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 from weakref import WeakKeyDictionary
 
 from squad_workbench.data.cells import several
+from squad_workbench.data.searching import once_for_each_passage
 from squad_workbench.exceptions import WorkbenchError, unknown, warn
 
 if TYPE_CHECKING:
@@ -96,7 +97,7 @@ class Question:
         return bool(self.answers)
 
 # %% ../../nbs/api/data/questions.ipynb #c479141a
-@lru_cache(maxsize=64)
+@once_for_each_passage
 def _passage_as_json(passage: str) -> bytes:
     return json.dumps(passage).encode()
 

@@ -13,14 +13,24 @@ from typing import TypeVar
 T = TypeVar("T")
 
 # %% ../../nbs/api/data/searching.ipynb #d2e96b8b
+def once_for_each_passage(compute: Callable[[str], T], kept: int = 64) -> Callable[[str], T]:
+    by_text = lru_cache(maxsize=kept)(compute)
+    by_copy = lru_cache(maxsize=kept)(lambda address, passage: by_text(passage))
+
+    @wraps(compute)
+    def recall(passage: str) -> T:
+        return by_copy(id(passage), passage)
+
+    return recall
+
+# %% ../../nbs/api/data/searching.ipynb #dcbe2b39
 LONG_PASSAGE = 10_000  # Characters.
-PASSAGES_KEPT = 64
 
 
 def remembered(search: Callable[[str, str], T]) -> Callable[[str, str], T]:
     """For a function of a passage and a text."""
 
-    @lru_cache(maxsize=PASSAGES_KEPT)
+    @once_for_each_passage
     def search_in(passage: str) -> Callable[[str], T]:
         return lru_cache(maxsize=1 << 16)(partial(search, passage))
 
@@ -31,6 +41,9 @@ def remembered(search: Callable[[str, str], T]) -> Callable[[str, str], T]:
     return remembering
 
 # %% ../../nbs/api/data/searching.ipynb #5987004e
+NEARBY = 500  # Characters.
+
+
 @remembered
 def first_place(passage: str, text: str) -> int:
     return passage.find(text)
@@ -38,7 +51,11 @@ def first_place(passage: str, text: str) -> int:
 
 def holds(passage: str, text: str, start: int | None = None) -> bool:
     """Whether `text` is anywhere in the passage. `start` is where to look first."""
-    return passage.startswith(text, start) or first_place(passage, text) >= 0
+    if len(passage) < LONG_PASSAGE:
+        return text in passage
+    if start is not None and passage.find(text, max(start - NEARBY, 0), start + NEARBY + len(text)) >= 0:
+        return True
+    return first_place(passage, text) >= 0
 
 # %% ../../nbs/api/data/searching.ipynb #d807b400
 def occurrences(passage: str, text: str) -> Iterator[int]:
@@ -61,6 +78,6 @@ def folded(text: str) -> str:
     return text.translate({ord(letter): _folded_letter(letter) for letter in set(text)})
 
 
-@lru_cache(maxsize=PASSAGES_KEPT)
+@once_for_each_passage
 def folded_passage(passage: str) -> str:
     return folded(passage)

@@ -8,9 +8,11 @@ __all__ = []
 # %% ../../nbs/api/data/sentences.ipynb #ce272c51
 import re
 from bisect import bisect_left, bisect_right
-from functools import lru_cache
+from functools import partial
 from itertools import pairwise
 from operator import itemgetter
+
+from squad_workbench.data.searching import once_for_each_passage
 
 _END = re.compile(r"""[.!?]["”’')]*(?:\[[^\]]{1,20}\])*\s+(?=["“‘(]?(\w))|[。！？]\s*|\n\s*\n""")
 _SHORTENED = re.compile(
@@ -18,7 +20,7 @@ _SHORTENED = re.compile(
 )
 
 # %% ../../nbs/api/data/sentences.ipynb #f770beb8
-@lru_cache(maxsize=4096)
+@partial(once_for_each_passage, kept=4096)
 def sentence_spans(passage: str) -> list[tuple[int, int]]:
     """Spans that cover the passage, each with the white space after it."""
     ends = [

@@ -17,7 +17,7 @@ from squad_workbench.data.searching import holds
 from squad_workbench.postprocess.abstainer import fit_abstainer, fit_regularised, member_odds
 from squad_workbench.postprocess.reranking import entity_matches
 from squad_workbench.postprocess.steps import Inputs, Step, assemble
-from squad_workbench.postprocess.voting import collect_ballots, top_places
+from squad_workbench.postprocess.voting import collect_ballots, top_places, with_ends
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.calibration import chance_of, logits_of
 from squad_workbench.scoring.metrics import exact_and_f1, golds_of, words
@@ -46,7 +46,7 @@ def _options(inputs: Inputs, merge: str, taggers: tuple[str, ...], classifiers: 
         places, _ = top_places(block.row, block.shares.sum(axis=1), 6)
         answers.append(block.answers.iloc[places])
         votes.append(np.hstack([np.log(block.shares[places] + 0.01), block.expected_f1[places]]))
-    spans = pd.concat(answers, ignore_index=True)
+    spans = with_ends(pd.concat(answers, ignore_index=True))
     features = [np.vstack(votes), _wording(spans, inputs.questions)]
     if taggers:
         features.append(entity_matches(inputs.questions, spans, taggers)[:, None])

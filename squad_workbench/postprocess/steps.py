@@ -16,7 +16,14 @@ import pandas as pd
 from scipy.special import expit
 
 from squad_workbench.data.questions import Questions
-from squad_workbench.runs.predictions import SPAN_COLUMNS, Predictions, candidates_by_row, recipe_of, require
+from squad_workbench.runs.predictions import (
+    SPAN_COLUMNS,
+    Predictions,
+    candidates_by_row,
+    recipe_of,
+    require,
+    starts_of_rows,
+)
 from squad_workbench.runs.recipes import MAX_ODDS, ImportedLeaf, ReaderLeaf
 from squad_workbench.scoring.scored import Flags, Floats, Scored, score
 
@@ -114,8 +121,8 @@ class Distribution(NamedTuple):
 
 def first_spans(spans: pd.DataFrame) -> pd.DataFrame:
     """Each question's first. `spans` are sorted by row."""
-    first: pd.DataFrame = spans[np.diff(spans["row"], prepend=-1) != 0]
-    return first
+    is_first = starts_of_rows(spans["row"].to_numpy())
+    return pd.DataFrame({name: spans[name].array[is_first] for name in spans})  # `spans[is_first]` copies all the text.
 
 
 def first_share(spans: pd.DataFrame, count: int) -> Floats:
@@ -145,7 +152,7 @@ def assemble(like: Predictions, spans: pd.DataFrame, odds: Any, abstain: Any = N
     table = {"answer": np.where(abstain, "", best_span), "null_odds": odds, "null_probability": expit(null_logit)}
 
     candidates = spans.assign(
-        id=pd.Categorical.from_codes(spans["row"], ids),
+        id=pd.Categorical.from_codes(spans["row"], ids.rename(None)),
         probability=spans["share"] * expit(-null_logit)[spans["row"]],
     )
     return Predictions(pd.DataFrame(table, ids), candidates[list(SPAN_COLUMNS)])

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from squad_workbench.data.files import release_memory
 from squad_workbench.data.offsets import find_text
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, unknown
@@ -38,8 +38,13 @@ from squad_workbench.scoring.scored import Flags, Floats
 # %% ../../nbs/api/postprocess/voting.ipynb #4068cf59
 @dataclass(frozen=True)
 class Block:
-    answers: pd.DataFrame  # `row`, `text`, `start` and `end`, sorted by row.
-    shares: Floats  # (answers, members), stored member by member, which is the faster way to add them up.
+    answers: pd.DataFrame  # `row`, `text` and `start`, sorted by row.
+    sparse_shares: Any  # Most answers come from only one or two members.
+
+    @property
+    def shares(self) -> Floats:
+        """`(answers, members)`, laid out member by member, which is the faster way to add them up."""
+        return np.asarray(self.sparse_shares.toarray(order="F"))
 
     @cached_property
     def row(self) -> Any:
@@ -51,6 +56,10 @@ class Block:
 
     def support(self, select: str) -> Floats:
         return self.shares if select == "probability" else self.expected_f1
+
+
+def with_ends(answers: pd.DataFrame) -> pd.DataFrame:
+    return answers.assign(end=answers["start"] + answers["text"].str.len())
 
 
 class Ballots(NamedTuple):
@@ -84,10 +93,9 @@ def _merged(members: list[pd.DataFrame], questions: Questions, merge: str) -> Bl
     if merge == "offsets":
         answer_number = spans.groupby([answer_number, "start"], sort=False, dropna=False).ngroup()
     answers = spans[["row", "text", "start"]].take(_firsts(answer_number))
-    answers["end"] = answers["start"] + answers["text"].str.len()
-    shares = np.zeros((len(answers), len(members)), order="F")
+    shares = np.zeros((len(answers), len(members)))
     np.add.at(shares, (answer_number, spans["member"]), spans["share"].to_numpy())
-    return Block(answers.astype({"row": "int32", "start": "Int32", "end": "Int32"}).reset_index(drop=True), shares)
+    return Block(answers.astype({"row": "int32", "start": "Int32"}).reset_index(drop=True), sparse.csc_array(shares))
 
 
 def collect_ballots(inputs: Inputs, merge: str) -> Ballots:
@@ -98,7 +106,6 @@ def collect_ballots(inputs: Inputs, merge: str) -> Ballots:
         members = [span_shares(run, rows) for run in inputs.runs]
         null_logits[rows] += np.log([first_share(member, count)[rows] for member in members]).T
         merged.append(_merged(members, inputs.questions, merge))
-    release_memory()
     return Ballots(merged, null_logits)
 
 # %% ../../nbs/api/postprocess/voting.ipynb #4e161bcf
@@ -137,7 +144,6 @@ def _count_votes(vote: "Vote", ballots: Ballots, n_best: int) -> tuple[pd.DataFr
         probability = (block.shares * by_answer).sum(axis=1)
         np.maximum.at(best_vote, block.row, votes)
         spans.append(_winners(block, votes, probability, n_best))
-    release_memory()
     odds = log_odds(expit(null_logits) @ weights, best_vote) + vote.bias
     return pd.concat(spans, ignore_index=True), odds
 
@@ -161,10 +167,11 @@ def _tuning_data(ballots: Ballots, select: str, questions: Questions) -> _Tuning
     strongest = np.full((_STRONGEST, count), -1, dtype=np.int32)
     f1[0] = [() in golds for golds in golds_of(questions)]
     for block in ballots.blocks:
-        places, ranks = top_places(block.row, block.support(select).max(axis=1, initial=0), _STRONGEST)
+        by_member = block.support(select)
+        places, ranks = top_places(block.row, by_member.max(axis=1, initial=0), _STRONGEST)
         rows = block.row[places]
         strongest[ranks, rows] = places
-        support[:, ranks, rows] = block.support(select)[places].T
+        support[:, ranks, rows] = by_member[places].T
         f1[ranks + 1, rows] = f1_of_texts(questions, rows, block.answers["text"].iloc[places])
     return _TuningData(support, ballots.null_logits.T.copy(), f1, strongest)
 
@@ -294,4 +301,4 @@ class Vote(Step):
     def _run(self, inputs: Inputs, spans: pd.DataFrame, odds: Floats) -> Predictions:
         if self.abstainer:
             odds = logits_of(_abstainer_features(self, inputs, spans, odds), self.abstainer)
-        return assemble(inputs.runs[0], spans, odds)
+        return assemble(inputs.runs[0], with_ends(spans), odds)

@@ -134,7 +134,7 @@ def _candidates_of(ids: "pd.Index[str]", spans: pd.DataFrame) -> pd.DataFrame:
     spans = spans.reindex(columns=[*SPAN_COLUMNS, *extras]).astype(_SPAN_TYPES)
     spans["text"] = text_column(spans["text"])
     rows = _rows_of(spans["id"], ids)
-    spans["id"] = pd.Categorical.from_codes(rows, ids.rename(None))
+    spans["id"] = pd.Series(pd.Categorical.from_codes(rows, ids.rename(None)), spans.index, copy=False)
     if (rows < 0).any():
         spans = spans[rows >= 0]
     return spans.reset_index(drop=True)
@@ -325,11 +325,18 @@ class Predictions(Mapping[str, Prediction]):
         return out
 
 # %% ../../nbs/api/runs/predictions.ipynb #dd627103
+def starts_of_rows(rows: Any) -> Any:
+    """Of sorted rows, those that differ from the one before."""
+    is_start = np.ones(len(rows), dtype=bool)
+    is_start[1:] = rows[1:] != rows[:-1]
+    return is_start
+
+
 def of_first_candidates(run: Predictions, column: str) -> "pd.Series[Any]":
     """For each question, a value of its first candidate."""
-    is_first = np.zeros(len(run.candidates), dtype=bool)  # To pick by position, Arrow would copy the whole column.
-    is_first[np.unique(run._candidate_rows, return_index=True)[1]] = True
-    values = run.candidates[column][is_first].set_axis(run._candidate_rows[is_first])
+    owners = run._candidate_rows
+    is_first = starts_of_rows(owners) if run._candidates_in_order else ~pd.Index(owners).duplicated()
+    values = pd.Series(run.candidates[column].array[is_first], index=owners[is_first])
     return values.reindex(range(len(run))).set_axis(run.table.index)
 
 # %% ../../nbs/api/runs/predictions.ipynb #66da0a48

@@ -12,9 +12,11 @@ from textwrap import shorten
 from typing import Any
 from unicodedata import normalize
 
+import pandas as pd
+
 from squad_workbench.data.corrections import label_of
 from squad_workbench.data.numerals import NUMBER, significant_digits, spellings
-from squad_workbench.data.questions import Question, Questions
+from squad_workbench.data.questions import Question, Questions, once_for_each_set
 from squad_workbench.data.searching import holds
 from squad_workbench.exceptions import option
 from squad_workbench.runs.matching import has_row_numbers, id_index, relabelled
@@ -57,8 +59,15 @@ def _tuned_here(run: Predictions) -> str | None:
 Absent = list[tuple[str, str]]  # Each answer that its passage lacks, with that passage.
 
 
+@once_for_each_set
+def _gold_starts(questions: Questions) -> "pd.Series[int]":
+    answers = (question.answers or question.plausible_answers for question in questions)
+    return pd.Series([found[0].start if found else None for found in answers], id_index(questions), dtype="Int64")
+
+
 def _absent(questions: Questions, run: Predictions, spans: Any) -> Absent:
-    starts = of_first_candidates(run, "start").reindex(id_index(questions)).fillna(0).tolist()
+    own_starts = of_first_candidates(run, "start").reindex(id_index(questions))
+    starts = own_starts.fillna(_gold_starts(questions)).fillna(0).tolist()  # Where to look first.
     passages = [question.context for question in questions]
     found = zip(spans, passages, starts, strict=True)
     return [(span, passage) for span, passage, start in found if not holds(passage, span, start)]

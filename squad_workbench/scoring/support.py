@@ -8,9 +8,8 @@ __all__ = []
 # %% ../../nbs/api/scoring/support.ipynb #16f79532
 import re
 import unicodedata
-from functools import lru_cache
 
-from squad_workbench.data.searching import PASSAGES_KEPT, folded, folded_passage, occurrences
+from squad_workbench.data.searching import folded, folded_passage, occurrences, once_for_each_passage
 from squad_workbench.runs.prompts import bare_answer
 
 # %% ../../nbs/api/scoring/support.ipynb #c4081d98
@@ -27,7 +26,7 @@ def _tokens(text: str) -> list[str]:
     return re.findall(r"\d+(?:\.\d+)?|[^\W\d_]+", re.sub(r"(?<=\d),(?=\d{3})", "", plain))
 
 # %% ../../nbs/api/scoring/support.ipynb #89126f90
-@lru_cache(maxsize=PASSAGES_KEPT)
+@once_for_each_passage
 def _tokens_and_stems(passage: str) -> tuple[set[str], set[str]]:
     tokens = {token.lower() for token in _tokens(passage)}
     return tokens, {token[:5] for token in tokens}
