@@ -11,30 +11,73 @@ import warnings
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
+from unicodedata import normalize
 
 from squad_workbench.analysis.notes import Notes
 from squad_workbench.data.answers import plain_marker
-from squad_workbench.data.cells import several
-from squad_workbench.data.columns import check_roles, column_option, find_roles
+from squad_workbench.data.cells import as_text, is_blank, several
+from squad_workbench.data.columns import ROLES, check_roles, column_option, find_roles, question_header
 from squad_workbench.data.corrections import Label, corrected, counterparts, label_of, same_answers, save_corrected
-from squad_workbench.data.files import PathLike
+from squad_workbench.data.documents import Documents
+from squad_workbench.data.files import File, PathLike
 from squad_workbench.data.layouts import flattened
 from squad_workbench.data.loading import QuestionsLike, load_questions, source_rows
 from squad_workbench.data.offsets import locate
 from squad_workbench.data.questions import Question, Questions
 from squad_workbench.data.records import Options, as_flag, from_rows
+from squad_workbench.data.rows import Rows, usual_columns
+from squad_workbench.data.tables import Header, file_and_sheet, is_table, path_and_sheet, read_table
 from squad_workbench.exceptions import WorkbenchError, warn
+
+# %% ../../nbs/api/analysis/relabelling.ipynb #f8bc4f82
+def _source_rows(edits: QuestionsLike, named: Mapping[str, str], encoding: str | None) -> tuple[Rows, Documents]:
+    if isinstance(edits, str | os.PathLike) and (found := path_and_sheet(edits))[0].is_file():
+        file, sheet = file_and_sheet(*found)
+        if is_table(file):
+            usual = question_header(named)
+            header = Header(usual.names, {"question": usual.required["question"]})
+            return read_table(file, header, sheet, encoding), Documents(cast(File, file.parent), encoding)
+    return source_rows(edits.to_frame() if isinstance(edits, Questions) else edits, None, named, encoding)
+
+
+def _plain(cell: object) -> str:
+    return "" if is_blank(cell) else " ".join(normalize("NFC", as_text(cell, "a question or an id")).split())
+
+# %% ../../nbs/api/analysis/relabelling.ipynb #41e68f84
+def _with_passages(rows: Rows, named: Mapping[str, str], questions: Questions) -> Rows:
+    if {"context", "document"} & set(named) or usual_columns(rows, ROLES["context"] + ROLES["document"]):
+        return rows
+    roles = find_roles(replace(rows, records=[{**row, "context": ""} for row in rows.records]), named)
+    ids = rows.column(roles["id"][0]) if "id" in roles else [None] * len(rows.records)
+    by_text: dict[str, dict[str, str]] = {}
+    for question in questions:
+        by_text.setdefault(_plain(question.question), {})[question.id] = question.context
+    records = []
+    for number, (text, id) in enumerate(zip(map(_plain, rows.column(roles["question"][0])), ids, strict=True)):
+        copies = by_text.get(text, {})
+        passages = {copies[_plain(id)]} if _plain(id) in copies else set(copies.values())
+        if text and len(passages) != 1:
+            problem = "asks it of several passages. Give its id" if passages else "lacks it. Edit only labels"
+            raise WorkbenchError(
+                f"{rows.source}, {rows.place(number)} has {text!r:.80}, and {questions.name} {problem}."
+            )
+        records.append({**rows.records[number], "context": next(iter(passages), None)})
+    return replace(rows, records=records)
 
 # %% ../../nbs/api/analysis/relabelling.ipynb #d18123df
 _FLAG = "is_impossible, as edited"
 
 
-def _edited_rows(edits: QuestionsLike, columns: Mapping[str, str], encoding: str | None, skip: bool) -> Questions:
+def _edited_rows(
+    questions: Questions, edits: QuestionsLike, columns: Mapping[str, str], encoding: str | None, skip: bool
+) -> Questions:
     named = check_roles(columns)
-    rows, documents = source_rows(edits.to_frame() if isinstance(edits, Questions) else edits, None, named, encoding)
+    rows, documents = _source_rows(edits, named, encoding)
     rows = flattened(rows, named)
     if not rows.records:
         raise WorkbenchError(f"{rows.source} holds no questions.")
+    rows = _with_passages(rows, named, questions)
     roles = find_roles(rows, named)
     if not {"answer", "answer_end", "more_answers"} & set(roles):
         advice = f"Add one called gold, or name it with {column_option('answer')}."
@@ -133,7 +176,8 @@ def relabel(
         The questions, in any form that `load_questions` reads. Their file is never changed.
     edits
         Some of those questions with new answers, such as an exported spreadsheet, or a file of notes. Rows are matched
-        by their question and passage. An emptied answer, or a true `is_impossible`, means no answer.
+        by their question and passage, or by their question and id if there is no column of passages. An emptied answer,
+        or a true `is_impossible`, means no answer.
     out
         A JSON file to write the result to.
     columns
@@ -164,7 +208,7 @@ def relabel(
         result = Notes(loaded, notes).corrected
     else:
         markers = {plain_marker(marker) for marker in several(unanswerable)}
-        rows = _edited_rows(edits, columns or {}, encoding, skip_incomplete)
+        rows = _edited_rows(loaded, edits, columns or {}, encoding, skip_incomplete)
         if not any(row.answers or as_flag(row.extra.get(_FLAG)) is not None for row in rows):
             raise WorkbenchError(f"{rows.name} has no labels. Give an answer, or set is_impossible to true.")
         labels = _edited_labels(loaded, rows, markers)

@@ -9,18 +9,19 @@ __all__ = ['ask']
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Unpack
 
 import pandas as pd
 
-from squad_workbench.analysis.retrieval import find_answer
+from squad_workbench.analysis.retrieval import find_answer, passages_table
 from squad_workbench.analysis.study import Study
+from squad_workbench.asking.converting import plain_spaces
 from squad_workbench.asking.embeddings import Embedder
 from squad_workbench.asking.index import Index, Passage, open_index
 from squad_workbench.asking.outputs import origin, save_answers
 from squad_workbench.asking.queries import Queries, load_queries
-from squad_workbench.dashboards.charts.retrieval import by_passages, retrieval_figure
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.numerals import spellings
 from squad_workbench.data.passages import BREAK, SOURCES
@@ -45,6 +46,7 @@ def on_passages(question: Question, passages: Sequence[Passage]) -> Question:
     sources = "; ".join(f"{passage.document.name}, {passage.place()}" for passage in passages)
     return replace(
         question,
+        question=plain_spaces(question.question),
         context=context,
         title=question.title or passages[0].document.name,
         answers=tuple(dict.fromkeys(_placed(answer.text, context) for answer in question.answers)),
@@ -73,20 +75,27 @@ def _counts(index: Index, run: Predictions) -> dict[str, Any]:
     return {"questions": len(run), "answered": int((run.table["answer"] != "").sum()), **counts}
 
 
-def _scored(questions: Questions, run: Predictions) -> tuple[dict[str, Any], pd.DataFrame, str]:
+def _chart(study: Study) -> str | None:
+    if not find_spec("plotly"):
+        return None
+    from squad_workbench.dashboards.charts.retrieval import retrieval_figure
+
+    return str(retrieval_figure(study, "ask").to_html(config={"displaylogo": False}, default_width="720px"))
+
+
+def _scored(questions: Questions, run: Predictions) -> tuple[dict[str, Any], pd.DataFrame, str | None]:
     """The scores, each question's outcome, and the chart as a page."""
     study = Study(questions, {"ask": run})
-    table = by_passages(study, "ask").reset_index()
+    table = passages_table(questions, run, study.scored["ask"], study.retrieval("ask"), None, slice(None)).reset_index()
     curve = table.astype(object).where(table.notna(), None).to_dict("records")
     scores = {"recall": curve[-1]["recall"], "f1": curve[-1]["f1"], "by_passages": curve}
-    page = retrieval_figure(study, "ask").to_html(config={"displaylogo": False}, default_width="720px")
-    return scores, study.results("ask")[["outcome", "cause", "f1"]], page
+    return scores, study.results("ask")[["outcome", "cause", "f1"]], _chart(study)
 
 
 def _answer(
     index: Index, asked: Questions, reader: Reader, top_k: int, embedder: str | None, out: Path, overwrite: bool
 ) -> Predictions:
-    found = index.search([question.question for question in asked], top_k)
+    found = index.search([plain_spaces(question.question) for question in asked], top_k)
     questions = Questions(map(on_passages, asked, found), name=asked.name, labelled=asked.labelled)
     questions.warnings = asked.warnings
     with parts_folder(out) as parts:
@@ -94,8 +103,7 @@ def _answer(
         require(run, "answer", "Asking")
         origins = pd.DataFrame(map(origin, run.values(), found), run.table.index).astype({"confidence": float})
         run.table = run.table.assign(question=[question.question for question in questions], **origins)
-        results, chart = run.table[["answer", *origins]].copy(), None
-        results[SOURCES] = [question.extra[SOURCES] for question in questions]
+        results, chart = run.table[["answer", *origins]], None
         run.info["asked"] = {**_counts(index, run), "top_k": top_k, "embedder": embedder}
         if questions.labelled:
             scores, outcomes, chart = _scored(questions, run)

@@ -47,7 +47,7 @@ def _name(path: Path, root: Path) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 # %% ../../nbs/api/asking/collection.ipynb #9125f3ed
-_FORMAT = 1  # Raise it when converting, cutting or `terms` gives another result.
+_FORMAT = 2  # Raise it when converting, cutting or `terms` gives another result.
 _LIBRARIES = ("bm25s", "inscriptis", "markdown-it-py", "pypdfium2", "pystemmer")
 
 

@@ -36,6 +36,10 @@ def _plain(path: Path, encoding: str | None) -> Converted:
         raise WorkbenchError(f"{path} is not text.")
     return Converted(re.sub(r"\r\n?", "\n", text), "line")
 
+# %% ../../nbs/api/asking/converting.ipynb #0f546ab6
+def plain_spaces(text: str) -> str:
+    return re.sub(r"[\x00-\x08\x0b\x0e-\x1f\xa0\u2007\u202f]", " ", text)
+
 # %% ../../nbs/api/asking/converting.ipynb #9ebc1ed9
 def _markdown(path: Path, encoding: str | None) -> Converted:
     from inscriptis import get_text
@@ -114,6 +118,7 @@ def convert(path: Path, encoding: str | None = None) -> Converted:
         raise
     except Exception as error:  # Each converter has errors of its own.
         raise WorkbenchError(f"Cannot read {path}: {first_line(error)}") from error
-    if not converted.text.strip():
+    text = plain_spaces(converted.text)
+    if not text.strip():
         raise WorkbenchError(f"{path} has no text.")
-    return converted
+    return Converted(text, converted.unit)

@@ -36,7 +36,8 @@ class Passage:
 
     @property
     def text(self) -> str:
-        return self.document.converted.text[self.start : self.end]
+        """A page break is a line end here, as a form feed doesn't survive every spreadsheet program."""
+        return self.document.converted.text[self.start : self.end].replace("\f", "\n")
 
     @property
     def searched(self) -> str:

@@ -10,8 +10,10 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, cast
 
+from squad_workbench.asking.converting import CONVERTERS
 from squad_workbench.data.answers import plain_marker
 from squad_workbench.data.cells import several
 from squad_workbench.data.columns import check_roles, question_header
@@ -51,7 +53,17 @@ def _file_rows(file: File, sheet: str | None, named: Mapping[str, str], encoding
         return read_table(file, _header(named), sheet, encoding)
     return file_rows(file, sheet, named, encoding)
 
-# %% ../../nbs/api/asking/queries.ipynb #77b675e5
+# %% ../../nbs/api/asking/queries.ipynb #845ee6d0
+def _check_path(path: Path) -> None:
+    forms = "a .txt file with one on each line, a table, or one question that ends in a question mark"
+    if not os.path.exists(path):  # noqa: PTH110 (Path's raises on a long name)
+        raise WorkbenchError(f"{str(path)!r:.200} does not exist. Give the questions as {forms}.")
+    is_dataset = (path / "dataset_dict.json").is_file() or (path / "state.json").is_file()
+    is_document = extension(path) in CONVERTERS.keys() - {".txt", ""}
+    if not is_dataset and (path.is_dir() or is_document):
+        raise WorkbenchError(f"{path} is not a file of questions. After the documents, give {forms}.")
+
+# %% ../../nbs/api/asking/queries.ipynb #aab66c20
 Queries = QuestionsLike | Iterable[str]
 
 
@@ -64,9 +76,10 @@ def _rows(source: Queries, named: Mapping[str, str], encoding: str | None) -> Ro
         if text.rstrip().endswith(("?", "？")) and not os.path.exists(text):  # noqa: PTH110 (Path's raises on a long name)
             return _listed("the question", [text])
         path, part = path_and_sheet(text)
-        if path.is_dir() or (not path.exists() and (text == "sample" or hub_parts(text, None))):
+        if not os.path.exists(path) and (text == "sample" or hub_parts(text, None)):  # noqa: PTH110
             return None
-        return _file_rows(*file_and_sheet(path, part), named, encoding)
+        _check_path(path)
+        return None if path.is_dir() else _file_rows(*file_and_sheet(path, part), named, encoding)
     if isinstance(source, Iterable) and not isinstance(source, Mapping) and len(getattr(source, "shape", ())) < 2:
         source = cast(Any, list(source))
         if all(isinstance(item, str) for item in source):

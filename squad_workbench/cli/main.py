@@ -82,6 +82,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (WorkbenchError, OSError) as error:
         print(f"Error: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 1
+    except ModuleNotFoundError as error:  # A package's environment has only what reading needs.
+        print(f"Error: {error}. This command needs the workbench installed with its dependencies.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130

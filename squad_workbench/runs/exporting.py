@@ -15,9 +15,10 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.data.files import PathLike, write_text
-from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.exceptions import WorkbenchError, unknown, warn
 from squad_workbench.runs.importing import RunLike, load_predictions
-from squad_workbench.runs.predictions import Predictions, require
+from squad_workbench.runs.predictions import Predictions, recipe_of, require
+from squad_workbench.runs.recipes import is_tuned
 
 # %% ../../nbs/api/runs/exporting.ipynb #fc41e0c4
 def _plain(value: Any) -> Any:
@@ -68,7 +69,14 @@ FORMATS: dict[str, Callable[[Predictions], str]] = {
     "csv": _csv,
 }
 
-# %% ../../nbs/api/runs/exporting.ipynb #50502b3c
+# %% ../../nbs/api/runs/exporting.ipynb #0d2eab60
+def _warn_if_tuned(run: Predictions) -> None:
+    if not is_tuned(recipe_of(run)):
+        return
+    held_out = f" Its held-out F1 is {run.scores['held_out_f1']:.2f}." if "held_out_f1" in run.scores else ""
+    warn(f"{run.name} was tuned on these passages. The file doesn't say so, and a score of it is flattered.{held_out}")
+
+# %% ../../nbs/api/runs/exporting.ipynb #e2c3180e
 def export(
     run: RunLike,
     out: PathLike,
@@ -77,6 +85,8 @@ def export(
     overwrite: bool = False,
 ) -> Path:
     """Write a run in a format that leaderboards and other tools read.
+
+    A run that was tuned on its own questions gets a warning, as the file lacks its held-out answers.
 
     Parameters
     ----------
@@ -103,6 +113,9 @@ def export(
     """
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
-    text = FORMATS[format](load_predictions(run))
+    loaded = load_predictions(run)
+    text = FORMATS[format](loaded)
     extension = {"csv": ".csv", "jsonl": ".jsonl"}.get(format, ".json")
-    return write_text(out, text, extension, overwrite=overwrite)
+    path = write_text(out, text, extension, overwrite=overwrite)
+    _warn_if_tuned(loaded)
+    return path

@@ -8,16 +8,17 @@ __all__ = []
 # %% ../../nbs/api/shipping/card.ipynb #a812bd81
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from squad_workbench.data.questions import Questions, made_kind
+from squad_workbench.postprocess.evaluator import _passage_hashes
 from squad_workbench.postprocess.results import measured
 from squad_workbench.runs.folder import is_run, read_info
 from squad_workbench.runs.matching import matched
 from squad_workbench.runs.packages import every_node
-from squad_workbench.runs.predictions import Predictions, lacks_held_out, warnings_of
+from squad_workbench.runs.predictions import Predictions, lacks_held_out, recipe_of, warnings_of
 from squad_workbench.runs.recipes import Chain, EndpointLeaf, ModelLeaf, Recipe, is_tuned, proposer_of
 from squad_workbench.scoring.official import official_scores
 from squad_workbench.scoring.scored import score
@@ -31,25 +32,39 @@ def _escaped(text: str) -> str:
     return re.sub(r"([\\`*_<>\[\]|&$])", r"\\\1", " ".join(text.split()))
 
 # %% ../../nbs/api/shipping/card.ipynb #624cff6c
+_SIDES = ("HasAns_f1", "NoAns_f1")
+
+
+def _stored_scores(run: Predictions) -> dict[str, Any]:
+    stored, source = run.scores, run.info.get("questions", {})
+    if "f1" not in stored:
+        return {}
+    stored.setdefault("warnings", run.info.get("score_warnings", []))
+    if not is_tuned(recipe_of(run)):
+        stored |= {f"held_out_{name}": stored[name] for name in ("exact", "f1", *_SIDES) if name in stored}
+    tunings = [node.tuning for node in every_node(recipe_of(run)) if isinstance(node, Chain)]
+    hashes = [tuning.tuned_passages for tuning in tunings if tuning.tuned_on == source.get("fingerprint")]
+    about = {"data": source.get("name", "its questions"), "made": source.get("made", 0)}
+    return {**stored, **about, "passages": set(" ".join(hashes).split())}
+
+# %% ../../nbs/api/shipping/card.ipynb #34576c0b
 def card_scores(run: Predictions, questions: Questions | None) -> dict[str, Any]:
-    """Those on `questions`, or else those that the run has stored. Empty if there are no fair ones."""
+    """Those on `questions`, or else those that the run has stored. Empty if there are no fair ones.
+
+    `passages` has the hashes of the passages that were scored, and is empty where those are not known.
+    """
     if run.kind != "reader" or lacks_held_out(run):
         return {}
     if questions is None:
-        stored = run.scores
-        if "f1" not in stored:
-            return {}
-        source = run.info.get("questions", {})
-        about = {"data": source.get("name", "its questions"), "made": source.get("made", 0)}
-        stored.setdefault("warnings", run.info.get("score_warnings", []))
-        return {"held_out_exact": stored["exact"], "held_out_f1": stored["f1"], **stored, **about}
+        return _stored_scores(run)
     run = matched(questions, run)
     apart = official_scores(score(questions, run.held_out, quiet=True))
-    sides = {f"held_out_{name}": apart[name] for name in ("HasAns_f1", "NoAns_f1") if name in apart}
+    sides = {f"held_out_{name}": apart[name] for name in _SIDES if name in apart}
     made = sum(bool(made_kind(question)) for question in questions)
-    return {**measured(questions, run), **sides, "data": questions.name, "made": made}
+    about = {"data": questions.name, "made": made, "passages": _passage_hashes(questions)}
+    return {**measured(questions, run), **sides, **about}
 
-# %% ../../nbs/api/shipping/card.ipynb #34576c0b
+# %% ../../nbs/api/shipping/card.ipynb #bba07eaa
 _ROWS = {
     "held_out_f1": "F1",
     "held_out_exact": "Exact match",
@@ -60,21 +75,22 @@ _ROWS = {
 }
 
 
-def _scores_section(scores: dict[str, Any], tuned: bool) -> Iterator[str]:
+def _scores_section(scores: dict[str, Any], tuned: bool, held_out: bool = True) -> Iterator[str]:
     if not scores:
         yield "This reader has no held-out scores. Package a run on labelled questions, with `--data`, to get them."
         return
     made = f", {scores['made']:,} of them made from the others" if scores.get("made") else ""
-    unanswerable = f"{scores.get('NoAns_total', 0):,} are unanswerable{made}"
-    yield f"On {_code(scores['data'])}: {scores['total']:,} questions. {unanswerable}."
+    unanswerable = f"{scores.get('NoAns_total', 0):,} unanswerable{made}"
+    yield f"On {_code(scores['data'])}: {scores['total']:,} questions, with {unanswerable}."
     rows = {title: f"{scores[key]:.2f}" for key, title in _ROWS.items() if scores.get(key) is not None}
     if "held_out_low" in scores:
         rows["F1"] += f" (95% interval {scores['held_out_low']:.2f} to {scores['held_out_high']:.2f})"
-    yield "\n".join(["| Held out | |", "| --- | --- |", *(f"| {title} | {text} |" for title, text in rows.items())])
+    header = "| Held out | |" if held_out else "| Not held out | |"
+    yield "\n".join([header, "| --- | --- |", *(f"| {title} | {text} |" for title, text in rows.items())])
     if tuned:
         yield (
             "The steps were tuned on these questions, and fitted again in each fold for the figures above. "
-            f"As tuned, F1 is {scores['f1']:.2f}, which flatters it."
+            f"As tuned, F1 is {scores['f1']:.2f}, which may flatter it."
         )
 
 # %% ../../nbs/api/shipping/card.ipynb #ba98a87e
@@ -109,17 +125,38 @@ def _outline(recipe: Recipe, depth: int = 0) -> Iterator[str]:
         yield from _outline(part, depth + 1)
 
 # %% ../../nbs/api/shipping/card.ipynb #1ce041b4
+def _overlap(leaf: Recipe, run: Predictions, scores: dict[str, Any]) -> str | None:
+    if not scores or not (training := training_of(leaf)):
+        return None
+    assert isinstance(leaf, ModelLeaf)
+    scored = run.info.get("questions", {}).get("fingerprint")
+    if "passages" in training and scores["passages"]:
+        shared = len(scores["passages"].intersection(training["passages"].split()))
+    elif scored == training["questions"]["fingerprint"]:
+        return "A model was trained on the very questions that are scored, so the scores are not held out."
+    elif scored == read_info(Path(leaf.model).parent).get("questions", {}).get("fingerprint"):  # Its dev set.
+        shared = training.get("shared_passages", 0)
+    else:
+        return _UNCHECKED
+    if not shared:
+        return None
+    return f"A model was trained on {shared:,} of the scored passages, so the scores are not held out, and too high."
+
+
+_UNCHECKED = "Whether a model was trained on the scored passages is not known: check them against its training data."
+
+
+def _overlaps(run: Predictions, recipe: Recipe, scores: dict[str, Any]) -> list[str]:
+    return [message for node in every_node(recipe) if (message := _overlap(node, run, scores))]
+
+# %% ../../nbs/api/shipping/card.ipynb #e3ebd98e
 def caveats(run: Predictions, recipe: Recipe, scores: dict[str, Any]) -> list[str]:
-    found = [*warnings_of(run), *scores.get("warnings", [])]
+    found = [*_overlaps(run, recipe, scores), *warnings_of(run), *scores.get("warnings", [])]
     if scores and not scores.get("NoAns_total"):
         found.append("No question was unanswerable, so the scores say nothing of when it abstains.")
     for training in filter(None, map(training_of, every_node(recipe))):
         if scores and training["settings"]["keep"] == "best":
             found.append("A model's weights were chosen by its dev set, which flatters any score on that set a little.")
-        if shared := training.get("shared_passages"):
-            found.append(f"A model was trained on {shared:,} passages of its dev set, so scores on that are too high.")
-        if training["questions"]["fingerprint"] == run.info.get("questions", {}).get("fingerprint"):
-            found.append("A model was trained on the very questions that are scored, so the scores are not held out.")
     return list(dict.fromkeys(found))
 
 # %% ../../nbs/api/shipping/card.ipynb #0066ec2a
@@ -136,31 +173,42 @@ reader = sw.Reader.load("path/to/this/folder"{options})
 prediction = reader.answer("Who makes wax?", "Bees make wax.")  # Its text is "" if it abstains.
 ```
 
-`squad-workbench predict` takes this folder as its `MODEL` too. It runs in the precision below by default."""
+Or from a shell, for passages that you have, or for a folder of documents:
 
+```bash
+squad-workbench predict path/to/this/folder questions.xlsx --out predicted{flags}
+squad-workbench ask docs/ questions.txt --model path/to/this/folder --out answers{flags}
+```
 
-def _loading(recipe: Recipe, wheel: str, own_head: bool) -> Iterator[str]:
+It runs in the precision below by default."""
+
+# %% ../../nbs/api/shipping/card.ipynb #f2b12d4d
+def _loading(recipe: Recipe, wheel: str, heads: Sequence[str]) -> Iterator[str]:
     calls_server = any(isinstance(node, EndpointLeaf) for node in every_node(recipe))
-    options = [', base_url="https://…"'] if calls_server else []
-    options += [', head="file.py:Class"'] if own_head else []
-    yield _USE.format(wheel=wheel, options="".join(options))
+    named = {"base_url": "https://…"} if calls_server else {}
+    if heads:
+        named["head"] = "file.py:Class"
+    options = "".join(f', {name}="{value}"' for name, value in named.items())
+    flags = "".join(f" --{name.replace('_', '-')} {value}" for name, value in named.items())
+    yield _USE.format(wheel=wheel, options=options, flags=flags)
     yield "It calls a server, and only the one that you name as `base_url`." if calls_server else "It needs no network."
-    if own_head:
-        yield "It was trained with a head of your own. A package executes no stored code, so bring that file with it."
+    for head in heads:
+        yield f"It was trained with the head {_code(head)}. A package executes no stored code, so bring that file too."
     if any(isinstance(node, ModelLeaf) and node.precision == "int8" for node in every_node(recipe)):
         yield "int8 keeps converted weights in `~/.cache/squad-workbench`, or else in `SQUAD_WORKBENCH_CACHE`."
 
-# %% ../../nbs/api/shipping/card.ipynb #f2b12d4d
-def card(run: Predictions, recipe: Recipe, scores: dict[str, Any], *, wheel: str, own_head: bool) -> str:
+# %% ../../nbs/api/shipping/card.ipynb #e9025ceb
+def card(run: Predictions, recipe: Recipe, scores: dict[str, Any], *, wheel: str, heads: Sequence[str] = ()) -> str:
     warnings = "\n".join(f"- {_escaped(message)}" for message in caveats(run, recipe, scores))
+    held_out = set(_overlaps(run, recipe, scores)) <= {_UNCHECKED}
     parts = [
         f"# {_escaped(run.name)}",
         "A reader that answers a question from a passage, or abstains. Made with SQuAD Workbench.",
         "## Scores",
-        *_scores_section(scores, is_tuned(recipe)),
+        *_scores_section(scores, is_tuned(recipe), held_out),
         warnings,
         "## Use",
-        *_loading(recipe, wheel, own_head),
+        *_loading(recipe, wheel, heads),
         "## Recipe",
         "\n".join(_outline(recipe)),
         "`recipe.json` has every setting. Each model keeps the licence of the one that it comes from.",

@@ -25,7 +25,7 @@ from squad_workbench.runs.publishing import check_keeps_models, draft_folder, pu
 from squad_workbench.runs.recipes import GeneratorLeaf, ModelLeaf, Recipe, map_leaves
 from squad_workbench.shipping.card import card, card_scores, caveats
 from squad_workbench.shipping.requirements import requirements, write_wheel
-from squad_workbench.shipping.weights import check_packable, gather, pinned
+from squad_workbench.shipping.weights import check_packable, gather, own_heads, pinned
 
 # %% ../../nbs/api/shipping/packing.ipynb #0b21d206
 def _trial(leaf: ModelLeaf, head: str | type | None) -> Predictions:
@@ -126,7 +126,7 @@ def package(
         packed = gather(recipe, draft)
         _check_copies(originals, _trials(located(packed, draft), head), loaded.name)
         (draft / "requirements.txt").write_text("\n".join(requirements(packed, draft)) + "\n", encoding="utf-8")
-        text = card(loaded, recipe, scores, wheel=write_wheel(draft).name, own_head=head is not None)
+        text = card(loaded, recipe, scores, wheel=write_wheel(draft).name, heads=own_heads(draft))
         (draft / "README.md").write_text(text, encoding="utf-8")
         write_package(draft, packed)
         _check_output(out, overwrite)

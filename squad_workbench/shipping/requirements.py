@@ -18,6 +18,8 @@ from squad_workbench.runs.recipes import EndpointLeaf, ModelLeaf, Recipe
 
 # %% ../../nbs/api/shipping/requirements.ipynb #06a02984
 _ALWAYS = ["cyclopts", "filelock", "lazy-loader", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "tqdm"]
+_TABLES = ["charset-normalizer", "openpyxl", "xlsxwriter"]
+_DOCUMENTS = ["beautifulsoup4", "bm25s", "inscriptis", "markdown-it-py", "pypdfium2", "pystemmer"]
 
 
 def _needs(node: Recipe, folder: Path) -> list[str]:
@@ -30,8 +32,6 @@ def _needs(node: Recipe, folder: Path) -> list[str]:
         needs += ["protobuf", "sentencepiece"]
     if node.precision == "int8":
         needs += ["onnx", "onnxruntime"]
-    if node.top_k:
-        needs += ["bm25s", "pystemmer"]
     return needs
 
 
@@ -44,7 +44,7 @@ def _pinned(name: str) -> str:
 
 def requirements(recipe: Recipe, folder: Path) -> list[str]:
     """For a recipe whose models are in `folder`."""
-    names = {*_ALWAYS, *(name for node in every_node(recipe) for name in _needs(node, folder))}
+    names = {*_ALWAYS, *_TABLES, *_DOCUMENTS, *(name for node in every_node(recipe) for name in _needs(node, folder))}
     if any(tagger.startswith("spacy") for tagger in taggers_of(recipe)):
         names.add("spacy")
     return [_pinned(name) for name in sorted(names)]

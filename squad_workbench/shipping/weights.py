@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/shipping/weights.ipynb #71988759
+import json
 import re
 import shutil
 from dataclasses import replace
@@ -48,6 +49,12 @@ def model_files(folder: Path) -> list[Path]:
         weights = ["pytorch_model*.bin*"]
     patterns = [*_SETTINGS, *_TOKENIZER, *_TERMS, *weights]
     return sorted(file for file in folder.iterdir() if file.is_file() and any(fnmatch(file.name, p) for p in patterns))
+
+# %% ../../nbs/api/shipping/weights.ipynb #75f05efc
+def own_heads(package: Path) -> list[str]:
+    files = sorted(package.glob("models/*/reader.json"))
+    networks = [json.loads(file.read_text(encoding="utf-8")).get("network", {}) for file in files]
+    return sorted({Path(network["head"]).name for network in networks if network.get("head_hash")})
 
 # %% ../../nbs/api/shipping/weights.ipynb #c8230884
 def pinned(leaf: Leaf) -> Leaf:

@@ -16,18 +16,20 @@ from typing import Any
 import torch
 
 from squad_workbench.data.augmentation import augment
-from squad_workbench.data.checks import shared_passages
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.data.questions import Questions
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.devices import choose_device, needing_memory, precision_for
-from squad_workbench.models.store import save_model, saving
+from squad_workbench.models.store import model_folder, save_model, saving
+from squad_workbench.postprocess.evaluator import _passage_hashes
 from squad_workbench.runs.matching import provenance, stamped
 from squad_workbench.runs.predictions import Predictions, read_run, write_run
 from squad_workbench.runs.publishing import locked, rank
+from squad_workbench.runs.recipes import ModelLeaf
 from squad_workbench.scoring.official import summary
 from squad_workbench.scoring.scored import score
+from squad_workbench.shipping.card import training_of
 from squad_workbench.training.batching import TrainingWindows
 from squad_workbench.training.building import build_model
 from squad_workbench.training.callbacks import say
@@ -50,6 +52,9 @@ def _training_data(job: Job) -> tuple[Questions, dict[str, float]]:
 
 # %% ../../nbs/api/training/fitting.ipynb #ae0ba9f9
 def _training_record(job: Job, data: TrainingWindows, kept_step: int) -> dict[str, Any]:
+    """It has a hash of each passage that the model has learnt from, here or in the run that it started from."""
+    earlier = training_of(ModelLeaf(model_folder(job.settings.encoder))).get("passages", "")
+    passages = _passage_hashes(job.train).union(earlier.split())
     return {
         "preset": job.preset,
         "settings": job.settings.recorded(),
@@ -57,7 +62,8 @@ def _training_record(job: Job, data: TrainingWindows, kept_step: int) -> dict[st
         "kept_step": kept_step,
         "questions": provenance(job.train),
         "unanswerable": sum(not question.answerable for question in job.train),
-        "shared_passages": shared_passages(job.train, job.dev),
+        "passages": " ".join(sorted(passages)),
+        "shared_passages": len(passages & _passage_hashes(job.dev)),
         "windows": len(data),
         "unlocated_answers": data.labels.unlocated,
         "answers_in_no_window": data.labels.too_long,

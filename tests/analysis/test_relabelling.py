@@ -115,3 +115,23 @@ def test_the_sheet_of_ask_can_be_labelled_and_scored(tmp_path):
     book.save(out / "answers.xlsx")
     result = sw.relabel(out / "questions.json", out / "answers.xlsx")
     assert [q.answers[0].text for q in result] == ["wax", "3.50"] and sw.evaluate(result, out)["f1"] == 50
+
+
+def test_a_sheet_without_passages_is_matched_by_question_and_id(tmp_path):
+    twin = replace(KEEPER, id="twin", context=f"Callum Roe wrote this. {KEEPER.context}")
+    questions = sw.Questions([KEEPER, twin, EMPTY])
+
+    def applied(text):
+        (tmp_path / "edits.csv").write_text(text, encoding="utf-8")
+        return sw.relabel(questions, tmp_path / "edits.csv")
+
+    result = applied(f'Checked in May\nid,question,gold\ntwin,"{KEEPER.question} ",Callum Roe wrote\n')
+    assert result["twin"].answers[0].start == 0 and result[KEEPER.id] == KEEPER
+    assert applied(f'question,gold\n"{EMPTY.question}",{EMPTY.context.split()[0]}\n')[EMPTY.id].answerable
+    for question, message in [
+        (KEEPER.question, "line 2 .* several passages"),
+        ("Why?", "lacks it"),
+        ("", "no question"),
+    ]:
+        with pytest.raises(sw.WorkbenchError, match=message):
+            applied(f'question,gold\n"{question}",Callum Roe\n')

@@ -287,3 +287,34 @@ def test_made_negatives_are_not_asked_and_shared_passages_are_seen(articles, tmp
     assert len(made) and all(
         q.context.count("[next passage]") == q.context.count("\n\n[next passage]\n\n") for q in made
     )
+
+
+@pytest.mark.parametrize("name", ["Name the keeper.", "word " * 100, "docs", "docs/more/wasps.md"])
+def test_what_is_not_questions_is_told_the_forms(docs, monkeypatch, name):
+    monkeypatch.chdir(docs.parent)
+    with pytest.raises(sw.WorkbenchError, match="one question that ends in a question mark"):
+        load_queries(name)
+
+
+def test_the_sheet_keeps_the_questions_own_columns(docs, tmp_path):
+    rows = [{"question": "What do bees make?", "answer": "wax", "team": "hive", "source": "Ann", "prediction": "?"}]
+    sw.ask(docs, rows, tmp_path / "out", model=finding("wax"))
+    sheet = pd.read_excel(tmp_path / "out" / "answers.xlsx").iloc[0]
+    assert sheet[["team", "source", "source_data", "prediction"]].tolist() == ["hive", "bees.txt", "Ann", "wax"]
+
+
+def test_passages_have_plain_spaces_and_survive_another_programs_sheet(docs, tmp_path):
+    write_pdf(docs / "ants.pdf", "Ants dig nests.", "Ants farm aphids.")
+    (docs / "moths.txt").write_text("Moths\xa0spin\x1b silk.", encoding="utf-8")
+    out = tmp_path / "out"
+    run = sw.ask(docs, ["What do ants farm?", "What\xa0do moths spin?"], out, model=finding("aphids", "Moths spin"))
+    assert run.table["place"].tolist() == ["page 2", "line 1"] and run.table["question"]["1"] == "What do moths spin?"
+    pd.read_excel(out / "answers.xlsx").assign(gold=["aphids", "silk"]).to_csv(tmp_path / "edits.csv", index=False)
+    assert len(sw.relabel(out / "questions.json", tmp_path / "edits.csv")) == 2
+
+
+def test_a_sheet_whose_passages_fit_no_cell_can_be_labelled(docs, tmp_path, monkeypatch):
+    monkeypatch.setattr("squad_workbench.analysis.sheets.CELL_LIMIT", 10)
+    sw.ask(docs, ["What do bees make?"], out := tmp_path / "out", model=finding("wax"))
+    sheet = pd.read_excel(out / "answers.xlsx").assign(gold="wax")
+    assert "context" not in sheet and sw.relabel(out / "questions.json", sheet)[0].answers[0].text == "wax"

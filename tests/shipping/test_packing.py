@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 
 import squad_workbench as sw
 from squad_workbench.cli.main import main
+from squad_workbench.runs.predictions import write_run
 from squad_workbench.runs.recipes import EndpointLeaf
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")]
@@ -63,14 +64,23 @@ def test_moved_offline_and_with_only_its_requirements_it_gives_the_same_answers(
     absent = [module for module, names in owners if present.isdisjoint(map(canonicalize_name, names))]
     assert {"jupyterlab", "papermill", "stanza", "datasets", "nbdev", "plotly"} <= set(absent)
     sw.save_questions(QUESTIONS, tmp_path / "questions.json")
+    (tmp_path / "docs").mkdir()
+    for name in ("a.txt", "b.md", "c.html"):
+        (tmp_path / "docs" / name).write_text(f"Bees make café wax in {name}.", encoding="cp1252")
+    (tmp_path / "docs" / "torn.pdf").write_text("%PDF-1.7")
+    pd.DataFrame({"question": ["Who makes wax?"], "answer": ["Bees"]}).to_excel(tmp_path / "gold.xlsx", index=False)
     code = f"""import sys
 sys.modules.update(dict.fromkeys(set({absent}) - set(sys.modules) - set(sys.stdlib_module_names)))
 import squad_workbench.cli.main as cli
 assert "site" in cli.__file__
+assert cli.main(["ask", "docs", "gold.xlsx", "--model", "elsewhere", "--out", "asked"]) == 0
+assert cli.main(["report", "asked/questions.json", "asked", "--out", "report.html"]) == 1
 sys.exit(cli.main(["predict", "elsewhere", "questions.json", "--out", "again"]))"""
     bare = {"PYTHONPATH": str(tmp_path / "site"), "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
     done = python("-c", code, cwd=tmp_path, env=bare)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "installed with its dependencies" in done.stderr, done.stderr
+    asked = sw.load_predictions(tmp_path / "asked").info["asked"]
+    assert (asked["documents"], asked["recall"]) == (3, 100) and "PDFium" in asked["skipped"]["torn.pdf"]
     same_predictions(tuned, sw.load_predictions(tmp_path / "again"), tolerance=1e-3)
 
 
@@ -147,6 +157,44 @@ def test_a_run_without_fair_scores_gets_none(model, tmp_path):
             assert "| F1 |" not in (sw.package(unscored, tmp_path / name, data=data) / "README.md").read_text()
     card = (sw.package(run, tmp_path / "scored", data=QUESTIONS) / "README.md").read_text()
     assert f"| F1 | {sw.evaluate(QUESTIONS, run)['f1']:.2f}" in card
+
+
+def test_scores_on_passages_that_were_trained_on_are_not_called_held_out(model, few, tmp_path):
+    apart = QUESTIONS.filter(lambda question: question.context != few[0].context)
+    mixed = apart + few[:3]
+    first = sw.fit("fine-tune", train=few, dev=apart, out=tmp_path / "a", encoder=model, max_steps=1)
+    second = sw.fit("fine-tune", train=apart[:2], dev=few, out=tmp_path / "b", encoder=tmp_path / "a", max_steps=1)
+    on_mixed = sw.Reader.load(first).predict(mixed, progress=False)
+    for run, data, held_out in [
+        (first, None, True),
+        (sw.threshold(apart, first), None, True),
+        (on_mixed, apart, True),
+        (on_mixed, mixed, False),
+        (sw.threshold(mixed, on_mixed), None, False),
+        (second, None, False),
+    ]:
+        card = (sw.package(run, tmp_path / "out", data=data, overwrite=True) / "README.md").read_text()
+        assert ("| Held out |" in card) == held_out and "is not known" not in card
+        assert ("| Not held out |" in card) == ("trained on 1 of the scored passages" in card) == (not held_out)
+    del first.info["training"]["passages"]
+    write_run(first, tmp_path / "a")
+    with pytest.warns(sw.WorkbenchWarning, match="scored passages is not known"):
+        sw.package(on_mixed, tmp_path / "out", data=mixed, overwrite=True)
+
+
+def test_the_card_names_a_head_only_if_a_model_has_one(model, few, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from torch import nn\n"
+        "class Mine(nn.Linear):\n"
+        "    def __init__(self, width): super().__init__(width, 2)\n"
+        "    def forward(self, hidden, masks): return super().forward(hidden)\n"
+    )
+    head = f"{tmp_path}/mine.py:Mine"
+    run = sw.fit("fine-tune", train=few, dev=QUESTIONS, out=tmp_path / "a", encoder=model, head=head, max_steps=1)
+    card = (sw.package(run, tmp_path / "own", head=head) / "README.md").read_text()
+    assert "the head `mine.py:Mine`" in card and f"| F1 on answerable questions | {run.scores['HasAns_f1']:.2f}" in card
+    same_predictions(run, predicted(tmp_path / "own", head=head), tolerance=1e-3)
+    assert "head" not in (sw.package(predicted(model), tmp_path / "plain", head=head) / "README.md").read_text()
 
 
 def test_what_has_no_weights_or_other_ones_is_refused(model, few, tmp_path):

@@ -17,6 +17,9 @@ from squad_workbench.cli.declaring import command
 from squad_workbench.cli.results import Result, lines, paragraphs
 
 # %% ../../../nbs/api/cli/commands/asking.ipynb #620b85ad
+_MOST_SHOWN = 10
+
+
 def _shown(row: Any) -> str:
     answer = " ".join(row.answer.split()) or "(no answer)"
     sure = f"{row.confidence:.0%} sure" if row.confidence >= 0 else ""  # NaN where the reader gives none.
@@ -39,7 +42,9 @@ def ask(
     """Answer questions from a folder of documents."""
     run = sw.ask(docs, questions, out, top_k=top_k, **reading.given(), **options)
     values = {name: value for name, value in run.info["asked"].items() if name != "files"} | {"out": out}
-    answers = "\n".join(_shown(row) for row in run.table.head(10).itertuples())
+    answers = "\n".join(_shown(row) for row in run.table.head(_MOST_SHOWN).itertuples())
+    if len(run) > _MOST_SHOWN:
+        answers += f"\n… and {len(run) - _MOST_SHOWN:,} more in answers.xlsx."
     counts = lines(values, "questions", "answered", "documents", "passages", "recall", "f1")
     return Result(
         values, paragraphs(answers, counts, f"Saved the run in {out}, with {', '.join(run.info['asked']['files'])}.")

@@ -148,5 +148,5 @@ def package(run: Run, /, *, out: _Package, data: _Scored = "", reading: Reading,
     """Put a run's models, steps and scores in one folder to ship."""
     folder = sw.package(run, out, data=reading.load(data) if data else None, **options)
     size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-    closing = f"Wrote {out} ({size / 1e6:,.0f} MB). Its README.md has the scores, and says how to load it."
+    closing = f"Wrote {out} ({size / 1e6:,.0f} MB). Its README.md describes it, and says how to load it."
     return Result({"out": out, "bytes": size}, closing)
