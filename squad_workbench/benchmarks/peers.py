@@ -50,12 +50,9 @@ class _Bare(nn.Module):
         return self.model.call_network(dict(zip(self.names, inputs, strict=True)))
 
 
-def _export(model: PretrainedReader, example: Feed, path: Path) -> None:
-    inputs = {name: torch.from_numpy(np.pad(values, [(0, 0), (0, 1)])) for name, values in example.items()}
-    names = list(inputs)
-    axes = {name: {0: "windows", 1: "tokens"} for name in names}
-    options: Any = {"input_names": names, "dynamic_axes": axes, "opset_version": 17, "dynamo": False}
-    torch.onnx.export(_Bare(model, names).eval(), tuple(inputs.values()), path, **options)
+def _to_trace(model: PretrainedReader, example: Feed) -> tuple[_Bare, tuple[Tensor, ...]]:
+    padded = tuple(torch.from_numpy(np.pad(values, [(0, 0), (0, 1)])) for values in example.values())
+    return _Bare(model, list(example)).eval(), padded
 
 # %% ../../nbs/api/benchmarks/peers.ipynb #bd576c97
 def _openvino(graph: Any) -> Peer:
@@ -78,13 +75,16 @@ def _openvino(graph: Any) -> Peer:
     return Peer(many, lambda feed: request.infer(feed)[0])
 
 # %% ../../nbs/api/benchmarks/peers.ipynb #7cd17557
-def _openvino_peers(path: Path, examples: list[Feed]) -> dict[str, Peer]:
+def _openvino_peers(model: PretrainedReader, examples: list[Feed]) -> dict[str, Peer]:
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Or importing it would report to its makers.
     import nncf
     import openvino
 
-    core = openvino.Core()
-    graph, kind = core.read_model(path), core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
+    bare, inputs = _to_trace(model, examples[0])
+    graph = openvino.convert_model(bare, example_input=inputs, input=[[-1, -1]] * len(inputs))
+    for port, name in zip(graph.inputs, bare.names, strict=True):
+        port.get_tensor().set_names({name})
+    kind = openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name().replace("f32", "fp32")
     options: Any = {"model_type": nncf.ModelType.TRANSFORMER, "subset_size": len(examples)}
     in_int8 = nncf.quantize(graph, nncf.Dataset(examples), **options)
     return {f"OpenVINO in {kind}": _openvino(graph), "OpenVINO in int8 (NNCF)": _openvino(in_int8)}
@@ -108,13 +108,17 @@ def _onnx_runtime(path: Path) -> Peer:
     return Peer(many, session(cores))
 
 # %% ../../nbs/api/benchmarks/peers.ipynb #b2a06315
-def _onnx_runtime_peers(path: Path) -> dict[str, Peer]:
+def _onnx_runtime_peers(model: PretrainedReader, example: Feed, folder: Path) -> dict[str, Peer]:
     from onnx import TensorProto
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers.optimizer import optimize_model
 
-    fused, in_int8 = path.with_stem("fused"), path.with_stem("int8")
-    optimize_model(str(path), model_type="bert", opt_level=0).save_model_to_file(str(fused))
+    plain, fused, in_int8 = (folder / f"{name}.onnx" for name in ("plain", "fused", "int8"))
+    axes = {name: {0: "windows", 1: "tokens"} for name in example}
+    torch.onnx.export(
+        *_to_trace(model, example), plain, input_names=list(example), dynamic_axes=axes, opset_version=17, dynamo=False
+    )
+    optimize_model(str(plain), model_type="bert", opt_level=0).save_model_to_file(str(fused))
     options: Any = {"per_channel": True, "reduce_range": True, "op_types_to_quantize": ["MatMul", "Attention"]}
     quantize_dynamic(fused, in_int8, extra_options={"DefaultTensorType": TensorProto.FLOAT}, **options)
     return {"ONNX Runtime in fp32": _onnx_runtime(fused), "ONNX Runtime in int8": _onnx_runtime(in_int8)}
@@ -135,5 +139,4 @@ def peers(model: PretrainedReader, examples: list[Feed], folder: Path) -> dict[s
     if not all(map(find_spec, ["openvino", "nncf", "onnx", "onnxruntime"])):
         raise missing_extra("Timing other engines", "peers")
     with _without_chatter():
-        _export(model, examples[0], path := folder / "model.onnx")
-        return _openvino_peers(path, examples) | _onnx_runtime_peers(path)
+        return _openvino_peers(model, examples) | _onnx_runtime_peers(model, examples[0], folder)

@@ -10,7 +10,6 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 from transformers import AutoModelForQuestionAnswering, BertConfig, BertForQuestionAnswering
@@ -20,6 +19,7 @@ from squad_workbench.benchmarks.stock import stock_predict
 from squad_workbench.data.questions import Questions
 from squad_workbench.models.devices import choose_device
 from squad_workbench.models.hub import from_pretrained, load_tokenizer, quietly
+from squad_workbench.models.quantising import has_int8
 from squad_workbench.reader import Reader
 from squad_workbench.scoring.scored import score
 
@@ -56,9 +56,9 @@ def _share_of_peak(reader: Any, questions: Questions, seconds: dict[str, Any]) -
 def _precisions() -> list[str]:
     device, default = choose_device(None, None)
     precisions = ["fp32"] if default == "fp32" else ["fp32", default]
-    if device.type == "cpu" and find_spec("onnxruntime"):
-        precisions.append("int8")
-    return precisions
+    if device.type != "cpu":
+        return precisions
+    return [*precisions, "int8", "auto"] if has_int8() else [*precisions, "auto"]
 
 # %% ../../nbs/api/benchmarks/predicting.ipynb #441581ec
 def _race(names: list[str], model: str, questions: Questions, rounds: int) -> tuple[dict[str, Any], dict[str, Any]]:

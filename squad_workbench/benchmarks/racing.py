@@ -33,9 +33,9 @@ def _feeds(model: PretrainedReader, questions: Questions, budget: int) -> list[F
     return [feed_of(model, windows.batch(rows)) for rows in batches_by_length(windows.lengths, budget)]
 
 
-def _best_budget(peer: Peer, model: PretrainedReader, questions: Questions, rounds: int) -> int:
+def _best_budget(peer: Peer, model: PretrainedReader, questions: Questions) -> int:
     trials = {str(budget): partial(peer.many, _feeds(model, questions, budget)) for budget in BUDGETS}
-    seconds = in_turn(trials, 1 + rounds)
+    seconds = in_turn(trials, 2)
     return int(min(seconds, key=lambda budget: seconds[budget].min()))
 
 # %% ../../nbs/api/benchmarks/racing.ipynb #cb1c544a
@@ -51,7 +51,7 @@ def _against(work: str, seconds: dict[str, Floats], ours: str, remarks: dict[str
 def _throughput(
     reader: Reader, engines: dict[str, Peer], model: PretrainedReader, questions: Questions, rounds: int
 ) -> Results:
-    budgets = {name: _best_budget(peer, model, questions, min(rounds, 2)) for name, peer in engines.items()}
+    budgets = {name: _best_budget(peer, model, questions) for name, peer in engines.items()}
     work = {name: partial(peer.many, _feeds(model, questions, budgets[name])) for name, peer in engines.items()}
     ours = f"auto ({reader.precision})"
     seconds = in_turn({ours: partial(reader.predict, questions, progress=False), **work}, 1 + rounds)
@@ -80,7 +80,7 @@ def _latency(
 
 # %% ../../nbs/api/benchmarks/racing.ipynb #22dae989
 def _engines(model: PretrainedReader, questions: Questions, folder: str) -> dict[str, Peer]:
-    return peers(model, _feeds(model, questions.sample(128, seed=1), budget=0), Path(folder))
+    return peers(model, _feeds(model, questions.sample(64, seed=1), budget=0), Path(folder))
 
 
 def race(questions: Questions, count: int, rounds: int, name: str = MODEL) -> Results:
@@ -88,7 +88,7 @@ def race(questions: Questions, count: int, rounds: int, name: str = MODEL) -> Re
     with tempfile.TemporaryDirectory() as folder:
         engines, chosen = _engines(model, questions, folder), questions.sample(count)
         many = _throughput(reader, engines, model, chosen, rounds)
-        return many + _latency(reader, engines, model, chosen[: max(count // 8, 1)], 2 * rounds)
+        return many + _latency(reader, engines, model, chosen[: max(count // 4, 1)], 2 * rounds)
 
 # %% ../../nbs/api/benchmarks/racing.ipynb #28fcf4c6
 def peer_run(peer: Peer, model: PretrainedReader, questions: Questions) -> Predictions:
@@ -107,5 +107,6 @@ def peer_accuracy(questions: Questions, count: int, name: str = MODEL) -> Result
     model, chosen = load_reader(name), questions.sample(count)
     with tempfile.TemporaryDirectory() as folder:
         engines = _engines(model, questions, folder)
-        f1 = {name: 100 * score(chosen, peer_run(peer, model, chosen)).f1().mean() for name, peer in engines.items()}
+        runs = {label: peer_run(peer, model, chosen) for label, peer in engines.items() if "fp32" not in label}
+    f1 = {label: 100 * score(chosen, run).f1().mean() for label, run in runs.items()}
     return [result(f"Score with {name}", value, "F1", f"{len(chosen):,} questions") for name, value in f1.items()]

@@ -14,7 +14,7 @@ from types import ModuleType
 import pandas as pd
 import torch
 
-from squad_workbench.benchmarks import asking, predicting, training
+from squad_workbench.benchmarks import asking, predicting, racing, training
 from squad_workbench.benchmarks.measuring import Results, hardware
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.loading import QuestionsLike, load_questions
@@ -37,8 +37,11 @@ def _parts(
     return {
         "predict": lambda: predicting.prediction(questions.sample(size(64, 4000)), rounds),
         "accuracy": lambda: predicting.accuracy(questions.sample(size(2000, DEV))),
+        "peers": lambda: racing.race(questions, size(64), rounds),
+        "peer-accuracy": lambda: racing.peer_accuracy(questions, size(2000)),
         "streaming": lambda: predicting.streaming(questions, size(60)),
         "train": lambda: training.training(questions, size(5, 3000), rounds),
+        "train-bf16": lambda: training.in_bf16(questions, size(20), rounds),
         "heads": lambda: training.head_study(questions.sample(size(6, 600))),
         "featurise": lambda: training.featurising(questions, size(TRAIN), rounds),
         "augment": lambda: training.augmenting(questions, size(TRAIN), rounds, wordnet),
@@ -67,8 +70,9 @@ def benchmark(
     questions
         The questions to work on. Larger sets are made by repeating them.
     parts
-        Which timings to take, as a list or with commas between. By default all of them: predict, accuracy, streaming,
-        train, heads, featurise, augment, slider, scaling, n-best, ask and commands.
+        Which timings to take, as a list or with commas between. By default all of them: predict, accuracy, peers,
+        peer-accuracy, streaming, train, train-bf16, heads, featurise, augment, slider, scaling, n-best,
+        ask and commands.
     rounds
         How many times each contender runs.
     scale

@@ -21,6 +21,7 @@ from squad_workbench.data.augmentation import with_copies
 from squad_workbench.data.files import PathLike
 from squad_workbench.data.questions import Questions
 from squad_workbench.data.wordnet import wordnet_synonyms
+from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.models.devices import choose_device
 from squad_workbench.models.heads import HEADS
 from squad_workbench.models.hub import from_pretrained, load_tokenizer
@@ -31,13 +32,18 @@ from squad_workbench.training.presets import preset
 from squad_workbench.training.trainer import ReaderTrainer
 
 # %% ../../nbs/api/benchmarks/training.ipynb #9f76e13e
-def _our_seconds(questions: Questions, name: str, overrides: dict[str, Any]) -> float:
-    settings, where = preset(name, **{"epochs": 1, **overrides}), choose_device(None, None)
+def _our_metrics(questions: Questions, name: str, overrides: dict[str, Any]) -> dict[str, float]:
+    settings = preset(name, **{"epochs": 1, **overrides})
+    where = choose_device(None, overrides.get("precision"))
     with tempfile.TemporaryDirectory() as folder:
         model = build_model(settings, questions, where[1])
         trainer = ReaderTrainer(model, settings, questions, questions, Path(folder), where)
         trainer.args.eval_strategy = trainer.args.save_strategy = trainer.args.logging_strategy = "no"
-        return float(trainer.train().metrics["train_runtime"])
+        return dict(trainer.train().metrics)
+
+
+def _our_seconds(questions: Questions, name: str, overrides: dict[str, Any]) -> float:
+    return _our_metrics(questions, name, overrides)["train_runtime"]
 
 # %% ../../nbs/api/benchmarks/training.ipynb #b03b37d1
 def _stock_seconds(questions: Questions) -> float:
@@ -79,6 +85,19 @@ def training(questions: Questions, batches: int, rounds: int) -> Results:
         remark = f"{speed}, {peak.max():.2f} GB, {len(lengths):,} windows of {lengths.mean():.0f} tokens"
         rows.append(result(f"Train ALBERT-base, {name}", measured[:, 0, 0] / seconds, "× stock", remark))
     return rows
+
+# %% ../../nbs/api/benchmarks/training.ipynb #c24ed5d8
+def in_bf16(questions: Questions, batches: int, rounds: int, **overrides: Any) -> Results:
+    if choose_device(None, "auto")[1] != "bf16":
+        raise WorkbenchError("This machine has no bf16.")
+    chosen = typical_batches(questions, batches)
+    seconds, losses = {"fp32": np.zeros(rounds), "bf16": np.zeros(rounds)}, {}
+    for number in range(rounds):
+        for precision in seconds:
+            metrics, _ = in_new_process(_our_metrics, chosen, "albert", {**overrides, "precision": precision})
+            seconds[precision][number], losses[precision] = metrics["train_runtime"], metrics["train_loss"]
+    remark = f"mean loss {losses['bf16']:.3f} against {losses['fp32']:.3f}"
+    return [result("Train in bf16", seconds["fp32"] / seconds["bf16"], "× fp32", remark)]
 
 # %% ../../nbs/api/benchmarks/training.ipynb #26cfab9f
 def head_study(questions: Questions) -> Results:

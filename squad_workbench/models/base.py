@@ -32,7 +32,7 @@ class QuestionModel(nn.Module):
     threads_help = True  # Whether several threads may each run a batch.
     sees_padding = False  # Whether padding changes the logits of real tokens.
     overflows_fp16 = False
-    is_fused = False  # Whether its layers hold their own bf16 weights, and skip the padding.
+    is_fused = False  # Whether its layers hold weights of their own, and skip the padding.
 
     def __init__(self, tokenizer: Any, token_limit: int | None = None) -> None:
         super().__init__()
@@ -63,7 +63,7 @@ class QuestionModel(nn.Module):
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         return span_loss(logits, batch)
 
-    def speed_up(self, precision: str, compile: bool) -> None:
+    def speed_up(self, precision: str, compile: bool, auto: bool = False) -> None:
         """Get ready to predict in this precision, or compiled."""
         if compile or precision == "int8":
             raise WorkbenchError(f"int8 and compile are for transformers, and this model is a {type(self).__name__}.")

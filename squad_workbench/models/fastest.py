@@ -13,7 +13,7 @@ from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.devices import has_bf16
 from squad_workbench.models.fusing import can_fuse
 from squad_workbench.models.pretrained import TransformerModel
-from squad_workbench.models.quantising import has_int8
+from squad_workbench.models.quantising import has_int8, int8_speed
 
 # %% ../../nbs/api/models/fastest.ipynb #099cb6e6
 def _has_amx() -> bool:
@@ -21,7 +21,7 @@ def _has_amx() -> bool:
 
 
 def fastest_on_cpu(*, takes_int8: bool) -> str:
-    if takes_int8 and has_int8() and not _has_amx():
+    if takes_int8 and has_int8() and not _has_amx() and int8_speed() >= 1.5:
         return "int8"
     return "bf16" if has_bf16() else "fp32"
 
@@ -35,7 +35,7 @@ def _gain(model: QuestionModel) -> float | None:
     if precision == "int8":
         return 1.3
     if precision == "bf16" and _has_amx():
-        return 3.5 if can_fuse(model.network_config) else 1.5
+        return 2.5 if can_fuse(model.network_config) else 1.5
     return None
 
 

@@ -168,7 +168,7 @@ def _chunks(questions: Sequence[Question], characters: int) -> Iterator[list[Que
 # %% ../../nbs/api/models/inference.ipynb #1b2afd7d
 # Tokens in a batch, and characters in a chunk. Apple's GPU shares its memory with everything else.
 SIZES = {"cpu": (512, 150_000), "mps": (8_192, 1_000_000), "gpu": (65_536, 4_000_000)}
-FUSED_TOKENS = 2048
+FUSED_TOKENS = {"bf16": 2048, "fp32": 512}
 LONG_SECONDS = 120
 
 
@@ -178,7 +178,7 @@ def _runner(model: QuestionModel, precision: str, n_best: int, advance: Callable
     if precision == "int8":
         budget = 0
     elif model.is_fused:
-        budget = FUSED_TOKENS
+        budget = FUSED_TOKENS[precision]
     return _Runner(model, device, precision, budget, n_best, advance)
 
 

@@ -17,7 +17,7 @@ from squad_workbench.data.questions import Question
 from squad_workbench.exceptions import WorkbenchError, first_line, option
 from squad_workbench.models import families
 from squad_workbench.models.base import QuestionModel
-from squad_workbench.models.devices import has_bf16
+from squad_workbench.models.devices import HALF_TYPES, has_bf16
 from squad_workbench.models.fusing import can_fuse, fuse
 from squad_workbench.models.hub import from_pretrained, load_tokenizer, quietly
 from squad_workbench.models.quantising import quantise
@@ -68,17 +68,18 @@ class TransformerModel(QuestionModel):
         self._compiled: Callable[[Batch], Tensor] | None = None
         self.base_network: Callable[[], nn.Module] = lambda: network.base_model  # As a child, it would be saved twice.
 
-    def speed_up(self, precision: str, compile: bool) -> None:
+    def speed_up(self, precision: str, compile: bool, auto: bool = False) -> None:
         if compile and precision == "int8":
             raise WorkbenchError("Choose either int8 or compile.")
         on_cpu = next(self.parameters()).device.type == "cpu"
+        worth_fusing = (precision == "bf16" and has_bf16()) or (precision == "fp32" and auto)
         if compile:
             self._compiled = torch.compile(self.through_network, dynamic=True)
             self.threads_help = False
         elif precision == "int8":
             quantise(self.base_network())
-        elif precision == "bf16" and on_cpu and has_bf16() and can_fuse(self.network_config):
-            fuse(self.base_network(), torch.bfloat16)
+        elif on_cpu and worth_fusing and can_fuse(self.network_config):
+            fuse(self.base_network(), HALF_TYPES.get(precision, torch.float32))
             self.is_fused = True
 
     def call_network(self, inputs: Batch) -> Tensor:

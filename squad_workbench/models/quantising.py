@@ -6,7 +6,9 @@
 __all__ = []
 
 # %% ../../nbs/api/models/quantising.ipynb #246f5273
+import timeit
 from contextlib import suppress
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -36,22 +38,26 @@ def _converted(network: nn.Module, layers: dict[str, nn.Linear]) -> dict[str, Te
     return tensors
 
 # %% ../../nbs/api/models/quantising.ipynb #98dfa13a
-def _session(integers: Tensor, scale: Tensor) -> Any:
+def _one_operation(name: str, constants: dict[str, Tensor], domain: str = "") -> Any:
     import onnxruntime
     from onnx import TensorProto, helper, numpy_helper
 
-    node = helper.make_node("DynamicQuantizeMatMul", ["x", "integers", "scale"], ["y"], domain="com.microsoft")
-    x, y = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, None)] for name in "xy")
-    constants = [numpy_helper.from_array(integers.numpy(), "integers"), numpy_helper.from_array(scale.numpy(), "scale")]
+    node = helper.make_node(name, ["x", *constants], ["y"], domain=domain)
+    x, y = ([helper.make_tensor_value_info(end, TensorProto.FLOAT, None)] for end in "xy")
+    arrays = [numpy_helper.from_array(tensor.numpy(), key) for key, tensor in constants.items()]
     versions = {
         "opset_imports": [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)],
         "ir_version": 9,
     }
-    model = helper.make_model(helper.make_graph([node], "linear", x, y, constants), **versions)
+    model = helper.make_model(helper.make_graph([node], "linear", x, y, arrays), **versions)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # Windows run side by side instead.
     options.enable_cpu_mem_arena = False  # Or each layer would keep memory of its own.
     return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+
+
+def _session(integers: Tensor, scale: Tensor) -> Any:
+    return _one_operation("DynamicQuantizeMatMul", {"integers": integers, "scale": scale}, "com.microsoft")
 
 # %% ../../nbs/api/models/quantising.ipynb #dfcba8d1
 class _Int8Linear(nn.Module):
@@ -81,3 +87,14 @@ def quantise(network: nn.Module) -> None:
     tensors = _converted(network, layers)
     for name, layer in layers.items():
         network.set_submodule(name, _Int8Linear(layer, _session(tensors[f"{name}.integers"], tensors[f"{name}.scale"])))
+
+# %% ../../nbs/api/models/quantising.ipynb #ab1f9025
+@cache
+def int8_speed() -> float:
+    """How many times as fast as in fp32 this CPU multiplies in int8."""
+    weight = torch.linspace(-1, 1, 768 * 768).view(768, 768)
+    sessions = _one_operation("MatMul", {"weight": weight}), _session(**_rounded(weight))
+    calls = [partial(session.run, None, {"x": weight[:128].numpy()}) for session in sessions]
+    rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(12)]
+    in_fp32, in_int8 = map(min, zip(*rounds, strict=True))
+    return float(in_fp32 / in_int8)

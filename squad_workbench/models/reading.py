@@ -106,7 +106,7 @@ def load_leaf(
     on_cpu = where.type == "cpu"
     precision = fastest_for(model, compile=compile) if on_cpu and asked == "auto" else precision_for(model, precision)
     with needing_memory(where, "Free it, or use another device."):
-        model.to(where).speed_up(precision, compile)
+        model.to(where).speed_up(precision, compile, auto=asked == "auto")
     as_run = replace(leaf, revision=revision, precision=precision, n_best=n_best or leaf.n_best or 20)
     if top_k is not None:
         as_run = replace(as_run, top_k=top_k or None)

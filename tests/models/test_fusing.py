@@ -1,0 +1,133 @@
+"""Fused layers compute the network that they replace, and `auto` picks what suits the processor."""
+
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from helpers import same_predictions
+
+import squad_workbench as sw
+from squad_workbench.models import devices, fastest, fusing, inference
+from squad_workbench.models.families import BERTS
+
+STORED = Path(__file__).parents[1] / "runs" / "format-1"
+SIZE = {"vocab_size": 9, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.3}
+NETWORKS = [
+    *((family, {}) for family in BERTS),
+    ("albert", {"num_hidden_layers": 4, "num_hidden_groups": 2, "inner_group_num": 2}),
+    ("bert", {"hidden_act": "relu"}),
+]
+needs_onednn = pytest.mark.skipif(
+    not fusing.can_fuse(transformers.BertConfig(attn_implementation="sdpa")), reason="Needs oneDNN on x86"
+)
+
+
+@pytest.fixture
+def processor(monkeypatch):
+    def pretend(amx=False, bf16=False, int8_speed=1.0, installed=True):
+        monkeypatch.setattr(fastest, "_has_amx", lambda: amx)
+        monkeypatch.setattr(fastest, "has_bf16", lambda: bf16 or amx)
+        monkeypatch.setattr(fastest, "int8_speed", lambda: int8_speed)
+        monkeypatch.setattr(fastest, "has_int8", lambda: installed)
+
+    pretend()
+    return pretend
+
+
+@needs_onednn
+@pytest.mark.parametrize("tile", [1, 16])  # 16 is how bf16 lays windows out.
+@pytest.mark.parametrize("family, settings", NETWORKS)
+def test_fused_states_are_the_networks_own(family, settings, tile, monkeypatch):
+    monkeypatch.setitem(fusing._TILES, torch.float32, tile)
+    torch.manual_seed(0)
+    inner = {"hidden_dim" if family == "distilbert" else "intermediate_size": 32}
+    network = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(family, **SIZE | inner | settings))
+    for name, values in network.eval().named_parameters():
+        if name.endswith("bias"):
+            torch.nn.init.normal_(values, std=0.3)
+    fusing.fuse(network, torch.float32)
+    for lengths in ([33], [32], [1], [40, 17, 16, 3], [30, 1, 1], [2, 31, 31]):
+        real = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+        inputs = {"input_ids": torch.randint(2, 9, real.shape), "attention_mask": real[:, None, None]}
+        plain = network(**inputs).last_hidden_state
+        with torch.no_grad():
+            fused = network(**inputs).last_hidden_state
+        assert torch.allclose(fused[real], plain[real], atol=1e-4) and not fused[~real].any()
+
+
+def test_other_layers_are_not_fused():
+    sdpa = {"attn_implementation": "sdpa"}
+    assert not fusing.can_fuse(transformers.BertConfig(hidden_act="silu", **sdpa))
+    assert not fusing.can_fuse(transformers.BertConfig(is_decoder=True, **sdpa))
+    assert not fusing.can_fuse(transformers.MPNetConfig(**sdpa))
+
+
+@needs_onednn
+def test_auto_in_fp32_gives_the_defaults_answers(tiny_reader, tiny_run, processor):
+    plain, reader = sw.Reader.load(tiny_reader), sw.Reader.load(tiny_reader, precision="auto")
+    assert reader._only_model.is_fused and not plain._only_model.is_fused
+    questions = sw.sample()[::5]
+    run = reader.predict(questions, progress=False)
+    assert run.info["timing"]["precision"] == "fp32"
+    same_predictions(run, tiny_run.subset(questions.ids))
+    ours, theirs = (sw.explain(each, "Who built it?", "Ines built it.")["importance"] for each in (reader, plain))
+    assert ours.tolist() == pytest.approx(theirs.tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["own-head", "classifier", "bidaf"])
+def test_auto_works_for_any_stored_model(name, processor):
+    head = f"{STORED / 'own_head.py'}:Scaled" if name == "own-head" else None
+    run = sw.Reader.load(STORED / name, precision="auto", head=head).predict(STORED / "questions.json", progress=False)
+    stored = sw.load_predictions(STORED / name).table["null_probability"]
+    assert run.table["null_probability"].tolist() == pytest.approx(stored[run.table.index].tolist(), abs=1e-4)
+
+
+def test_bf16_is_close_and_is_fused_where_the_processor_has_it(tiny_reader, tiny_run):
+    reader, questions = sw.Reader.load(tiny_reader, precision="bf16"), sw.sample()[::9]
+    assert reader._only_model.is_fused == devices.has_bf16()
+    odds = reader.predict(questions, progress=False).table["null_odds"]
+    assert 0 < (odds - tiny_run.table["null_odds"][questions.ids]).abs().max() < 0.5
+
+
+@pytest.mark.parametrize("precision", ["fp32", "auto"])
+def test_one_answer_is_what_predict_gives(tiny_reader, precision, processor):
+    reader, questions = sw.Reader.load(tiny_reader, precision=precision, max_length=64, overlap=16), sw.sample()[::20]
+    run = reader.predict(questions, progress=False)
+    assert run.table["windows"].max() > 1
+    for question in questions:
+        alone, together = reader.answer(question.question, question.context), run[question.id]
+        assert alone.text == together.text and alone.null_odds == pytest.approx(together.null_odds, abs=1e-4)
+        assert alone.null_probability == pytest.approx(together.null_probability, abs=1e-4)
+        assert [span.text for span in alone.candidates[:3]] == [span.text for span in together.candidates[:3]]
+
+
+@pytest.mark.parametrize(
+    "features, chosen",
+    [
+        ({"amx": True, "int8_speed": 4}, "bf16"),
+        ({"bf16": True, "int8_speed": 3}, "int8"),
+        ({"bf16": True, "int8_speed": 3, "installed": False}, "bf16"),
+        ({"int8_speed": 1.9}, "int8"),
+        ({"int8_speed": 1.1}, "fp32"),
+    ],
+)
+def test_auto_suits_the_processor(tiny_reader, processor, features, chosen):
+    processor(**features)
+    assert sw.Reader.load(tiny_reader, precision="auto").precision == chosen
+    assert sw.Reader.load(tiny_reader).precision == "fp32"
+
+
+def test_a_long_run_says_once_what_auto_would_save(tiny_reader, processor, monkeypatch, capsys):
+    def times_said(**options):
+        sw.Reader.load(tiny_reader, **options).predict(sw.sample()[:30])
+        return capsys.readouterr().err.count("minutes are left in fp32")
+
+    processor(int8_speed=2)
+    monkeypatch.setitem(inference.SIZES, "cpu", (512, 3000))
+    assert times_said() == 0
+    monkeypatch.setattr(inference, "LONG_SECONDS", 0)
+    assert times_said() == 1
+    assert times_said(precision="fp32") == times_said(precision="auto") == 0
+    processor(int8_speed=1)
+    assert times_said() == 0
