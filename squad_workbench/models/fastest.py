@@ -6,6 +6,8 @@
 __all__ = []
 
 # %% ../../nbs/api/models/fastest.ipynb #675ec3e9
+import os
+
 import torch
 
 from squad_workbench.exceptions import option
@@ -13,21 +15,32 @@ from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.devices import has_bf16
 from squad_workbench.models.fusing import can_fuse
 from squad_workbench.models.pretrained import TransformerModel
-from squad_workbench.models.quantising import has_int8, int8_speed
+from squad_workbench.models.quantising import has_int8, int8_speed, linear_layers
 
 # %% ../../nbs/api/models/fastest.ipynb #099cb6e6
 def _has_amx() -> bool:
     return has_bf16() and bool(torch.cpu._is_amx_tile_supported() and torch.cpu._init_amx())
 
 
+def _int8_pays() -> bool:
+    if "RANK" in os.environ:  # Launched processes must all choose alike, and their timings may differ.
+        return False
+    try:
+        return has_int8() and int8_speed() >= 1.5
+    except ImportError:  # ONNX Runtime is there, but broken.
+        return False
+
+
 def fastest_on_cpu(*, takes_int8: bool) -> str:
-    if takes_int8 and has_int8() and not _has_amx() and int8_speed() >= 1.5:
+    if takes_int8 and not _has_amx() and _int8_pays():
         return "int8"
     return "bf16" if has_bf16() else "fp32"
 
 # %% ../../nbs/api/models/fastest.ipynb #83ae8176
 def fastest_for(model: QuestionModel, *, compile: bool = False) -> str:
-    return fastest_on_cpu(takes_int8=not compile) if isinstance(model, TransformerModel) else "fp32"
+    if not isinstance(model, TransformerModel):
+        return "fp32"
+    return fastest_on_cpu(takes_int8=not compile and bool(linear_layers(model.base_network())))
 
 # %% ../../nbs/api/models/fastest.ipynb #ab7fd9c7
 def _gain(model: QuestionModel) -> float | None:
@@ -46,5 +59,5 @@ def advice(model: QuestionModel, seconds_left: float) -> str | None:
     auto, minutes = option('precision="auto"', "--precision auto"), seconds_left / 60
     return (
         f"About {minutes:.0f} minutes are left in fp32. With {auto} ({fastest_for(model)} here) they would be "
-        f"roughly {minutes / gain:.0f}, and a few close answers would change."
+        f"roughly {minutes / gain:.0f}, and a few close answers would change. Tune in the precision that you will use."
     )

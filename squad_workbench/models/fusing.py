@@ -31,6 +31,9 @@ class _Product:
         y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, activation, [], variant)
         return y
 
+    def __deepcopy__(self, memo: object) -> "_Product":
+        return self  # It never changes, and oneDNN's layout can't be copied.
+
     def plus(self, x: Tensor, residual: Tensor) -> Tensor:
         y: Tensor = torch.ops.mkldnn._linear_pointwise.binary(x, residual, self.weight, self.bias, "add")
         return y

@@ -28,13 +28,14 @@ def _rounded(weight: Tensor) -> dict[str, Tensor]:
 
 # %% ../../nbs/api/models/quantising.ipynb #95514ed5
 def _converted(network: nn.Module, layers: dict[str, nn.Linear]) -> dict[str, Tensor]:
-    path = cache_folder() / "int8" / f"{weights_hash(network)}-1.safetensors"
+    file = f"int8/{weights_hash(network)}-1.safetensors"
     with suppress(OSError, SafetensorError):
-        return safetensors.torch.load_file(path)
+        return safetensors.torch.load_file(cache_folder() / file)
     tensors = {f"{name}.{part}": t for name, layer in layers.items() for part, t in _rounded(layer.weight).items()}
-    write_bytes(path, safetensors.torch.save(tensors), overwrite=True)
-    for old in sorted(path.parent.glob("*.safetensors"), key=lambda file: -file.stat().st_mtime)[4:]:
-        old.unlink(missing_ok=True)
+    with suppress(OSError, WorkbenchError):  # Where nothing can be written, each load converts again.
+        path = write_bytes(cache_folder() / file, safetensors.torch.save(tensors), overwrite=True)
+        for old in sorted(path.parent.glob("*.safetensors"), key=lambda file: -file.stat().st_mtime)[4:]:
+            old.unlink(missing_ok=True)
     return tensors
 
 # %% ../../nbs/api/models/quantising.ipynb #98dfa13a
@@ -78,11 +79,15 @@ def has_int8() -> bool:
     return bool(find_spec("onnxruntime") and find_spec("onnx"))
 
 
+def linear_layers(network: nn.Module) -> dict[str, nn.Linear]:
+    return {name: layer for name, layer in network.named_modules() if type(layer) is nn.Linear}
+
+
 def quantise(network: nn.Module) -> None:
     """Replace the network's linear layers in place."""
     if not has_int8():
         raise missing_extra("int8", "int8")
-    if not (layers := {name: layer for name, layer in network.named_modules() if type(layer) is nn.Linear}):
+    if not (layers := linear_layers(network)):
         raise WorkbenchError(f"{type(network).__name__} has no linear layers to put in int8. Use fp32.")
     tensors = _converted(network, layers)
     for name, layer in layers.items():

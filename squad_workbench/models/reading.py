@@ -17,7 +17,7 @@ from typing import Any
 from squad_workbench.data.questions import Question, Questions
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.models.base import QuestionModel
-from squad_workbench.models.devices import choose_device, needing_memory, precision_for
+from squad_workbench.models.devices import choose_device, has_bf16, needing_memory, precision_for
 from squad_workbench.models.fastest import advice, fastest_for
 from squad_workbench.models.head_lookup import HeadName
 from squad_workbench.models.inference import infer, infer_one, infer_shared
@@ -105,9 +105,13 @@ def load_leaf(
     model.configure(**windowing)
     on_cpu = where.type == "cpu"
     precision = fastest_for(model, compile=compile) if on_cpu and asked == "auto" else precision_for(model, precision)
+    if on_cpu and precision == "bf16" and not has_bf16():
+        instead = option('precision="auto"', "--precision auto")
+        warn(f"This processor has no bf16, which may make it several times as slow as with {instead}.")
     with needing_memory(where, "Free it, or use another device."):
         model.to(where).speed_up(precision, compile, auto=asked == "auto")
     as_run = replace(leaf, revision=revision, precision=precision, n_best=n_best or leaf.n_best or 20)
     if top_k is not None:
         as_run = replace(as_run, top_k=top_k or None)
-    return ModelReader(model, replace(as_run, **asdict(model.windowing)), str(where), advises=on_cpu and asked is None)
+    advises = on_cpu and asked is None and not compile
+    return ModelReader(model, replace(as_run, **asdict(model.windowing)), str(where), advises)

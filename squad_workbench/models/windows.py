@@ -225,7 +225,7 @@ class Cutter:
         self.template = Template.of(tokenizer, self.backend)
         self.backend.post_processor = None
         self._as_text = _ids_as_text(tokenizer, self.backend)
-        self._last_passages: dict[str, Passage] = {}  # A long passage's questions come in many calls.
+        self._last_passage: dict[str, Passage] = {}  # A long passage's questions come in many calls.
         _check_room(windowing, self.template)
 
     def _encode(self, texts: list[str]) -> Iterator[Any]:
@@ -238,10 +238,10 @@ class Cutter:
             yield Passage(text, self._as_text[encoding.ids], *_tidy_offsets(text, offsets))
 
     def _passages(self, texts: list[str]) -> list[Passage]:
-        known = self._last_passages
+        known = self._last_passage
         new = [text for text in dict.fromkeys(texts) if text not in known]
         known = known | {passage.text: passage for passage in self.tokenise(new)}
-        self._last_passages = {text: known[text] for text in texts}
+        self._last_passage = {text: known[text] for text in texts[-1:]}
         return [known[text] for text in texts]
 
     def __call__(self, questions: Sequence[Question]) -> Windows:

@@ -1,5 +1,6 @@
 """Fused layers compute the network that they replace, and `auto` picks what suits the processor."""
 
+import copy
 from pathlib import Path
 
 import pytest
@@ -71,6 +72,7 @@ def test_auto_in_fp32_gives_the_defaults_answers(tiny_reader, tiny_run, processo
     run = reader.predict(questions, progress=False)
     assert run.info["timing"]["precision"] == "fp32"
     same_predictions(run, tiny_run.subset(questions.ids))
+    same_predictions(copy.deepcopy(reader).predict(questions, progress=False), run)
     ours, theirs = (sw.explain(each, "Who built it?", "Ines built it.")["importance"] for each in (reader, plain))
     assert ours.tolist() == pytest.approx(theirs.tolist(), abs=1e-4)
 
@@ -116,6 +118,30 @@ def test_auto_suits_the_processor(tiny_reader, processor, features, chosen):
     processor(**features)
     assert sw.Reader.load(tiny_reader, precision="auto").precision == chosen
     assert sw.Reader.load(tiny_reader).precision == "fp32"
+
+
+def test_auto_does_without_an_int8_that_cannot_work(tiny_reader, processor, monkeypatch, tmp_path):
+    def broken():
+        raise ImportError("DLL load failed")
+
+    processor(int8_speed=2)
+    decoder = transformers.GPT2Config(vocab_size=9000, n_embd=8, n_layer=1, n_head=1)
+    transformers.GPT2ForQuestionAnswering(decoder).save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(tiny_reader).save_pretrained(tmp_path)
+    assert sw.Reader.load(tmp_path, precision="auto").precision == "fp32"
+    with monkeypatch.context() as launched:
+        launched.setenv("RANK", "0")
+        assert fastest.fastest_on_cpu(takes_int8=True) == "fp32"
+    monkeypatch.setenv("SQUAD_WORKBENCH_CACHE", str(tmp_path / "config.json" / "cache"))
+    assert sw.Reader.load(tiny_reader, precision="auto").precision == "int8"
+    monkeypatch.setattr(fastest, "int8_speed", broken)
+    assert sw.Reader.load(tiny_reader, precision="auto").precision == "fp32"
+
+
+def test_bf16_on_a_processor_without_it_warns(tiny_reader, monkeypatch):
+    monkeypatch.setattr("squad_workbench.models.reading.has_bf16", lambda: False)
+    with pytest.warns(sw.WorkbenchWarning, match="has no bf16"):
+        sw.Reader.load(tiny_reader, precision="bf16")
 
 
 def test_a_long_run_says_once_what_auto_would_save(tiny_reader, processor, monkeypatch, capsys):

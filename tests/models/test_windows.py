@@ -78,3 +78,13 @@ def test_special_tokens_in_a_passage_stay_text(family):
     tokenizer = tokenizer_of(family)
     [passage] = cutter(family)([sw.Question("q", "?", "a [SEP] b </s> c <pad> d [CLS] <s>")]).passages
     assert not set(passage.ids) & {tokenizer.sep_token_id, tokenizer.cls_token_id, tokenizer.pad_token_id}
+
+
+def test_only_the_last_passage_is_kept_between_calls(family, monkeypatch):
+    cut, tokenised = Cutter(tokenizer_of(family), Windowing()), []
+    tokenise = cut.tokenise
+    monkeypatch.setattr(cut, "tokenise", lambda texts: tokenised.extend(texts) or tokenise(texts))
+    for texts in (["wax", "honey", "honey"], ["honey"], ["honey", "wax"]):
+        windows = cut([sw.Question(str(n), "?", text) for n, text in enumerate(texts)])
+        assert [passage.text for passage in windows.passages] == texts
+    assert tokenised == ["wax", "honey", "wax"]
