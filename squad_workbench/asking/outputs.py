@@ -49,7 +49,7 @@ def _unedited(out: Path) -> list[Path]:
 def save_answers(
     questions: Questions, run: Predictions, results: pd.DataFrame, chart: str | None, out: Path, overwrite: bool
 ) -> None:
-    own_columns = _own_columns(questions, taken=set(results)).set_axis(questions.ids)
+    own_columns = _own_columns(questions, taken=set(results.columns)).set_axis(questions.ids)
     with draft_folder(out) as draft:
         save_questions(questions, draft / "questions.json")
         (draft / "answers.xlsx").write_bytes(spreadsheet(questions, results.join(own_columns)))

@@ -69,7 +69,8 @@ def _merged(windows: Windows, spans: Spans, n_best: int) -> _Found:
     distinct = np.sort(firsts)
     owner = found.owner[distinct]
     rank = np.arange(len(owner)) - owner.searchsorted(owner)
-    return _Found(*(column[distinct[rank < n_best]] for column in found))
+    kept = distinct[rank < n_best]
+    return _Found(found.owner[kept], found.start[kept], found.end[kept], found.score[kept])
 
 # %% ../../nbs/api/models/decoding.ipynb #68a01730
 def _weighed(windows: Windows, spans: Spans, found: _Found) -> tuple[Floats, Floats, Floats]:
