@@ -296,7 +296,8 @@ class Questions(Sequence[Question]):
         Returns
         -------
         DataFrame
-            A row for each question, laid out as Hugging Face does, with the extra columns.
+            A row for each question, laid out as Hugging Face does, with the extra columns. `context` has the dtype
+            `object`, so that rows share their passage.
 
         Examples
         --------

@@ -10,12 +10,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.postprocess.evaluator import Evaluator, held_out_answers
-from squad_workbench.runs.matching import label_hashes, matched, stamped
+from squad_workbench.runs.matching import id_index, label_hashes, matched, stamped
 from squad_workbench.runs.predictions import Predictions, lacks_held_out, warnings_of
 from squad_workbench.runs.recipes import Chain, applied_threshold, is_tuned
 from squad_workbench.scoring.doubts import changed_labels
@@ -38,7 +37,7 @@ def _check_no_gaps(questions: Questions, runs: Sequence[Predictions], covered: A
 def evaluator_for(questions: Questions, runs: Sequence[Predictions], *, shared: bool = False) -> Evaluator:
     """An evaluator on the questions that all of `runs` cover."""
     runs = [matched(questions, run) for run in runs]
-    ids = pd.Index(questions.ids, dtype="str")
+    ids = id_index(questions)
     covered = np.array([run.table.index.get_indexer(ids) >= 0 for run in runs])
     if not shared:
         _check_no_gaps(questions, runs, covered)

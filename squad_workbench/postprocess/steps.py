@@ -99,7 +99,7 @@ def _spans_with_answer_first(run: Predictions, rows: slice) -> pd.DataFrame:
         unlisted = {"text": answers[is_unlisted], "start": nowhere, "end": nowhere, "probability": 1.0}
         spans = pd.concat([spans, pd.DataFrame(unlisted | {"row": first + np.flatnonzero(is_unlisted)})])
         is_answer = np.append(is_answer, np.ones(count, dtype=bool))
-    return spans.take(np.lexsort([~is_answer, spans["row"]])).reset_index(drop=True)
+    return spans.take(np.lexsort([~is_answer, spans["row"].to_numpy()])).reset_index(drop=True)
 
 # %% ../../nbs/api/postprocess/steps.ipynb #867d5eb0
 def span_shares(run: Predictions, rows: slice = slice(None)) -> pd.DataFrame:
@@ -139,7 +139,7 @@ def distribution(run: Predictions) -> Distribution:
 
 # %% ../../nbs/api/postprocess/steps.ipynb #91561a78
 def assemble(like: Predictions, spans: pd.DataFrame, odds: Any, abstain: Any = None) -> Predictions:
-    """A run on the questions of `like`. `abstain` overrides the decision that the odds would make."""
+    """A run on the questions of `like`, from `spans` sorted by row. `abstain` overrides what the odds would decide."""
     ids = like.table.index
     first = first_spans(spans)
     best_span = np.full(len(ids), "", dtype=object)
