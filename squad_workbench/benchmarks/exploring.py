@@ -80,9 +80,10 @@ _STAGES = ["Load", "Score", "Open", "Tune an ensemble on"]
 
 
 def _time_stages(folder: Path) -> list[float]:
-    # The package imports a name on its first use, and plotly imports its parts on theirs.
+    # The package imports a name on its first use, as plotly does its parts and tuning does scikit-learn.
     load, evaluate, workbench, ensemble = sw.load_questions, sw.evaluate, sw.Workbench, sw.ensemble
     workbench("sample", [made_up_run(sw.sample(), 0, 1)])
+    ensemble("sample", _five_runs(sw.sample()), tune=True)
     clock = [time.perf_counter()]
     questions = load(folder / "questions.json")
     runs = [sw.load_predictions(path) for path in sorted(folder.glob("run*"))]
