@@ -86,7 +86,7 @@ def free_name(name: str, table: pd.DataFrame) -> str:
     return name
 
 
-def _own_columns(questions: Questions, taken: set[str]) -> pd.DataFrame:
+def own_columns(questions: Questions, taken: set[str]) -> pd.DataFrame:
     rows = [
         {name: value for name, value in question.extra.items() if pd.api.types.is_scalar(value)}
         for question in questions
@@ -111,7 +111,7 @@ def attribute_columns(questions: Questions) -> pd.DataFrame:
         "overlap": [_overlap(question) for question in questions],
         "negation": [bool(NEGATION.search(question.question)) for question in questions],
     }
-    own = _own_columns(questions, taken=RESERVED | set(columns))
+    own = own_columns(questions, taken=RESERVED | set(columns))
     return pd.DataFrame(columns).join(own).set_axis(questions.ids)
 
 # %% ../../nbs/api/analysis/attributes.ipynb #9c868710

@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from squad_workbench.analysis.attributes import _own_columns
+from squad_workbench.analysis.attributes import own_columns
 from squad_workbench.analysis.sheets import spreadsheet
 from squad_workbench.asking.index import Passage
 from squad_workbench.data.loading import save_questions
@@ -49,10 +49,10 @@ def _unedited(out: Path) -> list[Path]:
 def save_answers(
     questions: Questions, run: Predictions, results: pd.DataFrame, chart: str | None, out: Path, overwrite: bool
 ) -> None:
-    own_columns = _own_columns(questions, taken=set(results.columns)).set_axis(questions.ids)
+    own = own_columns(questions, taken=set(results.columns)).set_axis(questions.ids)
     with draft_folder(out) as draft:
         save_questions(questions, draft / "questions.json")
-        (draft / "answers.xlsx").write_bytes(spreadsheet(questions, results.join(own_columns)))
+        (draft / "answers.xlsx").write_bytes(spreadsheet(questions, results.join(own)))
         if chart:
             (draft / "retrieval.html").write_text(chart, encoding="utf-8")
         run.info["asked"]["files"] = file_checksums(draft, draft.iterdir())

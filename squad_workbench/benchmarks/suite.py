@@ -34,6 +34,9 @@ def _parts(
     def exploring() -> ModuleType:
         return import_module("squad_workbench.benchmarks.exploring")
 
+    def extremes() -> ModuleType:
+        return import_module("squad_workbench.benchmarks.extremes")
+
     return {
         "predict": lambda: predicting.prediction(questions.sample(size(64, 4000)), rounds),
         "accuracy": lambda: predicting.accuracy(questions.sample(size(2000, DEV))),
@@ -48,6 +51,8 @@ def _parts(
         "slider": lambda: exploring().slider(questions, size(DEV), 3 * rounds),
         "scaling": lambda: exploring().scaling(questions, size(DEV), rounds, own=0),
         "n-best": lambda: exploring().scaling(questions, size(DEV), rounds, own=2),
+        "long": lambda: extremes().long_passage(questions, size(2000), size(500_000), rounds),
+        "million": lambda: extremes().million(questions, size(100_000), 1),
         "ask": lambda: asking.asking(questions, size(10_000), rounds),
         "commands": lambda: exploring().commands(questions, size(DEV), 3 * rounds),
     }
@@ -72,7 +77,7 @@ def benchmark(
     parts
         Which timings to take, as a list or with commas between. By default all of them: predict, accuracy, peers,
         peer-accuracy, streaming, train, train-bf16, heads, featurise, augment, slider, scaling, n-best,
-        ask and commands.
+        long, million, ask and commands.
     rounds
         How many times each contender runs.
     scale

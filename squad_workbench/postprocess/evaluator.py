@@ -73,7 +73,7 @@ def _warnings_about_fit(recipe: Chain, questions: Questions) -> list[str]:
     return found
 
 # %% ../../nbs/api/postprocess/evaluator.ipynb #ee409929
-def _passage_hashes(questions: Questions) -> set[str]:
+def passage_hashes(questions: Questions) -> set[str]:
     return {text_hash(passage)[:10] for passage in distinct_passages(questions)}
 
 
@@ -82,7 +82,7 @@ def _tuning(recipe: Chain, questions: Questions) -> Tuning:
         tuned=True,
         tuned_on=recorded_fingerprint(questions),
         tuned_labels=labels_fingerprint(questions),
-        tuned_passages=" ".join(sorted(_passage_hashes(questions))),
+        tuned_passages=" ".join(sorted(passage_hashes(questions))),
         warnings=tuple(_warnings_about_fit(recipe, questions)),
     )
 
@@ -90,7 +90,7 @@ def _tuning(recipe: Chain, questions: Questions) -> Tuning:
 def as_used_on(recipe: Recipe, questions: Questions) -> Recipe:
     if not isinstance(recipe, Chain):
         return recipe
-    shares_passages = not _passage_hashes(questions).isdisjoint(recipe.tuning.tuned_passages.split())
+    shares_passages = not passage_hashes(questions).isdisjoint(recipe.tuning.tuned_passages.split())
     tuning = replace(recipe.tuning, tuned=shares_passages or recipe.tuning.tuned_on == recorded_fingerprint(questions))
     return replace(recipe, tuning=tuning, inputs=tuple(as_used_on(part, questions) for part in recipe.inputs))
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.data.questions import Questions, made_kind
-from squad_workbench.postprocess.evaluator import _passage_hashes
+from squad_workbench.postprocess.evaluator import passage_hashes
 from squad_workbench.postprocess.results import measured
 from squad_workbench.runs.folder import is_run, read_info
 from squad_workbench.runs.matching import matched
@@ -61,7 +61,7 @@ def card_scores(run: Predictions, questions: Questions | None) -> dict[str, Any]
     apart = official_scores(score(questions, run.held_out, quiet=True))
     sides = {f"held_out_{name}": apart[name] for name in _SIDES if name in apart}
     made = sum(bool(made_kind(question)) for question in questions)
-    about = {"data": questions.name, "made": made, "passages": _passage_hashes(questions)}
+    about = {"data": questions.name, "made": made, "passages": passage_hashes(questions)}
     return {**measured(questions, run), **sides, **about}
 
 # %% ../../nbs/api/shipping/card.ipynb #bba07eaa

@@ -22,7 +22,7 @@ from squad_workbench.data.questions import Questions
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.devices import choose_device, needing_memory, precision_for
 from squad_workbench.models.store import model_folder, save_model, saving
-from squad_workbench.postprocess.evaluator import _passage_hashes
+from squad_workbench.postprocess.evaluator import passage_hashes
 from squad_workbench.runs.matching import provenance, stamped
 from squad_workbench.runs.predictions import Predictions, read_run, write_run
 from squad_workbench.runs.publishing import locked, rank
@@ -54,7 +54,7 @@ def _training_data(job: Job) -> tuple[Questions, dict[str, float]]:
 def _training_record(job: Job, data: TrainingWindows, kept_step: int) -> dict[str, Any]:
     """It has a hash of each passage that the model has learnt from, here or in the run that it started from."""
     earlier = training_of(ModelLeaf(model_folder(job.settings.encoder))).get("passages", "")
-    passages = _passage_hashes(job.train).union(earlier.split())
+    passages = passage_hashes(job.train).union(earlier.split())
     return {
         "preset": job.preset,
         "settings": job.settings.recorded(),
@@ -63,7 +63,7 @@ def _training_record(job: Job, data: TrainingWindows, kept_step: int) -> dict[st
         "questions": provenance(job.train),
         "unanswerable": sum(not question.answerable for question in job.train),
         "passages": " ".join(sorted(passages)),
-        "shared_passages": len(passages & _passage_hashes(job.dev)),
+        "shared_passages": len(passages & passage_hashes(job.dev)),
         "windows": len(data),
         "unlocated_answers": data.labels.unlocated,
         "answers_in_no_window": data.labels.too_long,
