@@ -90,13 +90,14 @@ def _openvino_peers(model: PretrainedReader, examples: list[Feed]) -> dict[str, 
     return {f"OpenVINO in {kind}": _openvino(graph), "OpenVINO in int8 (NNCF)": _openvino(in_int8)}
 
 # %% ../../nbs/api/benchmarks/peers.ipynb #9fce636c
-def _onnx_runtime(path: Path) -> Peer:
+def _onnx_runtime(path: Path, tuned: bool) -> Peer:
     import onnxruntime
 
     def session(threads: int) -> Callable[[Feed], Logits]:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
-        loaded = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        off = ["SkipLayerNormFusion"] if tuned else []
+        loaded = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"], disabled_optimizers=off)
         return lambda feed: loaded.run(None, feed)[0]
 
     cores, on_one_core = torch.get_num_threads(), session(1)
@@ -108,20 +109,27 @@ def _onnx_runtime(path: Path) -> Peer:
     return Peer(many, session(cores))
 
 # %% ../../nbs/api/benchmarks/peers.ipynb #b2a06315
-def _onnx_runtime_peers(model: PretrainedReader, example: Feed, folder: Path) -> dict[str, Peer]:
+def _optimised(plain: Path, tuned: bool) -> dict[str, Peer]:
     from onnx import TensorProto
     from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.transformers.fusion_options import FusionOptions
     from onnxruntime.transformers.optimizer import optimize_model
 
-    plain, fused, in_int8 = (folder / f"{name}.onnx" for name in ("plain", "fused", "int8"))
-    axes = {name: {0: "windows", 1: "tokens"} for name in example}
+    fused, in_int8, fusions = plain.with_stem("fused"), plain.with_stem("int8"), FusionOptions("bert")
+    fusions.enable_skip_layer_norm = not tuned
+    optimize_model(str(plain), "bert", optimization_options=fusions, opt_level=0).save_model_to_file(str(fused))
+    options: Any = {"per_channel": True, "reduce_range": True, "op_types_to_quantize": ["MatMul", "Attention"]}
+    quantize_dynamic(fused, in_int8, extra_options={"DefaultTensorType": TensorProto.FLOAT}, **options)
+    name = "Tuned ONNX Runtime" if tuned else "ONNX Runtime"
+    return {f"{name} in fp32": _onnx_runtime(fused, tuned), f"{name} in int8": _onnx_runtime(in_int8, tuned)}
+
+
+def _onnx_runtime_peers(model: PretrainedReader, example: Feed, folder: Path) -> dict[str, Peer]:
+    plain, axes = folder / "plain.onnx", {name: {0: "windows", 1: "tokens"} for name in example}
     torch.onnx.export(
         *_to_trace(model, example), plain, input_names=list(example), dynamic_axes=axes, opset_version=17, dynamo=False
     )
-    optimize_model(str(plain), model_type="bert", opt_level=0).save_model_to_file(str(fused))
-    options: Any = {"per_channel": True, "reduce_range": True, "op_types_to_quantize": ["MatMul", "Attention"]}
-    quantize_dynamic(fused, in_int8, extra_options={"DefaultTensorType": TensorProto.FLOAT}, **options)
-    return {"ONNX Runtime in fp32": _onnx_runtime(fused), "ONNX Runtime in int8": _onnx_runtime(in_int8)}
+    return _optimised(plain, tuned=False) | _optimised(plain, tuned=True)
 
 # %% ../../nbs/api/benchmarks/peers.ipynb #5bac1170
 @contextmanager

@@ -6,7 +6,6 @@
 __all__ = []
 
 # %% ../../nbs/api/models/fusing.ipynb #04d8a801
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,9 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
-from squad_workbench.models.families import BERTS
+from squad_workbench.models.bert_layers import LayerParts, activation_of, has_bert_layers, layers_of, replace_layers
 
 # %% ../../nbs/api/models/fusing.ipynb #54c26092
 class _Product:
@@ -75,23 +73,6 @@ class _Layer:
         return output
 
 # %% ../../nbs/api/models/fusing.ipynb #b35df5fd
-_PART_NAMES = {
-    "bert": (
-        *("attention.self.query", "attention.self.key", "attention.self.value"),
-        *("attention.output.dense", "attention.output.LayerNorm"),
-        *("intermediate.dense", "output.dense", "output.LayerNorm"),
-    ),
-    "albert": (
-        *("attention.query", "attention.key", "attention.value"),
-        *("attention.dense", "attention.LayerNorm"),
-        *("ffn", "ffn_output", "full_layer_layer_norm"),
-    ),
-    "distilbert": (
-        *("attention.q_lin", "attention.k_lin", "attention.v_lin"),
-        *("attention.out_lin", "sa_layer_norm"),
-        *("ffn.lin1", "ffn.lin2", "output_layer_norm"),
-    ),
-}
 _ACTIVATIONS = {
     "gelu": ("gelu", "none"),
     "gelu_new": ("gelu", "tanh"),
@@ -100,69 +81,35 @@ _ACTIVATIONS = {
 }
 
 # %% ../../nbs/api/models/fusing.ipynb #390e422b
-def _activation(config: Any) -> str:
-    return str(config.activation if config.model_type == "distilbert" else config.hidden_act)
-
-
-def _fused_layer(layer: Any, config: Any, dtype: torch.dtype) -> _Layer:
-    names = _PART_NAMES.get(config.model_type, _PART_NAMES["bert"])
-    query, key, value, merge, attention_norm, widen, narrow, output_norm = map(layer.get_submodule, names)
+def _fused_layer(parts: LayerParts, config: Any, dtype: torch.dtype) -> _Layer:
     return _Layer(
-        project=_Product([query, key, value], dtype),
-        merge=_Product([merge], dtype),
-        attention_norm=attention_norm,
-        widen=_Product([widen], dtype),
-        narrow=_Product([narrow], dtype),
-        output_norm=output_norm,
+        project=_Product([parts.query, parts.key, parts.value], dtype),
+        merge=_Product([parts.merge], dtype),
+        attention_norm=parts.attention_norm,
+        widen=_Product([parts.widen], dtype),
+        narrow=_Product([parts.narrow], dtype),
+        output_norm=parts.output_norm,
         heads=config.num_attention_heads,
-        activation=_ACTIVATIONS[_activation(config)],
+        activation=_ACTIVATIONS[activation_of(config)],
     )
 
 # %% ../../nbs/api/models/fusing.ipynb #9cc8340a
-def _stack(network: Any) -> tuple[Any, nn.Module, list[nn.Module]]:
-    """The module that runs the layers, what it does before them, and the layers in the order of use."""
-    config = network.config
-    stack = network.transformer if config.model_type == "distilbert" else network.encoder
-    if config.model_type != "albert":
-        return stack, nn.Identity(), list(stack.layer)
-    uses = config.num_hidden_layers / config.num_hidden_groups
-    groups = [stack.albert_layer_groups[int(depth / uses)] for depth in range(config.num_hidden_layers)]
-    return stack, stack.embedding_hidden_mapping_in, [layer for group in groups for layer in group.albert_layers]
-
-# %% ../../nbs/api/models/fusing.ipynb #f006e883
-def _through_layers(
-    plain: Callable[..., Any],
-    before: nn.Module,
-    layers: list[_Layer],
-    hidden_states: Tensor,
-    attention_mask: Tensor,
-    **others: Any,
-) -> Any:
-    if torch.is_grad_enabled():
-        return plain(hidden_states, attention_mask, **others)
-    real = attention_mask[:, 0, 0]  # (windows, tokens)
-    lengths = real.sum(1).tolist()
-    x = before(hidden_states[real]).to(layers[0].project.bias.dtype)
+def _through_layers(layers: list[_Layer], x: Tensor, lengths: list[int]) -> Tensor:
+    x = x.to(layers[0].project.bias.dtype)
     count, tile = len(x), _TILES[x.dtype]
     needed = count + (tile if len(lengths) > 1 else 0)  # Room for the last windows to borrow from.
     x = functional.pad(x, (0, 0, 0, needed + -needed % (2 * tile) - count))
     for layer in layers:
         x = layer(x, lengths)
-    states: Any = hidden_states.new_zeros(*real.shape, x.shape[1])
-    states[real] = x[:count].to(states.dtype)
-    return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=states)
+    return x[:count]
 
-# %% ../../nbs/api/models/fusing.ipynb #56b6f314
+# %% ../../nbs/api/models/fusing.ipynb #e5854883
 def can_fuse(config: Any) -> bool:
-    if not (torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")):
-        return False
-    if config.model_type not in BERTS or getattr(config, "is_decoder", False):
-        return False
-    return config._attn_implementation == "sdpa" and _activation(config) in _ACTIVATIONS
+    has_onednn = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return has_onednn and has_bert_layers(config)
 
 
 def fuse(network: Any, dtype: torch.dtype) -> None:
-    """Have a network predict through fused layers. Its own weights stay as they are."""
-    stack, before, layers = _stack(network)
-    fused = {layer: _fused_layer(layer, network.config, dtype) for layer in set(layers)}
-    stack.forward = partial(_through_layers, stack.forward, before, [fused[layer] for layer in layers])
+    layers = layers_of(network)
+    fused = {parts: _fused_layer(parts, network.config, dtype) for parts in set(layers)}
+    replace_layers(network, partial(_through_layers, [fused[parts] for parts in layers]))

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/models/quantising.ipynb #246f5273
 import timeit
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from importlib.util import find_spec
@@ -19,19 +20,32 @@ from torch import Tensor, nn
 
 from squad_workbench.data.files import cache_folder, write_bytes
 from squad_workbench.exceptions import WorkbenchError, missing_extra
+from squad_workbench.models.graphs import Graph, serialised, session_of
 from squad_workbench.models.state_cache import weights_hash
 
 # %% ../../nbs/api/models/quantising.ipynb #6a4cd187
-def _rounded(weight: Tensor) -> dict[str, Tensor]:
+def rounded_weight(weight: Tensor) -> dict[str, Tensor]:
     scale = weight.detach().abs().amax(1).clamp(min=1e-12) / 63
     return {"integers": (weight.detach() / scale[:, None]).round().to(torch.int8).T.contiguous(), "scale": scale}
 
+# %% ../../nbs/api/models/quantising.ipynb #97ff4a1a
+def has_int8() -> bool:
+    return bool(find_spec("onnxruntime") and find_spec("onnx"))
+
+
+def linear_layers(network: nn.Module) -> dict[str, nn.Linear]:
+    return {name: layer for name, layer in network.named_modules() if type(layer) is nn.Linear}
+
 # %% ../../nbs/api/models/quantising.ipynb #95514ed5
-def _converted(network: nn.Module, layers: dict[str, nn.Linear]) -> dict[str, Tensor]:
-    file = f"int8/{weights_hash(network)}-1.safetensors"
+def converted(network: nn.Module, kind: str, convert: Callable[[Tensor], dict[str, Tensor]]) -> dict[str, Tensor]:
+    """The parts that `convert` makes of each linear layer's weight, as `layer.part`. `kind` names it in the cache."""
+    if not has_int8():
+        raise missing_extra("int8", "int8")
+    file = f"int8/{weights_hash(network)}-{kind}.safetensors"
     with suppress(OSError, SafetensorError):
         return safetensors.torch.load_file(cache_folder() / file)
-    tensors = {f"{name}.{part}": t for name, layer in layers.items() for part, t in _rounded(layer.weight).items()}
+    layers = linear_layers(network)
+    tensors = {f"{name}.{part}": t for name, layer in layers.items() for part, t in convert(layer.weight).items()}
     with suppress(OSError, WorkbenchError):  # Where nothing can be written, each load converts again.
         path = write_bytes(cache_folder() / file, safetensors.torch.save(tensors), overwrite=True)
         for old in sorted(path.parent.glob("*.safetensors"), key=lambda file: -file.stat().st_mtime)[4:]:
@@ -39,26 +53,13 @@ def _converted(network: nn.Module, layers: dict[str, nn.Linear]) -> dict[str, Te
     return tensors
 
 # %% ../../nbs/api/models/quantising.ipynb #98dfa13a
-def _one_operation(name: str, constants: dict[str, Tensor], domain: str = "") -> Any:
-    import onnxruntime
-    from onnx import TensorProto, helper, numpy_helper
-
-    node = helper.make_node(name, ["x", *constants], ["y"], domain=domain)
-    x, y = ([helper.make_tensor_value_info(end, TensorProto.FLOAT, None)] for end in "xy")
-    arrays = [numpy_helper.from_array(tensor.numpy(), key) for key, tensor in constants.items()]
-    versions = {
-        "opset_imports": [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)],
-        "ir_version": 9,
-    }
-    model = helper.make_model(helper.make_graph([node], "linear", x, y, arrays), **versions)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # Windows run side by side instead.
-    options.enable_cpu_mem_arena = False  # Or each layer would keep memory of its own.
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+def _one_operation(kind: str, *constants: Tensor) -> Any:
+    graph = Graph()
+    return session_of(serialised(graph, graph.add(kind, "x", *constants)))
 
 
 def _session(integers: Tensor, scale: Tensor) -> Any:
-    return _one_operation("DynamicQuantizeMatMul", {"integers": integers, "scale": scale}, "com.microsoft")
+    return _one_operation("ms.DynamicQuantizeMatMul", integers, scale)
 
 # %% ../../nbs/api/models/quantising.ipynb #dfcba8d1
 class _Int8Linear(nn.Module):
@@ -75,21 +76,11 @@ class _Int8Linear(nn.Module):
         return torch.addcmul(nn.functional.linear(mean, self.weight, self.bias), y, largest, out=y)
 
 # %% ../../nbs/api/models/quantising.ipynb #6b259b6a
-def has_int8() -> bool:
-    return bool(find_spec("onnxruntime") and find_spec("onnx"))
-
-
-def linear_layers(network: nn.Module) -> dict[str, nn.Linear]:
-    return {name: layer for name, layer in network.named_modules() if type(layer) is nn.Linear}
-
-
 def quantise(network: nn.Module) -> None:
     """Replace the network's linear layers in place."""
-    if not has_int8():
-        raise missing_extra("int8", "int8")
     if not (layers := linear_layers(network)):
         raise WorkbenchError(f"{type(network).__name__} has no linear layers to put in int8. Use fp32.")
-    tensors = _converted(network, layers)
+    tensors = converted(network, "1", rounded_weight)
     for name, layer in layers.items():
         network.set_submodule(name, _Int8Linear(layer, _session(tensors[f"{name}.integers"], tensors[f"{name}.scale"])))
 
@@ -98,7 +89,7 @@ def quantise(network: nn.Module) -> None:
 def int8_speed() -> float:
     """How many times as fast as in fp32 this CPU multiplies in int8."""
     weight = torch.linspace(-1, 1, 768 * 768).view(768, 768)
-    sessions = _one_operation("MatMul", {"weight": weight}), _session(**_rounded(weight))
+    sessions = _one_operation("MatMul", weight), _session(**rounded_weight(weight))
     calls = [partial(session.run, None, {"x": weight[:128].numpy()}) for session in sessions]
     rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(12)]
     in_fp32, in_int8 = map(min, zip(*rounds, strict=True))

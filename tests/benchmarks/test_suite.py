@@ -32,14 +32,14 @@ def test_a_part_that_cannot_run_is_left_out_and_the_rest_report(tmp_path):
 def test_the_engines_compute_our_model_and_are_raced(tiny_reader, tiny_run, tmp_path, monkeypatch):
     model, questions = load_reader(tiny_reader), sw.sample().sample(12)
     engines = peers.peers(model, racing._feeds(model, questions, budget=0), tmp_path)
-    assert len(engines) == 4
+    assert len(engines) == 6
     for name, peer in engines.items():
         odds = racing.peer_run(peer, model, questions).table["null_odds"]
         error = (odds - tiny_run.table["null_odds"][questions.ids]).abs().max()
         assert error < (1e-3 if "fp32" in name else 0.5), name
     monkeypatch.setattr(racing, "peers", lambda *_: engines)
     rows = racing.race(questions, 4, rounds=1, name=tiny_reader)
-    assert len(rows) == 8 and all(row["median"] > 0 for row in rows)
+    assert len(rows) == 12 and all(row["median"] > 0 for row in rows)
     assert any("NNCF" in row["work"] for row in racing.peer_accuracy(questions, 4, tiny_reader))
 
 

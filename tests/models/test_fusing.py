@@ -1,4 +1,4 @@
-"""Fused layers compute the network that they replace, and `auto` picks what suits the processor."""
+"""Fused and int8 layers compute the network that they replace, and `auto` picks what suits the processor."""
 
 import copy
 from pathlib import Path
@@ -9,7 +9,7 @@ import transformers
 from helpers import same_predictions
 
 import squad_workbench as sw
-from squad_workbench.models import devices, fastest, fusing, inference
+from squad_workbench.models import devices, fastest, fusing, inference, int8_layers, quantising
 from squad_workbench.models.families import BERTS
 
 STORED = Path(__file__).parents[1] / "runs" / "format-1"
@@ -36,17 +36,22 @@ def processor(monkeypatch):
     return pretend
 
 
-@needs_onednn
-@pytest.mark.parametrize("tile", [1, 16])  # 16 is how bf16 lays windows out.
-@pytest.mark.parametrize("family, settings", NETWORKS)
-def test_fused_states_are_the_networks_own(family, settings, tile, monkeypatch):
-    monkeypatch.setitem(fusing._TILES, torch.float32, tile)
+def random_network(family, settings):
     torch.manual_seed(0)
     inner = {"hidden_dim" if family == "distilbert" else "intermediate_size": 32}
     network = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(family, **SIZE | inner | settings))
     for name, values in network.eval().named_parameters():
         if name.endswith("bias"):
             torch.nn.init.normal_(values, std=0.3)
+    return network
+
+
+@needs_onednn
+@pytest.mark.parametrize("tile", [1, 16])  # 16 is how bf16 lays windows out.
+@pytest.mark.parametrize("family, settings", NETWORKS)
+def test_fused_states_are_the_networks_own(family, settings, tile, monkeypatch):
+    monkeypatch.setitem(fusing._TILES, torch.float32, tile)
+    network = random_network(family, settings)
     fusing.fuse(network, torch.float32)
     for lengths in ([33], [32], [1], [40, 17, 16, 3], [30, 1, 1], [2, 31, 31]):
         real = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
@@ -55,6 +60,49 @@ def test_fused_states_are_the_networks_own(family, settings, tile, monkeypatch):
         with torch.no_grad():
             fused = network(**inputs).last_hidden_state
         assert torch.allclose(fused[real], plain[real], atol=1e-4) and not fused[~real].any()
+
+
+@pytest.mark.parametrize("family, settings", NETWORKS)
+def test_the_int8_graph_rounds_no_worse_than_the_general_path(family, settings):
+    network, general = random_network(family, settings), random_network(family, settings)
+    int8_layers.quantise_layers(network)
+    quantising.quantise(general)
+    real = torch.arange(40) < torch.tensor([40, 33, 17, 16, 3, 1])[:, None]
+    ids = torch.randint(2, 9, real.shape)
+    exact = network(ids, real[:, None, None]).last_hidden_state[real]
+
+    def one_by_one(network):
+        windows = [(row[mask][None], mask[mask][None, None, None]) for row, mask in zip(ids, real, strict=True)]
+        return torch.cat([network(*window).last_hidden_state[0] for window in windows])
+
+    with torch.no_grad():
+        alone, together = one_by_one(network), network(ids, real[:, None, None]).last_hidden_state[real]
+        assert 0 < (alone - exact).norm() < 1.3 * (one_by_one(general) - exact).norm() < 0.1 * exact.norm()
+    assert (together - alone).norm() < (alone - exact).norm() / 2
+
+
+def test_int8_gives_the_same_states_on_one_core_as_on_several():
+    network = random_network("bert", {"hidden_size": 256, "intermediate_size": 1024})
+    inputs, cores = (torch.randint(2, 9, (1, 301)), torch.ones(1, 1, 1, 301, dtype=torch.bool)), torch.get_num_threads()
+    try:
+        torch.set_num_threads(3)
+        int8_layers.quantise_layers(network)
+        with torch.no_grad():
+            several = network(*inputs).last_hidden_state
+            torch.set_num_threads(1)
+            assert torch.equal(network(*inputs).last_hidden_state, several)
+    finally:
+        torch.set_num_threads(cores)
+
+
+@pytest.mark.parametrize("part", ["query.weight", "value.bias", "intermediate.dense.weight", "word_embeddings.weight"])
+def test_rounding_to_int8_does_not_hide_damaged_weights(tiny_reader, part, tmp_path):
+    network = transformers.AutoModelForQuestionAnswering.from_pretrained(tiny_reader)
+    next(values for name, values in network.named_parameters() if name.endswith(part)).data[..., 1] = torch.nan
+    network.save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(tiny_reader).save_pretrained(tmp_path)
+    with pytest.raises(sw.WorkbenchError, match="weights are damaged"):
+        sw.Reader.load(tmp_path, precision="int8").answer("Who built it?", "Ines built it.")
 
 
 def test_other_layers_are_not_fused():
