@@ -9,6 +9,7 @@ __all__ = []
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -78,6 +79,12 @@ class _Runner:
     def cores(self) -> int:
         return torch.get_num_threads() if self.device.type == "cpu" and self.model.threads_help else 1
 
+    @property
+    def fewest_side_by_side(self) -> int:
+        if self.model.is_fused or self.model.on_all_cores:
+            return self.cores
+        return 2 if self.precision == "int8" else 2 * self.cores
+
     def batches(self, lengths: Ints) -> Iterable[Ints]:
         if self.model.is_fused:
             return even_batches(lengths, self.budget, self.cores)
@@ -88,10 +95,13 @@ class _Runner:
             with torch.inference_mode(), autocast(self.device, "fp32" if self.model.is_fused else self.precision):
                 return _reduced(self.model, self.model.batch(windows, rows), self.device, self.n_best)
 
-        fewest = self.cores if self.model.is_fused else 2 * self.cores
-        if self.precision == "int8":
-            fewest = 2
-        return _side_by_side(work, batches) if self.cores > 1 and len(batches) >= fewest else map(work, batches)
+        def shared_work(rows: Ints) -> Reduced:
+            with (self.model.on_all_cores or nullcontext)():
+                return work(rows)
+
+        if self.cores == 1:
+            return map(work, batches)
+        return _side_by_side(work, batches) if len(batches) >= self.fewest_side_by_side else map(shared_work, batches)
 
 # %% ../../nbs/api/models/inference.ipynb #d9f87f0c
 def _run_batches(runner: _Runner, windows: Windows) -> Iterator[tuple[Ints, Reduced]]:

@@ -6,6 +6,9 @@
 __all__ = []
 
 # %% ../../nbs/api/models/int8_layers.ipynb #f0435dc0
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -108,16 +111,34 @@ def _graph_of(network: Any) -> bytes:
     return serialised(graph, x)
 
 # %% ../../nbs/api/models/int8_layers.ipynb #b0f748ca
-def quantise_layers(network: Any) -> None:
+class Int8Layers:
+    def __init__(self, model: bytes) -> None:
+        from threadpoolctl import ThreadpoolController
+
+        self.cores = torch.get_num_threads()
+        self._sessions = {threads: session_of(model, threads=threads, keeps_memory=True) for threads in {1, self.cores}}
+        self._openmp = ThreadpoolController().select(user_api="openmp")
+        self._caller = threading.local()
+
+    @contextmanager
+    def on_all_cores(self) -> Iterator[None]:
+        self._caller.threads = self.cores
+        try:
+            with self._openmp.limit(limits=1):
+                yield
+        finally:
+            self._caller.threads = 1
+
+    def __call__(self, x: Tensor, lengths: list[int]) -> Tensor:
+        session = self._sessions[getattr(self._caller, "threads", 1)]
+        return torch.cat([torch.from_numpy(session.run(None, {"x": window.numpy()})[0]) for window in x.split(lengths)])
+
+# %% ../../nbs/api/models/int8_layers.ipynb #f2792591
+def quantise_layers(network: Any) -> Int8Layers:
     """Have a network of the BERT family predict in int8."""
     for name, values in network.named_parameters():
         if not values.sum().isfinite():  # Rounding would turn a NaN into a number, and so into an answer.
             raise WorkbenchError(f"The model's weights are damaged: {name} is not finite.")
-    model, cores = _graph_of(network), torch.get_num_threads()
-    sessions = {threads: session_of(model, threads=threads, keeps_memory=True) for threads in {1, cores}}
-
-    def through_layers(x: Tensor, lengths: list[int]) -> Tensor:
-        session = sessions[1 if torch.get_num_threads() == 1 else cores]
-        return torch.cat([torch.from_numpy(session.run(None, {"x": window.numpy()})[0]) for window in x.split(lengths)])
-
-    replace_layers(network, through_layers)
+    layers = Int8Layers(_graph_of(network))
+    replace_layers(network, layers)
+    return layers

@@ -79,7 +79,7 @@ class TransformerModel(QuestionModel):
             self._compiled = torch.compile(self.through_network, dynamic=True)
             self.threads_help = False
         elif precision == "int8" and has_bert_layers(self.network_config):
-            quantise_layers(self.base_network())
+            self.on_all_cores = quantise_layers(self.base_network()).on_all_cores
         elif precision == "int8":
             quantise(self.base_network())
         elif on_cpu and worth_fusing and can_fuse(self.network_config):

@@ -1,6 +1,7 @@
 """Fused and int8 layers compute the network that they replace, and `auto` picks what suits the processor."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -86,11 +87,12 @@ def test_int8_gives_the_same_states_on_one_core_as_on_several():
     inputs, cores = (torch.randint(2, 9, (1, 301)), torch.ones(1, 1, 1, 301, dtype=torch.bool)), torch.get_num_threads()
     try:
         torch.set_num_threads(3)
-        int8_layers.quantise_layers(network)
+        layers = int8_layers.quantise_layers(network)
         with torch.no_grad():
-            several = network(*inputs).last_hidden_state
-            torch.set_num_threads(1)
-            assert torch.equal(network(*inputs).last_hidden_state, several)
+            with layers.on_all_cores(), ThreadPoolExecutor(1) as another_thread:
+                several = network(*inputs).last_hidden_state
+                assert torch.get_num_threads() == 1 and another_thread.submit(torch.get_num_threads).result() == 3
+            assert torch.equal(network(*inputs).last_hidden_state, several) and torch.get_num_threads() == 3
     finally:
         torch.set_num_threads(cores)
 
