@@ -81,9 +81,9 @@ class _Runner:
 
     @property
     def fewest_side_by_side(self) -> int:
-        if self.model.is_fused or self.model.on_all_cores:
-            return self.cores
-        return 2 if self.precision == "int8" else 2 * self.cores
+        if self.precision == "int8" and not self.model.on_all_cores:
+            return 2  # Its products use one core.
+        return self.cores if self.model.is_fused else 2 * self.cores
 
     def batches(self, lengths: Ints) -> Iterable[Ints]:
         if self.model.is_fused:
