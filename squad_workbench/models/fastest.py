@@ -12,6 +12,7 @@ import torch
 
 from squad_workbench.exceptions import option
 from squad_workbench.models.base import QuestionModel
+from squad_workbench.models.bert_layers import has_bert_layers
 from squad_workbench.models.devices import has_bf16
 from squad_workbench.models.fusing import can_fuse
 from squad_workbench.models.pretrained import TransformerModel
@@ -46,7 +47,7 @@ def fastest_for(model: QuestionModel, *, compile: bool = False) -> str:
 def _gain(model: QuestionModel) -> float | None:
     precision = fastest_for(model)
     if precision == "int8":
-        return 1.3
+        return 1.7 if has_bert_layers(model.network_config) else 1.3
     if precision == "bf16" and _has_amx():
         return 2.5 if can_fuse(model.network_config) else 1.5
     return None

@@ -210,7 +210,9 @@ def infer(
     """Predictions of a model that is in evaluation mode, on the device where it is."""
     layout = "{l_bar}{bar}| {n:.0f}/{total} " + unit + " [{elapsed}<{remaining}]"
     bar = tqdm(total=len(questions), desc="Predicting", bar_format=layout, smoothing=0, disable=not progress)
-    runner, done = _runner(model, precision, n_best, bar.update), list[Predictions]()
+    # Shares of questions may add up to a hair over the total, and tqdm would warn of that.
+    runner = _runner(model, precision, n_best, lambda share: bar.update(min(share, bar.total - bar.n)))
+    done = list[Predictions]()
     _, characters = SIZES.get(runner.device.type, SIZES["gpu"])
     with bar, attention_for_any_shape():
         for chunk in _chunks(questions, characters):

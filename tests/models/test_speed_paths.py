@@ -177,3 +177,11 @@ def test_only_a_chunk_of_windows_exists_at_a_time(tiny_reader, monkeypatch):
     monkeypatch.setattr(reader._only_model, "cut", lambda chunk: sizes.append(len(windows := cut(chunk))) or windows)
     run = reader.predict([{"question": "Who?", "context": passage}] * 9, progress=False)
     assert max(sizes) <= run.table["windows"].sum() / 3 and run.table["windows"].min() > 40
+
+
+@pytest.mark.filterwarnings("error::tqdm.TqdmWarning")
+def test_progress_by_windows_ends_at_the_total(tiny_reader, capsys):
+    reader = sw.Reader.load(tiny_reader, precision="int8", max_length=64, overlap=16)
+    for count in range(1, 12):
+        reader.predict(sw.sample()[:count])
+        assert f"{count}/{count} questions" in capsys.readouterr().err.splitlines()[-1]
