@@ -7,7 +7,6 @@ __all__ = []
 
 # %% ../../nbs/api/models/base.ipynb #5ca76636
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -34,7 +33,7 @@ class QuestionModel(nn.Module):
     sees_padding = False  # Whether padding changes the logits of real tokens.
     overflows_fp16 = False
     is_fused = False  # Whether its layers hold weights of their own, and skip the padding.
-    on_all_cores: Callable[[], AbstractContextManager[None]] | None = None  # For layers that run outside PyTorch.
+    on_all_cores: Callable[[Callable[[], Any]], Any] | None = None  # For layers that run outside PyTorch.
 
     def __init__(self, tokenizer: Any, token_limit: int | None = None) -> None:
         super().__init__()

@@ -93,6 +93,11 @@ def attention_for_any_shape() -> Iterator[None]:
         with _SWITCH:
             torch.backends.cuda.enable_cudnn_sdp(_found_enabled.pop())
 
+# %% ../../nbs/api/models/devices.ipynb #ff7f960f
+def keep_to_one_core() -> None:
+    torch.get_num_threads()  # A thread takes the default at its first use, which must come before this setting.
+    torch.set_num_threads(1)
+
 # %% ../../nbs/api/models/devices.ipynb #bded3add
 def to_device(batch: Batch, device: torch.device) -> Batch:
     if device.type == "cuda":

@@ -9,7 +9,6 @@ __all__ = []
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -24,7 +23,14 @@ from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.models.base import QuestionModel
 from squad_workbench.models.batches import batches_by_length, even_batches
 from squad_workbench.models.decoding import Spans, best_spans, decode, decode_one
-from squad_workbench.models.devices import attention_for_any_shape, autocast, is_out_of_memory, precision_for, to_device
+from squad_workbench.models.devices import (
+    attention_for_any_shape,
+    autocast,
+    is_out_of_memory,
+    keep_to_one_core,
+    precision_for,
+    to_device,
+)
 from squad_workbench.models.windows import Batch, Ints, Windows
 from squad_workbench.runs.parts import Parts
 from squad_workbench.runs.predictions import Prediction, Predictions, concatenate
@@ -53,12 +59,8 @@ def _reduced(model: QuestionModel, batch: Batch, device: torch.device, n_best: i
 
 # %% ../../nbs/api/models/inference.ipynb #8896b140
 def _side_by_side(work: Callable[[Ints], Reduced], batches: list[Ints]) -> Iterator[Reduced]:
-    def alone() -> None:
-        torch.get_num_threads()  # A thread takes the default at its first use, which must come before this setting.
-        torch.set_num_threads(1)
-
     cores = torch.get_num_threads()
-    pool = ThreadPoolExecutor(cores, initializer=alone)
+    pool = ThreadPoolExecutor(cores, initializer=keep_to_one_core)
     try:
         yield from pool.map(work, batches)
     finally:
@@ -95,13 +97,11 @@ class _Runner:
             with torch.inference_mode(), autocast(self.device, "fp32" if self.model.is_fused else self.precision):
                 return _reduced(self.model, self.model.batch(windows, rows), self.device, self.n_best)
 
-        def shared_work(rows: Ints) -> Reduced:
-            with (self.model.on_all_cores or nullcontext)():
-                return work(rows)
-
-        if self.cores == 1:
-            return map(work, batches)
-        return _side_by_side(work, batches) if len(batches) >= self.fewest_side_by_side else map(shared_work, batches)
+        if self.cores > 1 and len(batches) >= self.fewest_side_by_side:
+            return _side_by_side(work, batches)
+        if self.cores > 1 and self.model.on_all_cores:
+            return map(self.model.on_all_cores, [partial(work, rows) for rows in batches])
+        return map(work, batches)
 
 # %% ../../nbs/api/models/inference.ipynb #d9f87f0c
 def _run_batches(runner: _Runner, windows: Windows) -> Iterator[tuple[Ints, Reduced]]:

@@ -7,9 +7,10 @@ __all__ = []
 
 # %% ../../nbs/api/models/int8_layers.ipynb #f0435dc0
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ import torch
 from torch import Tensor, nn
 
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.models.bert_layers import LayerParts, activation_of, layers_of, replace_layers
+from squad_workbench.models.bert_layers import LayerParts, activation_of, has_bert_layers, layers_of, replace_layers
+from squad_workbench.models.devices import keep_to_one_core
 from squad_workbench.models.graphs import Graph, serialised, session_of
 from squad_workbench.models.quantising import converted, linear_layers, rounded_weight
 
@@ -101,6 +103,14 @@ def _layer(writer: _Writer, x: str, parts: LayerParts) -> str:
     return _added_and_normed(writer, x, _widened(writer, x, parts.widen), parts.narrow, parts.output_norm)
 
 # %% ../../nbs/api/models/int8_layers.ipynb #c983d2ef
+MOST_WEIGHTS = 1_000_000_000
+
+
+def fits_one_graph(network: Any) -> bool:
+    weights = sum(layer.weight.numel() for layer in linear_layers(network).values())
+    return has_bert_layers(network.config) and weights < MOST_WEIGHTS
+
+
 def _graph_of(network: Any) -> bytes:
     tensors, graph = converted(network, "twice-1", _rounded_twice), Graph()
     zeros = graph.add("Expand", np.uint8(128), graph.add("Shape", "x", end=1))
@@ -113,31 +123,35 @@ def _graph_of(network: Any) -> bytes:
 # %% ../../nbs/api/models/int8_layers.ipynb #b0f748ca
 class Int8Layers:
     def __init__(self, model: bytes) -> None:
-        from threadpoolctl import ThreadpoolController
+        self._session = cache(lambda threads: session_of(model, threads=threads, keeps_memory=True))
+        self._session(1)
+        self._caller, self._helper_in_use = threading.local(), threading.Lock()
 
-        self.cores = torch.get_num_threads()
-        self._sessions = {threads: session_of(model, threads=threads, keeps_memory=True) for threads in {1, self.cores}}
-        self._openmp = ThreadpoolController().select(user_api="openmp")
-        self._caller = threading.local()
+    @cached_property
+    def _helper(self) -> ThreadPoolExecutor:
+        cores, helper = torch.get_num_threads(), ThreadPoolExecutor(1)
+        helper.submit(keep_to_one_core).result()
+        torch.set_num_threads(cores)
+        return helper
 
-    @contextmanager
-    def on_all_cores(self) -> Iterator[None]:
-        self._caller.threads = self.cores
+    def on_all_cores(self, work: Callable[[], Any]) -> Any:
+        if not self._helper_in_use.acquire(blocking=False):
+            return work()  # Several callers do more with a core each.
         try:
-            with self._openmp.limit(limits=1):
-                yield
+            self._helper.submit(setattr, self._caller, "threads", torch.get_num_threads())
+            return self._helper.submit(work).result()
         finally:
-            self._caller.threads = 1
+            self._helper_in_use.release()
 
     def __call__(self, x: Tensor, lengths: list[int]) -> Tensor:
-        session = self._sessions[getattr(self._caller, "threads", 1)]
+        session = self._session(getattr(self._caller, "threads", 1))
         return torch.cat([torch.from_numpy(session.run(None, {"x": window.numpy()})[0]) for window in x.split(lengths)])
 
 # %% ../../nbs/api/models/int8_layers.ipynb #f2792591
 def quantise_layers(network: Any) -> Int8Layers:
     """Have a network of the BERT family predict in int8."""
     for name, values in network.named_parameters():
-        if not values.sum().isfinite():  # Rounding would turn a NaN into a number, and so into an answer.
+        if not np.isfinite(values.detach().numpy().sum()):  # Rounding would turn a NaN into an answer.
             raise WorkbenchError(f"The model's weights are damaged: {name} is not finite.")
     layers = Int8Layers(_graph_of(network))
     replace_layers(network, layers)

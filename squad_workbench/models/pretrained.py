@@ -17,11 +17,10 @@ from squad_workbench.data.questions import Question
 from squad_workbench.exceptions import WorkbenchError, first_line, option
 from squad_workbench.models import families
 from squad_workbench.models.base import QuestionModel
-from squad_workbench.models.bert_layers import has_bert_layers
 from squad_workbench.models.devices import HALF_TYPES, has_bf16
 from squad_workbench.models.fusing import can_fuse, fuse
 from squad_workbench.models.hub import from_pretrained, load_tokenizer, quietly
-from squad_workbench.models.int8_layers import quantise_layers
+from squad_workbench.models.int8_layers import fits_one_graph, quantise_layers
 from squad_workbench.models.quantising import quantise
 from squad_workbench.models.windows import Batch
 
@@ -78,7 +77,7 @@ class TransformerModel(QuestionModel):
         if compile:
             self._compiled = torch.compile(self.through_network, dynamic=True)
             self.threads_help = False
-        elif precision == "int8" and has_bert_layers(self.network_config):
+        elif precision == "int8" and fits_one_graph(self.base_network()):
             self.on_all_cores = quantise_layers(self.base_network()).on_all_cores
         elif precision == "int8":
             quantise(self.base_network())

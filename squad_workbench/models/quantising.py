@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/models/quantising.ipynb #246f5273
 import timeit
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -37,17 +38,24 @@ def linear_layers(network: nn.Module) -> dict[str, nn.Linear]:
     return {name: layer for name, layer in network.named_modules() if type(layer) is nn.Linear}
 
 # %% ../../nbs/api/models/quantising.ipynb #95514ed5
+def _checksums(tensors: dict[str, Tensor]) -> list[int]:
+    return [zlib.crc32(tensors[name].numpy().data) for name in sorted(tensors)]
+
+
 def converted(network: nn.Module, kind: str, convert: Callable[[Tensor], dict[str, Tensor]]) -> dict[str, Tensor]:
     """The parts that `convert` makes of each linear layer's weight, as `layer.part`. `kind` names it in the cache."""
     if not has_int8():
         raise missing_extra("int8", "int8")
     file = f"int8/{weights_hash(network)}-{kind}.safetensors"
-    with suppress(OSError, SafetensorError):
-        return safetensors.torch.load_file(cache_folder() / file)
+    with suppress(OSError, SafetensorError, KeyError):
+        tensors = safetensors.torch.load_file(cache_folder() / file)
+        if tensors.pop("checksums").tolist() == _checksums(tensors):
+            return tensors
     layers = linear_layers(network)
     tensors = {f"{name}.{part}": t for name, layer in layers.items() for part, t in convert(layer.weight).items()}
     with suppress(OSError, WorkbenchError):  # Where nothing can be written, each load converts again.
-        path = write_bytes(cache_folder() / file, safetensors.torch.save(tensors), overwrite=True)
+        stored = safetensors.torch.save(tensors | {"checksums": torch.tensor(_checksums(tensors))})
+        path = write_bytes(cache_folder() / file, stored, overwrite=True)
         for old in sorted(path.parent.glob("*.safetensors"), key=lambda file: -file.stat().st_mtime)[4:]:
             old.unlink(missing_ok=True)
     return tensors

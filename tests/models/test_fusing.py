@@ -88,11 +88,14 @@ def test_int8_gives_the_same_states_on_one_core_as_on_several():
     try:
         torch.set_num_threads(3)
         layers = int8_layers.quantise_layers(network)
-        with torch.no_grad():
-            with layers.on_all_cores(), ThreadPoolExecutor(1) as another_thread:
-                several = network(*inputs).last_hidden_state
-                assert torch.get_num_threads() == 1 and another_thread.submit(torch.get_num_threads).result() == 3
-            assert torch.equal(network(*inputs).last_hidden_state, several) and torch.get_num_threads() == 3
+        states = torch.no_grad()(lambda: network(*inputs).last_hidden_state)
+        alone = states()
+        assert layers._session.cache_info().currsize == 1
+        assert torch.equal(layers.on_all_cores(states), alone) and layers._session.cache_info().currsize == 2
+        assert layers.on_all_cores(torch.get_num_threads) == 1 and torch.get_num_threads() == 3
+        with ThreadPoolExecutor(1) as another:  # A second caller doesn't wait for the first, and keeps its cores.
+            second = layers.on_all_cores(lambda: another.submit(layers.on_all_cores, torch.get_num_threads).result(20))
+        assert second == 3
     finally:
         torch.set_num_threads(cores)
 
@@ -105,6 +108,15 @@ def test_rounding_to_int8_does_not_hide_damaged_weights(tiny_reader, part, tmp_p
     transformers.AutoTokenizer.from_pretrained(tiny_reader).save_pretrained(tmp_path)
     with pytest.raises(sw.WorkbenchError, match="weights are damaged"):
         sw.Reader.load(tmp_path, precision="int8").answer("Who built it?", "Ines built it.")
+
+
+def test_a_network_too_large_for_one_graph_takes_the_general_path(tiny_reader, monkeypatch):
+    graph = sw.Reader.load(tiny_reader, precision="int8")
+    monkeypatch.setattr(int8_layers, "MOST_WEIGHTS", 100)
+    general = sw.Reader.load(tiny_reader, precision="int8")
+    assert graph._only_model.on_all_cores and not general._only_model.on_all_cores
+    first, second = (reader.answer("Who built it?", "Ines built it.").null_odds for reader in (graph, general))
+    assert first != second and first == pytest.approx(second, abs=0.5)
 
 
 def test_other_layers_are_not_fused():

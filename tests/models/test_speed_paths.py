@@ -38,6 +38,8 @@ def test_int8_is_close_the_same_alone_and_cached(tiny_reader, tiny_run, monkeypa
     written = cached.stat().st_ino
     same_predictions(sw.Reader.load(tiny_reader, precision="int8").predict(questions, progress=False), run)
     assert cached.stat().st_ino == written
+    cached.write_bytes(cached.read_bytes()[:-800] + bytes(800))
+    same_predictions(sw.Reader.load(tiny_reader, precision="int8").predict(questions, progress=False), run)
 
 
 @pytest.mark.parametrize("name", ["own-head", "classifier"])
