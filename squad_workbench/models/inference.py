@@ -211,7 +211,7 @@ def infer(
     layout = "{l_bar}{bar}| {n:.0f}/{total} " + unit + " [{elapsed}<{remaining}]"
     bar = tqdm(total=len(questions), desc="Predicting", bar_format=layout, smoothing=0, disable=not progress)
     # Shares of questions may add up to a hair over the total, and tqdm would warn of that.
-    runner = _runner(model, precision, n_best, lambda share: bar.update(min(share, bar.total - bar.n)))
+    runner = _runner(model, precision, n_best, lambda share: bar.update(min(share, len(questions) - bar.n)))
     done = list[Predictions]()
     _, characters = SIZES.get(runner.device.type, SIZES["gpu"])
     with bar, attention_for_any_shape():
