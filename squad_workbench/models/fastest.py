@@ -41,7 +41,8 @@ def fastest_on_cpu(*, takes_int8: bool) -> str:
 def fastest_for(model: QuestionModel, *, compile: bool = False) -> str:
     if not isinstance(model, TransformerModel):
         return "fp32"
-    return fastest_on_cpu(takes_int8=not compile and bool(linear_layers(model.base_network())))
+    suits_int8 = model.network_config.model_type != "albert" and bool(linear_layers(model.base_network()))
+    return fastest_on_cpu(takes_int8=suits_int8 and not compile)
 
 # %% ../../nbs/api/models/fastest.ipynb #ab7fd9c7
 def _gain(model: QuestionModel) -> float | None:

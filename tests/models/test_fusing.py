@@ -182,6 +182,14 @@ def test_auto_suits_the_processor(tiny_reader, processor, features, chosen):
     assert sw.Reader.load(tiny_reader).precision == "fp32"
 
 
+def test_albert_gets_int8_only_by_name(tiny_reader, processor, tmp_path):
+    processor(int8_speed=2)
+    config = transformers.AlbertConfig(**SIZE | {"vocab_size": 9000, "intermediate_size": 32})
+    transformers.AlbertForQuestionAnswering(config).save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(tiny_reader).save_pretrained(tmp_path)
+    assert [sw.Reader.load(tmp_path, precision=name).precision for name in ("auto", "int8")] == ["fp32", "int8"]
+
+
 def test_auto_does_without_an_int8_that_cannot_work(tiny_reader, processor, monkeypatch, tmp_path):
     def broken():
         raise ImportError("DLL load failed")
