@@ -291,8 +291,8 @@ class Reader(_LoadedRecipe):
         device : str, optional
             A torch device. By default a CUDA GPU where there is one.
         precision : {"auto", "fp32", "bf16", "fp16", "int8"}, optional
-            By default fp32 on a CPU, and bf16 or fp16 on a GPU. `auto` is the fastest that the machine has. int8 is for
-            CPUs, and a run made in it replays in it.
+            By default fp32 on a CPU, and bf16 or fp16 on a GPU. `auto` is the fastest that suits the machine and the
+            model. int8 is for CPUs, and a run made in it replays in it.
         max_length : int, optional
             Tokens in a window; 384 by default, or what a generative model takes, up to 4,096.
         overlap : int, optional
@@ -320,7 +320,7 @@ class Reader(_LoadedRecipe):
             Make a local generative model a verifier: it chooses among this run's best spans and "unanswerable".
         base_url : str or list of str, optional
             The URL of an OpenAI-compatible endpoint, whose key is read from `OPENAI_API_KEY`. A stored recipe sends
-            nothing to a URL that is not named here.
+            nothing to an endpoint that is not named here.
         price : list of float, optional
             What the endpoint charges for a million tokens in, and for a million out.
         concurrency : int, optional
