@@ -207,6 +207,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                     'squad_workbench/analysis/hypotheses.py'),
                                                      'squad_workbench.analysis.hypotheses.Trial': ( 'api/analysis/hypotheses.html#trial',
                                                                                                     'squad_workbench/analysis/hypotheses.py'),
+                                                     'squad_workbench.analysis.hypotheses._about_distractors': ( 'api/analysis/hypotheses.html#_about_distractors',
+                                                                                                                 'squad_workbench/analysis/hypotheses.py'),
                                                      'squad_workbench.analysis.hypotheses._about_effect': ( 'api/analysis/hypotheses.html#_about_effect',
                                                                                                             'squad_workbench/analysis/hypotheses.py'),
                                                      'squad_workbench.analysis.hypotheses._about_group': ( 'api/analysis/hypotheses.html#_about_group',

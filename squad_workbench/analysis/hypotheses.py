@@ -179,6 +179,12 @@ def _about_effect(rewrite: Rewrite, effect: Comparison, changes: pd.DataFrame) -
     return f"{text} This assumes that {rewrite.assumption}." if rewrite.assumption else text
 
 
+def _about_distractors(tagger: str | None) -> str:
+    if tagger:
+        return f"Distractors were found by the tagger {tagger}."
+    return "With no tagger, only a wrong prediction counts as a distractor."
+
+
 def _judge_effect(rewrite: Rewrite, effect: Comparison) -> tuple[bool | None, str]:
     if np.isnan(effect.p_value):
         return None, "Can't be told: the rewritten questions are on fewer than three passages."
@@ -300,6 +306,8 @@ def _counterfactual(study: Study, name: str, group: Questions, trial: Trial, reu
         else:
             supported, conclusion = _judge_control(_against_control(before.questions, edited, after, trial.reader))
     verdict = f"{conclusion} {_about_effect(trial.rewrite, effect, changes)}"
+    if trial.rewrite.uses_prediction:
+        verdict += f" {_about_distractors(trial.tagger)}"
     if trial.reader is not None and not reusable:
         verdict += f" The answers before and after are those of the reader {trial.reader.name}."
     return {"verdict": verdict, "supported": supported, "rewritten": edited, "effect": effect, "changes": changes}

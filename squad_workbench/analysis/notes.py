@@ -177,6 +177,7 @@ class Notes:
         where: str | None = None,
         among: str | None = None,
         rewrite: str | None = None,
+        tagger: str | None = None,
         overwrite: bool = False,
     ) -> None:
         """Keep a hypothesis, to try it again on other runs and to put it in a report.
@@ -187,6 +188,8 @@ class Notes:
             What you suspect, in a few words.
         where, among, rewrite : str, optional
             As for `hypothesis`. A function can't be saved, since notes hold no code.
+        tagger : str, optional
+            As for `hypothesis`. It decides what counts as an entity, and so as a distractor.
         overwrite : bool
             Replace a hypothesis of that name.
 
@@ -197,7 +200,7 @@ class Notes:
         >>> notes.hypotheses
         {'Negation is hard': {'where': 'negation'}}
         """
-        given = {"where": where, "among": among, "rewrite": rewrite}
+        given = {"where": where, "among": among, "rewrite": rewrite, "tagger": tagger}
         parts = {key: value for key, value in given.items() if value is not None}
         if not all(isinstance(value, str) for value in parts.values()):
             raise WorkbenchError("Only a hypothesis that is all text can be saved, since notes hold no code.")

@@ -168,8 +168,10 @@ def _hypotheses(
     live = None if reader is None else Reader.load(reader)
     parts = []
     for title, given in saved.items():
+        if tagger is not None:
+            given["tagger"] = tagger
         rewrite = as_rewrite(given["rewrite"]) if "rewrite" in given else None
-        result = tried(study, Trial(given.get("where"), given.get("among"), rewrite, tagger, live), name)
+        result = tried(study, Trial(given.get("where"), given.get("among"), rewrite, given.get("tagger"), live), name)
         definition = " · ".join(f"{key}: {value}" for key, value in given.items())
         parts += [tag("h3", title), note(definition), findings(result)]
     return {"Hypotheses": together(*parts)}
@@ -205,7 +207,7 @@ def report(
     reader
         The first run's model or reader, to answer the hypotheses' rewritten questions.
     tagger
-        Finds entities for the hypotheses, as for `rerank`.
+        Finds entities for the hypotheses, as for `rerank`. By default, each has the tagger that it was saved with.
 
     Returns
     -------

@@ -169,6 +169,33 @@ def test_a_saved_hypothesis_runs_again_on_a_new_run(tmp_path):
     assert notes.hypotheses == {}
 
 
+@pytest.mark.parametrize(("tagger", "other"), [("years", ""), ("", "years")])
+def test_a_saved_hypothesis_is_the_same_experiment_wherever_it_is_run_again(tagger, other, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run, reader = RUNS["careful"], READERS["careful"]
+    meant, unmeant = (
+        sw.hypothesis(MILLS, run, rewrite="mask distractor", reader=reader, tagger=name or None, count=100)
+        for name in (tagger, other)
+    )
+    assert meant.rewritten.ids != unmeant.rewritten.ids
+    assert ("by the tagger years" if tagger else "With no tagger") in meant.verdict
+
+    screen = Screen(MILLS, run, "Hypotheses", reader=reader, tagger="years")
+    screen.set("Such as: spacy", tagger)
+    screen.set("Built-in rewrites", "mask distractor")
+    screen.set("A name to save it under", "Fooled")
+    screen.click("Save")
+    screen.set("Such as: spacy", other)
+    screen.click("Fooled")
+    screen.click("Test it")
+    assert screen.text(".sw-verdict") == meant.verdict
+
+    saved = sw.Notes(MILLS).hypotheses["Fooled"]
+    assert sw.hypothesis(MILLS, run, **saved, reader=reader, count=100) == meant
+    page = sw.report(MILLS, [run], "report.html", notes="workbench-notes.sqlite", reader=reader).read_text("utf-8")
+    assert f"Rewriting {len(sw.hypothesis(MILLS, run, **saved).rewritten)} questions" in page
+
+
 @pytest.mark.parametrize(
     "rewrite",
     [*REWRITES, '"What" -> "Which"', "passage: 'the' → 'one of the'", lambda q: replace(q, context=f"So. {q.context}")],

@@ -25,13 +25,12 @@ from squad_workbench.exceptions import WorkbenchError
 
 # %% ../../../nbs/api/dashboards/views/hypotheses.ipynb #4e8b747b
 def _parts(state: State) -> dict[str, Any]:
-    typed_in = {name: getattr(state.choices, name).strip() for name in ("where", "among", "rewrite")}
+    typed_in = {name: getattr(state.choices, name).strip() for name in ("where", "among", "rewrite", "tagger")}
     return {name: text for name, text in typed_in.items() if text}
 
 
 def _request(study: Study, state: State) -> Hashable:
-    options = state.choices.rewrite_count, state.choices.tagger
-    return state.run, tuple(study.thresholds.items()), tuple(_parts(state).items()), *options
+    return state.run, tuple(study.thresholds.items()), tuple(_parts(state).items()), state.choices.rewrite_count
 
 
 @action
@@ -39,7 +38,7 @@ def try_hypothesis(session: Session) -> Session:
     study, state, parts = session.study, session.state, _parts(session.state)
     if "where" not in parts and "rewrite" not in parts:
         raise WorkbenchError("Give a group, a rewrite, or both.")
-    trial = Trial(parts.get("where"), parts.get("among"), tagger=state.choices.tagger.strip() or None)
+    trial = Trial(parts.get("where"), parts.get("among"), tagger=parts.get("tagger"))
     if "rewrite" in parts:
         count = int(state.choices.rewrite_count) if state.choices.rewrite_count else None
         reader = reader_at_threshold(session) if can_run(session) else None
@@ -49,7 +48,7 @@ def try_hypothesis(session: Session) -> Session:
 # %% ../../../nbs/api/dashboards/views/hypotheses.ipynb #f528ece1
 @action
 def open_hypothesis(session: Session, name: str) -> Session:
-    parts: Any = {"where": "", "among": "", "rewrite": ""} | session.state.hypotheses.get(name, {})
+    parts: Any = {"where": "", "among": "", "rewrite": "", "tagger": ""} | session.state.hypotheses.get(name, {})
     return session.changed(choices=replace(session.state.choices, hypothesis=name, **parts))
 
 
