@@ -47,7 +47,7 @@ def _against(work: str, seconds: dict[str, Floats], ours: str, remarks: dict[str
         if name != ours
     ]
 
-
+# %% ../../nbs/api/benchmarks/racing.ipynb #666214ad
 def _throughput(
     reader: Reader, engines: dict[str, Peer], model: PretrainedReader, questions: Questions, rounds: int
 ) -> Results:
