@@ -83,7 +83,8 @@ def export_rewritten(session: Session, confirmed: str | None = None) -> Session:
 # %% ../../../nbs/api/dashboards/views/hypotheses.ipynb #fb6ef0b8
 def findings(result: Hypothesis) -> Html:
     conclusion, _, evidence = result.verdict.partition(". ")
-    table = result.groups.set_axis(["Run", "", "Questions", "F1", "95% from", "to"], axis="columns")
+    table = result.groups[result.groups["questions"] > 0]
+    table = table.set_axis(["Run", "", "Count", "F1", "95% from", "to"], axis="columns")
     verdict = tag("p", tag("b", f"{conclusion.rstrip('.')}."), " ", evidence, class_="sw-verdict")
     return together(verdict, div("sw-table", html_table(table)))
 
