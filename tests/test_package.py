@@ -61,6 +61,7 @@ print(sorted({"torch", "transformers", "datasets"} & set(sys.modules)))"""
     assert python("-c", code).stdout.strip() == "[]"
 
 
+@pytest.mark.slow
 def test_fitting_needs_no_notebook_libraries():
     absent = ["datasets", "papermill", "nbdev", "plotly", "ipywidgets", "stanza", "nltk"]
     done = python(

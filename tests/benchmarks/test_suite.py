@@ -8,6 +8,7 @@ from squad_workbench.benchmarks import peers, predicting, racing, training
 from squad_workbench.models.pretrained import load_reader
 
 
+@pytest.mark.slow
 def test_the_stock_recipe_gives_our_answers():
     questions = sw.sample().subset(articles="Skarn Point Lighthouse")[:5]
     answers = [predicting._contender(name, predicting.MODEL)(questions) for name in ("fp32", "stock", "dynamic")]
@@ -20,6 +21,7 @@ def test_asking_is_timed_at_two_sizes():
     assert table["work"][0] == "Index and ask 200 passages" and np.isfinite(table["median"]).all()
 
 
+@pytest.mark.slow
 def test_a_part_that_cannot_run_is_left_out_and_the_rest_report(tmp_path):
     with pytest.warns(sw.WorkbenchWarning, match="augment was left out"):
         table = sw.benchmark("sample", "augment,scaling", rounds=1, scale=0.01, wordnet=tmp_path)

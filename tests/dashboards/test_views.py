@@ -149,6 +149,7 @@ COUNTS = {
 
 
 @pytest.mark.parametrize("view, chart", COUNTS)
+@pytest.mark.slow
 def test_a_click_marks_and_lists_just_the_questions_that_it_counts(view, chart):
     screen = Screen(SAMPLE, [with_gaps(noisy(0)), noisy(1)], "Is it real?")
     screen.workbench.threshold = -1

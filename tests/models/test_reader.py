@@ -131,6 +131,7 @@ def test_a_real_reader_answers_and_abstains_and_then_works_offline():
     assert not [path for path in asked if REAL in path]
 
 
+@pytest.mark.slow
 def test_two_processes_predict_each_question_once(tiny_reader, tiny_run, tmp_path):
     launcher = [
         "-m",

@@ -69,6 +69,7 @@ def graphs(monkeypatch):
     torch.compiler.reset()
 
 
+@pytest.mark.slow
 def test_compiling_takes_one_graph_for_all_lengths(tiny_reader, tiny_run, graphs):
     questions = sw.sample()[::3]
     run = sw.Reader.load(tiny_reader, compile=True).predict(questions, progress=False)
@@ -76,6 +77,7 @@ def test_compiling_takes_one_graph_for_all_lengths(tiny_reader, tiny_run, graphs
     assert 1 <= len(graphs) <= 2  # A batch of one window gets a graph of its own.
 
 
+@pytest.mark.slow
 def test_a_compiled_encoder_trains_and_saves_as_usual(tiny_encoder, few, graphs, tmp_path):
     run = sw.fit(
         "albert",

@@ -39,6 +39,7 @@ def test_killed_while_replacing_a_run_the_old_one_is_still_whole(tmp_path, momen
     assert sw.load_predictions(visible)["1"].text == "old" and (visible.name == "run") == (moment < 3)
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_stops_training_clearly_and_it_resumes(tmp_path, tiny_encoder):
     code = f"""
 import resource, signal, squad_workbench as sw
