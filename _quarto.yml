@@ -59,5 +59,5 @@ website:
           - reference/other.md
           - reference/types.md
           - reference/commands.md
-      - section: Annotated source
-        contents: api/**
+      # One page lists the notebooks. Quarto renders the sidebar for every page, so listing them here is slow.
+      - reference/source.md

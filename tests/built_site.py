@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 from helpers import serving
 
+SITE = Path(__file__).parents[1] / "_docs"
+
 
 class Site(SimpleHTTPRequestHandler):
     def __init__(self, *arguments):
-        super().__init__(*arguments, directory=Path(__file__).parents[1] / "_docs")
+        super().__init__(*arguments, directory=SITE)
 
 
 @pytest.fixture
@@ -39,6 +41,18 @@ def test_an_entry_and_its_source_link_to_each_other(visit):
     page.get_by_role("link", name="sw.verify in the Reference").click()
     page.wait_for_url("**/reference/combining.html#verify")
     assert "no_answer" in page.locator("#verify").inner_text()
+
+
+def test_every_source_page_is_two_clicks_away(visit):
+    page = visit("guides/data.html")
+    page.locator("#quarto-sidebar").get_by_role("link", name="Annotated source").click()
+    page.wait_for_url("**/reference/source.html")
+    listed = page.locator("main td:first-child a").evaluate_all("links => links.map(link => link.pathname)")
+    built = [f"/{path.relative_to(SITE).as_posix()}" for path in (SITE / "api").rglob("*.html")]
+    assert built and sorted(listed) == sorted(built)
+    page.get_by_role("link", name="The reader", exact=True).click()
+    page.wait_for_url("**/api/reader.html")
+    assert page.locator("#quarto-sidebar").get_by_role("link", name="Annotated source").is_visible()
 
 
 def test_the_tour_shows_its_pictures(visit):

@@ -10,6 +10,7 @@ from typing import Any
 
 from public import Argument, Entry, entries
 from site_pages import TOPICS, home_of, reference_link
+from source_index import source_index
 
 from squad_workbench.cli.declaring import COMMANDS
 from squad_workbench.cli.parsing import app_for, arguments_of
@@ -196,7 +197,7 @@ def pages() -> dict[str, str]:
     ]
     introduction = "These names stand for several types at once. They appear in signatures, and need not be imported."
     found |= {"types": page("Named types", introduction, *types), "commands": commands_page()}
-    return {"index": page("Reference", *index), **found}
+    return {"index": page("Reference", *index), **found, "source": page("Annotated source", *source_index())}
 
 
 if __name__ == "__main__":
