@@ -49,7 +49,7 @@ def test_every_source_page_is_two_clicks_away(visit):
     page.wait_for_url("**/reference/source.html")
     listed = page.locator("main td:first-child a").evaluate_all("links => links.map(link => link.pathname)")
     built = [f"/{path.relative_to(SITE).as_posix()}" for path in (SITE / "api").rglob("*.html")]
-    assert built and sorted(listed) == sorted(built)
+    assert built and sorted(listed) == sorted(path.replace("/index.html", "/") for path in built)  # As Quarto links.
     page.get_by_role("link", name="The reader", exact=True).click()
     page.wait_for_url("**/api/reader.html")
     assert page.locator("#quarto-sidebar").get_by_role("link", name="Annotated source").is_visible()
