@@ -39,7 +39,8 @@ def run(home, options):
 
     run(sys.executable, "-m", "build", "--outdir", "dist", ROOT)  # The sdist, and the wheel from that.
     run(sys.executable, "-m", "venv", "venv")
-    run("pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt", *home.glob("dist/*.whl"))
+    wheels = home.glob("dist/*.whl")  # Python compiles the few modules that it imports, so pip need not compile all.
+    run("pip", "install", "--quiet", "--no-compile", "--constraint", ROOT / "constraints.txt", *wheels)
     assert run("python", "-c", "import squad_workbench as sw; print(sw.__file__)").startswith(str(home))
     return run
 
