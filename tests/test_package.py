@@ -11,12 +11,14 @@ import squad_workbench as sw
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     "exceptions",
-    "data",
+    "storage",
+    "questions",
     "runs",
     "scoring",
-    "models",
-    "postprocess",
-    "reader",
+    "networks",
+    "retrieval",
+    "steps",
+    "readers",
     "shipping",
     "training",
     "analysis",
@@ -112,4 +114,4 @@ print(sorted({"torch", "pandas", "numpy", "pydantic"} & set(sys.modules)))"""
 def test_check_imports_neither_torch_nor_pandas():
     code = "import sys; from squad_workbench.cli.main import main; main(['check', 'sample']); print(*sys.modules)"
     modules = set(python("-c", code).stdout.split())
-    assert "squad_workbench.data.checks" in modules and not {"torch", "pandas"} & modules
+    assert "squad_workbench.questions.checks" in modules and not {"torch", "pandas"} & modules

@@ -20,11 +20,11 @@ class Topic(NamedTuple):
 
 # The pages of the Reference. `_quarto.yml` lists them too.
 TOPICS = {
-    "questions": Topic("Questions", ["data"]),
+    "questions": Topic("Questions", ["questions"]),
     "runs": Topic("Runs and scores", ["runs", "scoring"]),
-    "readers": Topic("Readers", ["reader", "asking", "shipping"]),
-    "combining": Topic("Combining runs", ["postprocess"]),
-    "training": Topic("Training", ["training", "models", "reproduction"]),
+    "readers": Topic("Readers", ["readers", "asking", "shipping"]),
+    "combining": Topic("Combining runs", ["steps"]),
+    "training": Topic("Training", ["training", "networks", "reproduction"]),
     "analysis": Topic("Analysis", ["analysis"]),
     "dashboards": Topic("Dashboards and charts", ["dashboards"]),
     "other": Topic("Set-up and errors", ["cli", "doctor", "benchmarks", "exceptions"]),
@@ -89,6 +89,6 @@ def live_figures(cell: Any) -> None:
     """Turn stored plotly figures into HTML. `make docs` puts one copy of plotly.js at the site's root."""
     for output in cell.get("outputs", []):
         if figure := output.get("data", {}).get(_PLOTLY):
-            figure = {"data": figure["data"], "layout": figure["layout"]}
+            figure = {"data": figure["questions"], "layout": figure["layout"]}
             options = {"include_plotlyjs": False, "full_html": False, "validate": False, "default_height": 420}
-            output["data"] = {"text/html": _LIBRARY + plotly.io.to_html(figure, **options)}
+            output["questions"] = {"text/html": _LIBRARY + plotly.io.to_html(figure, **options)}

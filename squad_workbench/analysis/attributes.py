@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/analysis/attributes.ipynb #7d16fef4
+# %% ../../nbs/api/analysis/attributes.ipynb #0f77113d
 import re
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache
@@ -15,11 +15,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from squad_workbench.data.augmentation import FUNCTION_WORDS
-from squad_workbench.data.questions import Question, Questions
-from squad_workbench.data.sentences import sentences_around
 from squad_workbench.exceptions import WorkbenchError, first_line
+from squad_workbench.questions.augmentation import FUNCTION_WORDS
+from squad_workbench.questions.passages import sentences_around
+from squad_workbench.questions.question_types import question_type
+from squad_workbench.questions.questions import Question, Questions
+from squad_workbench.scoring.scored import Scored
 
+# %% ../../nbs/api/analysis/attributes.ipynb #7d16fef4
 Rule = str | Callable[[Question], Hashable]
 
 RESERVED = {
@@ -180,3 +183,58 @@ def binned(values: "pd.Series[Any]") -> "pd.Categorical[str]":
     bins = numbers.groupby(np.searchsorted(_upper_edges(numbers), numbers))
     codes = bins.ngroup().reindex(values.index, fill_value=-1)
     return pd.Categorical.from_codes(codes, pd.Index(_bin_labels(bins.min(), bins.max())), ordered=True)
+
+# %% ../../nbs/api/analysis/attributes.ipynb #d2fb8a30
+OUTCOMES = [
+    "Right answer",
+    "Right abstention",
+    "Partly right",
+    "Wrong answer",
+    "Missed answer",
+    "False answer",
+    "No prediction",
+]
+
+# %% ../../nbs/api/analysis/attributes.ipynb #a09363ca
+def outcome_of(scored: Scored, threshold: float | None = None) -> "pd.Categorical[str]":
+    abstains, exact = scored.abstains(threshold), scored.exact(threshold) == 1
+    rules = {
+        "No prediction": scored.missing,
+        "Right abstention": exact & abstains,
+        "Right answer": exact,
+        "Missed answer": abstains,
+        "False answer": ~scored.answerable,
+        "Partly right": scored.f1(threshold) > 0,
+    }
+    codes = [OUTCOMES.index(outcome) for outcome in rules]
+    chosen = np.select(list(rules.values()), codes, default=OUTCOMES.index("Wrong answer"))
+    return pd.Categorical.from_codes(chosen, pd.Index(OUTCOMES))
+
+# %% ../../nbs/api/analysis/attributes.ipynb #57a5b3a4
+def label_columns(questions: Questions) -> dict[str, Any]:
+    return {
+        "gold": [question.answers[0].text if question.answers else "" for question in questions],
+        "answerable": [question.answerable for question in questions],
+    }
+
+
+def question_columns(questions: Questions) -> pd.DataFrame:
+    columns = {
+        "article": [question.title for question in questions],
+        "question": [question.question for question in questions],
+        "question_type": [question_type(question.question) for question in questions],
+        **label_columns(questions),
+        # As objects, the rows share one copy of each passage.
+        "context": pd.Series([question.context for question in questions], questions.ids, dtype=object),
+    }
+    return pd.DataFrame(columns, index=pd.Index(questions.ids, name="id"))
+
+# %% ../../nbs/api/analysis/attributes.ipynb #fdadfabc
+def result_columns(scored: Scored, threshold: float | None = None) -> dict[str, Any]:
+    return {
+        "answer": np.where(scored.abstains(threshold), "", scored.spans),
+        "outcome": outcome_of(scored, threshold),
+        "exact": 100 * scored.exact(threshold),
+        "f1": 100 * scored.f1(threshold),
+        "null_odds": scored.odds,
+    }

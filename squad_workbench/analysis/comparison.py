@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.causes import cause_table
+from squad_workbench.analysis.errors.causes import cause_table
 from squad_workbench.analysis.study import Study
-from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.exceptions import WorkbenchError, option, warn
-from squad_workbench.runs.importing import RunLike, named_runs
+from squad_workbench.questions.loading import QuestionsLike
+from squad_workbench.runs.formats.imports import RunLike, named_runs
 from squad_workbench.runs.predictions import Predictions, lacks_held_out, require
 from squad_workbench.scoring.resampling import Estimate, bootstrap_variance, bounded, estimate_from, p_text
 from squad_workbench.scoring.scored import Floats

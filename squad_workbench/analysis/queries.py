@@ -16,14 +16,13 @@ import pandas as pd
 
 from squad_workbench.analysis.attributes import Rule, computed, content_words, joined, rule_name, word_count
 from squad_workbench.analysis.study import Study
-from squad_workbench.data.offsets import find_text
-from squad_workbench.data.questions import Answer, Question, Questions
-from squad_workbench.data.sentences import sentences_around
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.postprocess.entity_cache import entities
-from squad_workbench.postprocess.taggers import Entity, full_name
+from squad_workbench.questions.offsets import find_text
+from squad_workbench.questions.passages import sentences_around
+from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.scoring.metrics import words
 from squad_workbench.scoring.scored import Flags
+from squad_workbench.steps.taggers import Entity, entities, full_name
 
 # %% ../../nbs/api/analysis/queries.ipynb #19137170
 OUTCOME_MEANINGS = {

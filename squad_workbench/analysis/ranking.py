@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from squad_workbench.analysis.slicing import ALL, Rows, measured, slice_estimate
 from squad_workbench.analysis.study import Study
-from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.importing import RunsLike
+from squad_workbench.questions.loading import QuestionsLike
+from squad_workbench.runs.formats.imports import RunsLike
 from squad_workbench.scoring.metrics import words
 
 # %% ../../nbs/api/analysis/ranking.ipynb #1b01a6e3

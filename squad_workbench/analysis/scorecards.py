@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['scorecard']
 
-# %% ../../nbs/api/analysis/scorecards.ipynb #1bf93c0a
+# %% ../../nbs/api/analysis/scorecards.ipynb #b113f4cb
+import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -13,16 +15,59 @@ import pandas as pd
 
 from squad_workbench.analysis.slicing import ALL, Rows, slice_estimate
 from squad_workbench.analysis.study import Study
-from squad_workbench.data.loading import QuestionsLike
-from squad_workbench.data.searching import holds
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.importing import RunsLike
+from squad_workbench.questions.loading import QuestionsLike
+from squad_workbench.questions.passages import folded, folded_passage, holds, occurrences, once_for_each_passage
+from squad_workbench.runs.formats.imports import RunsLike
+from squad_workbench.runs.formats.replies import bare_answer
 from squad_workbench.runs.paces import seconds_per_question
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import is_tuned
 from squad_workbench.scoring.metrics import contains_gold, golds_of
 from squad_workbench.scoring.scored import Flags, score
-from squad_workbench.scoring.support import is_supported
+
+# %% ../../nbs/api/analysis/scorecards.ipynb #c4081d98
+_NO_CLAIM = frozenset(
+    """a about according also an and answer are as at based be because been but by called can context correct could did
+    do does during for from given had has have he her his i in into is it its known mentioned mentions named no not of
+    on or passage provided question s said says she so stated states text that the their them there these they this
+    those to was were what when where which who will with would yes""".split()  # noqa: SIM905
+)
+
+
+def _tokens(text: str) -> list[str]:
+    plain = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
+    return re.findall(r"\d+(?:\.\d+)?|[^\W\d_]+", re.sub(r"(?<=\d),(?=\d{3})", "", plain))
+
+# %% ../../nbs/api/analysis/scorecards.ipynb #89126f90
+@once_for_each_passage
+def _tokens_and_stems(passage: str) -> tuple[set[str], set[str]]:
+    tokens = {token.lower() for token in _tokens(passage)}
+    return tokens, {token[:5] for token in tokens}
+
+
+_EDGE_BEFORE, _EDGE_AFTER = re.compile(r"(?<![a-z\d])"), re.compile(r"(?![a-z\d])")
+
+
+def _is_quoted(text: str, passage: str) -> bool:
+    """In any letter case, but not as a part of a word or number."""
+    text, passage = folded(text), folded_passage(passage)
+    starts = occurrences(passage, text)
+    return any(_EDGE_BEFORE.match(passage, at) and _EDGE_AFTER.match(passage, at + len(text)) for at in starts)
+
+# %% ../../nbs/api/analysis/scorecards.ipynb #500d8010
+def is_supported(answer: str, passage: str, question: str = "") -> bool:
+    text = bare_answer(answer)
+    if _is_quoted(text, passage):
+        return True
+    in_passage, passage_stems = _tokens_and_stems(passage)
+    in_question = {token.lower() for token in _tokens(question)}
+    question_stems = {token[:5] for token in in_question}
+    claims = [token for token in _tokens(text) if token.lower() not in _NO_CLAIM]
+    names = {token.lower() for token in claims if not token.islower()}
+    others = [token[:5] in passage_stems or token[:5] in question_stems for token in claims if token.islower()]
+    uses_passage = any(token.lower()[:5] in passage_stems for token in claims)
+    return uses_passage and names - in_question <= in_passage and 2 * sum(others) >= len(others)
 
 # %% ../../nbs/api/analysis/scorecards.ipynb #96bf0680
 def _span_checks(study: Study, name: str) -> tuple[Flags, Flags]:

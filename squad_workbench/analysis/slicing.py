@@ -16,9 +16,9 @@ import pandas as pd
 from squad_workbench.analysis.attributes import Rule, binned
 from squad_workbench.analysis.queries import queried
 from squad_workbench.analysis.study import Study
-from squad_workbench.data.loading import QuestionsLike, load_questions
-from squad_workbench.data.questions import Questions
-from squad_workbench.runs.importing import RunLike, RunsLike, named_runs
+from squad_workbench.questions.loading import QuestionsLike, load_questions
+from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.formats.imports import RunLike, RunsLike, named_runs
 from squad_workbench.runs.predictions import Predictions, require
 from squad_workbench.scoring.resampling import Estimate, bounded, estimate
 from squad_workbench.scoring.scored import Flags, Floats

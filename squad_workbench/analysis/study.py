@@ -15,15 +15,23 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from squad_workbench.analysis.attributes import RESERVED, Rule, attribute_columns, computed, joined
-from squad_workbench.analysis.causes import cause_of, cause_table, span_cause_codes
-from squad_workbench.analysis.outcomes import label_columns, question_columns, result_columns
-from squad_workbench.analysis.retrieval import Retrieval, retrieval_of
-from squad_workbench.data.corrections import Label, corrected
-from squad_workbench.data.loading import QuestionsLike, load_questions
-from squad_workbench.data.questions import Questions, home_passages
+from squad_workbench.analysis.attributes import (
+    RESERVED,
+    Rule,
+    attribute_columns,
+    computed,
+    joined,
+    label_columns,
+    question_columns,
+    result_columns,
+)
+from squad_workbench.analysis.errors.causes import cause_of, cause_table, span_cause_codes
+from squad_workbench.analysis.errors.recall import Retrieval, retrieval_of
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.importing import RunLike, RunsLike, named_runs
+from squad_workbench.questions.corrections import Label, corrected
+from squad_workbench.questions.loading import QuestionsLike, load_questions
+from squad_workbench.questions.questions import Questions, home_passages
+from squad_workbench.runs.formats.imports import RunLike, RunsLike, named_runs
 from squad_workbench.runs.matching import matched
 from squad_workbench.runs.predictions import Predictions, blocks, candidates_by_row, require
 from squad_workbench.scoring.curves import threshold_curve

@@ -13,9 +13,9 @@ import pandas as pd
 
 from squad_workbench.analysis.slicing import ALL, Rows
 from squad_workbench.analysis.study import Study, study_of
-from squad_workbench.data.loading import QuestionsLike
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.importing import RunLike
+from squad_workbench.questions.loading import QuestionsLike
+from squad_workbench.runs.formats.imports import RunLike
 
 # %% ../../nbs/api/analysis/trust.ipynb #1c0535e5
 def decisions(study: Study, name: str, rows: Rows = ALL) -> pd.DataFrame:

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['ask']
 
-# %% ../../nbs/api/asking/answering.ipynb #e2bc0e38
+# %% ../../nbs/api/asking/answering.ipynb #c18e9299
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,23 +16,63 @@ from typing import Any, Unpack
 
 import pandas as pd
 
-from squad_workbench.analysis.retrieval import find_answer, passages_table
+from squad_workbench.analysis.attributes import own_columns
+from squad_workbench.analysis.errors.recall import find_answer, passages_table
+from squad_workbench.analysis.labels.sheets import spreadsheet
 from squad_workbench.analysis.study import Study
-from squad_workbench.asking.converting import plain_spaces
-from squad_workbench.asking.embeddings import Embedder
-from squad_workbench.asking.index import Index, Passage, open_index
-from squad_workbench.asking.outputs import origin, save_answers
-from squad_workbench.asking.queries import Queries, load_queries
-from squad_workbench.data.files import PathLike
-from squad_workbench.data.numerals import spellings
-from squad_workbench.data.passages import BREAK, SOURCES
-from squad_workbench.data.questions import Answer, Question, Questions, made_kind
+from squad_workbench.asking.question_lists import Queries, load_queries
 from squad_workbench.exceptions import WorkbenchError, option, warn
-from squad_workbench.reader import DEFAULT_MODEL, LoadOptions, Reader, ReaderLike, _recorded_run
+from squad_workbench.questions.loading import save_questions
+from squad_workbench.questions.offsets import spellings
+from squad_workbench.questions.passages import BREAK, SOURCES, sentences_around
+from squad_workbench.questions.questions import Answer, Question, Questions, made_kind
+from squad_workbench.readers.reader import DEFAULT_MODEL, LoadOptions, Reader, ReaderLike, _recorded_run
+from squad_workbench.retrieval.conversion import plain_spaces
+from squad_workbench.retrieval.index import Embedder, Index, Passage, open_index
+from squad_workbench.runs.folder import is_run, read_info
 from squad_workbench.runs.parts import keep_parts, parts_folder
-from squad_workbench.runs.predictions import Predictions, require
-from squad_workbench.runs.publishing import check_keeps_models, check_output
+from squad_workbench.runs.predictions import Prediction, Predictions, require, write_run
+from squad_workbench.runs.publishing import check_keeps_models, check_output, draft_folder, publish
 from squad_workbench.runs.recipes import ModelLeaf
+from squad_workbench.storage.checksums import file_checksum, file_checksums
+from squad_workbench.storage.files import PathLike
+
+# %% ../../nbs/api/asking/answering.ipynb #feea6a5f
+def origin(prediction: Prediction, passages: Sequence[Passage]) -> dict[str, Any]:
+    found = {"confidence": prediction.probability, "source": "", "place": "", "sentence": ""}
+    start = prediction.start
+    for passage in passages:
+        if start is not None and 0 <= start < len(passage.text):
+            first, last = sentences_around(passage.text, start, start + len(prediction.text))
+            sentence = " ".join(passage.text[first:last].split())
+            return found | {"source": passage.document.name, "place": passage.place(start), "sentence": sentence}
+        start = None if start is None else start - len(passage.text) - len(BREAK)
+    return found
+
+# %% ../../nbs/api/asking/answering.ipynb #120f725f
+def _unedited(out: Path) -> list[Path]:
+    with suppress(WorkbenchError):
+        written = read_info(out).get("asked", {}).get("files", {}) if is_run(out) else {}
+        return [path for path in out.iterdir() if path.name in written and file_checksum(path) == written[path.name]]
+    return []
+
+
+def save_answers(
+    questions: Questions, run: Predictions, results: pd.DataFrame, chart: str | None, out: Path, overwrite: bool
+) -> None:
+    own = own_columns(questions, taken=set(results.columns)).set_axis(questions.ids)
+    with draft_folder(out) as draft:
+        save_questions(questions, draft / "questions.json")
+        (draft / "answers.xlsx").write_bytes(spreadsheet(questions, results.join(own)))
+        if chart:
+            (draft / "retrieval.html").write_text(chart, encoding="utf-8")
+        run.info["asked"]["files"] = file_checksums(draft, draft.iterdir())
+        write_run(run, draft)
+        for path in _unedited(out) if overwrite and out.is_dir() else []:
+            # Labels that were made in the dashboard belong to the old questions' passages.
+            if path.name != "questions.json" or file_checksum(path) == run.info["asked"]["files"][path.name]:
+                path.unlink()
+        publish(draft, out, overwrite)
 
 # %% ../../nbs/api/asking/answering.ipynb #8c13b339
 def _placed(text: str, context: str) -> Answer:
@@ -78,7 +119,7 @@ def _counts(index: Index, run: Predictions) -> dict[str, Any]:
 def _chart(study: Study) -> str | None:
     if not find_spec("plotly"):
         return None
-    from squad_workbench.dashboards.charts.retrieval import retrieval_figure
+    from squad_workbench.dashboards.charts.error_charts import retrieval_figure
 
     return str(retrieval_figure(study, "ask").to_html(config={"displaylogo": False}, default_width="720px"))
 

@@ -16,7 +16,7 @@ import numpy as np
 
 import squad_workbench as sw
 from squad_workbench.benchmarks.measuring import Results, in_new_process, result
-from squad_workbench.data.questions import Questions
+from squad_workbench.questions.questions import Questions
 
 # %% ../../nbs/api/benchmarks/asking.ipynb #6ce19ecd
 def write_documents(questions: Questions, passages: int, folder: Path) -> Path:

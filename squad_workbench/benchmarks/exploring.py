@@ -21,7 +21,7 @@ from scipy.special import expit
 
 import squad_workbench as sw
 from squad_workbench.benchmarks.measuring import Results, in_new_process, in_turn, repeated, result
-from squad_workbench.data.questions import Question, Questions
+from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.runs.predictions import Predictions
 
 # %% ../../nbs/api/benchmarks/exploring.ipynb #226b659a

@@ -20,8 +20,8 @@ import numpy as np
 import squad_workbench as sw
 from squad_workbench.benchmarks.exploring import made_up_run
 from squad_workbench.benchmarks.measuring import Results, in_new_process, repeated, result
-from squad_workbench.data.questions import Answer, Question, Questions
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.runs.predictions import blocks, concatenate
 
 # %% ../../nbs/api/benchmarks/extremes.ipynb #55866939

@@ -23,8 +23,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.questions.questions import Questions
 from squad_workbench.scoring.scored import Floats
 
 Results = list[dict[str, Any]]

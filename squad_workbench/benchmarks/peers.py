@@ -24,8 +24,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from squad_workbench.exceptions import missing_extra
-from squad_workbench.models.pretrained import PretrainedReader
-from squad_workbench.models.windows import Batch
+from squad_workbench.networks.pretrained import PretrainedReader
+from squad_workbench.networks.windows import Batch
 
 Feed = dict[str, NDArray[np.int64]]
 Logits = NDArray[np.float32]  # (windows, tokens, 2)

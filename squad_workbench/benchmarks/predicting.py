@@ -16,11 +16,11 @@ from transformers import AutoModelForQuestionAnswering, BertConfig, BertForQuest
 
 from squad_workbench.benchmarks.measuring import Results, in_new_process, in_turn, matmul_peak, repeated, result
 from squad_workbench.benchmarks.stock import stock_predict
-from squad_workbench.data.questions import Questions
-from squad_workbench.models.devices import choose_device
-from squad_workbench.models.hub import from_pretrained, load_tokenizer, quietly
-from squad_workbench.models.quantising import has_int8
-from squad_workbench.reader import Reader
+from squad_workbench.networks.cpu.int8 import has_int8
+from squad_workbench.networks.devices import choose_device
+from squad_workbench.networks.hub import from_pretrained, load_tokenizer, quietly
+from squad_workbench.questions.questions import Questions
+from squad_workbench.readers.reader import Reader
 from squad_workbench.scoring.scored import score
 
 MODEL = "deepset/tinyroberta-squad2"

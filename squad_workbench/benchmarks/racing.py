@@ -16,11 +16,11 @@ import torch
 from squad_workbench.benchmarks.measuring import Results, in_turn, result
 from squad_workbench.benchmarks.peers import Feed, Peer, feed_of, peers
 from squad_workbench.benchmarks.predicting import MODEL
-from squad_workbench.data.questions import Questions
-from squad_workbench.models.batches import batches_by_length
-from squad_workbench.models.decoding import Spans, best_spans, decode
-from squad_workbench.models.pretrained import PretrainedReader, load_reader
-from squad_workbench.reader import Reader
+from squad_workbench.networks.decoding import Spans, best_spans, decode
+from squad_workbench.networks.inference import batches_by_length
+from squad_workbench.networks.pretrained import PretrainedReader, load_reader
+from squad_workbench.questions.questions import Questions
+from squad_workbench.readers.reader import Reader
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.scored import Floats, score
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from squad_workbench.data.questions import Question, Questions
+from squad_workbench.questions.questions import Question, Questions
 
 # %% ../../nbs/api/benchmarks/stock.ipynb #d840bba5
 def stock_features(tokenizer: Any, questions: Questions) -> Any:

@@ -16,10 +16,10 @@ import torch
 
 from squad_workbench.benchmarks import asking, predicting, racing, training
 from squad_workbench.benchmarks.measuring import Results, hardware
-from squad_workbench.data.files import PathLike
-from squad_workbench.data.loading import QuestionsLike, load_questions
-from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, unknown, warn
+from squad_workbench.questions.loading import QuestionsLike, load_questions
+from squad_workbench.questions.questions import Questions
+from squad_workbench.storage.files import PathLike
 
 DEV, TRAIN = 11_873, 130_000  # The sizes of SQuAD 2.0's sets.
 

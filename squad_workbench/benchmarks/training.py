@@ -17,15 +17,14 @@ from transformers import AutoModelForQuestionAnswering, PrinterCallback, Trainer
 
 from squad_workbench.benchmarks.measuring import Results, in_new_process, in_turn, repeated, result
 from squad_workbench.benchmarks.stock import stock_examples, stock_features
-from squad_workbench.data.augmentation import with_copies
-from squad_workbench.data.files import PathLike
-from squad_workbench.data.questions import Questions
-from squad_workbench.data.wordnet import wordnet_synonyms
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.models.devices import choose_device
-from squad_workbench.models.heads import HEADS
-from squad_workbench.models.hub import from_pretrained, load_tokenizer
-from squad_workbench.models.windows import Cutter, Windowing
+from squad_workbench.networks.devices import choose_device
+from squad_workbench.networks.heads import HEADS
+from squad_workbench.networks.hub import from_pretrained, load_tokenizer
+from squad_workbench.networks.windows import Cutter, Windowing
+from squad_workbench.questions.augmentation import with_copies, wordnet_synonyms
+from squad_workbench.questions.questions import Questions
+from squad_workbench.storage.files import PathLike
 from squad_workbench.training.batching import POOL, TrainingWindows
 from squad_workbench.training.building import build_model
 from squad_workbench.training.presets import preset

@@ -116,6 +116,6 @@ class Importing:
 
     def load_named(self, runs: Sequence[str], encoding: str) -> "dict[str, sw.Predictions]":
         """The runs by name. Those that share a name are told apart."""
-        from squad_workbench.runs.importing import named_runs
+        from squad_workbench.runs.formats.imports import named_runs
 
         return named_runs(runs, lambda run: self.load(run, encoding))

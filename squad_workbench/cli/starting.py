@@ -17,14 +17,14 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.analysis.study import Study
-from squad_workbench.data.files import PathLike
-from squad_workbench.data.loading import load_questions
-from squad_workbench.data.sample import sample
-from squad_workbench.data.tables import path_and_sheet
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.questions.formats.tables import path_and_sheet
+from squad_workbench.questions.loading import load_questions
+from squad_workbench.questions.sample import sample
 from squad_workbench.runs.folder import is_run, read_info
 from squad_workbench.runs.predictions import Predictions, read_run
 from squad_workbench.runs.publishing import check_output
+from squad_workbench.storage.files import PathLike
 
 DEMO_FOLDER = "runs/demo"
 DEMO_READERS = {
@@ -44,7 +44,7 @@ def _predict_lacking(out: Path, overwrite: bool) -> None:
     for folder in lacking:
         check_output(folder, overwrite)
     for folder, model in lacking.items():
-        from squad_workbench.reader import predict
+        from squad_workbench.readers.reader import predict
 
         print(f"Reading the sample with {model}", file=sys.stderr)
         predict(model, sample(), folder, precision="auto", overwrite=overwrite)
@@ -69,7 +69,7 @@ def demo(out: PathLike = DEMO_FOLDER, *, overwrite: bool = False) -> dict[str, P
     --------
     >>> sw.Workbench(sw.sample(), sw.demo())  # doctest: +SKIP
     """
-    from squad_workbench.dashboards.reporting import report
+    from squad_workbench.dashboards.report import report
 
     _predict_lacking(Path(out), overwrite)
     runs = {name: read_run(Path(out) / name) for name in DEMO_READERS}
@@ -83,7 +83,7 @@ def _located(source: PathLike) -> str:
 
 
 def _parameters(data: PathLike, runs: Sequence[PathLike], reading: Mapping[str, Any]) -> dict[str, Any]:
-    from squad_workbench.dashboards.runs import with_sweeps_opened
+    from squad_workbench.dashboards.run_list import with_sweeps_opened
 
     if not runs:
         raise WorkbenchError("Name one or more runs after the data, or nothing at all to open the demo.")

@@ -15,16 +15,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.attributes import Rule, binned, computed, joined, rule_name
+from squad_workbench.analysis.attributes import Rule, binned, computed, joined, outcome_of, rule_name
 from squad_workbench.analysis.comparison import matrix_rows
-from squad_workbench.analysis.outcomes import outcome_of
+from squad_workbench.analysis.labels.suspects import suspects_of
 from squad_workbench.analysis.queries import queried
 from squad_workbench.analysis.study import Study
-from squad_workbench.analysis.suspects import suspects_of
 from squad_workbench.analysis.trust import tenth
-from squad_workbench.dashboards.charts.abstention import matrix_cell
-from squad_workbench.dashboards.charts.lengths import lengths_of
-from squad_workbench.dashboards.combining import changed_rows
+from squad_workbench.dashboards.charts.abstention_charts import matrix_cell
+from squad_workbench.dashboards.charts.length_charts import lengths_of
+from squad_workbench.dashboards.combination import changed_rows
 from squad_workbench.dashboards.state import Filter, State
 from squad_workbench.dashboards.theme import isolated
 from squad_workbench.exceptions import WorkbenchError

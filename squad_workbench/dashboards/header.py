@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.charts.abstention import best_threshold, threshold_range
+from squad_workbench.dashboards.charts.abstention_charts import best_threshold, threshold_range
 from squad_workbench.dashboards.controls import button, chip, clickable, row, slider, text_box
 from squad_workbench.dashboards.markup import (
     Html,
@@ -30,8 +30,8 @@ from squad_workbench.dashboards.markup import (
 from squad_workbench.dashboards.session import Session, action, call, clear_filters, focus, remove_filter, set_threshold
 from squad_workbench.dashboards.state import State, selected
 from squad_workbench.dashboards.theme import isolated
-from squad_workbench.data.corrections import label_of
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.questions.corrections import label_of
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import is_tuned
 from squad_workbench.scoring.curves import threshold_text

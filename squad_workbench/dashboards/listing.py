@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.outcomes import outcome_of
+from squad_workbench.analysis.attributes import outcome_of
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.controls import button, chip, clickable, row, typed
 from squad_workbench.dashboards.markup import Html, div, muted, run_label, tag, together, user_text
@@ -29,7 +29,7 @@ from squad_workbench.dashboards.passage import (
 from squad_workbench.dashboards.session import Session, action, call, open_question
 from squad_workbench.dashboards.state import Draft, State, selected
 from squad_workbench.dashboards.theme import direction, isolated
-from squad_workbench.data.corrections import with_label
+from squad_workbench.questions.corrections import with_label
 
 PAGE = 25
 

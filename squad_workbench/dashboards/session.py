@@ -5,20 +5,28 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/dashboards/session.ipynb #f503637a
+# %% ../../nbs/api/dashboards/session.ipynb #785d53b5
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from squad_workbench.analysis.behaviour import Perturbation
-from squad_workbench.analysis.edits import labels_in_force
-from squad_workbench.analysis.notes import Notes, edits_in
+import numpy as np
+
+from squad_workbench.analysis.labels.notes import Notes, edits_in
+from squad_workbench.analysis.labels.notes_file import labels_in_force
+from squad_workbench.analysis.probes.behaviour import Perturbation
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.combining import reset
+from squad_workbench.dashboards.combination import reset
 from squad_workbench.dashboards.filters import BY_VALUE, MARKS, Length, RunMark, SavedSlice, Tag
 from squad_workbench.dashboards.state import Filter, Message, State
 from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.questions.questions import Questions
+from squad_workbench.readers.reader import Reader
+from squad_workbench.runs.predictions import Predictions, recipe_of
+from squad_workbench.runs.recipes import ModelLeaf, all_leaves
+from squad_workbench.scoring.curves import threshold_text
+from squad_workbench.scoring.scored import score
 
 # %% ../../nbs/api/dashboards/session.ipynb #1997a2e5
 @dataclass(frozen=True)
@@ -153,3 +161,39 @@ def select_mark(session: Session, kind: str, *fields: Any) -> Session:
     if isinstance(mark, RunMark | Length):
         session = focus(session, mark.run)
     return with_filter(session.filtered(*(each for each in session.state.filters if each.on_data)), mark)
+
+# %% ../../nbs/api/dashboards/session.ipynb #f1fd892d
+def can_run(session: Session) -> bool:
+    recipe = recipe_of(session.study.runs[session.state.run])
+    return session.reader is not None or all(isinstance(leaf, ModelLeaf) for leaf in all_leaves(recipe).values())
+
+
+def live_reader(session: Session) -> Reader:
+    study, name = session.study, session.state.run
+    if not can_run(session):
+        advice = "Focus on another run, or give Workbench a reader."
+        raise WorkbenchError(f"{name} rests on another tool's output, so there is no model to run. {advice}")
+    if session.reader is not None:
+        return study.once("reader", "", lambda: Reader.load(session.reader))
+    return study.once("reader", name, lambda: Reader.load(study.runs[name]))
+
+# %% ../../nbs/api/dashboards/session.ipynb #eb944a36
+@dataclass(frozen=True)
+class _AtThreshold:
+    reader: Reader
+    threshold: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.reader.name} at the threshold {threshold_text(self.threshold)}"
+
+    def predict(self, questions: Questions, /) -> Predictions:
+        run = self.reader.predict(questions, progress=False)
+        scored = score(questions, run, quiet=True)
+        answers = np.where(scored.abstains(self.threshold), "", scored.spans)
+        return Predictions(run.table.assign(answer=answers), run.candidates, run.info)
+
+
+def reader_at_threshold(session: Session) -> Reader:
+    reader, threshold = live_reader(session), session.study.thresholds[session.state.run]
+    return reader if threshold is None else Reader.load(_AtThreshold(reader, threshold))

@@ -13,10 +13,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.edits import Edit
-from squad_workbench.analysis.hypotheses import Hypothesis
+from squad_workbench.analysis.labels.notes_file import Edit
+from squad_workbench.analysis.probes.hypotheses import Hypothesis
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.combining import Combination
+from squad_workbench.dashboards.combination import Combination
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.predictions import Prediction
 from squad_workbench.scoring.scored import Flags

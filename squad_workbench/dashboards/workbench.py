@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Workbench']
 
-# %% ../../nbs/api/dashboards/workbench.ipynb #652f4cef
+# %% ../../nbs/api/dashboards/workbench.ipynb #53d72e87
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -14,26 +14,117 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from squad_workbench.analysis.attributes import Rule
-from squad_workbench.analysis.behaviour import Perturbation
-from squad_workbench.analysis.notes import Notes
-from squad_workbench.analysis.sheets import export_selection
+from squad_workbench.analysis.labels.notes import Notes
+from squad_workbench.analysis.labels.sheets import export_selection
+from squad_workbench.analysis.probes.behaviour import Perturbation
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.combining import first_combination
+from squad_workbench.dashboards.combination import first_combination
+from squad_workbench.dashboards.controls import View, attempt, button
 from squad_workbench.dashboards.filters import BY_VALUE, Query, rule_values, run_needed
+from squad_workbench.dashboards.header import scores_table, selection_line, threshold_bar, warnings_panel
+from squad_workbench.dashboards.listing import preview
+from squad_workbench.dashboards.markup import Html, div, muted, note, tag, together
 from squad_workbench.dashboards.page import PageBox
-from squad_workbench.dashboards.runs import with_sweeps_opened
-from squad_workbench.dashboards.session import Session, focus, perform, set_threshold, show_view, with_fresh_notes
-from squad_workbench.dashboards.state import Choices, Filter, State, selection
-from squad_workbench.dashboards.tabs import page, views
-from squad_workbench.dashboards.views.questions import filter_values
-from squad_workbench.data.files import PathLike
-from squad_workbench.data.loading import QuestionsLike
+from squad_workbench.dashboards.run_list import RUNS, with_sweeps_opened
+from squad_workbench.dashboards.session import (
+    Session,
+    call,
+    dismiss,
+    focus,
+    perform,
+    set_threshold,
+    show_view,
+    with_fresh_notes,
+)
+from squad_workbench.dashboards.state import Choices, Filter, Message, State, selection
+from squad_workbench.dashboards.views.abstention_view import ANSWERABILITY, THRESHOLD, TRUST
+from squad_workbench.dashboards.views.behaviour_view import BEHAVIOUR
+from squad_workbench.dashboards.views.combine_view import COMBINE
+from squad_workbench.dashboards.views.comparison_view import IS_IT_REAL, RANKING, SCORECARD
+from squad_workbench.dashboards.views.errors_view import CAUSES, LENGTHS, SLICES
+from squad_workbench.dashboards.views.hypotheses_view import HYPOTHESES
+from squad_workbench.dashboards.views.label_view import LABEL
+from squad_workbench.dashboards.views.questions_view import QUESTIONS, SUSPECTS, filter_values
+from squad_workbench.dashboards.views.what_if_view import WHAT_IF
 from squad_workbench.exceptions import WorkbenchError, unknown
-from squad_workbench.postprocess.taggers import ready_tagger
-from squad_workbench.runs.importing import RunsLike
+from squad_workbench.questions.loading import QuestionsLike
+from squad_workbench.runs.formats.imports import RunsLike
+from squad_workbench.steps.taggers import ready_tagger
+from squad_workbench.storage.files import PathLike
 
+# %% ../../nbs/api/dashboards/workbench.ipynb #073cd74c
+TABS: dict[str, dict[str, View]] = {
+    "Errors": {"Causes": CAUSES, "Slices": SLICES, "Lengths": LENGTHS},
+    "Questions": {"Questions": QUESTIONS, "Label": LABEL, "Suspect labels": SUSPECTS},
+    "Abstention": {"Answerability": ANSWERABILITY, "Threshold": THRESHOLD, "Trust": TRUST},
+    "Compare": {
+        "Is it real?": IS_IT_REAL,
+        "Ranking": RANKING,
+        "Scorecard": SCORECARD,
+        "Combine": COMBINE,
+        "Runs": RUNS,
+    },
+    "Probe": {"What if": WHAT_IF, "Hypotheses": HYPOTHESES, "Behaviour tests": BEHAVIOUR},
+}
+
+
+def views() -> dict[str, View]:
+    return {name: view for tab in TABS.values() for name, view in tab.items()}
+
+# %% ../../nbs/api/dashboards/workbench.ipynb #421892c4
+def _navigation(current: str) -> Html:
+    def link(label: str, view: str, is_open: bool) -> Html:
+        return button(label, call(show_view, view), role="tab", aria_selected=str(is_open).lower())
+
+    siblings = next(tab for tab in TABS.values() if current in tab)
+    tabs = [link(title, next(iter(tab)), tab is siblings) for title, tab in TABS.items()]
+    names = [link(name, name, name == current) for name in siblings]
+    return tag("nav", div("sw-tabs", *tabs, role="tablist"), div("sw-views", *names, role="tablist"))
+
+# %% ../../nbs/api/dashboards/workbench.ipynb #ab85b2a2
+def _lacks_labels(study: Study) -> str:
+    has, advice = "none", "Questions lists the answers, Label gives them labels, and Trust shows how sure a run is."
+    if study.labels:
+        has = f"them on only {len(study.labels):,} of {len(study.questions):,} questions"
+        advice = "To study those, save them in Label and open that file, or open workbench.notes.corrected."
+    return f"This view needs labels, and {study.questions.name} has {has}. {advice}"
+
+
+def _body(study: Study, state: State) -> Html:
+    view = views()[state.view]
+    if view.needs_labels and not study.questions.labelled:
+        return div("sw-view", note(_lacks_labels(study), "warning"))
+    controls = attempt(view.controls, study, state) if view.controls else None
+    drawn = div("sw-view", controls, attempt(view.draw, study, state), data_key=state.view)
+    if view.selects and state.filters:
+        return together(drawn, tag("aside", attempt(preview, study, state)))
+    return drawn
+
+
+def _message(message: Message | None) -> Html | None:
+    if message is None:
+        return None
+    offer = button(*message.offer, class_="sw-primary") if message.offer else None
+    close = button("✕", call(dismiss), title="Dismiss")
+    return div("sw-message", note(message.text, message.kind), offer, close, role="status")
+
+# %% ../../nbs/api/dashboards/workbench.ipynb #d6e3e89f
+def page(study: Study, state: State) -> Html:
+    hint = None if state.filters else muted("Click a run, a bar or a cell.")
+    expand = tag("button", "Expand", data_expand=True, title="Fill the window, or go back (Esc)")
+    return div(
+        "sw-workbench",
+        tag("header", scores_table(study, state.run), attempt(threshold_bar, study, state)),
+        warnings_panel(study, [state.run, *study.runs]),
+        _navigation(state.view),
+        div("sw-selection", div("sw-chips", attempt(selection_line, study, state)), hint, expand),
+        tag("main", _body(study, state)),
+        _message(state.message),
+    )
+
+# %% ../../nbs/api/dashboards/workbench.ipynb #652f4cef
 if TYPE_CHECKING:  # Importing it would load torch.
-    from squad_workbench.reader import ReaderLike
+    from squad_workbench.readers.reader import ReaderLike
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #ae358307
 def first_state(study: Study, tagger: str) -> State:

@@ -9,8 +9,8 @@ __all__ = []
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from squad_workbench.reproduction.method_scores import Results, baseline_of, change, label_of, note_on
 from squad_workbench.reproduction.papers import METHODS, in_groups
-from squad_workbench.reproduction.results import Results, baseline_of, change, label_of, note_on
 from squad_workbench.scoring.resampling import Estimate
 
 HOLDS, FAILS, OPEN = "Holds", "Doesn't hold", "Can't be told"

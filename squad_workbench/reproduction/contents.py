@@ -12,13 +12,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from squad_workbench.data.question_types import question_type
-from squad_workbench.postprocess.methods import verifier_grid
+from squad_workbench.questions.question_types import question_type
 from squad_workbench.reproduction import papers
 from squad_workbench.reproduction.conclusions import CLAIMS, MARGIN, conclusion
+from squad_workbench.reproduction.method_scores import (
+    Results,
+    baseline_of,
+    change,
+    interval,
+    label_of,
+    note_on,
+    standing_for,
+)
 from squad_workbench.reproduction.papers import METHODS, in_groups
-from squad_workbench.reproduction.results import Results, baseline_of, change, interval, label_of, note_on, standing_for
 from squad_workbench.reproduction.tables import Table, with_interval
+from squad_workbench.steps.methods import verifier_grid
 
 # %% ../../nbs/api/reproduction/contents.ipynb #ad111152
 _WARM = (

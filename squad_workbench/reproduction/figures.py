@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 
 from squad_workbench.dashboards.theme import GREY, RIGHT, WRONG, run_colour
 from squad_workbench.reproduction.contents import published_change
+from squad_workbench.reproduction.method_scores import Results, baseline_of, change, interval, label_of, standing_for
 from squad_workbench.reproduction.papers import METHODS, in_groups
-from squad_workbench.reproduction.results import Results, baseline_of, change, interval, label_of, standing_for
 from squad_workbench.scoring.resampling import Estimate
 
 # %% ../../nbs/api/reproduction/figures.ipynb #2b3fab4c

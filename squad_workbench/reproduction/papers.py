@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import unknown
+from squad_workbench.questions.questions import Questions
 
 # %% ../../nbs/api/reproduction/papers.ipynb #7f0cec63
 @dataclass(frozen=True)

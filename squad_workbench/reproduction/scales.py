@@ -5,24 +5,33 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/reproduction/scales.ipynb #9ac0e7c6
+# %% ../../nbs/api/reproduction/scales.ipynb #93c29851
 import inspect
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
+import torch
 import yaml
+from transformers import AutoConfig
 
-from squad_workbench.data.wordnet import wordnet_synonyms
 from squad_workbench.exceptions import WorkbenchError, option, unknown
-from squad_workbench.models.head_lookup import head_class
+from squad_workbench.networks.devices import choose_device
+from squad_workbench.networks.heads import head_class
+from squad_workbench.networks.hub import from_pretrained
+from squad_workbench.networks.store import model_folder
+from squad_workbench.questions.augmentation import wordnet_synonyms
+from squad_workbench.questions.questions import Questions
 from squad_workbench.training.building import is_fine_tuned
+from squad_workbench.training.jobs import Job
 from squad_workbench.training.plans import Trial, read_plan
 from squad_workbench.training.presets import preset
 from squad_workbench.training.settings import INCIDENTAL, ONLY_FOR, Settings
 
+# %% ../../nbs/api/reproduction/scales.ipynb #9ac0e7c6
 SCALES = ("trial", "laptop", "full")
 
 # %% ../../nbs/api/reproduction/scales.ipynb #62752bcb
@@ -94,3 +103,71 @@ def changed_settings(model: Model) -> dict[str, str]:
     trial = next(trial for trial in scale_trials("full") if trial.group == model.method)
     papers = dict(preset(trial.preset, **trial.overrides))
     return {name: str(value) for name, value in model.settings if value != papers[name] and name not in _UNTOLD}
+
+# %% ../../nbs/api/reproduction/scales.ipynb #c3dcaf5e
+@cache
+def operations_per_second(device: torch.device, precision: str) -> float:
+    kind = {"fp32": torch.float32, "fp16": torch.float16}.get(precision, torch.bfloat16)
+    states, weights = torch.ones(1024, 768, dtype=kind, device=device), torch.ones(3072, 768, dtype=kind, device=device)
+    seconds = []
+    for _ in range(4):
+        began = time.perf_counter()
+        torch.nn.functional.linear(states, weights)[0, 0].item()  # Reading a number waits for a GPU.
+        seconds.append(time.perf_counter() - began)
+    return 2 * 1024 * 768 * 3072 / min(seconds)
+
+# %% ../../nbs/api/reproduction/scales.ipynb #6288c32c
+_HEAD_COSTS = {"linear": 0, "linear5": 5, "highway": 12, "transformer": 24, "lstm": 24, "bilstm": 48}
+_BIDAF_COST = 1100
+
+
+def _operations(settings: Settings) -> tuple[float, float]:
+    """Of the encoder and of the head, for one token going forwards."""
+    if settings.model == "bidaf":
+        return 0, _BIDAF_COST * settings.hidden_size**2
+    folder = model_folder(settings.encoder)
+    config = from_pretrained(AutoConfig, folder)
+    head = _HEAD_COSTS[str(settings.head)] * ((settings.layers or 3) if settings.head == "transformer" else 1)
+    return 24 * config.num_hidden_layers * config.hidden_size**2, head * config.hidden_size**2
+
+
+def _tokens(questions: Questions) -> float:
+    return sum(len(question.question) + len(question.context) for question in questions) / 4.6
+
+# %% ../../nbs/api/reproduction/scales.ipynb #36000c3d
+_EFFICIENCY, _STARTING_SECONDS, _STEP_SECONDS = 0.65, 20, 0.04
+
+
+def _seconds(job: Job, encoded: bool) -> float:
+    settings, (encoder, head) = job.settings, _operations(job.settings)
+    copies = 2 if settings.augment_rate else 1
+    steps_per_epoch = copies * len(job.train) / (settings.batch_size * settings.gradient_accumulation)
+    epochs = settings.max_steps / steps_per_epoch if settings.max_steps else settings.epochs
+    evaluations = max(epochs * steps_per_epoch / (settings.eval_steps or steps_per_epoch), 1)
+    train, dev = _tokens(job.train), _tokens(job.dev)
+    passes = 3 * epochs * copies * train + evaluations * dev
+    if settings.freeze_encoder:
+        unread = (copies - 1) * train + (0 if encoded else train + dev)
+        operations = head * passes + encoder * unread
+    else:
+        operations = (encoder + head) * passes
+    speed = _EFFICIENCY * operations_per_second(*choose_device(settings.device, settings.precision))
+    return _STARTING_SECONDS + max(operations / speed / settings.processes, epochs * steps_per_epoch * _STEP_SECONDS)
+
+# %% ../../nbs/api/reproduction/scales.ipynb #99e48aa0
+def training_seconds(jobs: Sequence[Job], finished: Sequence[Job] = ()) -> list[float]:
+    """For each of `jobs` in turn, on one device, where `finished` have filled the state cache."""
+    encoded, seconds = {job.settings.encoder for job in finished if job.settings.freeze_encoder}, []
+    for job in jobs:
+        seconds.append(_seconds(job, job.settings.encoder in encoded))
+        if job.settings.freeze_encoder:
+            encoded.add(job.settings.encoder)
+    return seconds
+
+
+def step_seconds(dev: Questions, tuned: bool) -> float:
+    return len(dev) * (0.005 if tuned else 0.001)
+
+
+def in_words(seconds: float) -> str:
+    return f"{seconds / 3600:,.1f} hours" if seconds >= 5400 else f"{max(seconds / 60, 1):.0f} min"

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from squad_workbench.data.files import write_text
 from squad_workbench.scoring.resampling import Estimate
+from squad_workbench.storage.files import write_text
 
 # %% ../../nbs/api/reproduction/tables.ipynb #3a5897c2
 def with_interval(column: str, found: Estimate) -> dict[str, float]:

@@ -5,24 +5,85 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/reproduction/work.ipynb #2e6d3224
+# %% ../../nbs/api/reproduction/work.ipynb #a90c9ea0
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from squad_workbench.data.loading import QuestionsLike
-from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.reproduction.estimates import step_seconds, training_seconds
-from squad_workbench.reproduction.papers import METHODS
-from squad_workbench.reproduction.record import Entry
-from squad_workbench.reproduction.scales import Model, changed_settings
-from squad_workbench.reproduction.steps import run_step_job, step_entry, step_job, step_seeds
-from squad_workbench.runs.folder import is_run
+from squad_workbench.questions.loading import QuestionsLike
+from squad_workbench.questions.questions import Questions
+from squad_workbench.reproduction.papers import METHODS, Method
+from squad_workbench.reproduction.progress import Entry
+from squad_workbench.reproduction.scales import Model, changed_settings, step_seconds, training_seconds
+from squad_workbench.runs.folder import is_run, read_info
+from squad_workbench.runs.formats.imports import load_predictions
+from squad_workbench.runs.predictions import Predictions
+from squad_workbench.steps.methods import ensemble, rerank, threshold, verify
 from squad_workbench.training.callbacks import say
 from squad_workbench.training.jobs import Job, make_job
 from squad_workbench.training.plans import read_plan
 from squad_workbench.training.sweeps import sweep, trial_folder
+
+# %% ../../nbs/api/reproduction/work.ipynb #004baaa0
+def step_entry(method: Method, entries: Mapping[str, Entry], taggers: Mapping[str, str]) -> Entry:
+    needed = 2 if method.step == "ensemble" else len(method.inputs)
+    inputs = [name for name in method.inputs if entries[name].runs]
+    return Entry(
+        planned=sum(entries[name].planned for name in method.inputs) >= needed,
+        warm=any(entries[name].warm for name in inputs),
+        inputs=inputs if len(inputs) >= needed else [],
+        taggers=[taggers[kind] for kind in method.options.get("tagger", [])],
+    )
+
+
+def step_seeds(entry: Entry, entries: Mapping[str, Entry]) -> list[int]:
+    seeds = [set(entries[name].runs) for name in entry.inputs]
+    return sorted(set.intersection(*seeds)) if seeds else []
+
+# %% ../../nbs/api/reproduction/work.ipynb #5f8b6c5f
+@dataclass(frozen=True)
+class StepJob:
+    method: Method
+    entry: Entry
+    inputs: dict[str, Path]
+    out: Path
+
+    def made_from(self) -> dict[str, Any]:
+        infos = {folder.name: read_info(folder) for folder in self.inputs.values()}
+        inputs = {name: info.get("made_from") or info["recipe"]["revision"] for name, info in infos.items()}
+        return {"inputs": inputs, "taggers": self.entry.taggers}
+
+    def finished(self) -> bool:
+        return is_run(self.out) and read_info(self.out).get("made_from") == self.made_from()
+
+
+def step_job(method: Method, entries: Mapping[str, Entry], seed: int, runs: Path) -> StepJob:
+    entry = entries[method.name]
+    inputs = {name: runs / entries[name].runs[seed] for name in entry.inputs}
+    return StepJob(method, entry, inputs, runs / f"{'warm-' if entry.warm else ''}{method.name}-seed{seed}")
+
+# %% ../../nbs/api/reproduction/work.ipynb #58e4370c
+def _applied(job: StepJob, dev: Questions) -> Predictions:
+    runs, options = [load_predictions(folder) for folder in job.inputs.values()], dict(job.method.options)
+    match job.method.step:
+        case "threshold":
+            return threshold(dev, runs[0], best=True)
+        case "verify":
+            return verify(dev, runs[0], runs[1], **options)
+        case "rerank":
+            options["tagger"] = job.entry.taggers
+            return rerank(dev, runs[0], **options)
+    if "weights" in options:
+        options["weights"] = [options["weights"][name] for name in job.inputs]
+    return ensemble(dev, runs, **options)
+
+
+def run_step_job(job: StepJob, dev: Questions) -> None:
+    result = _applied(job, dev)
+    result.info["made_from"] = job.made_from()
+    result.save(job.out, overwrite=True)
 
 # %% ../../nbs/api/reproduction/work.ipynb #8bcd8f25
 @dataclass(frozen=True)

@@ -20,9 +20,7 @@ import pandas as pd
 import pyarrow.parquet
 
 from squad_workbench import __version__
-from squad_workbench.data.files import read_json_values, read_parquet, reading
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.checksums import check_file, file_checksums, values_checksum
 from squad_workbench.runs.recipes import (
     Chain,
     ImportedLeaf,
@@ -34,6 +32,8 @@ from squad_workbench.runs.recipes import (
     map_leaves,
     parse_recipe,
 )
+from squad_workbench.storage.checksums import check_file, file_checksums, values_checksum
+from squad_workbench.storage.files import read_json_values, read_parquet, reading
 
 FORMAT_VERSION = 2
 

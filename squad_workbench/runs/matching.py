@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/runs/matching.ipynb #0ec20766
+# %% ../../nbs/api/runs/matching.ipynb #f9f3b85e
 import hashlib
 import json
 from collections.abc import Iterable
@@ -15,10 +15,62 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from squad_workbench.data.questions import Questions, made_kind, once_for_each_set
-from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.exceptions import WorkbenchError, option
+from squad_workbench.questions.passages import holds
+from squad_workbench.questions.questions import Questions, made_kind, once_for_each_set
 from squad_workbench.runs.predictions import Predictions, take, with_info
-from squad_workbench.runs.row_order import in_row_order
+
+# %% ../../nbs/api/runs/matching.ipynb #28bb48b0
+def row_names(count: int) -> list[str]:
+    return [f"row {number}" for number in range(1, count + 1)]
+
+# %% ../../nbs/api/runs/matching.ipynb #812f4d78
+def _check_columns(questions: Questions, run: Predictions) -> None:
+    texts = [question.question.strip() for question in questions]
+    for name in run.table.columns.difference(["answer", "start", "end"]):
+        cells = [str(cell).strip() for cell in run.table[name]]
+        if cells != questions.ids and set(cells) == set(questions.ids):
+            advice = f"If it holds their ids, name it with {option('id_field=NAME', '--id-field NAME')}."
+            raise WorkbenchError(f"The column {name!r} of {run.name} is not in the order of {questions.name}. {advice}")
+        if cells != texts and set(cells) == set(texts):
+            raise WorkbenchError(
+                f"{run.name} has no ids, and its {name!r} column is not in the order of {questions.name}."
+            )
+
+# %% ../../nbs/api/runs/matching.ipynb #dea3734c
+def _check_spans(questions: Questions, run: Predictions) -> None:
+    if not {"answer", "start"} <= set(run.table) or not pd.api.types.is_numeric_dtype(run.table["start"]):
+        return
+    rows = zip(questions, run.table["answer"], run.table["start"].notna(), strict=True)
+    found = [holds(q.context, answer.strip()) for q, answer, has_start in rows if answer and has_start]
+    if sum(found) < len(found) / 2:
+        raise WorkbenchError(
+            f"{run.name} has no ids, and its rows don't follow those of {questions.name}: "
+            f"{found.count(False):,} of {len(found):,} spans are not in that row's passage. Add an id to each row."
+        )
+
+# %% ../../nbs/api/runs/matching.ipynb #e257c9e9
+def in_row_order(questions: Questions, run: Predictions) -> Predictions:
+    info = {name: value for name, value in run.info.items() if name != "by_row_order"}
+    if set(questions.ids) <= set(run.table.index):  # These are the questions' real ids after all.
+        return with_info(run, info)
+    has_hashes = "question_hash" in run.table and bool(run.table["question_hash"].notna().all())
+    if not has_hashes:
+        if len(run) != len(questions):
+            advice = (
+                f"Add an id to each row, or name the column of ids with {option('id_field=NAME', '--id-field NAME')}."
+            )
+            raise WorkbenchError(
+                f"{run.name} has no ids, so it is matched by row order. But it has {len(run):,} rows, "
+                f"and {questions.name} has {len(questions):,} questions. {advice}"
+            )
+        _check_columns(questions, run)
+        _check_spans(questions, run)
+    if len(run) == len(questions):
+        run = take(run, np.arange(len(run)), pd.Index(questions.ids, dtype="str"))
+    how = "by row order, checked against each row's question and passage" if has_hashes else "by row order alone"
+    info["warnings"] = [*info.get("warnings", []), f"{run.name} has no ids, so it is matched to the questions {how}."]
+    return with_info(run, info)
 
 # %% ../../nbs/api/runs/matching.ipynb #ee8d77de
 def text_hash(text: str) -> str:

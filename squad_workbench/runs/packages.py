@@ -12,7 +12,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.checksums import check_file, file_checksum, file_checksums, values_checksum
 from squad_workbench.runs.folder import FORMAT_VERSION, checked_values
 from squad_workbench.runs.recipes import (
     Chain,
@@ -25,6 +24,7 @@ from squad_workbench.runs.recipes import (
     parse_recipe,
     proposer_of,
 )
+from squad_workbench.storage.checksums import check_file, file_checksum, file_checksums, values_checksum
 
 # %% ../../nbs/api/runs/packages.ipynb #b20f3cbf
 def every_node(recipe: Recipe) -> Iterator[Recipe]:

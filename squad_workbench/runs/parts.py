@@ -15,13 +15,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from squad_workbench.data.files import read_json_values, read_parquet, write_bytes
-from squad_workbench.data.questions import Question
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.checksums import file_checksums
+from squad_workbench.questions.questions import Question
 from squad_workbench.runs.matching import text_hash
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.runs.publishing import locked, partial_folder, rank
+from squad_workbench.storage.checksums import file_checksums
+from squad_workbench.storage.files import read_json_values, read_parquet, write_bytes
 
 # %% ../../nbs/api/runs/parts.ipynb #16ca3332
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from typing import Any, Literal, cast
 import numpy as np
 import pandas as pd
 
-from squad_workbench.data.files import PathLike
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.folder import Tables, read_info, read_tables, write_folder
 from squad_workbench.runs.publishing import check_keeps_models, draft_folder, publish
@@ -34,6 +33,7 @@ from squad_workbench.runs.recipes import (
     leaves,
     parse_recipe,
 )
+from squad_workbench.storage.files import PathLike
 
 # %% ../../nbs/api/runs/predictions.ipynb #ee3fbb7c
 @dataclass(frozen=True, slots=True)

@@ -16,10 +16,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from squad_workbench.data.files import check_free
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.folder import is_run, own_files
 from squad_workbench.runs.recipes import ModelLeaf, Recipe, all_leaves
+from squad_workbench.storage.files import check_free
 
 # %% ../../nbs/api/runs/publishing.ipynb #0b213206
 def _unique() -> str:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from squad_workbench.data.questions import Questions
+from squad_workbench.questions.questions import Questions
 from squad_workbench.scoring.metrics import golds_of, words
 from squad_workbench.scoring.scored import Floats
 

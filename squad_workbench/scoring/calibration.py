@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.metrics import contains_gold, golds_of
 from squad_workbench.scoring.scored import Flags, Floats, Scored

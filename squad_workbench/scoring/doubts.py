@@ -14,11 +14,11 @@ from unicodedata import normalize
 
 import pandas as pd
 
-from squad_workbench.data.corrections import label_of
-from squad_workbench.data.numerals import NUMBER, significant_digits, spellings
-from squad_workbench.data.questions import Question, Questions, once_for_each_set
-from squad_workbench.data.searching import holds
 from squad_workbench.exceptions import option
+from squad_workbench.questions.corrections import label_of
+from squad_workbench.questions.offsets import NUMBER, significant_digits, spellings
+from squad_workbench.questions.passages import holds
+from squad_workbench.questions.questions import Question, Questions, once_for_each_set
 from squad_workbench.runs.matching import has_row_numbers, id_index, relabelled
 from squad_workbench.runs.predictions import Predictions, lacks_held_out, of_first_candidates, warnings_of
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words

@@ -11,7 +11,7 @@ import string
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
-from squad_workbench.data.questions import Questions, once_for_each_set
+from squad_workbench.questions.questions import Questions, once_for_each_set
 
 Golds = Collection[tuple[str, ...]]  # The words of each of a question's gold answers.
 

@@ -8,11 +8,11 @@ __all__ = ['evaluate']
 # %% ../../nbs/api/scoring/official.ipynb #cba65913
 import numpy as np
 
-from squad_workbench.data.checks import unspaced_answers, warn_of_script
-from squad_workbench.data.loading import QuestionsLike, load_questions
-from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import warn
-from squad_workbench.runs.importing import RunLike, load_predictions
+from squad_workbench.questions.checks import unspaced_answers, warn_of_script
+from squad_workbench.questions.loading import QuestionsLike, load_questions
+from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.formats.imports import RunLike, load_predictions
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import applied_threshold
 from squad_workbench.scoring.curves import best_point, threshold_curve

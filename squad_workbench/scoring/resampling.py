@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from squad_workbench.data.questions import Questions, home_passages
+from squad_workbench.questions.questions import Questions, home_passages
 from squad_workbench.scoring.scored import Floats
 
 FOLDS, MIN_ARTICLES = 5, 10

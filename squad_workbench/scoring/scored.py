@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from squad_workbench.data.checks import warn_if_unlabelled
-from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, warn
+from squad_workbench.questions.checks import warn_if_unlabelled
+from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.matching import id_index, matched
 from squad_workbench.runs.predictions import Predictions, log_odds
 from squad_workbench.scoring.doubts import doubts

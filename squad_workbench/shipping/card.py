@@ -12,9 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from squad_workbench.data.questions import Questions, made_kind
-from squad_workbench.postprocess.evaluator import passage_hashes
-from squad_workbench.postprocess.results import measured
+from squad_workbench.questions.questions import Questions, made_kind
 from squad_workbench.runs.folder import is_run, read_info
 from squad_workbench.runs.matching import matched
 from squad_workbench.runs.packages import every_node
@@ -22,6 +20,8 @@ from squad_workbench.runs.predictions import Predictions, lacks_held_out, recipe
 from squad_workbench.runs.recipes import Chain, EndpointLeaf, ModelLeaf, Recipe, is_tuned, proposer_of
 from squad_workbench.scoring.official import official_scores
 from squad_workbench.scoring.scored import score
+from squad_workbench.steps.evaluator import passage_hashes
+from squad_workbench.steps.results import measured
 
 # %% ../../nbs/api/shipping/card.ipynb #27e20e98
 def _code(text: object) -> str:

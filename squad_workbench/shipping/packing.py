@@ -5,27 +5,156 @@
 # %% auto #0
 __all__ = ['package']
 
-# %% ../../nbs/api/shipping/packing.ipynb #783c24ad
+# %% ../../nbs/api/shipping/packing.ipynb #8aea598c
+import json
+import re
+import shutil
 from dataclasses import replace
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from squad_workbench.data.files import PathLike, check_free
-from squad_workbench.data.loading import QuestionsLike, load_questions
-from squad_workbench.data.sample import sample
 from squad_workbench.exceptions import WorkbenchError, option, warn
-from squad_workbench.reader import Reader
-from squad_workbench.runs.importing import RunLike, load_predictions
-from squad_workbench.runs.packages import every_node, is_package, located, package_files, write_package
+from squad_workbench.questions.loading import QuestionsLike, load_questions
+from squad_workbench.questions.questions import free_id
+from squad_workbench.questions.sample import sample
+from squad_workbench.readers.reader import Reader
+from squad_workbench.runs.formats.imports import RunLike, load_predictions
+from squad_workbench.runs.packages import (
+    every_node,
+    is_package,
+    located,
+    map_taggers,
+    package_files,
+    taggers_of,
+    write_package,
+)
 from squad_workbench.runs.predictions import Predictions, recipe_of
 from squad_workbench.runs.publishing import check_keeps_models, draft_folder, put_in_place
-from squad_workbench.runs.recipes import GeneratorLeaf, ModelLeaf, Recipe, map_leaves
+from squad_workbench.runs.recipes import (
+    GeneratorLeaf,
+    ImportedLeaf,
+    Leaf,
+    ModelLeaf,
+    ReaderLeaf,
+    Recipe,
+    all_leaves,
+    map_leaves,
+)
 from squad_workbench.shipping.card import card, card_scores, caveats
 from squad_workbench.shipping.requirements import requirements, write_wheel
-from squad_workbench.shipping.weights import check_packable, gather, own_heads, pinned
+from squad_workbench.steps.taggers import DEFAULT_MODELS, load_tagger
+from squad_workbench.storage.files import PathLike, check_free
+
+# %% ../../nbs/api/shipping/packing.ipynb #c27a39a1
+def check_packable(recipe: Recipe, name: str) -> None:
+    for leaf in all_leaves(recipe).values():
+        if isinstance(leaf, ImportedLeaf | ReaderLeaf):
+            what = "another tool's predictions" if isinstance(leaf, ImportedLeaf) else "a reader of your own code"
+            raise WorkbenchError(
+                f"{name} can't be packaged: {leaf.name!r} is {what}, which has no weights to copy. "
+                "Package a run that was made with models alone."
+            )
+        if isinstance(leaf, ModelLeaf) and Path(leaf.model).is_absolute() and not Path(leaf.model).is_dir():
+            raise WorkbenchError(f"{name} needs the model in {leaf.model}, which is gone. Package it where that is.")
+    for tagger in taggers_of(recipe):
+        if tagger.partition(":")[0] not in ("hf", "spacy"):
+            raise WorkbenchError(
+                f"{name} can't be packaged: the tagger {tagger} needs Stanza, and a package reads without it. "
+                "Re-rank with the tagger hf or spacy."
+            )
+
+# %% ../../nbs/api/shipping/packing.ipynb #036bf401
+_SETTINGS = ["config.json", "generation_config.json", "reader.json", "chat_template.*"]
+_TOKENIZER = ["tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model"]
+_TERMS = ["LICENSE*", "NOTICE*"]
+
+
+def model_files(folder: Path) -> list[Path]:
+    weights = ["model*.safetensors*", "weights.safetensors"]
+    if not any(file for pattern in weights for file in folder.glob(pattern)):
+        weights = ["pytorch_model*.bin*"]
+    patterns = [*_SETTINGS, *_TOKENIZER, *_TERMS, *weights]
+    return sorted(file for file in folder.iterdir() if file.is_file() and any(fnmatch(file.name, p) for p in patterns))
+
+# %% ../../nbs/api/shipping/packing.ipynb #75f05efc
+def own_heads(package: Path) -> list[str]:
+    files = sorted(package.glob("models/*/reader.json"))
+    networks = [json.loads(file.read_text(encoding="utf-8")).get("network", {}) for file in files]
+    return sorted({Path(network["head"]).name for network in networks if network.get("head_hash")})
+
+# %% ../../nbs/api/shipping/packing.ipynb #c8230884
+def pinned(leaf: Leaf) -> Leaf:
+    from squad_workbench.networks.hub import at_revision
+
+    if not isinstance(leaf, ModelLeaf) or Path(leaf.model).is_dir():
+        return leaf
+    return replace(leaf, model=at_revision(leaf.model, leaf.revision))
+
+
+def _folder_of(name: str) -> Path:
+    """For a model that has been loaded, and so downloaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    from squad_workbench.networks.hub import split_revision
+
+    if Path(name).is_dir():
+        return Path(name).resolve()
+    repository, revision = split_revision(name)
+    return Path(str(try_to_load_from_cache(repository, "config.json", revision=revision))).parent
+
+
+def _short_name(name: str) -> str:
+    path = Path(name if Path(name).is_dir() else name.partition("@")[0])
+    return re.sub(r"[^\w.-]+", "-", path.parent.name if path.name == "model" else path.name).strip(".").lower() or "m"
+
+# %% ../../nbs/api/shipping/packing.ipynb #a96c340c
+class _Copier:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.places: dict[Path, str] = {}
+
+    def _copied(self, source: Path, name: str, files: list[Path]) -> str:
+        if source not in self.places:
+            self.places[source] = free_id(f"models/{_short_name(name)}", self.places.values())
+            for file in files:
+                target = self.folder / self.places[source] / file.relative_to(source)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, target)
+        return self.places[source]
+
+    def model(self, name: str) -> str:
+        source = _folder_of(name)
+        return self._copied(source, name, model_files(source))
+
+    def pipeline(self, name: str) -> str:
+        import spacy
+
+        source = Path(str(spacy.load(name).path))
+        return self._copied(source, name, [file for file in source.rglob("*") if file.is_file()])
+
+# %% ../../nbs/api/shipping/packing.ipynb #300968aa
+def gather(recipe: Recipe, folder: Path) -> Recipe:
+    """Copy the models of a recipe that has been loaded into `folder`. Gives the recipe with paths from there."""
+    copier = _Copier(folder)
+
+    def leaf_copied(leaf: Leaf) -> Leaf:
+        if not isinstance(leaf, ModelLeaf):
+            return leaf
+        place = copier.model(leaf.model)
+        has_own_revision = (folder / place / "reader.json").is_file()
+        return replace(leaf, model=place, revision=leaf.revision if has_own_revision else None)
+
+    def tagger_copied(name: str) -> str:
+        load_tagger(name)
+        kind, _, model = name.partition(":")
+        copy = copier.model if kind == "hf" else copier.pipeline
+        return f"{kind}:{copy(model or DEFAULT_MODELS[kind])}"
+
+    return map_taggers(map_leaves(recipe, leaf_copied), tagger_copied)
 
 # %% ../../nbs/api/shipping/packing.ipynb #0b21d206
 def _trial(leaf: ModelLeaf, head: str | type | None) -> Predictions:

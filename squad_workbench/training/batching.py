@@ -5,19 +5,25 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/training/batching.ipynb #19c952bd
+# %% ../../nbs/api/training/batching.ipynb #c5726977
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import Dataset, Sampler
 
-from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.models.base import QuestionModel
-from squad_workbench.models.labels import Labels, label
-from squad_workbench.models.windows import Batch, Ints, Windows
+from squad_workbench.networks.question_model import QuestionModel
+from squad_workbench.networks.windows import Batch, Ints, Labels, Windows, label
+from squad_workbench.questions.passages import Span, passage_spans
+from squad_workbench.questions.questions import Question, Questions
+from squad_workbench.readers.extractive import ModelReader
+from squad_workbench.retrieval.excerpts import excerpt
+from squad_workbench.runs.predictions import Predictions
+from squad_workbench.runs.recipes import ModelLeaf
+from squad_workbench.training.settings import Settings
 
 # %% ../../nbs/api/training/batching.ipynb #287d628c
 def _likeness(windows: Windows, rows: Ints) -> Any:
@@ -83,3 +89,40 @@ class LengthGrouped(Sampler[int]):
         pool = np.arange(len(shuffled)) // (POOL * self.batch_size)
         batches = shuffled[np.lexsort([self.lengths[shuffled], pool])].reshape(-1, self.batch_size)
         yield from np.append(generator.permutation(batches), rest).tolist()
+
+# %% ../../nbs/api/training/batching.ipynb #0f022de9
+def _around(document: str, start: int, end: int) -> Span:
+    touched = [span for span in passage_spans(document) if span[0] < end and start < span[1]]
+    return min([start, *(first for first, _ in touched)]), max([end, *(last for _, last in touched)])
+
+# %% ../../nbs/api/training/batching.ipynb #94b0ecdb
+def _training_spans(question: Question, top_k: int, empty: int | None) -> Iterator[Span]:
+    from squad_workbench.retrieval.keywords import best_passages
+
+    document, retrieved = question.context, best_passages(question.question, question.context, top_k)
+    golds = [(a.start, a.start + len(a.text)) for a in question.answers if a.start is not None]
+    if not question.answerable:
+        yield from retrieved[: None if empty is None else max(empty, 1)]
+        return
+    yield _around(document, *golds[0])
+    apart = [(start, end) for start, end in retrieved if not any(start < last and first < end for first, last in golds)]
+    yield from [span for span in apart if not any(a.text in document[slice(*span)] for a in question.answers)][:empty]
+
+
+def training_passages(questions: Questions, settings: Settings) -> Questions:
+    if not settings.top_k:
+        return questions
+    parts: list[Question] = []
+    for question in questions:
+        is_unlocated = question.answerable and all(answer.start is None for answer in question.answers)
+        if is_unlocated or len(passage_spans(question.context)) < 2:
+            parts.append(question)
+        else:
+            spans = _training_spans(question, settings.top_k, settings.empty_windows)
+            parts += [excerpt(question, span, question.id) for span in spans]
+    return Questions((replace(part, id=str(row)) for row, part in enumerate(parts)), name=questions.name)
+
+# %% ../../nbs/api/training/batching.ipynb #c9ae0c27
+def predict_dev(model: QuestionModel, dev: Questions, precision: str, top_k: int | None) -> Predictions:
+    leaf = ModelLeaf("", precision=precision, n_best=20, top_k=top_k or None)
+    return ModelReader(model, leaf, "").predict(dev, share=True)

@@ -13,19 +13,19 @@ import torch
 from torch import nn
 from transformers import AutoConfig
 
-from squad_workbench.data.files import cache_folder
-from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.models.base import QuestionModel
-from squad_workbench.models.bidaf import BiDAF
-from squad_workbench.models.encoded import Classifier, EncoderModel, SpanModel, is_causal, reads_alike
-from squad_workbench.models.families import T5S, bare
-from squad_workbench.models.heads import Linear
-from squad_workbench.models.hub import from_pretrained, load_tokenizer
-from squad_workbench.models.pretrained import PretrainedReader, TransformerModel, check_usable, load_encoder
-from squad_workbench.models.state_cache import StateCache, weights_hash
-from squad_workbench.models.store import load_model, model_folder
-from squad_workbench.models.words import vocabulary
+from squad_workbench.networks.bidaf import BiDAF
+from squad_workbench.networks.encoded import Classifier, EncoderModel, SpanModel, is_causal, reads_alike
+from squad_workbench.networks.families import T5S, bare
+from squad_workbench.networks.frozen_states import StateCache, weights_hash
+from squad_workbench.networks.heads import Linear
+from squad_workbench.networks.hub import from_pretrained, load_tokenizer
+from squad_workbench.networks.pretrained import PretrainedReader, TransformerModel, check_usable, load_encoder
+from squad_workbench.networks.question_model import QuestionModel
+from squad_workbench.networks.store import load_model, model_folder
+from squad_workbench.networks.words import vocabulary
+from squad_workbench.questions.questions import Questions
+from squad_workbench.storage.files import cache_folder
 from squad_workbench.training.settings import Settings
 
 # %% ../../nbs/api/training/building.ipynb #290a31b5

@@ -5,21 +5,73 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/training/callbacks.ipynb #3e7e42ed
+# %% ../../nbs/api/training/callbacks.ipynb #79d96ede
 import math
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import torch
 from accelerate.utils import gather_object
+from torch import Tensor, nn
 from transformers import TrainerCallback
 
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.training.averaging import ModelWithLoss, update_average
+from squad_workbench.networks.question_model import QuestionModel
+from squad_workbench.networks.windows import Batch
 from squad_workbench.training.batching import LengthGrouped
+
+# %% ../../nbs/api/training/callbacks.ipynb #5e930b9b
+class ModelWithLoss(nn.Module):
+    def __init__(self, model: QuestionModel, decay: float | None) -> None:
+        super().__init__()
+        self.model = model
+        self.decay = decay
+        for number, weight in enumerate(self._averaged_weights()):
+            self.register_buffer(f"average_{number}", weight.detach().clone())
+
+    def _averaged_weights(self) -> list[nn.Parameter]:
+        if self.decay is None:
+            return []
+        return [weight for weight in self.model.parameters() if weight.requires_grad]
+
+    def weights_and_averages(self) -> Iterator[tuple[nn.Parameter, Tensor]]:
+        return zip(self._averaged_weights(), self.buffers(recurse=False), strict=True)
+
+    def forward(self, batch: Batch, share: float = 1.0) -> dict[str, Tensor]:
+        """`share` is the part of a whole batch that these windows are."""
+        return {"loss": share * self.model.loss(self.model(batch), batch)}
+
+# %% ../../nbs/api/training/callbacks.ipynb #42054572
+@torch.no_grad()
+def update_average(with_loss: ModelWithLoss, step: int) -> None:
+    if with_loss.decay is None:
+        return
+    decay = min(with_loss.decay, (1 + step) / (10 + step))
+    for weight, average in with_loss.weights_and_averages():
+        average.lerp_(weight, 1 - decay)
+
+# %% ../../nbs/api/training/callbacks.ipynb #c8dcf06b
+@torch.no_grad()
+def swap_average(with_loss: ModelWithLoss) -> None:
+    for weight, average in with_loss.weights_and_averages():
+        trained = weight.clone()
+        weight.copy_(average)
+        average.copy_(trained)
+
+
+@contextmanager
+def evaluating(with_loss: ModelWithLoss) -> Iterator[QuestionModel]:
+    """The model in evaluation mode, with the averaged weights."""
+    swap_average(with_loss)
+    try:
+        yield with_loss.model.eval()
+    finally:
+        swap_average(with_loss)
 
 # %% ../../nbs/api/training/callbacks.ipynb #9806eb41
 class Steps(TrainerCallback):

@@ -5,35 +5,78 @@
 # %% auto #0
 __all__ = ['doctor']
 
-# %% ../../nbs/api/training/checkup.ipynb #ef8f7c02
+# %% ../../nbs/api/training/checkup.ipynb #6995678a
 import io
 import os
+import platform
+import shutil
 import tempfile
 import warnings
 from collections.abc import Callable
 from contextlib import redirect_stderr
 from functools import partial
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 from unittest.mock import patch
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from tqdm.auto import tqdm
 from transformers import BertConfig, BertModel
 
-from squad_workbench.data.loading import load_questions
-from squad_workbench.data.questions import Questions
-from squad_workbench.exceptions import WorkbenchError, first_line
-from squad_workbench.models.devices import choose_device
-from squad_workbench.models.heads import HEADS
-from squad_workbench.models.hub import quietly
-from squad_workbench.models.words import count_words, word_tokenizer
-from squad_workbench.reader import Reader
+from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra
+from squad_workbench.networks.devices import choose_device
+from squad_workbench.networks.heads import HEADS
+from squad_workbench.networks.hub import quietly
+from squad_workbench.networks.words import count_words, word_tokenizer
+from squad_workbench.questions.augmentation import wordnet_synonyms
+from squad_workbench.questions.loading import load_questions
+from squad_workbench.questions.questions import Questions
+from squad_workbench.readers.reader import Reader
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.training.fitting import fit
-from squad_workbench.training.machine import hardware, missing_parts
-from squad_workbench.training.reporting import train
+from squad_workbench.training.notebook_runs import train
+
+# %% ../../nbs/api/training/checkup.ipynb #552f962a
+def hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        gpu = torch.cuda.get_device_properties(device)
+        return f"{torch.cuda.device_count()} × {gpu.name}, {gpu.total_memory / 1e9:.0f} GB"
+    described = f"{platform.system()} {platform.machine()}"
+    if device.type == "cpu" and torch.backends.mps.is_available():
+        return f"{described}. Apple's GPU is used only with the device mps"
+    if device.type == "cpu" and shutil.which("nvidia-smi") and not torch.cuda.is_available():
+        return f"{described}. NVIDIA's driver is there, but torch {torch.__version__} sees no GPU"
+    return described
+
+# %% ../../nbs/api/training/checkup.ipynb #2e6319cb
+def _missing_taggers() -> dict[str, str]:
+    from stanza.resources.common import DEFAULT_MODEL_DIR
+
+    missing = {}
+    if not Path(DEFAULT_MODEL_DIR, "en", "ner").is_dir():
+        missing["tagger stanza"] = "Its English model is downloaded on first use."
+    if not isinstance(try_to_load_from_cache("dslim/bert-base-NER", "config.json"), str):
+        missing["tagger hf"] = "dslim/bert-base-NER is downloaded on first use."
+    if not find_spec("spacy"):
+        missing["tagger spacy"] = str(missing_extra("It", "spacy"))
+    elif not find_spec("en_core_web_sm"):
+        missing["tagger spacy"] = "Run `python -m spacy download en_core_web_sm`, or name a model's folder."
+    return missing
+
+# %% ../../nbs/api/training/checkup.ipynb #66ad1d59
+def missing_parts() -> dict[str, str]:
+    """Each optional part that isn't there, and how to get it."""
+    missing = {}
+    if not (find_spec("onnx") and find_spec("onnxruntime")):
+        missing["int8"] = str(missing_extra("It", "int8"))
+    try:
+        wordnet_synonyms()
+    except WorkbenchError as error:
+        missing["WordNet"] = str(error)
+    return missing | _missing_taggers()
 
 # %% ../../nbs/api/training/checkup.ipynb #0bfad5e9
 def _questions() -> Questions:

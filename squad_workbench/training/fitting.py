@@ -15,14 +15,12 @@ from typing import Any
 
 import torch
 
-from squad_workbench.data.augmentation import augment
-from squad_workbench.data.files import PathLike
-from squad_workbench.data.loading import QuestionsLike
-from squad_workbench.data.questions import Questions
-from squad_workbench.models.base import QuestionModel
-from squad_workbench.models.devices import choose_device, needing_memory, precision_for
-from squad_workbench.models.store import model_folder, save_model, saving
-from squad_workbench.postprocess.evaluator import passage_hashes
+from squad_workbench.networks.devices import choose_device, needing_memory, precision_for
+from squad_workbench.networks.question_model import QuestionModel
+from squad_workbench.networks.store import model_folder, save_model, saving
+from squad_workbench.questions.augmentation import augment
+from squad_workbench.questions.loading import QuestionsLike
+from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.matching import provenance, stamped
 from squad_workbench.runs.predictions import Predictions, read_run, write_run
 from squad_workbench.runs.publishing import locked, rank
@@ -30,15 +28,15 @@ from squad_workbench.runs.recipes import ModelLeaf
 from squad_workbench.scoring.official import summary
 from squad_workbench.scoring.scored import score
 from squad_workbench.shipping.card import training_of
-from squad_workbench.training.batching import TrainingWindows
+from squad_workbench.steps.evaluator import passage_hashes
+from squad_workbench.storage.files import PathLike
+from squad_workbench.training.batching import TrainingWindows, predict_dev, training_passages
 from squad_workbench.training.building import build_model
 from squad_workbench.training.callbacks import say
-from squad_workbench.training.jobs import Job, make_job, warn_of_overlap
+from squad_workbench.training.jobs import Job, make_job, warn_of_overlap, workspace
 from squad_workbench.training.launching import check_launch, launch
-from squad_workbench.training.passages import predict_dev, training_passages
 from squad_workbench.training.settings import Settings, SettingValue
 from squad_workbench.training.trainer import ReaderTrainer, train_to_the_end
-from squad_workbench.training.workspace import workspace
 
 # %% ../../nbs/api/training/fitting.ipynb #164f8137
 def _training_data(job: Job) -> tuple[Questions, dict[str, float]]:

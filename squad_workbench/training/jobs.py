@@ -5,20 +5,25 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/training/jobs.ipynb #1d0c6703
+# %% ../../nbs/api/training/jobs.ipynb #b0615f8f
 import hashlib
 import json
 import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from squad_workbench.data.checks import shared_passages
-from squad_workbench.data.loading import QuestionsLike, load_questions
-from squad_workbench.data.questions import Questions
-from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.runs.checksums import file_checksum
+from squad_workbench.exceptions import WorkbenchError, option, warn
+from squad_workbench.questions.checks import shared_passages
+from squad_workbench.questions.loading import QuestionsLike, load_questions
+from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.publishing import check_output, locked, partial_folder, publish, rank
+from squad_workbench.storage.checksums import file_checksum
+from squad_workbench.storage.files import read_json_values, write_text
 from squad_workbench.training.presets import preset
 from squad_workbench.training.settings import INCIDENTAL, Settings
 
@@ -32,7 +37,7 @@ def _checksum(path: Path, modified: int) -> str:
 
 
 def _local_weights(settings: Settings) -> dict[str, str]:
-    from squad_workbench.models.store import model_folder
+    from squad_workbench.networks.store import model_folder
 
     if settings.model == "bidaf":
         files = [Path(settings.glove)] if settings.glove else []
@@ -51,7 +56,7 @@ def _digest(questions: Questions) -> str:
 def _head_source(settings: Settings) -> str | None:
     if settings.model != "reader":
         return None
-    from squad_workbench.models.head_lookup import checked_head, head_hash
+    from squad_workbench.networks.heads import checked_head, head_hash
 
     checked_head(settings.head, settings.options_of_head())
     return head_hash(settings.head)
@@ -112,3 +117,77 @@ def make_job(
 def warn_of_overlap(job: Job) -> None:
     if shared := shared_passages(job.train, job.dev):
         warn(f"{shared:,} passages are in both the training and the dev data, so the dev scores are too high.")
+
+# %% ../../nbs/api/training/jobs.ipynb #580574a2
+_RESULTS = ["run.json", "history.json", "predictions.parquet", "candidates.parquet", "report.ipynb"]
+_MODEL = ["reader.json", "config.json", "model.safetensors", "weights.safetensors", "chat_template.jinja"]
+_TOKENIZER = ["tokenizer.json", "tokenizer_config.json"]
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    found = folder.glob("checkpoints/checkpoint-*")
+    return [path for path in found if path.name.removeprefix("checkpoint-").isdecimal()]
+
+
+def _results_in(folder: Path) -> list[Path]:
+    paths = [folder / name for name in _RESULTS] + [folder / "model" / name for name in [*_MODEL, *_TOKENIZER]]
+    return [path for path in paths if path.is_file()]
+
+# %% ../../nbs/api/training/jobs.ipynb #157ded34
+def _check_keeps_inputs(job: Job, doomed: list[Path]) -> None:
+    for source in job.inputs:
+        for path in map(Path.resolve, doomed):
+            is_its_model = path.name == "reader.json" and source in path.parents[:2]
+            if source.is_relative_to(path) or is_its_model:
+                raise WorkbenchError(f"{source} is an input of this run, and would be replaced. Choose another output.")
+
+# %% ../../nbs/api/training/jobs.ipynb #bf0b7201
+def _check_same_job(folder: Path, job: Job) -> None:
+    if changed := job.differences(read_json_values(folder / "job.json")[0]):
+        raise WorkbenchError(f"Cannot resume {folder}: it was started with a different {', '.join(changed)}.")
+
+# %% ../../nbs/api/training/jobs.ipynb #65ae856e
+def _prepare(folder: Path, job: Job, resume: bool, overwrite: bool) -> None:
+    has_files = any(not path.name.startswith(".") for path in folder.iterdir())
+    if has_files and not (folder / "job.json").is_file():
+        raise WorkbenchError(f"{folder} exists and is not unfinished training. Move it, or choose another output.")
+    checkpoints = checkpoints_in(folder)
+    if checkpoints and resume:
+        _check_same_job(folder, job)
+        checkpoints = []
+    elif checkpoints and not overwrite:
+        go_on, restart = option("resume=True", "--resume"), option("overwrite=True", "--overwrite")
+        raise WorkbenchError(f"{folder} holds unfinished training. Add {go_on} to go on, or {restart} to restart.")
+    _check_keeps_inputs(job, [*checkpoints, *_results_in(folder)])
+    for checkpoint in checkpoints:
+        shutil.rmtree(checkpoint)
+    for file in _results_in(folder):
+        file.unlink()
+    write_text(folder / "job.json", json.dumps(job.identity, indent=2) + "\n", ".json", overwrite=True)
+
+# %% ../../nbs/api/training/jobs.ipynb #ae870f7a
+def _tidy(out: Path) -> None:
+    for checkpoint in checkpoints_in(out):
+        shutil.rmtree(checkpoint, ignore_errors=True)
+    with suppress(OSError):  # It isn't empty.
+        (out / "checkpoints").rmdir()
+    for name in ("job.json", ".owner.lock", ".fitting.lock"):
+        (out / name).unlink(missing_ok=True)
+
+# %% ../../nbs/api/training/jobs.ipynb #73979a7f
+@contextmanager
+def workspace(job: Job, out: Path, *, resume: bool, overwrite: bool) -> Iterator[Path]:
+    """The folder to train in. It becomes `out` if the block succeeds, and is kept if not."""
+    folder = partial_folder(out)
+    if rank():  # The first process looks after the folder for all.
+        yield folder
+        return
+    check_output(out, overwrite)
+    _check_keeps_inputs(job, _results_in(out))
+    folder.mkdir(exist_ok=True)
+    with locked(folder, "owner", wait=0):
+        with locked(folder, "fitting", wait=10):  # A killed command's kernel takes a moment to notice.
+            _prepare(folder, job, resume, overwrite)
+        yield folder
+    publish(folder, out, overwrite)
+    _tidy(out)

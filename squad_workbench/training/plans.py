@@ -15,8 +15,8 @@ from typing import Any
 
 import yaml
 
-from squad_workbench.data.files import reading
 from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.storage.files import reading
 from squad_workbench.training.presets import preset
 
 _KEYS = ["train", "dev", "settings", "seeds", "grid", "runs"]

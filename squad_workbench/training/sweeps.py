@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['sweep']
 
-# %% ../../nbs/api/training/sweeps.ipynb #6f7e4ae7
+# %% ../../nbs/api/training/sweeps.ipynb #f9c26423
 import hashlib
 import json
+import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -20,16 +22,35 @@ from typing import Any
 
 import pandas as pd
 
-from squad_workbench.data.files import PathLike, read_json_values
-from squad_workbench.data.loading import QuestionsLike, load_questions
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.runs.folder import is_run, read_info
 from squad_workbench.runs.publishing import partial_folder
-from squad_workbench.training.gpus import free_gpus
-from squad_workbench.training.jobs import Job, make_job
+from squad_workbench.storage.files import PathLike, read_json_values
+from squad_workbench.training.jobs import Job, checkpoints_in, make_job
+from squad_workbench.training.notebook_runs import as_file, as_parameters, train_job
 from squad_workbench.training.plans import Trial, read_plan
-from squad_workbench.training.reporting import as_file, as_parameters, train_job
-from squad_workbench.training.workspace import checkpoints_in
+
+# %% ../../nbs/api/training/sweeps.ipynb #13c721a6
+def _idle(report: str) -> set[str]:
+    """The UUIDs of the free GPUs, from lines of `uuid, used, total`."""
+    idle = set()
+    for line in report.splitlines():
+        match [field.strip() for field in line.split(",")]:
+            case [uuid, used, total] if used.isdigit() and total.isdigit() and int(used) < int(total) / 10:
+                idle.add(uuid)
+    return idle
+
+# %% ../../nbs/api/training/sweeps.ipynb #5bae4d9b
+def free_gpus() -> list[str]:
+    import torch
+
+    if not shutil.which("nvidia-smi") or not torch.cuda.is_available():
+        return []
+    query = ["nvidia-smi", "--query-gpu=uuid,memory.used,memory.total", "--format=csv,noheader,nounits"]
+    idle = _idle(subprocess.run(query, capture_output=True, text=True).stdout)
+    visible = [f"GPU-{torch.cuda.get_device_properties(number).uuid}" for number in range(torch.cuda.device_count())]
+    return [uuid for uuid in visible if uuid in idle]
 
 # %% ../../nbs/api/training/sweeps.ipynb #194a296c
 def _identity_in(out: Path) -> Any:

@@ -5,31 +5,100 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/training/trainer.ipynb #7bb7e52d
+# %% ../../nbs/api/training/trainer.ipynb #baf1e4fc
 import json
 import math
 import shutil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from transformers import PrinterCallback, TrainingArguments
+from torch import Tensor
+from transformers import PrinterCallback, Trainer, TrainingArguments
 
-from squad_workbench.data.questions import Questions
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
-from squad_workbench.models.base import QuestionModel
-from squad_workbench.models.devices import attention_for_any_shape
-from squad_workbench.models.store import load_weights, save_weights, saving
+from squad_workbench.networks.devices import attention_for_any_shape, is_out_of_memory
+from squad_workbench.networks.question_model import QuestionModel
+from squad_workbench.networks.store import load_weights, save_weights, saving
+from squad_workbench.networks.windows import Ints
+from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.official import collapse, summary
 from squad_workbench.scoring.scored import score
-from squad_workbench.training.averaging import ModelWithLoss, evaluating, swap_average
-from squad_workbench.training.batching import LengthGrouped, TrainingWindows
-from squad_workbench.training.callbacks import Progress, Steps, StopOnDivergence, TimeLimit, say
-from squad_workbench.training.passages import predict_dev
+from squad_workbench.training.batching import LengthGrouped, TrainingWindows, predict_dev
+from squad_workbench.training.callbacks import (
+    ModelWithLoss,
+    Progress,
+    Steps,
+    StopOnDivergence,
+    TimeLimit,
+    evaluating,
+    say,
+    swap_average,
+)
+from squad_workbench.training.jobs import checkpoints_in
 from squad_workbench.training.settings import Settings
-from squad_workbench.training.steps import PiecewiseTrainer, scale_the_loss, without_skipped_norm
-from squad_workbench.training.workspace import checkpoints_in
+
+# %% ../../nbs/api/training/trainer.ipynb #6c151a9f
+def split_batch(rows: list[int], pieces: int) -> list[tuple[Ints, float]]:
+    """Each piece's windows, and its share of the batch."""
+    parts = np.array_split(rows, min(pieces, len(rows)))
+    return [(part, len(part) / len(rows)) for part in parts]
+
+# %% ../../nbs/api/training/trainer.ipynb #918cfb51
+class _BatchesOfStep:
+    def __init__(self) -> None:
+        self.step = -1
+        self.batches: list[list[int]] = []
+
+    def add(self, step: int, rows: list[int]) -> None:
+        if step != self.step:
+            self.step = step
+            self.batches = []
+        self.batches.append(rows)
+
+# %% ../../nbs/api/training/trainer.ipynb #6c473c40
+class PiecewiseTrainer(Trainer):
+    def __init__(self, model: Any, args: Any, data: TrainingWindows, **options: Any) -> None:
+        super().__init__(model, args, train_dataset=data, data_collator=data.collate_with_rows, **options)
+        self.data = data
+        self.pieces = 1
+        self._this_step = _BatchesOfStep()
+
+    def _backward(self, model: Any, rows: list[int]) -> Tensor:
+        losses = []
+        for piece, share in split_batch(rows, self.pieces):
+            losses.append(super().training_step(model, {"batch": self.data.collate(piece), "share": share}))
+        return torch.stack(losses).sum()
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
+        rows = inputs["rows"]
+        self._this_step.add(self.state.global_step, rows)
+        batches = [rows]
+        while True:
+            try:
+                if self.pieces == 1:
+                    return super().training_step(model, {"batch": inputs["batch"]})
+                losses = [self._backward(model, batch) for batch in batches]
+                return losses[-1]  # Trainer has counted the earlier batches' losses already.
+            except RuntimeError as error:
+                if not is_out_of_memory(error) or self.args.world_size > 1 or self.pieces >= len(rows):
+                    raise
+            model.zero_grad()
+            batches = self._this_step.batches
+            self.pieces *= 2
+            warn(f"{self.args.device} ran out of memory, so each batch now goes through in {self.pieces} pieces.")
+
+# %% ../../nbs/api/training/trainer.ipynb #0a8639dd
+def scale_the_loss(trainer: Trainer) -> None:
+    trainer.accelerator.native_amp = True
+    trainer.accelerator.scaler = torch.amp.GradScaler(trainer.args.device.type, init_scale=2.0**10)
+
+
+def without_skipped_norm(logs: dict[str, float]) -> dict[str, float]:
+    """A skipped step has no gradient norm to record, and is no sign of divergence."""
+    return {name: value for name, value in logs.items() if name != "grad_norm" or math.isfinite(value)}
 
 # %% ../../nbs/api/training/trainer.ipynb #26ed8caf
 def _optimisation(settings: Settings, steps: int) -> dict[str, Any]:

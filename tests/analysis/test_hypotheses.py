@@ -9,11 +9,11 @@ from helpers import asked, noisy
 from screen import Screen
 
 import squad_workbench as sw
-from squad_workbench.analysis.hypotheses import REWRITES
+from squad_workbench.analysis.probes.hypotheses import REWRITES
+from squad_workbench.analysis.probes.rewrites import Setting
 from squad_workbench.analysis.queries import glossary, query_table
-from squad_workbench.analysis.rewrites import Setting
 from squad_workbench.analysis.study import Study
-from squad_workbench.postprocess.taggers import TAGGERS, Tagger
+from squad_workbench.steps.taggers import TAGGERS, Tagger
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 SAMPLE = sw.sample()
@@ -116,7 +116,7 @@ def test_the_groups_equal_their_own_evaluation():
 
 
 def test_a_group_drawn_by_lot_is_seldom_called_harder():
-    from squad_workbench.analysis.hypotheses import Split, _gap
+    from squad_workbench.analysis.probes.hypotheses import Split, _gap
 
     study, generator = Study(SAMPLE, [noisy(0)]), np.random.default_rng(0)
     lots = generator.random((200, len(SAMPLE))) < 0.3

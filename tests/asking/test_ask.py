@@ -14,13 +14,13 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
 import squad_workbench as sw
-from squad_workbench.asking import collection, index
-from squad_workbench.asking.converting import convert
-from squad_workbench.asking.embeddings import Embedder
-from squad_workbench.asking.index import open_index
-from squad_workbench.asking.queries import load_queries
+from squad_workbench.asking.question_lists import load_queries
 from squad_workbench.cli.main import main
-from squad_workbench.data.files import cache_folder
+from squad_workbench.retrieval import documents as collection
+from squad_workbench.retrieval import index
+from squad_workbench.retrieval.conversion import convert
+from squad_workbench.retrieval.index import Embedder, open_index
+from squad_workbench.storage.files import cache_folder
 
 
 def write_pdf(path, *pages):
@@ -314,7 +314,7 @@ def test_passages_have_plain_spaces_and_survive_another_programs_sheet(docs, tmp
 
 
 def test_a_sheet_whose_passages_fit_no_cell_can_be_labelled(docs, tmp_path, monkeypatch):
-    monkeypatch.setattr("squad_workbench.analysis.sheets.CELL_LIMIT", 10)
+    monkeypatch.setattr("squad_workbench.analysis.labels.sheets.CELL_LIMIT", 10)
     sw.ask(docs, ["What do bees make?"], out := tmp_path / "out", model=finding("wax"))
     sheet = pd.read_excel(out / "answers.xlsx").assign(gold="wax")
     assert "context" not in sheet and sw.relabel(out / "questions.json", sheet)[0].answers[0].text == "wax"

@@ -5,7 +5,7 @@ import pytest
 
 import squad_workbench as sw
 from squad_workbench.benchmarks import peers, predicting, racing, training
-from squad_workbench.models.pretrained import load_reader
+from squad_workbench.networks.pretrained import load_reader
 
 
 @pytest.mark.slow
@@ -47,10 +47,10 @@ def test_the_engines_compute_our_model_and_are_raced(tiny_reader, tiny_run, tmp_
 
 @pytest.mark.slow
 def test_training_in_bf16_is_timed_beside_fp32(tiny_reader, monkeypatch):
-    monkeypatch.setattr("squad_workbench.models.devices.has_bf16", lambda: False)
+    monkeypatch.setattr("squad_workbench.networks.devices.has_bf16", lambda: False)
     with pytest.raises(sw.WorkbenchError, match="no bf16"):
         training.in_bf16(sw.sample(), 1, 1)
-    monkeypatch.setattr("squad_workbench.models.devices.has_bf16", lambda: True)
+    monkeypatch.setattr("squad_workbench.networks.devices.has_bf16", lambda: True)
     monkeypatch.setattr(training, "in_new_process", lambda function, *arguments: (function(*arguments), 0))
     [row] = training.in_bf16(sw.sample(), 2, 1, encoder=str(tiny_reader))
     in_bf16, in_fp32 = map(float, row["remark"].split()[2::2])

@@ -16,7 +16,7 @@ from helpers import ONE_THREAD, lab_url, noisy
 from playwright.sync_api import expect
 
 import squad_workbench as sw
-from squad_workbench.dashboards.tabs import TABS
+from squad_workbench.dashboards.workbench import TABS
 
 expect.set_options(timeout=60_000)
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")]

@@ -6,7 +6,7 @@ from helpers import classifier, noisy
 from screen import Screen
 
 import squad_workbench as sw
-from squad_workbench.postprocess.taggers import TAGGERS, Tagger
+from squad_workbench.steps.taggers import TAGGERS, Tagger
 
 SAMPLE, RUNS = sw.sample(), [noisy(0), noisy(1, spread=4)]
 REWARD = "Entity reward, by all (1 is off)"

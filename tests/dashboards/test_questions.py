@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from screen import Screen
 
 import squad_workbench as sw
-from squad_workbench.analysis.sheets import export_selection
+from squad_workbench.analysis.labels.sheets import export_selection
 
 SAMPLE = sw.sample()
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")

@@ -11,7 +11,7 @@ from screen import Screen
 
 import squad_workbench as sw
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.tabs import views
+from squad_workbench.dashboards.workbench import views
 from squad_workbench.runs.matching import stamped
 
 SAMPLE = sw.sample()

@@ -7,9 +7,9 @@ import pytest
 import squad_workbench as sw
 from squad_workbench.reproduction import contents
 from squad_workbench.reproduction.conclusions import CLAIMS, FAILS, HOLDS, OPEN, conclusion, finding, verdict
+from squad_workbench.reproduction.method_scores import Results, change
 from squad_workbench.reproduction.papers import METHODS, PUBLISHED_TYPES, course_split, in_groups, is_course_dev
-from squad_workbench.reproduction.record import Data, Entry, Record
-from squad_workbench.reproduction.results import Results, change
+from squad_workbench.reproduction.progress import Data, Entry, Record
 from squad_workbench.reproduction.scales import SCALES, changed_settings, scale_models, scale_trials
 from squad_workbench.reproduction.tables import Table, save_table
 from squad_workbench.scoring.resampling import Estimate

@@ -67,7 +67,7 @@ def test_the_report_has_its_tables_and_figures_and_needs_no_network(trial, brows
 
 @pytest.fixture
 def copy(trial, trained, tmp_path, monkeypatch):
-    monkeypatch.setattr("squad_workbench.reproduction.running.write_report", lambda folder: folder)
+    monkeypatch.setattr("squad_workbench.reproduction.reproduction.write_report", lambda folder: folder)
     trained.clear()
     return {"train": TRAIN, "dev": DEV, "scale": "trial", "out": shutil.copytree(trial[0], tmp_path / "moved")}
 

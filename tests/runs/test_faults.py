@@ -12,7 +12,7 @@ import torch
 from helpers import noisy, python, same_predictions
 
 import squad_workbench as sw
-from squad_workbench.models import inference
+from squad_workbench.networks import inference
 from squad_workbench.runs.publishing import locked
 
 KILLED = """

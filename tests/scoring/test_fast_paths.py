@@ -11,12 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import squad_workbench as sw
-from squad_workbench.data.offsets import find_text, locate
-from squad_workbench.data.searching import LONG_PASSAGE, folded, holds
-from squad_workbench.data.sentences import sentence_spans, sentences_around
-from squad_workbench.postprocess.voting import top_places
+from squad_workbench.questions.offsets import find_text, locate
+from squad_workbench.questions.passages import LONG_PASSAGE, folded, holds, sentence_spans, sentences_around
 from squad_workbench.scoring.bags import f1_of_texts, pairwise_f1
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words, word_f1, words
+from squad_workbench.steps.voting import top_places
 
 PIECES = ["wax", "Wax", "the", "A", "1,000", "1", "ΟΔΟΣ", "οδος", "İz", "ß", "é", "e\u0301", "北京", "😀", "\0"]
 GAPS = [" ", " ", " ", "\n", "\xa0", "-", "—", ".", ". "]

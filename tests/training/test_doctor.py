@@ -7,7 +7,7 @@ import torch
 from helpers import python, serving
 
 import squad_workbench as sw
-from squad_workbench.models import store
+from squad_workbench.networks import store
 from squad_workbench.training import checkup
 
 

@@ -4,9 +4,8 @@ import pytest
 from helpers import same_predictions
 
 import squad_workbench as sw
-from squad_workbench.training.batching import TrainingWindows
+from squad_workbench.training.batching import TrainingWindows, training_passages
 from squad_workbench.training.building import build_model
-from squad_workbench.training.passages import training_passages
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 FILLER = "It was built of stone and iron. " * 20

@@ -9,8 +9,8 @@ import transformers
 from helpers import python, same_predictions
 
 import squad_workbench as sw
-from squad_workbench.models.encoded import EncoderModel
-from squad_workbench.models.heads import HEADS
+from squad_workbench.networks.encoded import EncoderModel
+from squad_workbench.networks.heads import HEADS
 from squad_workbench.training.callbacks import Steps
 from squad_workbench.training.trainer import ReaderTrainer
 
@@ -276,7 +276,7 @@ def test_a_frozen_encoder_runs_once_for_all_heads_within_its_bound(fit, few, mon
 
 
 def test_the_state_cache_drops_other_encoders_first(tmp_path):
-    from squad_workbench.models.state_cache import StateCache
+    from squad_workbench.networks.frozen_states import StateCache
 
     ids = torch.arange(1, 41).reshape(20, 2)
     batch = {"input_ids": ids, "token_type_ids": 0 * ids, "attention_mask": ids > 0}

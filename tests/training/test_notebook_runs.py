@@ -12,9 +12,8 @@ import pytest
 from helpers import ONE_THREAD, python, same_predictions
 
 import squad_workbench as sw
-from squad_workbench.training.jobs import make_job
+from squad_workbench.training.jobs import make_job, workspace
 from squad_workbench.training.plans import read_plan
-from squad_workbench.training.workspace import workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 SETTINGS = {"train_questions": 24, "dev_questions": 11, "batch_size": 4, "learning_rate": "1e-3", "keep": "last"}
@@ -127,7 +126,7 @@ def test_a_second_process_cannot_take_the_same_output(tmp_path):
 
 @pytest.mark.slow
 def test_a_sweep_goes_past_a_failure_and_skips_what_is_finished(tiny_encoder, tmp_path, capsys):
-    source = "from squad_workbench.models.heads import Linear\n\nclass Mine(Linear):\n    pass\n"
+    source = "from squad_workbench.networks.heads import Linear\n\nclass Mine(Linear):\n    pass\n"
     (tmp_path / "head.py").write_text(source)
     runs = [
         {"preset": "albert", "name": "broken", "encoder": str(tmp_path), "seed": 0},

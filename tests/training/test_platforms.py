@@ -14,10 +14,10 @@ import torch
 from helpers import same_predictions
 
 import squad_workbench as sw
-from squad_workbench.models import devices
-from squad_workbench.models.pretrained import TransformerModel
-from squad_workbench.training import gpus
-from squad_workbench.training.kernel import execute
+from squad_workbench.networks import devices
+from squad_workbench.networks.pretrained import TransformerModel
+from squad_workbench.training import sweeps
+from squad_workbench.training.notebook_runs import execute
 from squad_workbench.training.trainer import ReaderTrainer, _arguments
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
@@ -135,12 +135,12 @@ def test_a_sweep_takes_the_gpus_that_cuda_sees_whatever_nvidia_smis_order(monkey
     report = "GPU-slow, 4, 16000\nGPU-busy, 61000, 81559\nGPU-fast, 4, 81559\n"
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,GPU-bu")  # CUDA counts the fastest first.
     visible = [SimpleNamespace(uuid="fast"), SimpleNamespace(uuid="busy")]
-    monkeypatch.setattr(gpus.shutil, "which", lambda name: name)
+    monkeypatch.setattr(sweeps.shutil, "which", lambda name: name)
     monkeypatch.setattr(subprocess, "run", lambda *args, **kwargs: SimpleNamespace(stdout=report))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(visible))
     monkeypatch.setattr(torch.cuda, "get_device_properties", visible.__getitem__)
-    assert gpus.free_gpus() == ["GPU-fast"]
+    assert sweeps.free_gpus() == ["GPU-fast"]
 
 
 SLOW_TO_FINISH = """

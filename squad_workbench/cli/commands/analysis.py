@@ -21,7 +21,7 @@ from squad_workbench.cli.results import Result, lines, paragraphs, table
 @command("Analysis")
 def errors(data: Data, run: Run, /, *, reading: Reading, importing: Importing, **options: Any) -> Result:
     """Say why a run loses points, and what to try next."""
-    from squad_workbench.analysis.advice import Names, as_argument, next_steps_of
+    from squad_workbench.analysis.errors.advice import Names, as_argument, next_steps_of
     from squad_workbench.analysis.study import study_of
 
     questions, predictions = reading.load(data), importing.load(run, reading.encoding)

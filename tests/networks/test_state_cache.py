@@ -1,0 +1,17 @@
+import pytest
+import torch
+
+from squad_workbench.networks.frozen_states import StateCache, rounded
+
+
+@pytest.mark.parametrize("scale", [1, 1e8], ids=["fits half precision", "overflows it"])
+def test_stored_states_equal_fresh_ones_and_are_finite(tmp_path, scale):
+    ids = torch.tensor([[1, 2, 3], [4, 5, 6]])
+    batch = {"input_ids": ids, "token_type_ids": 0 * ids, "attention_mask": ids > 0}
+    states = torch.randn(2, 3, 8, generator=torch.Generator().manual_seed(0))
+    states[0, 1] *= scale
+    cache = StateCache(tmp_path / "states.sqlite", "demo", 1e6)
+    fresh = cache.states(batch, lambda _: states)
+    stored = cache.states(batch, lambda _: pytest.fail("encoded twice"))
+    assert torch.equal(fresh, stored) and torch.equal(stored, rounded(states))
+    assert torch.allclose(stored, states, rtol=1e-3, atol=1e-4)
