@@ -8,7 +8,6 @@ __all__ = ['ask']
 # %% ../../nbs/api/asking/answering.ipynb #c18e9299
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,13 +28,13 @@ from squad_workbench.questions.questions import Answer, Question, Questions, mad
 from squad_workbench.readers.reader import DEFAULT_MODEL, LoadOptions, Reader, ReaderLike, _recorded_run
 from squad_workbench.retrieval.conversion import plain_spaces
 from squad_workbench.retrieval.index import Embedder, Index, Passage, open_index
-from squad_workbench.runs.folder import is_run, read_info
+from squad_workbench.runs.folder import holds_answers, own_files, read_info
 from squad_workbench.runs.parts import keep_parts, parts_folder
 from squad_workbench.runs.predictions import Prediction, Predictions, require, write_run
-from squad_workbench.runs.publishing import check_keeps_models, check_output, draft_folder, publish
 from squad_workbench.runs.recipes import ModelLeaf
 from squad_workbench.storage.checksums import file_checksum, file_checksums
 from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.outputs import Kind, Output
 
 # %% ../../nbs/api/asking/answering.ipynb #feea6a5f
 def origin(prediction: Prediction, passages: Sequence[Passage]) -> dict[str, Any]:
@@ -50,29 +49,33 @@ def origin(prediction: Prediction, passages: Sequence[Passage]) -> dict[str, Any
     return found
 
 # %% ../../nbs/api/asking/answering.ipynb #120f725f
-def _unedited(out: Path) -> list[Path]:
-    with suppress(WorkbenchError):
-        written = read_info(out).get("asked", {}).get("files", {}) if is_run(out) else {}
-        return [path for path in out.iterdir() if path.name in written and file_checksum(path) == written[path.name]]
-    return []
+def _own_files(out: Path) -> list[Path]:
+    """The run's files, and those beside it that nobody has edited."""
+    written = read_info(out).get("asked", {}).get("files", {})
+    unedited = [path for path in out.iterdir() if path.name in written and file_checksum(path) == written[path.name]]
+    return [*own_files(out), *unedited]
+
+
+ANSWERS = Kind("a folder of answers", holds_answers, own_files=_own_files)
 
 
 def save_answers(
-    questions: Questions, run: Predictions, results: pd.DataFrame, chart: str | None, out: Path, overwrite: bool
+    questions: Questions, run: Predictions, results: pd.DataFrame, chart: str | None, output: Output
 ) -> None:
     own = own_columns(questions, taken=set(results.columns)).set_axis(questions.ids)
-    with draft_folder(out) as draft:
+    out = output.path
+    with output.draft() as draft:
         save_questions(questions, draft / "questions.json")
         (draft / "answers.xlsx").write_bytes(spreadsheet(questions, results.join(own)))
         if chart:
             (draft / "retrieval.html").write_text(chart, encoding="utf-8")
         run.info["asked"]["files"] = file_checksums(draft, draft.iterdir())
         write_run(run, draft)
-        for path in _unedited(out) if overwrite and out.is_dir() else []:
-            # Labels that were made in the dashboard belong to the old questions' passages.
-            if path.name != "questions.json" or file_checksum(path) == run.info["asked"]["files"][path.name]:
-                path.unlink()
-        publish(draft, out, overwrite)
+        labelled = out / "questions.json"  # Labels that were made in the dashboard belong to its passages.
+        if labelled.is_file() and file_checksum(labelled) != run.info["asked"]["files"][labelled.name]:
+            keeping = replace(ANSWERS, own_files=lambda old: [f for f in _own_files(old) if f.name != labelled.name])
+            output = Output(out, keeping, output.overwrite)
+        output.publish(draft)
 
 # %% ../../nbs/api/asking/answering.ipynb #8c13b339
 def _placed(text: str, context: str) -> Answer:
@@ -134,12 +137,12 @@ def _scored(questions: Questions, run: Predictions) -> tuple[dict[str, Any], pd.
 
 
 def _answer(
-    index: Index, asked: Questions, reader: Reader, top_k: int, embedder: str | None, out: Path, overwrite: bool
+    index: Index, asked: Questions, reader: Reader, top_k: int, embedder: str | None, output: Output
 ) -> Predictions:
     found = index.search([plain_spaces(question.question) for question in asked], top_k)
     questions = Questions(map(on_passages, asked, found), name=asked.name, labelled=asked.labelled)
     questions.warnings = asked.warnings
-    with parts_folder(out) as parts:
+    with parts_folder(output.path) as parts:
         run = _recorded_run(reader, questions, {}, progress=True, parts=parts)
         require(run, "answer", "Asking")
         origins = pd.DataFrame(map(origin, run.values(), found), run.table.index).astype({"confidence": float})
@@ -150,9 +153,9 @@ def _answer(
             scores, outcomes, chart = _scored(questions, run)
             run.info["asked"] |= scores
             results = results.join(outcomes)
-        save_answers(questions, run, results, chart, out, overwrite)
+        save_answers(questions, run, results, chart, output)
         keep_parts(parts, "failures" in run.info)
-    return run.renamed(out.resolve().name)
+    return run.renamed(output.path.resolve().name)
 
 # %% ../../nbs/api/asking/answering.ipynb #85e52097
 def ask(
@@ -216,12 +219,11 @@ def ask(
         raise WorkbenchError(f"{root} does not exist. The folder of documents comes first, and then the questions.")
     if top_k is not None and top_k < 1:
         raise WorkbenchError(f"{option('top_k', '--top-k')} must be at least 1, not {top_k}.")
-    check_output(out, overwrite)
+    output = Output(out, ANSWERS, overwrite, root, questions, model)
     reading: dict[str, Any] = {"columns": columns, "unanswerable": unanswerable, "skip_incomplete": skip_incomplete}
     asked = _without_made(load_queries(questions, encoding=encoding, **reading))
     reader, top_k = _reading_passages(Reader.load(model, **options), top_k)
-    check_keeps_models(reader._recipe, out)
     search_model = Embedder(embedder, options.get("device")) if embedder else None
-    own_files = [Path(os.path.expanduser(questions)).resolve()] if isinstance(questions, str | os.PathLike) else []  # noqa: PTH111
-    index = open_index(root, embedder=search_model, encoding=encoding, leave_out=own_files)
-    return _answer(index, asked, reader, top_k, embedder, out, overwrite)
+    asked_from = [Path(os.path.expanduser(questions)).resolve()] if isinstance(questions, str | os.PathLike) else []  # noqa: PTH111
+    index = open_index(root, embedder=search_model, encoding=encoding, leave_out=asked_from)
+    return _answer(index, asked, reader, top_k, embedder, output)

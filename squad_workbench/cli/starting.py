@@ -21,10 +21,10 @@ from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.formats.tables import path_and_sheet
 from squad_workbench.questions.loading import load_questions
 from squad_workbench.questions.sample import sample
-from squad_workbench.runs.folder import is_run, read_info
+from squad_workbench.runs.folder import RUN, is_run, read_info
 from squad_workbench.runs.predictions import Predictions, read_run
-from squad_workbench.runs.publishing import check_output
 from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.outputs import Output
 
 DEMO_FOLDER = "runs/demo"
 DEMO_READERS = {
@@ -42,7 +42,7 @@ def _predict_lacking(out: Path, overwrite: bool) -> None:
     wanted = {out / name: model for name, model in DEMO_READERS.items()}
     lacking = {folder: model for folder, model in wanted.items() if overwrite or not _is_done(folder, model)}
     for folder in lacking:
-        check_output(folder, overwrite)
+        Output(folder, RUN, overwrite)
     for folder, model in lacking.items():
         from squad_workbench.readers.reader import predict
 

@@ -49,7 +49,8 @@ from squad_workbench.questions.questions import Question
 from squad_workbench.readers.reader import Reader, ReaderLike
 from squad_workbench.runs.formats.imports import RunsLike
 from squad_workbench.runs.predictions import require
-from squad_workbench.storage.files import PathLike, check_free, write_text
+from squad_workbench.storage.files import PathLike, read_bytes
+from squad_workbench.storage.outputs import Kind, Output
 
 # %% ../../nbs/api/dashboards/report.ipynb #e7fb1150
 def _errors(study: Study, name: str) -> Iterator[Html]:
@@ -156,6 +157,9 @@ def _browser_data(study: Study) -> str:
     return json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 # %% ../../nbs/api/dashboards/report.ipynb #381162a6
+REPORT = Kind("a report", lambda path: b'<script id="sw-data"' in read_bytes(path), ".html")
+
+
 def _hypotheses(
     study: Study, name: str, notes: PathLike | None, reader: ReaderLike | None, tagger: str | None
 ) -> dict[str, Html]:
@@ -199,7 +203,7 @@ def report(
     shared
         Keep only the questions that every run covers.
     overwrite
-        Replace the file if it exists.
+        Replace an earlier report.
     notes
         A notes file whose saved hypotheses to test on these runs, and include. Their queries are run as code.
     reader
@@ -216,7 +220,7 @@ def report(
     --------
     >>> path = sw.report(sw.sample(), {"shy": dict.fromkeys(sw.sample().ids, "")}, "report.html", overwrite=True)
     """
-    check_free(Path(out), overwrite)
+    output = Output(out, REPORT, overwrite, questions, runs, notes)
     study = Study(questions, with_sweeps_opened(runs), shared=shared)
     name = (study.readers or list(study.runs))[0]
     require(study.runs[name], "answer", "A report")
@@ -228,4 +232,4 @@ def report(
         data=_browser_data(study),
         script=asset("shared.js") + asset("report.js"),
     )
-    return write_text(out, page, ".html", overwrite=overwrite)
+    return output.write(page)

@@ -7,9 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/networks/frozen_states.ipynb #4ee67872
 import hashlib
-import sqlite3
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import safetensors.torch
@@ -17,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from squad_workbench.networks.windows import Batch
+from squad_workbench.storage.cache import Cache
 
 # %% ../../nbs/api/networks/frozen_states.ipynb #47857dc1
 def weights_hash(module: nn.Module) -> str:
@@ -37,50 +36,25 @@ def _as_bytes(states: Tensor) -> bytes:
     return safetensors.torch.save({"states": half if half.isfinite().all() else states})
 
 
-def _window_keys(batch: Batch, lengths: list[int]) -> list[bytes]:
+def _window_keys(batch: Batch, lengths: list[int]) -> list[str]:
     tokens = np.stack([batch[name].cpu().numpy() for name in ("input_ids", "token_type_ids")], axis=-1)
-    return [hashlib.sha256(row[:length].tobytes()).digest() for row, length in zip(tokens, lengths, strict=True)]
-
-# %% ../../nbs/api/networks/frozen_states.ipynb #765c7757
-class _StateTable:
-    def __init__(self, path: Path, encoder: str, limit_bytes: float) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self.encoder = f"{encoder}.safetensors"  # Entries in another layout count as another encoder's.
-        self.limit_bytes = limit_bytes
-        self.database = sqlite3.connect(path, timeout=120)
-        self.database.executescript(
-            """PRAGMA page_size = 16384;
-            CREATE TABLE IF NOT EXISTS states (encoder TEXT, window BLOB, states BLOB, UNIQUE (encoder, window));"""
-        )
-
-    def used_bytes(self) -> int:
-        query = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"  # noqa: E501
-        return int(self.database.execute(query).fetchone()[0])
-
-    def _get(self, window: bytes) -> Tensor | None:
-        query = "SELECT states FROM states WHERE encoder = ? AND window = ?"
-        row = self.database.execute(query, (self.encoder, window)).fetchone()
-        return None if row is None else safetensors.torch.load(row[0])["states"].float()
-
-    def _put(self, window: bytes, states: bytes) -> None:
-        evict = "DELETE FROM states WHERE rowid = (SELECT MIN(rowid) FROM states WHERE encoder < ? OR encoder > ?)"
-        while self.used_bytes() + len(states) > self.limit_bytes:
-            if not self.database.execute(evict, (self.encoder, self.encoder)).rowcount:
-                return
-        self.database.execute("INSERT OR IGNORE INTO states VALUES (?, ?, ?)", (self.encoder, window, states))
+    return [hashlib.sha256(row[:length].tobytes()).hexdigest() for row, length in zip(tokens, lengths, strict=True)]
 
 # %% ../../nbs/api/networks/frozen_states.ipynb #1623b27c
-class StateCache(_StateTable):
+class StateCache:
+    def __init__(self, encoder: str, limit_gb: float) -> None:
+        self.cache = Cache("states", encoder, limit_gb)
+
     def states(self, batch: Batch, encode: Callable[[Batch], Tensor]) -> Tensor:
         """Rounded states for `batch`. `encode` is called only on the windows that aren't stored."""
         lengths = batch["attention_mask"].sum(1).tolist()
         keys = _window_keys(batch, lengths)
-        found = {row: states for row, key in enumerate(keys) if (states := self._get(key)) is not None}
+        stored = enumerate(map(self.cache.get, keys))
+        found = {row: safetensors.torch.load(value)["states"].float() for row, value in stored if value}
         if absent := [row for row in range(len(keys)) if row not in found]:
             fresh = rounded(encode({name: tensor[absent] for name, tensor in batch.items()})).cpu()
-            with self.database:
-                for row, states in zip(absent, fresh, strict=True):
-                    found[row] = states[: lengths[row]]
-                    self._put(keys[row], _as_bytes(found[row].contiguous()))
+            for row, states in zip(absent, fresh, strict=True):
+                found[row] = states[: lengths[row]]
+                self.cache.put(keys[row], _as_bytes(found[row].contiguous()))
         rows = [found[row] for row in range(len(keys))]
         return nn.utils.rnn.pad_sequence(rows, batch_first=True).to(batch["input_ids"].device)

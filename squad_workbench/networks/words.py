@@ -26,7 +26,8 @@ from tqdm.auto import tqdm
 from transformers import PreTrainedTokenizerFast
 
 from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra
-from squad_workbench.storage.files import cache_folder, reading
+from squad_workbench.storage.cache import cache_folder
+from squad_workbench.storage.files import reading
 
 Vectors = dict[str, NDArray[np.float32]]
 SPECIALS = ["[PAD]", "[UNK]", "[NULL]", "[SEP]"]
@@ -86,7 +87,7 @@ def read_glove(path: Path, wanted: Collection[str], first: int) -> Vectors:
 
 # %% ../../nbs/api/networks/words.ipynb #753e4b64
 def download_glove(url: str = GLOVE_URL) -> Path:
-    path = cache_folder() / url.rpartition("/")[2]
+    path = cache_folder("downloads") / url.rpartition("/")[2]
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
             draft = path.with_suffix(".partial")

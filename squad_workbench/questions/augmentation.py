@@ -17,9 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.exceptions import WorkbenchError, option
-from squad_workbench.questions.loading import QuestionsLike, load_questions, save_questions
+from squad_workbench.questions.loading import QUESTIONS_FILE, QuestionsLike, load_questions, save_questions
 from squad_workbench.questions.questions import Answer, Question, Questions
-from squad_workbench.storage.files import PathLike, check_free
+from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.outputs import Output
 
 # %% ../../nbs/api/questions/augmentation.ipynb #c608d997
 Synonyms = Callable[[str], tuple[str, ...]]
@@ -190,7 +191,7 @@ def augment(
     if not 0 <= rate <= 1:
         raise WorkbenchError(f"The rate is a probability between 0 and 1, not {rate}.")
     if out is not None:
-        check_free(Path(out), overwrite)
+        Output(out, QUESTIONS_FILE, overwrite, questions)
     original = load_questions(questions)
     result = with_copies(original, wordnet_synonyms(wordnet), rate=rate, seed=seed, change_answers=change_answers)
     if out is not None:

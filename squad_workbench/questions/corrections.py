@@ -45,18 +45,11 @@ def with_label(question: Question, label: Label) -> Question:
 def corrected(questions: Questions, labels: Mapping[str, Label]) -> Questions:
     kept = (question for question in questions if questions.labelled or question.id in labels)
     result = Questions((with_label(q, labels[q.id]) if q.id in labels else q for q in kept), name=questions.name)
-    result.warnings = questions.warnings
+    result.warnings, result.read_from = questions.warnings, questions.read_from
     return result
 
 # %% ../../nbs/api/questions/corrections.ipynb #cf6e3c54
-def check_not_source(questions: Questions, path: PathLike) -> None:
-    file = Path(path).expanduser()
-    if file.exists() and file.resolve().name == questions.name:
-        raise WorkbenchError(f"The questions came from {file.name}, which is never changed. Choose another name.")
-
-
 def save_corrected(questions: Questions, path: PathLike, overwrite: bool) -> Path:
-    check_not_source(questions, path)
     if not questions:
         raise WorkbenchError(f"No question of {questions.name} has a label yet, so there is nothing to save.")
     return save_questions(questions, Path(path).expanduser(), overwrite=overwrite)

@@ -25,7 +25,8 @@ from squad_workbench.questions.formats.sources import file_rows, folder_rows, hu
 from squad_workbench.questions.formats.tables import file_and_sheet, path_and_sheet
 from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.questions.sample import sample
-from squad_workbench.storage.files import File, PathLike, write_text
+from squad_workbench.storage.files import File, PathLike
+from squad_workbench.storage.outputs import Kind, Output, framed_by, paths_of
 
 # %% ../../nbs/api/questions/loading.ipynb #d798f465
 class Table(Protocol):
@@ -78,7 +79,7 @@ def load_questions(
     unanswerable
         Gold answers that mean "no answer", such as `["N/A", "-"]`, in any letter case. An empty answer always does.
     encoding
-        The encoding of a file that is not UTF-8, such as `"cp1250"`. By default it is detected, with a warning.
+        The encoding of a file that is not UTF-8, such as `"cp1250"`. By default it is detected.
     skip_incomplete
         Leave out the rows that lack a question, a passage or an id, with a warning. By default they are an error.
 
@@ -102,7 +103,9 @@ def load_questions(
         return _with_markers(source, markers) if markers else source
     named = check_roles(columns or {})
     rows, documents = source_rows(source, split, named, encoding)
-    return from_rows(flattened(rows, named), Options(named, markers, skip_incomplete, documents))
+    questions = from_rows(flattened(rows, named), Options(named, markers, skip_incomplete, documents))
+    questions.read_from = paths_of(source) if isinstance(source, str | os.PathLike) else ()
+    return questions
 
 
 def _with_markers(questions: Questions, markers: set[str]) -> Questions:
@@ -110,7 +113,9 @@ def _with_markers(questions: Questions, markers: set[str]) -> Questions:
         return tuple(answer for answer in question.answers if plain_marker(answer.text) not in markers)
 
     marked = [replace(question, answers=real(question)) for question in questions]
-    return Questions(marked, name=questions.name, labelled=questions.labelled)
+    result = questions._with(marked)
+    result.warnings = ()  # They were about the markers.
+    return result
 
 # %% ../../nbs/api/questions/loading.ipynb #fec0fe51
 def _nested(question: Question, labelled: bool) -> dict[str, Any]:
@@ -121,6 +126,9 @@ def _nested(question: Question, labelled: bool) -> dict[str, Any]:
     flag = {"is_impossible": not question.answerable} if labelled else {}
     plausible = {"plausible_answers": objects(question.plausible_answers)} if question.plausible_answers else {}
     return {**record, **flag, **plausible, **question.extra}
+
+
+QUESTIONS_FILE = Kind("a file of questions that was saved here", framed_by(b'{"version": "v2.0", ', b"]}\n"), ".json")
 
 
 def _plain(value: Any) -> Any:
@@ -137,7 +145,7 @@ def save_questions(questions: QuestionsLike, path: PathLike, *, overwrite: bool 
     path
         The file to write. A name that ends in `.json.gz` is gzipped.
     overwrite
-        Replace the file if it exists.
+        Replace an earlier file of saved questions, unless these were read from it.
 
     Returns
     -------
@@ -160,4 +168,4 @@ def save_questions(questions: QuestionsLike, path: PathLike, *, overwrite: bool 
         for title, passages in articles.items()
     ]
     text = json.dumps({"version": "v2.0", "data": data}, ensure_ascii=False, default=_plain)
-    return write_text(path, text + "\n", ".json", overwrite=overwrite)
+    return Output(path, QUESTIONS_FILE, overwrite, questions).write(text + "\n")

@@ -12,14 +12,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.questions.augmentation import FUNCTION_WORDS
-from squad_workbench.questions.loading import QuestionsLike, load_questions, save_questions
+from squad_workbench.questions.loading import QUESTIONS_FILE, QuestionsLike, load_questions, save_questions
 from squad_workbench.questions.passages import BREAK, sentence_spans
 from squad_workbench.questions.questions import (
     MADE,
@@ -32,7 +31,8 @@ from squad_workbench.questions.questions import (
     made_kind,
     source_id,
 )
-from squad_workbench.storage.files import PathLike, check_free
+from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.outputs import Output
 
 # %% ../../nbs/api/questions/negatives.ipynb #9afff826
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
@@ -211,7 +211,7 @@ def negatives(
     (False, True)
     """
     if out is not None:
-        check_free(Path(out), overwrite)
+        Output(out, QUESTIONS_FILE, overwrite, questions)
     original = load_questions(questions)
     _check_sources(original, share)
     wanted = round(share * sum(question.answerable for question in original))

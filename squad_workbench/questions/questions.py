@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 from weakref import WeakKeyDictionary
 
@@ -135,6 +136,7 @@ class Questions(Sequence[Question]):
         self.name, self.labelled = name, labelled
         self.warnings: tuple[str, ...] = ()  # From loading. They go with every score on these questions.
         self.findings: dict[str, int] = {}  # From loading: how many rows had each kind of finding.
+        self.read_from: tuple[Path, ...] = ()  # No output that is made from the questions replaces these.
         if len(self._by_id) < len(self._items):
             repeated, count = Counter(question.id for question in self._items).most_common(1)[0]
             raise WorkbenchError(f"{name}: {count} questions have the id {repeated!r:.60}. Give each its own id.")
@@ -163,7 +165,7 @@ class Questions(Sequence[Question]):
 
     def _with(self, questions: Iterable[Question]) -> "Questions":
         part = Questions(questions, name=self.name, labelled=self.labelled)
-        part.warnings = self.warnings
+        part.warnings, part.read_from = self.warnings, self.read_from
         return part
 
     @cached_property
@@ -418,6 +420,7 @@ def _concatenated(first: Questions, second: Questions) -> Questions:
         warn(f"{len(new_ids):,} ids of {second.name} are taken, and get a suffix: {old!r:.40} is now {new!r:.40}.")
     name = first.name if first.name == second.name else f"{first.name} + {second.name}"
     joined = Questions([*first, *(_renamed(q, new_ids) for q in second)], name=name, labelled=first.labelled)
+    joined.read_from = first.read_from + second.read_from
     joined.warnings = tuple(dict.fromkeys(first.warnings + second.warnings))
     joined.findings = dict(Counter(first.findings) + Counter(second.findings))
     return joined

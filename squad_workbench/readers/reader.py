@@ -21,7 +21,7 @@ from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.endpoint import EndpointReader
 from squad_workbench.readers.leaves import Loaded, load_leaves, prompted
 from squad_workbench.readers.protocol import AnyReader, FunctionReader, covering, predict_in_parts
-from squad_workbench.runs.folder import is_run, read_info
+from squad_workbench.runs.folder import RUN, is_run, read_info
 from squad_workbench.runs.formats.imports import RunLike, load_predictions
 from squad_workbench.runs.formats.replies import DEFAULT_PROMPT
 from squad_workbench.runs.matching import matched, stamped, text_hash
@@ -29,7 +29,6 @@ from squad_workbench.runs.paces import paces_of
 from squad_workbench.runs.packages import is_package, read_package
 from squad_workbench.runs.parts import keep_parts, parts_folder
 from squad_workbench.runs.predictions import Prediction, Predictions, recipe_of
-from squad_workbench.runs.publishing import check_keeps_models, check_output, rank
 from squad_workbench.runs.recipes import (
     Chain,
     EndpointLeaf,
@@ -43,11 +42,13 @@ from squad_workbench.runs.recipes import (
     fit_warnings,
     leaves,
     map_leaves,
+    model_paths,
     parse_recipe,
 )
 from squad_workbench.steps.evaluator import as_used_on
 from squad_workbench.steps.replay import Replay
 from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.outputs import Output, rank
 
 if TYPE_CHECKING:
     from squad_workbench.networks.question_model import QuestionModel
@@ -509,8 +510,7 @@ def predict(
     'silent'
     """
     out = Path(out).expanduser()
-    check_output(out, overwrite)
-    check_keeps_models(_recipe(model), out)
+    Output(out, RUN, overwrite, model, questions, model_paths(_recipe(model)))
     loaded = load_questions(questions)
     reader = Reader.load(model, **options)
     with parts_folder(out) as parts:

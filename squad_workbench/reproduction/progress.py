@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.storage.files import write_text
+from squad_workbench.storage.outputs import write_bytes
 
 RECORD, DEV, RUNS = "reproduction.json", "dev.json", "runs"
 
@@ -47,7 +47,7 @@ class Record(BaseModel):
     methods: dict[str, Entry] = {}
 
     def save(self, folder: Path) -> None:
-        write_text(folder / RECORD, self.model_dump_json(indent=2) + "\n", ".json", overwrite=True)
+        write_bytes(folder / RECORD, f"{self.model_dump_json(indent=2)}\n".encode())
 
 # %% ../../nbs/api/reproduction/progress.ipynb #2034fceb
 def read_record(folder: Path) -> Record:

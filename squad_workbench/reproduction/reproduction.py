@@ -27,9 +27,9 @@ from squad_workbench.reproduction.progress import DEV, RUNS, Data, Record, check
 from squad_workbench.reproduction.scales import Model, in_words, scale_models
 from squad_workbench.reproduction.work import Work, find_training, run_steps, seconds_left, train_seed
 from squad_workbench.runs.matching import provenance
-from squad_workbench.runs.publishing import locked
 from squad_workbench.steps.taggers import full_name
-from squad_workbench.storage.files import PathLike, write_text
+from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.outputs import locked, write_bytes
 from squad_workbench.training.callbacks import say
 from squad_workbench.training.notebook_runs import execute
 from squad_workbench.training.settings import SettingValue
@@ -49,7 +49,7 @@ def _page(notebook: Path) -> str:
 def write_report(folder: Path) -> Path:
     parameters = {"folder": str(folder.resolve())}
     execute(ASSETS / "reproduce.ipynb", folder / "report.ipynb", parameters, {}, sys.stderr, work="The report")
-    return write_text(folder / "report.html", _page(folder / "report.ipynb"), ".html", overwrite=True)
+    return write_bytes(folder / "report.html", _page(folder / "report.ipynb").encode())
 
 # %% ../../nbs/api/reproduction/reproduction.ipynb #fd5664b0
 def _scored_questions(source: QuestionsLike, whole: bool, count: int | None) -> Questions:

@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from squad_workbench.scoring.resampling import Estimate
-from squad_workbench.storage.files import write_text
+from squad_workbench.storage.outputs import write_bytes
 
 # %% ../../nbs/api/reproduction/tables.ipynb #3a5897c2
 def with_interval(column: str, found: Estimate) -> dict[str, float]:
@@ -97,5 +97,5 @@ def save_table(table: Table, folder: Path) -> Table:
         ".csv": table.frame.to_csv(index=False, lineterminator="\n"),
     }
     for suffix, text in forms.items():
-        write_text(folder / f"{table.name}{suffix}", text, suffix, overwrite=True)
+        write_bytes(folder / f"{table.name}{suffix}", text.encode())
     return table

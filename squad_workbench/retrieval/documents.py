@@ -24,7 +24,8 @@ from squad_workbench.questions.passages import Span, passage_spans
 from squad_workbench.retrieval.conversion import CONVERTERS, Converted, convert
 from squad_workbench.runs.folder import is_run
 from squad_workbench.storage.checksums import file_checksum, values_checksum
-from squad_workbench.storage.files import extension, read_json_values, write_bytes
+from squad_workbench.storage.files import extension, read_json_values
+from squad_workbench.storage.outputs import write_bytes
 
 # %% ../../nbs/api/retrieval/documents.ipynb #ca4900ff
 def _files(root: Path, skipped: dict[str, str]) -> Iterator[Path]:
@@ -68,7 +69,7 @@ def _stored(path: Path, file: Path, encoding: str | None) -> Any:
         converted = convert(path, encoding)
     notes = [str(warning.message) for warning in caught if warning.category is WorkbenchWarning]
     values = [converted.text, converted.unit, passage_spans(converted.text), notes]
-    write_bytes(file, json.dumps({"values": values, "checksum": values_checksum(values)}).encode(), overwrite=True)
+    write_bytes(file, json.dumps({"values": values, "checksum": values_checksum(values)}).encode())
     return values
 
 

@@ -24,8 +24,10 @@ from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra
 from squad_workbench.retrieval.documents import KINDS, Document, read_documents
 from squad_workbench.retrieval.keywords import Scores, best_rows, keyword_index, keyword_scores
 from squad_workbench.runs.matching import text_hash
+from squad_workbench.storage.cache import cache_folder
 from squad_workbench.storage.checksums import file_checksums, values_checksum
-from squad_workbench.storage.files import cache_folder, read_json_values, write_bytes
+from squad_workbench.storage.files import read_json_values
+from squad_workbench.storage.outputs import write_bytes
 
 # %% ../../nbs/api/retrieval/index.ipynb #07c65c05
 Vectors = NDArray[np.float32]
@@ -94,7 +96,7 @@ def _keywords(passages: list[Passage], folder: Path) -> bm25s.BM25:
     shown = tqdm(passages, desc="Indexing", unit=" passages", delay=2, leave=False)
     index = keyword_index(passage.searched for passage in shown)
     index.save(folder, show_progress=False)
-    write_bytes(record, json.dumps(file_checksums(folder, folder.glob("*.index.*"))).encode(), overwrite=True)
+    write_bytes(record, json.dumps(file_checksums(folder, folder.glob("*.index.*"))).encode())
     return index
 
 
@@ -106,7 +108,7 @@ def _vectors(document: Document, embedder: Embedder, store: Path) -> Vectors:
         return np.asarray(stored["vectors"])
     vectors, buffer = embedder.passages([passage.searched for passage in passages_of([document])]), io.BytesIO()
     np.savez(buffer, vectors=vectors)
-    write_bytes(file, buffer.getvalue(), overwrite=True)
+    write_bytes(file, buffer.getvalue())
     return vectors
 
 
@@ -148,7 +150,7 @@ class Index:
 def open_index(
     root: Path, *, embedder: Embedder | None = None, encoding: str | None = None, leave_out: Collection[Path] = ()
 ) -> Index:
-    store = cache_folder() / "indexes" / text_hash(str(root.resolve()))
+    store = cache_folder("indexes") / text_hash(str(root.resolve()))
     store.mkdir(parents=True, exist_ok=True)
     with FileLock(store.with_suffix(".lock")):
         documents, skipped = read_documents(root, store, encoding=encoding, leave_out=leave_out)

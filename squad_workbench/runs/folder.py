@@ -34,6 +34,7 @@ from squad_workbench.runs.recipes import (
 )
 from squad_workbench.storage.checksums import check_file, file_checksums, values_checksum
 from squad_workbench.storage.files import read_json_values, read_parquet, reading
+from squad_workbench.storage.outputs import Kind
 
 FORMAT_VERSION = 2
 
@@ -194,6 +195,14 @@ _MODEL = [
 ]
 
 
+def _is_training_report(path: Path) -> bool:
+    """Whether papermill wrote it there, as `train` has it do. `fit` writes none."""
+    with suppress(WorkbenchError, KeyError, TypeError):
+        papermill = read_json_values(path)[0]["metadata"]["papermill"]
+        return "managed" in papermill["parameters"]
+    return False
+
+
 def own_files(folder: Path) -> list[Path]:
     trained = (folder / "model" / "reader.json").is_file()
     try:
@@ -204,7 +213,28 @@ def own_files(folder: Path) -> list[Path]:
         if trained:
             patterns += ["history.json", *(f"model/{name}" for name in _MODEL)]
         files = [path for pattern in patterns for path in folder.glob(pattern)]
-    if trained:
+    if trained and _is_training_report(folder / "report.ipynb"):
         files.append(folder / "report.ipynb")
     inside = folder.resolve()  # A link may lead out of the folder.
     return [path for path in files if path.is_file() and path.parent.resolve().is_relative_to(inside)]
+
+# %% ../../nbs/api/runs/folder.ipynb #7de35802
+def _sort_of_run(folder: Path) -> str | None:
+    if not is_run(folder):
+        return None
+    with suppress(ValueError):
+        values = json.loads((folder / "run.json").read_bytes())
+        if values and not (isinstance(values, dict) and "format_version" in values):
+            return None
+        if values and "asked" in values and (folder / "questions.json").is_file():
+            return "asked"
+    return "trained" if (folder / "model" / "reader.json").is_file() else "predicted"
+
+
+RUN = Kind("a run of predictions alone", lambda folder: _sort_of_run(folder) == "predicted", own_files=own_files)
+TRAINED_RUN = Kind("a training run", lambda folder: _sort_of_run(folder) == "trained", own_files=own_files)
+
+
+def holds_answers(folder: Path) -> bool:
+    """Whether `ask` wrote it."""
+    return _sort_of_run(folder) == "asked"

@@ -25,6 +25,7 @@ from squad_workbench.runs.recipes import (
     proposer_of,
 )
 from squad_workbench.storage.checksums import check_file, file_checksum, file_checksums, values_checksum
+from squad_workbench.storage.outputs import Kind
 
 # %% ../../nbs/api/runs/packages.ipynb #b20f3cbf
 def every_node(recipe: Recipe) -> Iterator[Recipe]:
@@ -75,6 +76,9 @@ def package_files(folder: Path) -> list[Path]:
     return [path for path in files if path.parent.resolve().is_relative_to(folder.resolve())]  # A link may lead out.
 
 # %% ../../nbs/api/runs/packages.ipynb #04f3fe3c
+PACKAGE = Kind("a package", lambda folder: is_package(folder) and bool(package_files(folder)), own_files=package_files)
+
+
 def located(recipe: Recipe, folder: Path) -> Recipe:
     def inside(name: str) -> str:
         if Path(name).parent != Path("models") or Path(name).name == ".." or not (folder / name).is_dir():

@@ -19,9 +19,9 @@ from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.questions import Question
 from squad_workbench.runs.matching import text_hash
 from squad_workbench.runs.predictions import Predictions
-from squad_workbench.runs.publishing import locked, partial_folder, rank
 from squad_workbench.storage.checksums import file_checksums
-from squad_workbench.storage.files import read_json_values, read_parquet, write_bytes
+from squad_workbench.storage.files import read_json_values, read_parquet
+from squad_workbench.storage.outputs import locked, make_folder_for, partial_folder, rank, write_bytes
 
 # %% ../../nbs/api/runs/parts.ipynb #16ca3332
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Parts:
                 self.recalled.append(len(chunk))
                 return Predictions(read_parquet(table), read_parquet(candidates))
         part = predict()
-        write_bytes(candidates, part.candidates.to_parquet(), overwrite=True)
-        write_bytes(table, part.table.to_parquet(), overwrite=True)
-        write_bytes(checksums, json.dumps(file_checksums(self.folder, [table, candidates])).encode(), overwrite=True)
+        write_bytes(candidates, part.candidates.to_parquet())
+        write_bytes(table, part.table.to_parquet())
+        write_bytes(checksums, json.dumps(file_checksums(self.folder, [table, candidates])).encode())
         return part
 
 # %% ../../nbs/api/runs/parts.ipynb #b864dcab
@@ -63,7 +63,7 @@ def parts_folder(out: Path) -> Iterator[Path]:
     if rank():
         yield folder / "parts"
         return
-    folder.mkdir(exist_ok=True)
+    make_folder_for(out, folder)
     with locked(folder, "owner", wait=0):
         yield folder / "parts"
         if not (folder / "parts" / "keep").exists():

@@ -18,8 +18,7 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.folder import Tables, read_info, read_tables, write_folder
-from squad_workbench.runs.publishing import check_keeps_models, draft_folder, publish
+from squad_workbench.runs.folder import RUN, Tables, read_info, read_tables, write_folder
 from squad_workbench.runs.recipes import (
     MAX_ODDS,
     Chain,
@@ -31,9 +30,11 @@ from squad_workbench.runs.recipes import (
     inferred_cut,
     is_tuned,
     leaves,
+    model_paths,
     parse_recipe,
 )
 from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.outputs import Output
 
 # %% ../../nbs/api/runs/predictions.ipynb #ee3fbb7c
 @dataclass(frozen=True, slots=True)
@@ -190,6 +191,7 @@ class Predictions(Mapping[str, Prediction]):
         self.candidates = _candidates_of(self.table.index, pd.DataFrame() if candidates is None else candidates)
         self.info = dict(info or {})
         self.sources: dict[str, Predictions] = {}  # After a step: the runs at its recipe's leaves, by their keys.
+        self.read_from: tuple[Path, ...] = ()  # No output that is made from the run replaces these.
 
     def __len__(self) -> int:
         return len(self.table)
@@ -303,7 +305,7 @@ class Predictions(Mapping[str, Prediction]):
         folder : path
             The new folder. The run takes its name.
         overwrite : bool
-            Replace a run that is already there. Files of your own in that folder are kept.
+            Replace an earlier run, unless this one was read from it. Files of your own in that folder are kept.
 
         Returns
         -------
@@ -317,12 +319,10 @@ class Predictions(Mapping[str, Prediction]):
         >>> sw.load_predictions(folder).name
         'bees'
         """
-        out = Path(folder).expanduser()
-        check_keeps_models(recipe_of(self), out)
-        with draft_folder(out) as draft:
+        output = Output(folder, RUN, overwrite, self, model_paths(recipe_of(self)))
+        with output.draft() as draft:
             write_run(self, draft)
-            publish(draft, out, overwrite)
-        return out
+            return output.publish(draft)
 
 # %% ../../nbs/api/runs/predictions.ipynb #dd627103
 def starts_of_rows(rows: Any) -> Any:
@@ -404,6 +404,7 @@ def take(run: Predictions, rows: Any, ids: "pd.Index[str] | None" = None) -> Pre
         if "questions" in info:
             info["part_of"] = info.pop("questions")
     part = Predictions(table, candidates, info)
+    part.read_from = run.read_from
     part.sources = {key: take(source, rows, ids) for key, source in run.sources.items()}
     return part
 

@@ -237,3 +237,7 @@ def applied_threshold(recipe: Recipe) -> float | None:
 
 def fit_warnings(recipe: Recipe) -> list[str]:
     return list(dict.fromkeys(message for step in chains(recipe) for message in step.tuning.warnings))
+
+# %% ../../nbs/api/runs/recipes.ipynb #f5362323
+def model_paths(recipe: Recipe) -> list[str]:
+    return [leaf.model for leaf in all_leaves(recipe).values() if isinstance(leaf, ModelLeaf)]

@@ -24,16 +24,14 @@ from squad_workbench.questions.sample import sample
 from squad_workbench.readers.reader import Reader
 from squad_workbench.runs.formats.imports import RunLike, load_predictions
 from squad_workbench.runs.packages import (
+    PACKAGE,
     every_node,
-    is_package,
     located,
     map_taggers,
-    package_files,
     taggers_of,
     write_package,
 )
 from squad_workbench.runs.predictions import Predictions, recipe_of
-from squad_workbench.runs.publishing import check_keeps_models, draft_folder, put_in_place
 from squad_workbench.runs.recipes import (
     GeneratorLeaf,
     ImportedLeaf,
@@ -43,11 +41,13 @@ from squad_workbench.runs.recipes import (
     Recipe,
     all_leaves,
     map_leaves,
+    model_paths,
 )
 from squad_workbench.shipping.card import card, card_scores, caveats
 from squad_workbench.shipping.requirements import requirements, write_wheel
 from squad_workbench.steps.taggers import DEFAULT_MODELS, load_tagger
-from squad_workbench.storage.files import PathLike, check_free
+from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.outputs import Output
 
 # %% ../../nbs/api/shipping/packing.ipynb #c27a39a1
 def check_packable(recipe: Recipe, name: str) -> None:
@@ -181,17 +181,6 @@ def _check_copies(originals: list[Predictions], copies: list[Predictions], name:
             raise WorkbenchError(f"{name} can't be packaged: {problem}. Save it again with save_pretrained.")
 
 # %% ../../nbs/api/shipping/packing.ipynb #877698c3
-def _check_output(out: Path, overwrite: bool) -> None:
-    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
-        return
-    if not is_package(out):
-        raise WorkbenchError(
-            f"{out} already exists and is not a package, so it won't be replaced. Choose another name."
-        )
-    check_free(out, overwrite)
-    package_files(out)  # Another tool's recipe.json is refused here.
-
-
 def _scores(run: Predictions, data: QuestionsLike | None) -> dict[str, Any]:
     questions = None if data is None else load_questions(data)
     if questions is not None and not questions.labelled:
@@ -247,19 +236,17 @@ def package(
     out, loaded = Path(out).expanduser(), load_predictions(run)
     recipe = map_leaves(recipe_of(loaded), pinned)
     check_packable(recipe, loaded.name)
-    check_keeps_models(recipe, out)
-    _check_output(out, overwrite)
+    output = Output(out, PACKAGE, overwrite, loaded, data, model_paths(recipe))
     scores = _scores(loaded, data)
     originals = _trials(recipe, head)
-    with draft_folder(out) as draft:
+    with output.draft() as draft:
         packed = gather(recipe, draft)
         _check_copies(originals, _trials(located(packed, draft), head), loaded.name)
         (draft / "requirements.txt").write_text("\n".join(requirements(packed, draft)) + "\n", encoding="utf-8")
         text = card(loaded, recipe, scores, wheel=write_wheel(draft).name, heads=own_heads(draft))
         (draft / "README.md").write_text(text, encoding="utf-8")
         write_package(draft, packed)
-        _check_output(out, overwrite)
-        put_in_place(draft, out, package_files if is_package(out) else None)
+        output.publish(draft)
     for message in caveats(loaded, recipe, scores):
         warn(message)
     return out

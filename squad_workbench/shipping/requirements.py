@@ -6,9 +6,6 @@
 __all__ = []
 
 # %% ../../nbs/api/shipping/requirements.ipynb #1cfcea6f
-import base64
-import hashlib
-import zipfile
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -17,8 +14,19 @@ from squad_workbench.runs.packages import every_node, taggers_of
 from squad_workbench.runs.recipes import EndpointLeaf, ModelLeaf, Recipe
 
 # %% ../../nbs/api/shipping/requirements.ipynb #06a02984
-_ALWAYS = ["cyclopts", "filelock", "lazy-loader", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "tqdm"]
-_TABLES = ["charset-normalizer", "openpyxl", "xlsxwriter"]
+_ALWAYS = [
+    "cyclopts",
+    "filelock",
+    "lazy-loader",
+    "numpy",
+    "pandas",
+    "platformdirs",
+    "pyarrow",
+    "pydantic",
+    "scipy",
+    "tqdm",
+]
+_TABLES = ["chardet", "openpyxl", "xlsxwriter"]
 _DOCUMENTS = ["beautifulsoup4", "bm25s", "inscriptis", "markdown-it-py", "pypdfium2", "pystemmer"]
 
 
@@ -50,12 +58,9 @@ def requirements(recipe: Recipe, folder: Path) -> list[str]:
     return [_pinned(name) for name in sorted(names)]
 
 # %% ../../nbs/api/shipping/requirements.ipynb #b2d2d729
-def _record_line(name: str, content: bytes) -> str:
-    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
-    return f"{name},sha256={digest},{len(content)}\n"
-
-
 def write_wheel(folder: Path) -> Path:
+    from wheel.wheelfile import WheelFile
+
     source, release = Path(squad_workbench.__file__).parent, squad_workbench.__version__
     code = [file for file in sorted(source.rglob("*")) if file.is_file() and "__pycache__" not in file.parts]
     files = {file.relative_to(source.parent).as_posix(): file.read_bytes() for file in code}
@@ -66,9 +71,8 @@ def write_wheel(folder: Path) -> Path:
     }
     info = f"squad_workbench-{release}.dist-info"
     files |= {f"{info}/{name}": text.encode() for name, text in about.items()}
-    record = "".join(_record_line(name, content) for name, content in files.items()) + f"{info}/RECORD,,\n"
     path = folder / f"squad_workbench-{release}-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
-        for name, content in {**files, f"{info}/RECORD": record.encode()}.items():
+    with WheelFile(path, "w") as wheel:
+        for name, content in files.items():
             wheel.writestr(name, content)
     return path

@@ -7,7 +7,6 @@ __all__ = ['threshold', 'verify', 'verifier_grid', 'rerank', 'ensemble', 'contri
 
 # %% ../../nbs/api/steps/methods.ipynb #a783c74f
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
@@ -16,11 +15,11 @@ import pandas as pd
 from squad_workbench.exceptions import WorkbenchError, option, unknown
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.folder import RUN
 from squad_workbench.runs.formats.imports import RunLike, RunsLike, named_runs
 from squad_workbench.runs.matching import id_index, matched
 from squad_workbench.runs.paces import seconds_per_question
 from squad_workbench.runs.predictions import Predictions, require
-from squad_workbench.runs.publishing import check_output
 from squad_workbench.scoring.calibration import span_is_right
 from squad_workbench.scoring.metrics import exact_and_f1, golds_of
 from squad_workbench.scoring.scored import score
@@ -36,6 +35,7 @@ from squad_workbench.steps.thresholds import MinPrecision, Threshold
 from squad_workbench.steps.verifier import Blend, Verify, grid_scores
 from squad_workbench.steps.voting import Vote
 from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.outputs import Output
 
 # %% ../../nbs/api/steps/methods.ipynb #4b533844
 def _prepare(
@@ -43,7 +43,7 @@ def _prepare(
 ) -> tuple[Questions, Evaluator]:
     """The questions to score on, and an evaluator of the runs."""
     if out is not None:
-        check_output(Path(out).expanduser(), overwrite)
+        Output(out, RUN, overwrite, questions, runs)
     loaded = load_questions(questions)
     evaluator = evaluator_for(loaded, list(named_runs(runs).values()), shared=shared)
     return evaluator.questions if shared else loaded, evaluator
@@ -530,7 +530,7 @@ def cascade(
     """
     step = Cascade(budget=share)
     if out is not None:
-        check_output(Path(out).expanduser(), overwrite)
+        Output(out, RUN, overwrite, questions, cheap, dear)
     loaded = load_questions(questions)
     evaluator = _cascade_evaluator(loaded, [cheap, dear], share)
     result = _run_step(step, loaded, evaluator, tune=True)

@@ -6,16 +6,14 @@
 __all__ = []
 
 # %% ../../nbs/api/steps/taggers.ipynb #28057b59
-import hashlib
 import json
 import os
 import re
-import sqlite3
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -24,7 +22,7 @@ from tqdm.auto import tqdm
 
 from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra, unknown
 from squad_workbench.questions.passages import sentence_spans
-from squad_workbench.storage.files import cache_folder
+from squad_workbench.storage.cache import Cache
 
 # %% ../../nbs/api/steps/taggers.ipynb #233d3c96
 DEFAULT_MODELS = {"hf": "dslim/bert-base-NER", "spacy": "en_core_web_sm"}
@@ -206,28 +204,21 @@ def load_tagger(name: str) -> Tagger:
         raise WorkbenchError(f"Cannot load the tagger {name}: {first_line(error).rstrip('.')}.{advice}") from error
 
 # %% ../../nbs/api/steps/taggers.ipynb #8e9e4b3e
-_THIS_PROCESS, _MOST = uuid.uuid4().hex, 200_000
+_THIS_PROCESS = uuid.uuid4().hex
 
 # %% ../../nbs/api/steps/taggers.ipynb #b5a68910
-def _tagged(name: str, passage: str) -> list[Entity]:
+def _tagged(name: str, passage: str) -> bytes:
     try:
-        return load_tagger(name).tag(passage)
+        return json.dumps(load_tagger(name).tag(passage)).encode()
     except Exception as error:  # Each library has errors of its own.
         raise WorkbenchError(f"The tagger {name} failed on {passage[:40]!r}: {first_line(error)}") from error
 
 # %% ../../nbs/api/steps/taggers.ipynb #16848ba4
 def entities(name: str, passages: Iterable[str]) -> dict[str, list[Entity]]:
     """The entities that the tagger `name` finds in each passage."""
-    version = load_tagger(name).version or _THIS_PROCESS
+    stored = Cache("entities", f"{name} {load_tagger(name).version or _THIS_PROCESS}", limit_gb=0.2)
     found = {}
-    with closing(sqlite3.connect(cache_folder() / "entities.sqlite", timeout=60, isolation_level=None)) as database:
-        database.executescript("PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS tags (key UNIQUE, entities);")
-        for passage in tqdm(dict.fromkeys(passages), desc="Tagging", unit="passage", delay=2, leave=False):
-            key = hashlib.sha256(json.dumps([name, version, passage]).encode()).digest()
-            if row := database.execute("SELECT entities FROM tags WHERE key = ?", (key,)).fetchone():
-                found[passage] = [(start, end, kind) for start, end, kind in json.loads(row[0])]
-            else:
-                found[passage] = _tagged(name, passage)
-                database.execute("INSERT OR IGNORE INTO tags VALUES (?, ?)", (key, json.dumps(found[passage])))
-        database.execute("DELETE FROM tags WHERE rowid <= (SELECT MAX(rowid) FROM tags) - ?", (_MOST,))
+    for passage in tqdm(dict.fromkeys(passages), desc="Tagging", unit="passage", delay=2, leave=False):
+        tags = json.loads(stored.recall(passage, partial(_tagged, name, passage)))
+        found[passage] = [(start, end, kind) for start, end, kind in tags]
     return found

@@ -25,7 +25,6 @@ from squad_workbench.networks.question_model import QuestionModel
 from squad_workbench.networks.store import load_model, model_folder
 from squad_workbench.networks.words import vocabulary
 from squad_workbench.questions.questions import Questions
-from squad_workbench.storage.files import cache_folder
 from squad_workbench.training.settings import Settings
 
 # %% ../../nbs/api/training/building.ipynb #290a31b5
@@ -142,8 +141,7 @@ def build_model(settings: Settings, train: Questions, precision: str = "fp32") -
     model.configure(max_answer_tokens=_answer_limit(model, train) if longest == "auto" else longest)
     if isinstance(model, EncoderModel) and model.frozen and settings.cache_gb:
         key = f"{model.encoder.config.model_type}-{weights_hash(model.encoder)}-{precision}"
-        model.cache = StateCache(cache_folder() / "states.sqlite", key, settings.cache_gb * 1e9)
-        model.threads_help = False  # A connection to SQLite belongs to one thread.
+        model.cache = StateCache(key, settings.cache_gb)
     if isinstance(model, TransformerModel) and settings.compile:
         model.base_network().compile(dynamic=True)  # In place, so the weights keep their names.
         model.threads_help = False

@@ -23,13 +23,13 @@ from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.matching import provenance, stamped
 from squad_workbench.runs.predictions import Predictions, read_run, write_run
-from squad_workbench.runs.publishing import locked, rank
 from squad_workbench.runs.recipes import ModelLeaf
 from squad_workbench.scoring.official import summary
 from squad_workbench.scoring.scored import score
 from squad_workbench.shipping.card import training_of
 from squad_workbench.steps.evaluator import passage_hashes
 from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.outputs import locked, rank
 from squad_workbench.training.batching import TrainingWindows, predict_dev, training_passages
 from squad_workbench.training.building import build_model
 from squad_workbench.training.callbacks import say

@@ -8,7 +8,6 @@ __all__ = []
 # %% ../../nbs/api/training/jobs.ipynb #b0615f8f
 import hashlib
 import json
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,9 +20,10 @@ from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.questions.checks import shared_passages
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import Questions
-from squad_workbench.runs.publishing import check_output, locked, partial_folder, publish, rank
+from squad_workbench.runs.folder import TRAINED_RUN
 from squad_workbench.storage.checksums import file_checksum
-from squad_workbench.storage.files import read_json_values, write_text
+from squad_workbench.storage.files import read_json_values
+from squad_workbench.storage.outputs import Output, locked, make_folder_for, partial_folder, paths_of, rank, write_bytes
 from squad_workbench.training.presets import preset
 from squad_workbench.training.settings import INCIDENTAL, Settings
 
@@ -93,11 +93,6 @@ def _labelled(source: QuestionsLike | None, role: str, size: int | None) -> Ques
         raise WorkbenchError(f"{questions.name} has no labelled questions, so it can't be the {role} set.")
     return questions.sample(size) if size else questions
 
-
-def _local_paths(*sources: object) -> tuple[Path, ...]:
-    named = [source for source in sources if isinstance(source, str | os.PathLike)]
-    return tuple(Path(source).resolve() for source in named if os.path.exists(source))  # noqa: PTH110
-
 # %% ../../nbs/api/training/jobs.ipynb #f5732400
 def make_job(
     name: str | Settings, train: QuestionsLike | None, dev: QuestionsLike | None, overrides: dict[str, Any]
@@ -108,7 +103,7 @@ def make_job(
         train=_labelled(train, "train", settings.train_questions),
         dev=_labelled(dev, "dev", settings.dev_questions),
         preset=name if isinstance(name, str) else None,
-        inputs=_local_paths(train, dev, settings.encoder),
+        inputs=paths_of(train, dev, settings.encoder),
     )
     _ = job.identity  # This loads and checks the head.
     return job
@@ -163,7 +158,7 @@ def _prepare(folder: Path, job: Job, resume: bool, overwrite: bool) -> None:
         shutil.rmtree(checkpoint)
     for file in _results_in(folder):
         file.unlink()
-    write_text(folder / "job.json", json.dumps(job.identity, indent=2) + "\n", ".json", overwrite=True)
+    write_bytes(folder / "job.json", f"{json.dumps(job.identity, indent=2)}\n".encode())
 
 # %% ../../nbs/api/training/jobs.ipynb #ae870f7a
 def _tidy(out: Path) -> None:
@@ -182,12 +177,11 @@ def workspace(job: Job, out: Path, *, resume: bool, overwrite: bool) -> Iterator
     if rank():  # The first process looks after the folder for all.
         yield folder
         return
-    check_output(out, overwrite)
-    _check_keeps_inputs(job, _results_in(out))
-    folder.mkdir(exist_ok=True)
+    output = Output(out, TRAINED_RUN, overwrite, job.inputs)
+    make_folder_for(out, folder)
     with locked(folder, "owner", wait=0):
         with locked(folder, "fitting", wait=10):  # A killed command's kernel takes a moment to notice.
             _prepare(folder, job, resume, overwrite)
         yield folder
-    publish(folder, out, overwrite)
+    output.publish(folder)
     _tidy(out)

@@ -16,7 +16,7 @@ from pathlib import Path
 import torch
 
 from squad_workbench.exceptions import WorkbenchError, first_line, plain_warnings
-from squad_workbench.runs.publishing import rank
+from squad_workbench.storage.outputs import rank
 from squad_workbench.training.callbacks import say
 from squad_workbench.training.settings import Settings
 

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from squad_workbench.exceptions import WorkbenchError, plain_warnings, unknown
 from squad_workbench.runs.predictions import Predictions, read_run
-from squad_workbench.runs.publishing import partial_folder
+from squad_workbench.storage.outputs import partial_folder
 from squad_workbench.training.fitting import fit_into, fit_job
 from squad_workbench.training.jobs import make_job
 from squad_workbench.training.settings import Settings

@@ -17,8 +17,8 @@ from typing import Any
 from squad_workbench.exceptions import WorkbenchError, first_line
 from squad_workbench.questions.loading import QuestionsLike, load_questions, save_questions
 from squad_workbench.runs.predictions import Predictions, read_run
-from squad_workbench.runs.publishing import rank
 from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.outputs import rank
 from squad_workbench.training.jobs import Job, make_job, workspace
 from squad_workbench.training.settings import SettingValue
 

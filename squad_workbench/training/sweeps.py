@@ -25,8 +25,8 @@ import pandas as pd
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.runs.folder import is_run, read_info
-from squad_workbench.runs.publishing import partial_folder
 from squad_workbench.storage.files import PathLike, read_json_values
+from squad_workbench.storage.outputs import partial_folder
 from squad_workbench.training.jobs import Job, checkpoints_in, make_job
 from squad_workbench.training.notebook_runs import as_file, as_parameters, train_job
 from squad_workbench.training.plans import Trial, read_plan

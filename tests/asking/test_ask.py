@@ -20,7 +20,7 @@ from squad_workbench.retrieval import documents as collection
 from squad_workbench.retrieval import index
 from squad_workbench.retrieval.conversion import convert
 from squad_workbench.retrieval.index import Embedder, open_index
-from squad_workbench.storage.files import cache_folder
+from squad_workbench.storage.cache import cache_folder
 
 
 def write_pdf(path, *pages):
@@ -127,7 +127,7 @@ def test_bad_arguments_say_what_is_wrong(docs, tmp_path):
     ]:
         with pytest.raises(sw.WorkbenchError, match=message):
             sw.ask(root, ["Who?"], tmp_path / "out", model=finding(), **options)
-    with pytest.raises(sw.WorkbenchError, match="not a run"):
+    with pytest.raises(sw.WorkbenchError, match="is an input"):
         sw.ask(docs, ["Who?"], docs, model=finding(), overwrite=True)
 
 
@@ -151,7 +151,7 @@ def test_the_index_is_kept_and_follows_the_files(docs, monkeypatch):
 def test_a_damaged_cache_is_made_again(docs, tmp_path, monkeypatch):
     monkeypatch.setenv("SQUAD_WORKBENCH_CACHE", str(tmp_path / "cache"))
     open_index(docs)
-    for file in [path for path in cache_folder().rglob("*.*") if path.is_file()]:
+    for file in [path for path in cache_folder("indexes").rglob("*.*") if path.is_file()]:
         for damaged in (file.read_bytes().replace(b"paper", b"pipes"), file.read_bytes()[:20]):
             file.write_bytes(damaged)
             assert best(docs, "Who has paper?").text == "Wasps chew wood into paper."

@@ -34,10 +34,10 @@ def test_int8_is_close_the_same_alone_and_cached(tiny_reader, tiny_run, monkeypa
             run[question.id].null_odds, abs=1e-4
         )
     assert sw.explain(reader, "Who built it?", "Ines built it.")["importance"].min() > 0
-    [cached] = tmp_path.glob("int8/*.safetensors")
-    written = cached.stat().st_ino
+    [cached] = tmp_path.glob("int8/*.sqlite")
+    written = cached.stat().st_mtime_ns
     same_predictions(sw.Reader.load(tiny_reader, precision="int8").predict(questions, progress=False), run)
-    assert cached.stat().st_ino == written
+    assert cached.stat().st_mtime_ns == written
     cached.write_bytes(cached.read_bytes()[:-800] + bytes(800))
     same_predictions(sw.Reader.load(tiny_reader, precision="int8").predict(questions, progress=False), run)
 

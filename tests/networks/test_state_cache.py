@@ -10,7 +10,7 @@ def test_stored_states_equal_fresh_ones_and_are_finite(tmp_path, scale):
     batch = {"input_ids": ids, "token_type_ids": 0 * ids, "attention_mask": ids > 0}
     states = torch.randn(2, 3, 8, generator=torch.Generator().manual_seed(0))
     states[0, 1] *= scale
-    cache = StateCache(tmp_path / "states.sqlite", "demo", 1e6)
+    cache = StateCache(str(tmp_path), 1)
     fresh = cache.states(batch, lambda _: states)
     stored = cache.states(batch, lambda _: pytest.fail("encoded twice"))
     assert torch.equal(fresh, stored) and torch.equal(stored, rounded(states))

@@ -239,10 +239,9 @@ def test_incomplete_rows_are_counted_and_can_be_left_out(load, name):
         ("a.csv", "cp932", "フェリーは1902年に港を出ました。"),
     ],
 )
-def test_another_encoding_is_read_and_named(load, name, encoding, context):
+def test_another_encoding_is_detected_or_named(load, name, encoding, context):
     content = f"question\tcontext\tanswer\r\nWhen?\t{context}\t1902\r\n".encode(encoding)
-    with pytest.warns(sw.WorkbenchWarning, match=f"read as {encoding}.*encoding="):
-        assert load(name, content)[0].context == context
+    assert load(name, content)[0].context == context
     assert load(name, content, encoding=encoding)[0].context == context
 
 

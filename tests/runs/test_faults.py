@@ -13,7 +13,7 @@ from helpers import noisy, python, same_predictions
 
 import squad_workbench as sw
 from squad_workbench.networks import inference
-from squad_workbench.runs.publishing import locked
+from squad_workbench.storage.outputs import locked
 
 KILLED = """
 import os, pathlib, sys, squad_workbench as sw

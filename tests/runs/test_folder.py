@@ -76,7 +76,7 @@ def contents(folder):
 @pytest.mark.parametrize("old", ["format 2", "a damaged run.json", "ensemble", "linear"])
 def test_overwriting_removes_the_runs_files_and_keeps_all_others(tmp_path, old):
     folder = tmp_path / "run"
-    if old in ("ensemble", "linear"):
+    if old == "ensemble":
         shutil.copytree(Path(__file__).parent / "format-1" / old, folder)
     else:
         sw.threshold("sample", noisy(0), folder)

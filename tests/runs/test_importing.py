@@ -160,8 +160,8 @@ def test_a_scripts_folder_with_two_sets_of_files(write, tmp_path):
 
 def test_an_encoding_is_detected_or_named(tmp_path):
     (tmp_path / "a.csv").write_bytes("id,prediction\na,Łódź\n".encode("cp1250"))
-    with pytest.warns(sw.WorkbenchWarning, match="is not UTF-8"):
-        sw.load_predictions(tmp_path / "a.csv")
+    (tmp_path / "b.csv").write_bytes("id,prediction\na,Přemysl Otakar\nb,český král\n".encode("cp1250"))
+    assert sw.load_predictions(tmp_path / "b.csv")["a"].text == "Přemysl Otakar"
     assert sw.load_predictions(tmp_path / "a.csv", encoding="cp1250")["a"].text == "Łódź"
 
 

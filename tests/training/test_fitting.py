@@ -275,20 +275,6 @@ def test_a_frozen_encoder_runs_once_for_all_heads_within_its_bound(fit, few, mon
     same_predictions(bounded, cached["linear"], 1e-2)
 
 
-def test_the_state_cache_drops_other_encoders_first(tmp_path):
-    from squad_workbench.networks.frozen_states import StateCache
-
-    ids = torch.arange(1, 41).reshape(20, 2)
-    batch = {"input_ids": ids, "token_type_ids": 0 * ids, "attention_mask": ids > 0}
-    for value, name in enumerate(["old", "new"]):
-        cache = StateCache(tmp_path / "states.sqlite", name, 300_000)
-        states = cache.states(
-            batch, lambda part, value=value: torch.full([len(part["input_ids"]), 2, 5000], 1.0 * value)
-        )
-        assert (states == value).all()
-    assert cache.database.execute("SELECT DISTINCT encoder FROM states").fetchall() == [(cache.encoder,)]
-
-
 def test_only_the_training_data_is_augmented(fit, few, wordnet):
     run = fit(preset="albert-augmented", wordnet=wordnet)
     assert run.info["training"]["windows"] == 2 * len(few) and list(run) == few.ids

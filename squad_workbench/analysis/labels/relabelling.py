@@ -31,10 +31,11 @@ from squad_workbench.questions.formats.layouts import flattened
 from squad_workbench.questions.formats.records import Options, as_flag, from_rows
 from squad_workbench.questions.formats.rows import Rows, usual_columns
 from squad_workbench.questions.formats.tables import Header, file_and_sheet, is_table, path_and_sheet, read_table
-from squad_workbench.questions.loading import QuestionsLike, load_questions, source_rows
+from squad_workbench.questions.loading import QUESTIONS_FILE, QuestionsLike, load_questions, source_rows
 from squad_workbench.questions.offsets import locate
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.storage.files import File, PathLike
+from squad_workbench.storage.outputs import Output
 
 # %% ../../../nbs/api/analysis/labels/relabelling.ipynb #f8bc4f82
 def _source_rows(edits: QuestionsLike, named: Mapping[str, str], encoding: str | None) -> tuple[Rows, Documents]:
@@ -209,6 +210,8 @@ def relabel(
     >>> sw.relabel("sample", edits)["lighthouse-01"].answers[0].text
     'Callum Roe'
     """
+    if out is not None:
+        Output(out, QUESTIONS_FILE, overwrite, questions, edits)
     loaded = load_questions(questions)
     if notes := _notes_file(edits):
         result = Notes(loaded, notes).corrected

@@ -11,6 +11,7 @@ import json
 import math
 import tempfile
 import warnings
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,10 @@ import pandas as pd
 from squad_workbench.analysis.attributes import free_name
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.formats.columns import CELL_LIMIT
-from squad_workbench.questions.loading import load_questions, save_questions
+from squad_workbench.questions.loading import QUESTIONS_FILE, load_questions, save_questions
 from squad_workbench.questions.questions import Answer, Question, Questions
-from squad_workbench.storage.files import PathLike, check_free, write_bytes
+from squad_workbench.storage.files import PathLike, reading
+from squad_workbench.storage.outputs import Kind, Output
 
 # %% ../../../nbs/api/analysis/labels/sheets.ipynb #0edbaf71
 def _trimmed_answer(answer: Answer) -> Answer:
@@ -66,11 +68,15 @@ def _sheet(questions: Questions, table: pd.DataFrame) -> pd.DataFrame:
     return sheet[[*front, *(name for name in sheet if name not in front)]]
 
 # %% ../../../nbs/api/analysis/labels/sheets.ipynb #7e03b839
+_MAKER = "Exported by SQuAD Workbench"
+
+
 def _workbook(table: pd.DataFrame) -> bytes:
     import xlsxwriter
 
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer) as workbook:
+        workbook.set_properties({"comments": _MAKER})
         sheet = workbook.add_worksheet("questions")
         for row, values in enumerate([list(table), *table.astype(object).to_numpy().tolist()]):
             for column, value in enumerate(values):
@@ -115,6 +121,14 @@ def _check_cells(questions: Questions) -> None:
             )
 
 # %% ../../../nbs/api/analysis/labels/sheets.ipynb #735d7c27
+def _is_our_sheet(path: Path) -> bool:
+    with reading(path), zipfile.ZipFile(path) as workbook:
+        return "docProps/core.xml" in workbook.namelist() and _MAKER.encode() in workbook.read("docProps/core.xml")
+
+
+SHEET = Kind("a sheet that was exported here", _is_our_sheet, ".xlsx")
+
+
 def export_selection(questions: Questions, table: pd.DataFrame, path: PathLike, overwrite: bool = False) -> Path:
     """Write the questions in `table`'s index, and in a spreadsheet its columns too."""
     path, chosen = Path(path).expanduser(), questions.subset(table.index)
@@ -122,7 +136,7 @@ def export_selection(questions: Questions, table: pd.DataFrame, path: PathLike, 
     if suffix not in (".json", ".xlsx"):
         raise WorkbenchError(f"Cannot export to {str(path)!r}: the name must end in .json or .xlsx.")
     check_selected(len(chosen))
-    check_free(path, overwrite)
+    output = Output(path, QUESTIONS_FILE if suffix == ".json" else SHEET, overwrite, questions)
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch) / f"selection{suffix}"
         if suffix == ".json":
@@ -133,7 +147,7 @@ def export_selection(questions: Questions, table: pd.DataFrame, path: PathLike, 
         if problem := _what_changes(chosen, draft):
             advice = " Export to a .json file." if suffix == ".xlsx" else ""
             raise WorkbenchError(f"{path} was not written, because {problem}.{advice}")
-        return write_bytes(path, draft.read_bytes(), overwrite=overwrite)
+        return output.write(draft.read_bytes())
 
 # %% ../../../nbs/api/analysis/labels/sheets.ipynb #34d5b946
 def spreadsheet(questions: Questions, table: pd.DataFrame) -> bytes:

@@ -20,7 +20,8 @@ from squad_workbench.dashboards.passage import edit_card
 from squad_workbench.dashboards.session import Session, action, call, can_run, choose, reader_at_threshold
 from squad_workbench.dashboards.state import State
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.questions.loading import save_questions
+from squad_workbench.questions.loading import QUESTIONS_FILE, save_questions
+from squad_workbench.storage.outputs import Output
 
 # %% ../../../nbs/api/dashboards/views/hypotheses_view.ipynb #4e8b747b
 def _parts(state: State) -> dict[str, Any]:
@@ -74,6 +75,7 @@ def export_rewritten(session: Session, confirmed: str | None = None) -> Session:
     questions = session.state.tried[_request(session.study, session.state)].rewritten
     assert questions is not None
     path = Path(session.state.choices.rewritten_file).expanduser()
+    Output(path, QUESTIONS_FILE, True, session.study.questions)
     if path.exists() and confirmed != str(path):
         return session.offering_to_replace(f"{path} already exists.", export_rewritten, str(path))
     save_questions(questions, path, overwrite=confirmed == str(path))

@@ -26,11 +26,13 @@ from squad_workbench.dashboards.passage import answers_text
 from squad_workbench.dashboards.session import Session, action, call, choose
 from squad_workbench.dashboards.state import Picked, State, selected
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.questions.corrections import Label, check_not_source, label_of, save_corrected
+from squad_workbench.questions.corrections import Label, label_of, save_corrected
+from squad_workbench.questions.loading import QUESTIONS_FILE
 from squad_workbench.questions.questions import Answer
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import leaves
 from squad_workbench.scoring.metrics import gold_words, words
+from squad_workbench.storage.outputs import Output
 
 # %% ../../../nbs/api/dashboards/views/label_view.ipynb #dafd4b6f
 def present_label(study: Study, id: str) -> Label | None:
@@ -153,7 +155,7 @@ def undo_edit(session: Session, number: int) -> Session:
 @action
 def save_labels(session: Session, confirmed: str | None = None) -> Session:
     path, questions = Path(session.state.choices.corrected_file.strip()).expanduser(), session.notes.corrected
-    check_not_source(questions, path)
+    Output(path, QUESTIONS_FILE, True, questions)
     if path.is_file() and confirmed != str(path):
         return session.offering_to_replace(f"{path} already exists.", save_labels, str(path))
     written = save_corrected(questions, path, overwrite=confirmed == str(path))

@@ -8,10 +8,8 @@ __all__ = []
 # %% ../../../nbs/api/networks/cpu/int8.ipynb #062d89df
 import threading
 import timeit
-import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from importlib.util import find_spec
@@ -20,14 +18,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import safetensors.torch
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from squad_workbench.exceptions import WorkbenchError, missing_extra
 from squad_workbench.networks.cpu.layers import LayerParts, activation_of, has_bert_layers, layers_of, replace_layers
 from squad_workbench.networks.devices import keep_to_one_core
 from squad_workbench.networks.frozen_states import weights_hash
-from squad_workbench.storage.files import cache_folder, write_bytes
+from squad_workbench.storage.cache import Cache
 
 # %% ../../../nbs/api/networks/cpu/int8.ipynb #29c2555f
 Operand = str | Tensor | np.generic | list[int]  # The name of a value, or a constant.
@@ -91,27 +88,17 @@ def linear_layers(network: nn.Module) -> dict[str, nn.Linear]:
     return {name: layer for name, layer in network.named_modules() if type(layer) is nn.Linear}
 
 # %% ../../../nbs/api/networks/cpu/int8.ipynb #95514ed5
-def _checksums(tensors: dict[str, Tensor]) -> list[int]:
-    return [zlib.crc32(tensors[name].numpy().data) for name in sorted(tensors)]
-
-
 def converted(network: nn.Module, kind: str, convert: Callable[[Tensor], dict[str, Tensor]]) -> dict[str, Tensor]:
     """The parts that `convert` makes of each linear layer's weight, as `layer.part`. `kind` names it in the cache."""
     if not has_int8():
         raise missing_extra("int8", "int8")
-    file = f"int8/{weights_hash(network)}-{kind}.safetensors"
-    with suppress(OSError, SafetensorError, KeyError):
-        tensors = safetensors.torch.load_file(cache_folder() / file)
-        if tensors.pop("checksums").tolist() == _checksums(tensors):
-            return tensors
-    layers = linear_layers(network)
-    tensors = {f"{name}.{part}": t for name, layer in layers.items() for part, t in convert(layer.weight).items()}
-    with suppress(OSError, WorkbenchError):  # Where nothing can be written, each load converts again.
-        stored = safetensors.torch.save(tensors | {"checksums": torch.tensor(_checksums(tensors))})
-        path = write_bytes(cache_folder() / file, stored, overwrite=True)
-        for old in sorted(path.parent.glob("*.safetensors"), key=lambda file: -file.stat().st_mtime)[4:]:
-            old.unlink(missing_ok=True)
-    return tensors
+
+    def make() -> bytes:
+        layers = linear_layers(network).items()
+        parts = {f"{name}.{part}": t for name, layer in layers for part, t in convert(layer.weight).items()}
+        return safetensors.torch.save(parts)
+
+    return safetensors.torch.load(Cache("int8", weights_hash(network)).recall(kind, make))
 
 # %% ../../../nbs/api/networks/cpu/int8.ipynb #98dfa13a
 def _one_operation(kind: str, *constants: Tensor) -> Any:

@@ -18,7 +18,8 @@ from squad_workbench.exceptions import WorkbenchError, unknown, warn
 from squad_workbench.runs.formats.imports import RunLike, load_predictions
 from squad_workbench.runs.predictions import Predictions, recipe_of, require
 from squad_workbench.runs.recipes import is_tuned
-from squad_workbench.storage.files import PathLike, write_text
+from squad_workbench.storage.files import PathLike, read_bytes, read_json_values
+from squad_workbench.storage.outputs import Kind, Output, framed_by
 
 # %% ../../../nbs/api/runs/formats/exports.ipynb #fc41e0c4
 def _plain(value: Any) -> Any:
@@ -70,6 +71,33 @@ FORMATS: dict[str, Callable[[Predictions], str]] = {
 }
 
 # %% ../../../nbs/api/runs/formats/exports.ipynb #0d2eab60
+def _is_json_export(path: Path) -> bool:
+    """One object by id, of answers, of null odds or of n-best lists."""
+    first, *others = read_json_values(path)
+    if others or not isinstance(first, dict):
+        return False
+    lists = [value for value in first.values() if isinstance(value, list)]
+    is_n_best = all(isinstance(entry, dict) and "text" in entry for entries in lists for entry in entries)
+    return (
+        is_n_best and len({type(value) for value in first.values()}) <= 1 and _json(first).encode() == read_bytes(path)
+    )
+
+
+def _is_lines_export(path: Path) -> bool:
+    rows = read_json_values(path)
+    made_here = all(
+        isinstance(row, dict) and "id" in row and {"prediction", "null_probability"} & set(row) for row in rows
+    )
+    return made_here and not {"question", "context"} & set(rows[0])
+
+
+_JSON = Kind("an export", _is_json_export, ".json")
+_KINDS = {
+    "csv": Kind("an export", framed_by(b"Id,Predicted\r\n"), ".csv"),
+    "jsonl": Kind("an export", _is_lines_export, ".jsonl"),
+}
+
+
 def _warn_if_tuned(run: Predictions) -> None:
     if not is_tuned(recipe_of(run)):
         return
@@ -98,7 +126,7 @@ def export(
         `predictions` and `null-odds` are for the official script, and `csv` is `Id,Predicted` for a leaderboard.
         `nbest` keeps every column of the candidates, and `jsonl` every column of the questions' table.
     overwrite : bool
-        Replace a file that is already there.
+        Replace an earlier export.
 
     Returns
     -------
@@ -114,8 +142,6 @@ def export(
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
     loaded = load_predictions(run)
-    text = FORMATS[format](loaded)
-    extension = {"csv": ".csv", "jsonl": ".jsonl"}.get(format, ".json")
-    path = write_text(out, text, extension, overwrite=overwrite)
+    path = Output(out, _KINDS.get(format, _JSON), overwrite, loaded).write(FORMATS[format](loaded))
     _warn_if_tuned(loaded)
     return path

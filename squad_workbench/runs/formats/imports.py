@@ -35,6 +35,7 @@ from squad_workbench.runs.formats.tabular import Named, from_rows, prediction_he
 from squad_workbench.runs.packages import is_package
 from squad_workbench.runs.predictions import Predictions, lasting_info, read_run
 from squad_workbench.storage.files import File, PathLike, extension, read_json_values, read_parquet
+from squad_workbench.storage.outputs import paths_of
 
 RunLike = Predictions | PathLike | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 RunsLike = RunLike | Sequence[RunLike] | Mapping[str, RunLike]
@@ -129,6 +130,7 @@ def _opened(source: Any, named: Named, encoding: str | None) -> Predictions:
     if isinstance(source, str | os.PathLike):
         path, part = path_and_sheet(source)
         run = _from_path(path, part, named, encoding)
+        run.read_from = paths_of(path)
     else:
         with _importing(f"this {type(source).__name__}"):
             run = _parsed(source, type(source).__name__, named).renamed("run")
@@ -149,7 +151,9 @@ def _with_abstentions(run: Predictions, phrases: list[str]) -> Predictions:
     if table.equals(run.table):
         return run
     spans = run.candidates[~_plain(run.candidates["text"]).isin(plain_phrases)]
-    return Predictions(table, spans, lasting_info(run))  # Its recipe and stored scores describe other answers.
+    read = Predictions(table, spans, lasting_info(run))  # Its recipe and stored scores describe other answers.
+    read.read_from = run.read_from
+    return read
 
 # %% ../../../nbs/api/runs/formats/imports.ipynb #ae79a415
 def _with_refusals_read(run: Predictions) -> Predictions:
