@@ -25,13 +25,14 @@ from squad_workbench.questions.loading import save_questions
 from squad_workbench.questions.offsets import spellings
 from squad_workbench.questions.passages import BREAK, SOURCES, sentences_around
 from squad_workbench.questions.questions import Answer, Question, Questions, made_kind
-from squad_workbench.readers.reader import DEFAULT_MODEL, LoadOptions, Reader, ReaderLike, _recorded_run
+from squad_workbench.readers.loading import LoadOptions, Task
+from squad_workbench.readers.reader import DEFAULT_MODEL, Reader, ReaderLike
+from squad_workbench.readers.recipe_reader import recorded_run
 from squad_workbench.retrieval.conversion import plain_spaces
 from squad_workbench.retrieval.index import Embedder, Index, Passage, open_index
-from squad_workbench.runs.folder import holds_answers, own_files, read_info
-from squad_workbench.runs.parts import keep_parts, parts_folder
-from squad_workbench.runs.predictions import Prediction, Predictions, require, write_run
-from squad_workbench.runs.recipes import ModelLeaf
+from squad_workbench.runs.folder import holds_answers, own_files, read_record
+from squad_workbench.runs.parts import keep_replies, parts_folder
+from squad_workbench.runs.predictions import Prediction, Predictions, require, with_record, write_run
 from squad_workbench.storage.checksums import file_checksum, file_checksums
 from squad_workbench.storage.files import PathLike
 from squad_workbench.storage.outputs import Kind, Output
@@ -51,7 +52,7 @@ def origin(prediction: Prediction, passages: Sequence[Passage]) -> dict[str, Any
 # %% ../../nbs/api/asking/answering.ipynb #120f725f
 def _own_files(out: Path) -> list[Path]:
     """The run's files, and those beside it that nobody has edited."""
-    written = read_info(out).get("asked", {}).get("files", {})
+    written = read_record(out).asked.get("files", {})
     unedited = [path for path in out.iterdir() if path.name in written and file_checksum(path) == written[path.name]]
     return [*own_files(out), *unedited]
 
@@ -60,8 +61,8 @@ ANSWERS = Kind("a folder of answers", holds_answers, own_files=_own_files)
 
 
 def save_answers(
-    questions: Questions, run: Predictions, results: pd.DataFrame, chart: str | None, output: Output
-) -> None:
+    questions: Questions, run: Predictions, results: pd.DataFrame, chart: str | None, output: Output, parts: Path
+) -> Predictions:
     own = own_columns(questions, taken=set(results.columns)).set_axis(questions.ids)
     out = output.path
     with output.draft() as draft:
@@ -69,13 +70,15 @@ def save_answers(
         (draft / "answers.xlsx").write_bytes(spreadsheet(questions, results.join(own)))
         if chart:
             (draft / "retrieval.html").write_text(chart, encoding="utf-8")
-        run.info["asked"]["files"] = file_checksums(draft, draft.iterdir())
+        run = with_record(run, asked={**run.record.asked, "files": file_checksums(draft, draft.iterdir())})
+        keep_replies(parts, draft)
         write_run(run, draft)
         labelled = out / "questions.json"  # Labels that were made in the dashboard belong to its passages.
-        if labelled.is_file() and file_checksum(labelled) != run.info["asked"]["files"][labelled.name]:
+        if labelled.is_file() and file_checksum(labelled) != run.record.asked["files"][labelled.name]:
             keeping = replace(ANSWERS, own_files=lambda old: [f for f in _own_files(old) if f.name != labelled.name])
             output = Output(out, keeping, output.overwrite)
         output.publish(draft)
+    return run
 
 # %% ../../nbs/api/asking/answering.ipynb #8c13b339
 def _placed(text: str, context: str) -> Answer:
@@ -108,10 +111,8 @@ def _without_made(questions: Questions) -> Questions:
 
 
 def _reading_passages(reader: Reader, top_k: int | None) -> tuple[Reader, int]:
-    models: dict[str, Any] = {key: model for key, model in reader._models.items() if type(model.leaf) is ModelLeaf}
-    top_k = top_k or max((model.leaf.top_k or 0 for model in models.values()), default=0) or 5
-    changed = {key: replace(model, leaf=replace(model.leaf, top_k=top_k)) for key, model in models.items()}
-    return Reader(reader.name, reader._recipe, {**reader._models, **changed}, reader._members, reader._proposals), top_k
+    top_k = top_k or reader.loaded.top_k or 5
+    return Reader(reader.loaded.with_top_k(top_k)), top_k
 
 # %% ../../nbs/api/asking/answering.ipynb #8bf928ec
 def _counts(index: Index, run: Predictions) -> dict[str, Any]:
@@ -143,18 +144,17 @@ def _answer(
     questions = Questions(map(on_passages, asked, found), name=asked.name, labelled=asked.labelled)
     questions.warnings = asked.warnings
     with parts_folder(output.path) as parts:
-        run = _recorded_run(reader, questions, {}, progress=True, parts=parts)
+        run = recorded_run(reader.loaded, questions, Task(progress=True, parts=parts, earlier=output.path))
         require(run, "answer", "Asking")
         origins = pd.DataFrame(map(origin, run.values(), found), run.table.index).astype({"confidence": float})
         run.table = run.table.assign(question=[question.question for question in questions], **origins)
         results, chart = run.table[["answer", *origins]], None
-        run.info["asked"] = {**_counts(index, run), "top_k": top_k, "embedder": embedder}
+        about = {**_counts(index, run), "top_k": top_k, "embedder": embedder}
         if questions.labelled:
             scores, outcomes, chart = _scored(questions, run)
-            run.info["asked"] |= scores
+            about |= scores
             results = results.join(outcomes)
-        save_answers(questions, run, results, chart, output)
-        keep_parts(parts, "failures" in run.info)
+        run = save_answers(questions, with_record(run, asked=about), results, chart, output, parts)
     return run.renamed(output.path.resolve().name)
 
 # %% ../../nbs/api/asking/answering.ipynb #85e52097

@@ -20,7 +20,7 @@ from squad_workbench.networks.cpu.int8 import has_int8
 from squad_workbench.networks.devices import choose_device
 from squad_workbench.networks.hub import from_pretrained, load_tokenizer, quietly
 from squad_workbench.questions.questions import Questions
-from squad_workbench.readers.reader import Reader
+from squad_workbench.readers.reader import Reader, network_of
 from squad_workbench.scoring.scored import score
 
 MODEL = "deepset/tinyroberta-squad2"
@@ -47,7 +47,8 @@ def useful_operations(config: Any, lengths: Any) -> float:
 
 # %% ../../nbs/api/benchmarks/predicting.ipynb #f9ce2afa
 def _share_of_peak(reader: Any, questions: Questions, seconds: dict[str, Any]) -> Results:
-    model, peak = reader._only_model, matmul_peak(reader.device, reader.precision)
+    model: Any = network_of(reader)
+    peak = matmul_peak(reader.device, reader.precision)
     work = useful_operations(model.network.config, model.cut(questions).lengths)
     share = 100 * work / seconds[reader.precision] / peak
     return [result(f"Predict, ours in {reader.precision}", share, "% of the matmul peak", f"{peak / 1e9:,.0f} GFLOPS")]

@@ -116,7 +116,14 @@ def keywords(name: str) -> list[Keyword]:
         for argument_name in entry.arg_name.split(","):  # NumPy's style lets several arguments share an entry.
             descriptions[argument_name.strip()] = entry.description or ""
     found = []
-    for argument, default in zip(function.args.kwonlyargs, function.args.kw_defaults, strict=True):
+    pairs: list[Any] = list(zip(function.args.kwonlyargs, function.args.kw_defaults, strict=True))
+    if name == "Reader.load":
+        options: Any = definition("LoadOptions", module)
+        for line in options[0].body:
+            annotation = line.annotation
+            annotation = ast.Name("str") if isinstance(annotation, ast.Constant) else annotation
+            pairs.append((ast.arg(line.target.id, annotation), None))
+    for argument, default in pairs:
         if argument.annotation and (option_type := _option_type(argument.annotation, module)):
             description = descriptions.get(argument.arg, "")
             found.append(Keyword(argument.arg, option_type, _plain_default(default, module), description))

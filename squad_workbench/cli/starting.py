@@ -21,8 +21,9 @@ from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.formats.tables import path_and_sheet
 from squad_workbench.questions.loading import load_questions
 from squad_workbench.questions.sample import sample
-from squad_workbench.runs.folder import RUN, is_run, read_info
+from squad_workbench.runs.folder import RUN, is_run, read_record
 from squad_workbench.runs.predictions import Predictions, read_run
+from squad_workbench.runs.recipes import model_paths
 from squad_workbench.storage.files import PathLike
 from squad_workbench.storage.outputs import Output
 
@@ -34,8 +35,10 @@ DEMO_READERS = {
 
 # %% ../../nbs/api/cli/starting.ipynb #3ef1989f
 def _is_done(folder: Path, model: str) -> bool:
-    info = read_info(folder) if is_run(folder) else {"recipe": {}}
-    return bool(info["recipe"].get("model") == model and info["questions"]["fingerprint"] == sample().fingerprint)
+    record = read_record(folder) if is_run(folder) else None
+    if not record or not record.recipe or not record.questions:
+        return False
+    return model_paths(record.recipe) == [model] and record.questions.fingerprint == sample().fingerprint
 
 # %% ../../nbs/api/cli/starting.ipynb #5cb897ae
 def _predict_lacking(out: Path, overwrite: bool) -> None:

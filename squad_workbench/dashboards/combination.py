@@ -22,7 +22,7 @@ from squad_workbench.steps.evaluator import Evaluator, chain, step_of, tuned
 from squad_workbench.steps.reranking import Rerank
 from squad_workbench.steps.results import evaluator_for, scored_result
 from squad_workbench.steps.step import Step
-from squad_workbench.steps.taggers import full_name
+from squad_workbench.steps.taggers import named_tagger
 from squad_workbench.steps.thresholds import Threshold
 from squad_workbench.steps.verifier import Verify
 from squad_workbench.steps.voting import Vote
@@ -77,7 +77,7 @@ def _slider_values(study: Study, combination: Combination) -> dict[type[Step], d
     if combination.classifier:
         values[Verify] = {"no_answer": no_answer_of(study, combination), "has_answer": combination.has_answer or None}
     if combination.reward > 1:
-        values[Rerank] = {"taggers": (full_name(combination.tagger),), "rule": f"x{combination.reward:g}"}
+        values[Rerank] = {"taggers": (named_tagger(combination.tagger),), "rule": f"x{combination.reward:g}"}
     return values
 
 

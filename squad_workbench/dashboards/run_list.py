@@ -21,8 +21,9 @@ from squad_workbench.dashboards.session import call, choose
 from squad_workbench.dashboards.state import State
 from squad_workbench.dashboards.training_report import training_figures
 from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.runs.folder import is_run, read_info
+from squad_workbench.runs.folder import is_run, read_record
 from squad_workbench.runs.formats.imports import RunsLike
+from squad_workbench.runs.record import record_json
 from squad_workbench.scoring.official import summary
 from squad_workbench.storage.files import PathLike
 from squad_workbench.training.settings import INCIDENTAL, ONLY_FOR
@@ -53,7 +54,7 @@ def _infos(folder: PathLike) -> Infos:
     found = {}
     for path in _runs_in(folder):
         try:
-            found[path.name] = read_info(path)
+            found[path.name] = record_json(read_record(path))
         except WorkbenchError as error:
             warn(str(error))
     if not found:

@@ -23,8 +23,9 @@ from squad_workbench.dashboards.state import Filter, Message, State
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.questions.questions import Questions
 from squad_workbench.readers.reader import Reader
+from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.predictions import Predictions, recipe_of
-from squad_workbench.runs.recipes import ModelLeaf, all_leaves
+from squad_workbench.runs.recipes import all_leaves
 from squad_workbench.scoring.curves import threshold_text
 from squad_workbench.scoring.scored import score
 
@@ -191,7 +192,7 @@ class _AtThreshold:
         run = self.reader.predict(questions, progress=False)
         scored = score(questions, run, quiet=True)
         answers = np.where(scored.abstains(self.threshold), "", scored.spans)
-        return Predictions(run.table.assign(answer=answers), run.candidates, run.info)
+        return Predictions(run.table.assign(answer=answers), run.candidates, run.record)
 
 
 def reader_at_threshold(session: Session) -> Reader:

@@ -254,14 +254,3 @@ def infer_one(model: QuestionModel, question: Question, *, precision: str = "fp3
     with attention_for_any_shape():
         columns = _finite_columns(_runner(model, precision, n_best, lambda done: None), windows)
     return decode_one(windows, Spans(*columns), n_best=n_best)
-
-# %% ../../nbs/api/networks/inference.ipynb #8e65e9a6
-def infer_shared(model: QuestionModel, questions: Sequence[Question], **options: Any) -> Predictions:
-    from accelerate import PartialState
-    from accelerate.utils import gather_object
-
-    state = PartialState(cpu=next(model.parameters()).device.type == "cpu")
-    options["progress"] = options.get("progress", False) and state.is_main_process
-    with state.split_between_processes(list(questions)) as share:
-        mine = [infer(model, share, **options)] if share else []
-    return concatenate(gather_object(mine))

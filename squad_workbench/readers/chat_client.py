@@ -20,8 +20,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from squad_workbench.exceptions import WorkbenchError, missing_extra, option
+from squad_workbench.runs.folder import REPLIES
 from squad_workbench.runs.formats.replies import without_thoughts
-from squad_workbench.runs.recipes import EndpointLeaf
+from squad_workbench.runs.leaves import EndpointLeaf
 
 # %% ../../nbs/api/readers/chat_client.ipynb #00d95b3d
 def checked_url(url: str) -> str:
@@ -52,13 +53,18 @@ class Reply:
 
 # %% ../../nbs/api/readers/chat_client.ipynb #74959857
 class Journal:
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, earlier: Path | None = None) -> None:
+        """It starts with the replies of the `earlier` run, which this one will replace."""
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
         self._lock = threading.Lock()
-        place = folder / "replies.sqlite" if folder else ":memory:"
-        self._database = sqlite3.connect(place, check_same_thread=False, isolation_level=None)
+        place = folder / REPLIES if folder else ":memory:"
+        self._database = sqlite3.connect(place, timeout=60, check_same_thread=False, isolation_level=None)
         self._database.execute("create table if not exists replies (key text primary key, reply text)")
+        if earlier and (earlier / REPLIES).is_file():
+            self._database.execute("attach ? as earlier", [str(earlier / REPLIES)])
+            self._database.execute("insert or ignore into replies select * from earlier.replies")
+            self._database.execute("detach earlier")
 
     def get(self, key: str) -> Reply | None:
         with self._lock:

@@ -9,21 +9,32 @@ __all__ = []
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from threading import Event
+from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
 from squad_workbench.exceptions import WorkbenchError, option, warn
+from squad_workbench.questions.formats.cells import several
 from squad_workbench.questions.questions import Question, Questions
-from squad_workbench.readers.chat_client import ChatClient, Journal, NoReplyError, Reply, ServerError, TooLongError, ask
+from squad_workbench.readers.chat_client import (
+    ChatClient,
+    Journal,
+    NoReplyError,
+    Reply,
+    ServerError,
+    TooLongError,
+    ask,
+    checked_url,
+)
 from squad_workbench.readers.decisions import Decision, Reading, as_run, decide, halves, moved
+from squad_workbench.readers.loading import Loaded, Loading, Task, flag
 from squad_workbench.runs.formats.replies import filled, span_of
-from squad_workbench.runs.predictions import Predictions
-from squad_workbench.runs.recipes import EndpointLeaf
+from squad_workbench.runs.leaves import EndpointLeaf
+from squad_workbench.runs.predictions import Predictions, with_record
 
 # %% ../../nbs/api/readers/endpoint.ipynb #2ec22cb4
 def _starts_refusal(token: str) -> bool:
@@ -122,7 +133,7 @@ def _outcomes(
         pool.shutdown(cancel_futures=True)
 
 
-def _record_failures(run: Predictions, failures: dict[str, _Failure], name: str) -> None:
+def _with_failures(run: Predictions, failures: dict[str, _Failure], name: str) -> Predictions:
     id, first = next(iter(failures.items()))
     if not len(run):
         raise WorkbenchError(f"{name} gave no answer: {first.reason}.")
@@ -130,30 +141,50 @@ def _record_failures(run: Predictions, failures: dict[str, _Failure], name: str)
         f"{name} gave no usable reply to {len(failures):,} questions, such as {id!r}: {first.reason}. They are missing "
         f"from the run. The same call with {option('overwrite=True', '--overwrite')} asks only for them."
     )
-    run.info["failures"] = {id: failure.reason for id, failure in failures.items()}
-    run.info["cost_of_failures"] = float(np.nansum([failure.cost for failure in failures.values()]))
-    run.info["warnings"] = [message]
     warn(message)
+    cost = float(np.nansum([failure.cost for failure in failures.values()]))
+    reasons = {id: failure.reason for id, failure in failures.items()}
+    return with_record(run, failures=reasons, cost_of_failures=cost, warnings=(message,))
 
 # %% ../../nbs/api/readers/endpoint.ipynb #a6386993
 @dataclass(frozen=True)
-class EndpointReader:
+class EndpointReader(Loaded):
+    leaf: EndpointLeaf
     chat: ChatClient
     concurrency: int
     memory: Journal = field(default_factory=lambda: Journal(None))  # For calls that have no folder.
 
-    @property
-    def leaf(self) -> EndpointLeaf:
-        return self.chat.leaf
-
-    def predict(self, questions: Questions, *, progress: bool = False, parts: Path | None = None) -> Predictions:
+    def predict(self, questions: Questions, task: Task) -> Predictions:
         with (
-            closing(Journal(parts)) if parts else nullcontext(self.memory) as journal,
+            closing(Journal(task.parts, task.earlier)) if task.parts else nullcontext(self.memory) as journal,
             closing(_outcomes(self.chat, journal, questions, self.concurrency)) as found,
         ):
-            bar = tqdm(found, total=len(questions), desc="Asking", unit=" questions", disable=not progress)
+            bar = tqdm(found, total=len(questions), desc="Asking", unit=" questions", disable=not task.progress)
             outcomes = dict(zip(questions.ids, bar, strict=True))
         run = as_run({id: outcome for id, outcome in outcomes.items() if isinstance(outcome, Decision)})
         if failures := {id: outcome for id, outcome in outcomes.items() if isinstance(outcome, _Failure)}:
-            _record_failures(run, failures, self.leaf.name)
+            return _with_failures(run, failures, self.leaf.name)
         return run
+
+# %% ../../nbs/api/readers/endpoint.ipynb #a39c53cd
+def _checked_price(price: Sequence[float]) -> tuple[float, float]:
+    if len(price) != 2 or not all(0 <= each < float("inf") for each in price):
+        raise WorkbenchError(f"{flag('price')} is two numbers, for a million tokens in and out, not {list(price)}.")
+    return float(price[0]), float(price[1])
+
+
+def load_endpoint(leaf: EndpointLeaf, loading: Loading) -> EndpointReader | None:
+    options, endpoints = loading.options, [each for each in loading.leaves if isinstance(each, EndpointLeaf)]
+    named = [checked_url(url) for url in several(options.get("base_url", []))]
+    stored = {each.base_url for each in endpoints}
+    has_moved = len(named) == len(stored) == 1
+    if not has_moved and (unused := set(named) - stored):
+        raise WorkbenchError(f"No model of this recipe is at {min(unused)}.")
+    if "price" in options and len(endpoints) > 1:
+        raise WorkbenchError(f"{flag('price')} is for one endpoint, and this recipe has several.")
+    if not has_moved and leaf.base_url not in named:
+        return None
+    price = _checked_price(options["price"]) if "price" in options else leaf.price
+    lengths: dict[str, Any] = replace(loading, is_alone=len(endpoints) == len(loading.leaves)).lengths()
+    settled = replace(leaf, base_url=named[0] if has_moved else leaf.base_url, price=price, **lengths)
+    return EndpointReader(settled, ChatClient(settled), options.get("concurrency", 4))

@@ -7,59 +7,62 @@ __all__ = []
 
 # %% ../../nbs/api/readers/extractive.ipynb #af3b6f78
 import json
-import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.networks.cpu.fastest import advice, fastest_for
 from squad_workbench.networks.devices import choose_device, has_bf16, needing_memory, precision_for
 from squad_workbench.networks.frozen_states import weights_hash
-from squad_workbench.networks.heads import HeadName
-from squad_workbench.networks.inference import infer, infer_one, infer_shared
+from squad_workbench.networks.inference import infer, infer_one
 from squad_workbench.networks.question_model import QuestionModel
 from squad_workbench.networks.store import load_model
 from squad_workbench.networks.windows import Windowing
 from squad_workbench.questions.questions import Question, Questions
+from squad_workbench.readers.loading import Loaded, Loading, Task
 from squad_workbench.retrieval.excerpts import predict_excerpts
 from squad_workbench.runs.folder import check_model_files
+from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.parts import Parts
-from squad_workbench.runs.predictions import Prediction, Predictions
-from squad_workbench.runs.recipes import ModelLeaf
+from squad_workbench.runs.predictions import Prediction, Predictions, with_record
 
 # %% ../../nbs/api/readers/extractive.ipynb #3d804046
 @dataclass(frozen=True)
-class ModelReader:
+class ModelReader(Loaded):
     model: QuestionModel
-    leaf: ModelLeaf  # As it is run, which a caller's options may have changed.
+    leaf: ModelLeaf
     device: str
     advises: bool = False  # Whether a long run says what `auto` would save.
 
     @property
-    def name(self) -> str:
-        return self.leaf.name
+    def runs_on(self) -> tuple[str, str]:
+        return self.device, str(self.leaf.precision)
 
-    def predict(
-        self, questions: Questions, /, *, progress: bool = False, parts: Path | None = None, share: bool = False
-    ) -> Predictions:
-        """`parts` is a folder for finished chunks. With `share`, launched processes each take some questions."""
-        predict = infer_shared if share and "RANK" in os.environ else infer
-        options: dict[str, Any] = {"precision": self.leaf.precision, "n_best": self.leaf.n_best, "progress": progress}
+    @property
+    def network(self) -> QuestionModel:
+        return self.model
+
+    @property
+    def top_k(self) -> int | None:
+        return self.leaf.top_k
+
+    def with_top_k(self, top_k: int) -> Self:
+        return replace(self, leaf=replace(self.leaf, top_k=top_k))
+
+    def predict(self, questions: Questions, task: Task) -> Predictions:
+        options: dict[str, Any] = {"precision": self.leaf.precision, "n_best": self.leaf.n_best}
         options["advise"] = partial(advice, self.model) if self.advises else None
-        stored = self._parts(parts) if parts else None
-        run = self._read(partial(predict, self.model, parts=stored, **options), questions)
-        pieces = (
-            sum(len(read.split()) for read in run.table["read"]) if self.leaf.top_k else len(run)
-        )  # What parts count.
-        run.info["recalled"] = sum(stored.recalled) * len(run) / pieces if stored else 0
-        return run
+        stored = self._parts(task.parts) if task.parts else None
+        run = self._read(partial(infer, self.model, parts=stored, progress=task.progress, **options), questions)
+        pieces = sum(len(read.split()) for read in run.table["read"]) if self.top_k else len(run)  # What parts count.
+        return with_record(run, recalled=sum(stored.recalled) * len(run) / pieces if stored else 0)
 
-    def answer(self, question: Question) -> Prediction:
-        if self.leaf.top_k:
-            return self.predict(Questions([question], labelled=False))[question.id]
+    def answer(self, question: Question) -> Prediction | None:
+        if self.top_k or not self.model.gives_spans:
+            return None
         return infer_one(self.model, question, precision=str(self.leaf.precision), n_best=self.leaf.n_best or 20)
 
     def _read(self, read: Callable[..., Predictions], questions: Questions) -> Predictions:
@@ -75,30 +78,24 @@ class ModelReader:
         return Parts(folder, json.dumps(maker, default=str))
 
 # %% ../../nbs/api/readers/extractive.ipynb #94567ac8
-def precision_of(leaf: ModelLeaf, device: str | None, precision: str | None) -> str | None:
-    if precision is None and leaf.precision == "int8" and device in (None, "cpu"):
-        return "int8"
-    return precision
+def precision_of(leaf: ModelLeaf, loading: Loading) -> str | None:
+    asked: str | None = loading.options.get("precision")
+    if leaf.precision == "int8":
+        return asked or ("int8" if loading.options.get("device", "cpu") == "cpu" else None)
+    return asked or (leaf.precision if loading.keeps_precision else None)
 
 # %% ../../nbs/api/readers/extractive.ipynb #765f2dbc
-def load_leaf(
-    leaf: ModelLeaf,
-    *,
-    device: str | None,
-    precision: str | None,
-    windowing: dict[str, int | None],
-    n_best: int | None,
-    head: HeadName | None,
-    compile: bool,
-    top_k: int | None = None,
-) -> ModelReader:
+def load_extractive(leaf: ModelLeaf, loading: Loading) -> ModelReader:
+    options = loading.options
+    top_k, compile = options.get("top_k"), options.get("compile", False)
+    windowing = {name: options.get(name) for name in asdict(Windowing())}
     if top_k is not None and top_k < 0:
         raise WorkbenchError(f"{option('top_k', '--top-k')} must be a number of passages, or 0 for all, not {top_k}.")
-    asked = precision_of(leaf, device, precision)
-    where, precision = choose_device(device, asked)
+    asked = precision_of(leaf, loading)
+    where, precision = choose_device(options.get("device"), asked)
     Windowing().updated(**windowing)  # Refuses bad values before a download.
     check_model_files(Path(leaf.model))
-    model, revision = load_model(leaf.model, head)
+    model, revision = load_model(leaf.model, options.get("head"))
     if leaf.revision not in (None, revision):
         warn(f"{leaf.model} has changed since the run was made, so its answers may differ.")
     model.configure(**{name: getattr(leaf, name) for name in asdict(Windowing())})
@@ -110,7 +107,7 @@ def load_leaf(
         warn(f"This processor has no bf16, which may make it several times as slow as with {instead}.")
     with needing_memory(where, "Free it, or use another device."):
         model.to(where).speed_up(precision, compile, auto=asked == "auto")
-    as_run = replace(leaf, revision=revision, precision=precision, n_best=n_best or leaf.n_best or 20)
+    as_run = replace(leaf, revision=revision, precision=precision, n_best=options.get("n_best") or leaf.n_best or 20)
     if top_k is not None:
         as_run = replace(as_run, top_k=top_k or None)
     advises = on_cpu and asked is None and not compile

@@ -10,7 +10,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from tqdm.auto import tqdm
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.networks.cpu.fastest import fastest_on_cpu
 from squad_workbench.networks.cpu.int8 import quantise
-from squad_workbench.networks.devices import HALF_TYPES, attention_for_any_shape, needing_memory
+from squad_workbench.networks.devices import HALF_TYPES, attention_for_any_shape, choose_device, needing_memory
 from squad_workbench.networks.frozen_states import weights_hash
 from squad_workbench.networks.hub import hub_revision
 from squad_workbench.networks.language import (
@@ -35,9 +35,11 @@ from squad_workbench.networks.language import (
 from squad_workbench.questions.offsets import find_text
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.decisions import Decision, Reading, as_run, decide, halves, moved
+from squad_workbench.readers.extractive import precision_of
+from squad_workbench.readers.loading import Loaded, Loading, Task
 from squad_workbench.runs.formats.replies import filled, span_of
 from squad_workbench.runs.parts import Parts
-from squad_workbench.runs.predictions import Candidate, Predictions, blocks, concatenate
+from squad_workbench.runs.predictions import Candidate, Predictions, blocks, concatenate, with_record
 from squad_workbench.runs.recipes import GeneratorLeaf
 
 # %% ../../nbs/api/readers/generative.ipynb #58fc49d5
@@ -141,18 +143,20 @@ def _cut_off_warnings(name: str, run: Predictions) -> list[str]:
 
 # %% ../../nbs/api/readers/generative.ipynb #23ee4f16
 @dataclass(frozen=True)
-class GeneratorReader:
+class GeneratorReader(Loaded):
     model: LanguageModel
-    leaf: GeneratorLeaf  # As it is run.
+    leaf: GeneratorLeaf
     device: str
 
-    def predict(
-        self, questions: Questions, proposals: Predictions | None, *, progress: bool = False, parts: Path | None = None
-    ) -> Predictions:
-        """With `proposals`, it chooses among their candidates. `parts` is a folder for finished chunks."""
+    @property
+    def runs_on(self) -> tuple[str, str]:
+        return self.device, str(self.leaf.precision)
+
+    def predict(self, questions: Questions, task: Task) -> Predictions:
+        parts, proposals = task.parts, task.proposals
         weights = weights_hash(self.model.network) if parts else ""
         done, recalled = [], 0
-        with tqdm(total=len(questions), desc="Predicting", unit=" questions", disable=not progress) as bar:
+        with tqdm(total=len(questions), desc="Predicting", unit=" questions", disable=not task.progress) as bar:
             for rows in blocks(len(questions), 32):
                 chunk = questions[rows]
                 offered = None if proposals is None else proposals.subset(chunk.ids)
@@ -163,10 +167,10 @@ class GeneratorReader:
                 recalled += sum(store.recalled) if store else 0
                 bar.update(len(chunk))
         run = concatenate(done)
-        run.info.update(recalled=recalled, warnings=_cut_off_warnings(self.leaf.name, run))
-        for message in run.info["warnings"]:
+        warnings = _cut_off_warnings(self.leaf.name, run)
+        for message in warnings:
             warn(message)
-        return run
+        return with_record(run, recalled=recalled, warnings=tuple(warnings))
 
 # %% ../../nbs/api/readers/generative.ipynb #7752e231
 def _in_precision(model: LanguageModel, precision: str, name: str) -> str:
@@ -185,7 +189,12 @@ def _in_precision(model: LanguageModel, precision: str, name: str) -> str:
     return precision
 
 
-def load_generator(leaf: GeneratorLeaf, device: torch.device, precision: str) -> GeneratorReader:
+def load_generator(leaf: GeneratorLeaf, loading: Loading) -> GeneratorReader:
+    lengths: dict[str, Any] = loading.lengths()
+    leaf, asked = replace(leaf, **lengths), precision_of(leaf, loading)
+    device, precision = choose_device(loading.options.get("device"), asked)
+    if device.type == "cpu" and asked == "auto":
+        precision = "auto"  # It depends on the kind of model.
     model, revision = load_language_model(leaf.model), hub_revision(leaf.model)
     if leaf.revision not in (None, revision):
         warn(f"{leaf.model} has changed since the run was made, so its answers may differ.")

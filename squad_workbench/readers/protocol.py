@@ -6,18 +6,22 @@
 __all__ = []
 
 # %% ../../nbs/api/readers/protocol.ipynb #300a7f4c
+import os
+import shutil
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 import pandas as pd
 from tqdm.auto import tqdm
 
-from squad_workbench.exceptions import WorkbenchError, warn
+from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.offsets import find_text
 from squad_workbench.questions.questions import Question, Questions
+from squad_workbench.readers.identity import identity_of
+from squad_workbench.readers.loading import Loaded, Task
+from squad_workbench.runs.leaves import Leaf
 from squad_workbench.runs.matching import matched
 from squad_workbench.runs.parts import Parts
 from squad_workbench.runs.predictions import (
@@ -28,6 +32,7 @@ from squad_workbench.runs.predictions import (
     blocks,
     concatenate,
     log_odds,
+    with_record,
 )
 
 # %% ../../nbs/api/readers/protocol.ipynb #c7e4c582
@@ -59,26 +64,25 @@ def covering(questions: Questions, run: Predictions) -> Predictions:
     return run
 
 # %% ../../nbs/api/readers/protocol.ipynb #9dcda4df
-def predict_in_parts(
-    reader: AnyReader, questions: Questions, *, progress: bool = False, folder: Path | None = None, size: int = 32
-) -> Predictions:
-    parts = Parts(folder, f"reader {reader.name}") if folder else None
-    done = []
-    with tqdm(total=len(questions), desc="Predicting", unit=" questions", disable=not progress) as bar:
-        for rows in blocks(len(questions), size):
-            predict = partial(checked_predictions, reader, chunk := questions[rows])
-            done.append(parts.recall(chunk, predict) if parts else predict())
-            bar.update(len(chunk))
-    run = concatenate(done).renamed(reader.name)
-    run.info["recalled"] = sum(parts.recalled) if parts else 0
-    if parts and parts.recalled:
-        message = (
-            f"{sum(parts.recalled):,} answers are from an interrupted run of a reader called {reader.name!r}. "
-            "If its code has changed since, predict again."
-        )
-        run.info["warnings"] = [*run.info.get("warnings", []), message]
-        warn(message)
-    return run
+@dataclass(frozen=True)
+class MemberReader(Loaded):
+    leaf: Leaf
+    reader: AnyReader
+
+    def predict(self, questions: Questions, task: Task) -> Predictions:
+        parts = Parts(task.parts / identity_of(self.reader), self.leaf.key) if task.parts else None
+        done = []
+        try:
+            with tqdm(total=len(questions), desc="Predicting", unit=" questions", disable=not task.progress) as bar:
+                for rows in blocks(len(questions), 32):
+                    predict = partial(checked_predictions, self.reader, chunk := questions[rows])
+                    done.append(parts.recall(chunk, predict) if parts else predict())
+                    bar.update(len(chunk))
+        except BaseException:
+            if parts and parts.folder.is_dir() and (now := identity_of(self.reader)) != parts.folder.name:
+                shutil.copytree(parts.folder, parts.folder.with_name(now), dirs_exist_ok=True)
+            raise
+        return with_record(concatenate(done), recalled=sum(parts.recalled) if parts else 0)
 
 # %% ../../nbs/api/readers/protocol.ipynb #15c4203c
 def _placed(span: Candidate, question: Question, name: str) -> Candidate:
@@ -130,3 +134,16 @@ class FunctionReader:
         table = pd.DataFrame(rows, index=questions.ids, columns=["answer", "null_odds", "null_probability"])
         table = table.astype({"null_odds": float, "null_probability": float}).dropna(axis="columns", how="all")
         return Predictions(table, pd.DataFrame(spans, columns=list(SPAN_COLUMNS)), {"name": self.name})
+
+# %% ../../nbs/api/readers/protocol.ipynb #10fc4504
+def predict_shared(reader: Loaded, questions: Questions, task: Task, *, on_cpu: bool) -> Predictions:
+    if "RANK" not in os.environ:
+        return reader.predict(questions, task)
+    from accelerate import PartialState
+    from accelerate.utils import gather_object
+
+    state = PartialState(cpu=on_cpu)
+    task = replace(task, progress=task.progress and state.is_main_process)
+    with state.split_between_processes(questions.ids) as share:
+        mine = [reader.predict(questions.subset(share), task)] if share else []
+    return concatenate(gather_object(mine))

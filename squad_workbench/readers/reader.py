@@ -6,239 +6,38 @@
 __all__ = ['Reader', 'predict']
 
 # %% ../../nbs/api/readers/reader.ipynb #911de0d5
-import os
-import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Unpack
 
-from squad_workbench.exceptions import WorkbenchError, option, unknown, warn
+from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.formats.records import check_passage
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import Question, Questions
-from squad_workbench.readers.endpoint import EndpointReader
-from squad_workbench.readers.leaves import Loaded, load_leaves, prompted
-from squad_workbench.readers.protocol import AnyReader, FunctionReader, covering, predict_in_parts
-from squad_workbench.runs.folder import RUN, is_run, read_info
-from squad_workbench.runs.formats.imports import RunLike, load_predictions
-from squad_workbench.runs.formats.replies import DEFAULT_PROMPT
-from squad_workbench.runs.matching import matched, stamped, text_hash
-from squad_workbench.runs.paces import paces_of
-from squad_workbench.runs.packages import is_package, read_package
-from squad_workbench.runs.parts import keep_parts, parts_folder
-from squad_workbench.runs.predictions import Prediction, Predictions, recipe_of
-from squad_workbench.runs.recipes import (
-    Chain,
-    EndpointLeaf,
-    GeneratorLeaf,
-    Leaf,
-    ModelLeaf,
-    ReaderLeaf,
-    Recipe,
-    all_leaves,
-    chains,
-    fit_warnings,
-    leaves,
-    map_leaves,
-    model_paths,
-    parse_recipe,
+from squad_workbench.readers.loading import LoadOptions, Task, given_options
+from squad_workbench.readers.protocol import AnyReader, FunctionReader
+from squad_workbench.readers.recipe_reader import (
+    LoadedRecipe,
+    Members,
+    load_recipe,
+    recipe_from,
+    recorded_run,
+    run_recipe,
 )
-from squad_workbench.steps.evaluator import as_used_on
-from squad_workbench.steps.replay import Replay
+from squad_workbench.runs.folder import RUN
+from squad_workbench.runs.leaves import Leaf, ReaderLeaf
+from squad_workbench.runs.parts import keep_replies, parts_folder
+from squad_workbench.runs.predictions import Prediction, Predictions, write_run
 from squad_workbench.storage.files import PathLike
 from squad_workbench.storage.outputs import Output, rank
 
 if TYPE_CHECKING:
     from squad_workbench.networks.question_model import QuestionModel
-    from squad_workbench.readers.extractive import ModelReader
 
 DEFAULT_MODEL = "deepset/roberta-base-squad2"
-ReaderLike = PathLike | Predictions | AnyReader
-Members = Mapping[str, RunLike | AnyReader]
-
-# %% ../../nbs/api/readers/reader.ipynb #c6d3d53a
-def _recipe(source: ReaderLike) -> Recipe:
-    if isinstance(source, Predictions):
-        return recipe_of(source)
-    if isinstance(source, Reader):
-        return source._recipe
-    if isinstance(source, AnyReader):
-        return ReaderLeaf(source.name)
-    if not isinstance(source, str | os.PathLike):
-        advice = "Wrap a function with Reader.from_function."
-        raise WorkbenchError(f"A {type(source).__name__} is no model, run or reader with a name and predict. {advice}")
-    name, path = os.fspath(source), Path(source).expanduser()
-    if name.startswith("openai:"):
-        return EndpointLeaf(name.removeprefix("openai:"), "", DEFAULT_PROMPT)
-    if is_run(path):
-        return parse_recipe(read_info(path)["recipe"])
-    if is_package(path):
-        return read_package(path)
-    if path.is_file():
-        raise WorkbenchError(f"{name} is a file. The model comes first: a hub name, a model's folder or a run.")
-    if path.is_dir():
-        return ModelLeaf(str(path.resolve()))
-    if path.is_absolute() or name.startswith(".") or name.partition("@")[0].count("/") > 1:
-        raise WorkbenchError(f"The model folder {name} does not exist.")
-    return ModelLeaf(name)
-
-# %% ../../nbs/api/readers/reader.ipynb #d5d52e27
-def _members_of(recipe: Recipe, models: Mapping[str, Loaded]) -> list[Leaf]:
-    return [leaf for key, leaf in all_leaves(recipe).items() if key not in models]
-
-
-def _check_named(leaf: Leaf) -> None:
-    if isinstance(leaf, EndpointLeaf):
-        stored = f" It was at {leaf.base_url}, but nothing is sent there until you name it." if leaf.base_url else ""
-        raise WorkbenchError(f"{leaf.name} needs {option('base_url=URL', '--base-url URL')}.{stored}")
-
-
-def _check_members(needed: Sequence[Leaf], members: Members) -> None:
-    names = [leaf.name for leaf in needed]
-    for name in members:
-        if name not in names:
-            raise unknown("imported member", name, names or ["(this recipe has none)"])
-    if lacking := [leaf for leaf in needed if leaf.name not in members]:
-        _check_named(first := lacking[0])
-        how = option(f"members={{{first.name!r}: run or reader}}", f"--member {first.name}=FILE")
-        raise WorkbenchError(
-            f"The recipe uses output that the workbench can't make itself: {', '.join(leaf.name for leaf in lacking)}. "
-            f"Give its predictions on these questions with {how}."
-        )
-
-# %% ../../nbs/api/readers/reader.ipynb #c06fa8e3
-def _member_run(
-    name: str, member: RunLike | AnyReader, questions: Questions, progress: bool, parts: Path | None
-) -> Predictions:
-    if isinstance(member, Reader):
-        return _recorded_run(member, questions, {}, progress=progress, parts=parts)
-    if isinstance(member, AnyReader):
-        return predict_in_parts(member, questions, progress=progress, folder=parts)
-    return covering(questions, load_predictions(member).renamed(name))
-
-# %% ../../nbs/api/readers/reader.ipynb #8bee20ec
-def _precision_warnings(recipe: Recipe, models: Mapping[str, Any]) -> list[str]:
-    warnings = []
-    for fitted in (node for node in chains(recipe) if node.tuning.tuned_on):
-        for key, leaf in leaves(fitted).items():
-            if isinstance(leaf, ModelLeaf) and leaf.precision:
-                now = models[key].leaf.precision
-                if (leaf.precision == "int8") != (now == "int8"):
-                    warnings.append(
-                        f"The recipe was tuned with {leaf.name} in {leaf.precision} and is run in {now}, which moves "
-                        "its null odds. Tune it again in that precision."
-                    )
-    return list(dict.fromkeys(warnings))
-
-# %% ../../nbs/api/readers/reader.ipynb #70b19dfb
-def _at_revision(recipe: Recipe, revision: str | None) -> Recipe:
-    if revision is None:
-        return recipe
-    if not isinstance(recipe, ModelLeaf):
-        raise WorkbenchError(f"{option('revision', '--revision')} is for one model from the hub, not for a recipe.")
-    from squad_workbench.networks.hub import at_revision
-
-    return replace(recipe, model=at_revision(recipe.model, revision), revision=None)
-
-# %% ../../nbs/api/readers/reader.ipynb #21cdfcd4
-class _LoadedRecipe:
-    def __init__(
-        self,
-        name: str,
-        recipe: Recipe,
-        models: Mapping[str, Loaded],
-        members: Members,
-        proposals: Predictions | None = None,  # The run whose candidates a verifier was loaded to score.
-    ) -> None:
-        self.name, self._recipe, self._models, self._members = name, recipe, models, members
-        self._proposals = proposals
-        self._local = [model for model in models.values() if not isinstance(model, EndpointReader)]
-        self.device = ", ".join(dict.fromkeys(model.device for model in self._local)) or "cpu"
-        self.precision = ", ".join(dict.fromkeys(str(model.leaf.precision) for model in self._local)) or "fp32"
-        self._warnings = _precision_warnings(recipe, models)
-        for message in [*self._warnings, *fit_warnings(recipe)]:
-            warn(message)
-
-    def _model_for(self, leaf: Leaf) -> Loaded | None:
-        """`leaf` is as it is run, with its proposer as that is run or as it was stored."""
-        for key, stored in all_leaves(self._recipe).items():
-            if key in self._models and leaf.key in (self._models[key].leaf.key, map_leaves(stored, self._as_run).key):
-                return self._models[key]
-        return None
-
-    @property
-    def _only_model(self) -> "QuestionModel | None":
-        loaded: Any = self._models.get(self._recipe.key)
-        return loaded.model if type(self._recipe) is ModelLeaf else None
-
-    def _made(self, recipe: Recipe) -> bool:
-        """Whether a run with this recipe holds this reader's own answers. Only models can vouch for that."""
-        return not _members_of(self._recipe, self._models) and map_leaves(self._recipe, self._as_run).key == recipe.key
-
-    def _as_run(self, leaf: Leaf) -> Leaf:
-        return self._models[leaf.key].leaf if leaf.key in self._models else leaf
-
-# %% ../../nbs/api/readers/reader.ipynb #1b9ee23d
-def _leaf_run(
-    reader: _LoadedRecipe,
-    members: Members,
-    leaf: Leaf,
-    questions: Questions,
-    proposals: Predictions | None,
-    *,
-    progress: bool,
-    parts: Path | None,
-    share: bool,
-) -> Predictions:
-    model: Any = reader._model_for(leaf)
-    if model is None:
-        own_parts = parts / text_hash(leaf.key) if parts else None  # Two members' readers may share a name.
-        return _member_run(leaf.name, members[leaf.name], questions, progress, own_parts)
-    options: dict[str, Any] = {"share": share} if type(leaf) is ModelLeaf else {}
-    if isinstance(leaf, GeneratorLeaf):
-        options["proposals"] = proposals
-    run: Predictions = model.predict(questions, progress=progress, parts=parts, **options)
-    return run
-
-# %% ../../nbs/api/readers/reader.ipynb #5b819a2e
-def _run_recipe(
-    reader: _LoadedRecipe,
-    questions: Questions,
-    members: Members,
-    *,
-    progress: bool = False,
-    parts: Path | None = None,
-    share: bool = False,
-) -> Predictions:
-    members = {**reader._members, **members}
-    replay = Replay(partial(_leaf_run, reader, members, progress=progress, parts=parts, share=share))
-    stored = reader._proposals
-    if stored is not None and len(stored := matched(questions, stored)) == len(questions):
-        replay.known |= stored.sources or {recipe_of(stored).key: stored}
-        replay.paces |= paces_of(stored)
-        return replay.run(reader._models[reader._recipe.key].leaf, questions)
-    _check_members(_members_of(reader._recipe, reader._models), members)
-    return replay.run(as_used_on(map_leaves(reader._recipe, reader._as_run), questions), questions)
-
-# %% ../../nbs/api/readers/reader.ipynb #1e3eb1c4
-def _recorded_run(
-    reader: _LoadedRecipe, questions: Questions, members: Members, *, progress: bool, parts: Path | None = None
-) -> Predictions:
-    if not len(questions):
-        raise WorkbenchError("There are no questions to predict.")
-    began = time.monotonic()
-    run = _run_recipe(reader, questions, members, progress=progress, parts=parts, share=True)
-    run = stamped(run, questions)
-    timing: dict[str, Any] = {"seconds": round(time.monotonic() - began, 2)}
-    if reader._local:
-        timing |= {"device": reader.device, "precision": reader.precision}
-    run.info.update(name=reader.name, timing=timing, warnings=[*run.info["warnings"], *reader._warnings])
-    return run
+ReaderLike = PathLike | Predictions | AnyReader | Leaf
 
 # %% ../../nbs/api/readers/reader.ipynb #a64c7017
-class Reader(_LoadedRecipe):
+class Reader:
     """A model, a recipe or a function that answers questions. Make one with `Reader.load` or `Reader.from_function`.
 
     A reader of models is safe to call from several threads.
@@ -257,28 +56,13 @@ class Reader(_LoadedRecipe):
     'Bees'
     """
 
+    def __init__(self, loaded: LoadedRecipe) -> None:
+        self.loaded, self.name = loaded, loaded.name
+        self.device, self.precision = loaded.runs_on or ("cpu", "fp32")
+
     @classmethod
     def load(
-        cls,
-        model: ReaderLike = DEFAULT_MODEL,
-        *,
-        device: str | None = None,
-        precision: str | None = None,
-        max_length: int | None = None,
-        overlap: int | None = None,
-        max_question_tokens: int | None = None,
-        max_answer_tokens: int | None = None,
-        n_best: int | None = None,
-        head: str | type | None = None,
-        compile: bool = False,
-        revision: str | None = None,
-        members: Members | None = None,
-        top_k: int | None = None,
-        prompt: PathLike | None = None,
-        candidates: PathLike | Predictions | None = None,
-        base_url: str | Sequence[str] | None = None,
-        price: Sequence[float] | None = None,
-        concurrency: int | None = None,
+        cls, model: ReaderLike = DEFAULT_MODEL, *, members: Members | None = None, **options: Unpack[LoadOptions]
     ) -> "Reader":
         """Load a model, or a run's whole recipe.
 
@@ -289,6 +73,13 @@ class Reader(_LoadedRecipe):
         model : str, path, Predictions or reader
             A hub name, a model's folder, a run, a package, `openai:MODEL`, or any object with `name` and `predict`.
             A model may be extractive, an encoder-decoder or a chat model.
+        members : dict, optional
+            A reader for each member of the recipe that the workbench can't run itself, by its name.
+        **options
+            Any of the following.
+
+        Other Parameters
+        ----------------
         device : str, optional
             A torch device. By default a CUDA GPU where there is one.
         precision : {"auto", "fp32", "bf16", "fp16", "int8"}, optional
@@ -310,8 +101,6 @@ class Reader(_LoadedRecipe):
             Compile the models with `torch.compile`.
         revision : str, optional
             The branch, tag or commit of a hub model.
-        members : dict, optional
-            A reader for each member of the recipe that the workbench can't run itself, by its name.
         top_k : int, optional
             Cut a long passage into pieces of up to 180 words, and read only this many: those that match the question
             best. By default, and with 0, all of it is read.
@@ -321,7 +110,7 @@ class Reader(_LoadedRecipe):
             Make a local generative model a verifier: it chooses among this run's best spans and "unanswerable".
         base_url : str or list of str, optional
             The URL of an OpenAI-compatible endpoint, whose key is read from `OPENAI_API_KEY`. A stored recipe sends
-            nothing to an endpoint that is not named here.
+            nothing to an endpoint, or to a CoreNLP server, that is not named here.
         price : list of float, optional
             What the endpoint charges for a million tokens in, and for a million out.
         concurrency : int, optional
@@ -337,27 +126,13 @@ class Reader(_LoadedRecipe):
         >>> sw.Reader.load("deepset/tinyroberta-squad2", precision="int8")  # doctest: +SKIP
         <Reader 'tinyroberta-squad2' on cpu, int8>
         """
-        options: dict[str, Any] = {"device": device, "precision": precision, "head": head, "compile": compile}
-        options |= {"max_length": max_length, "overlap": overlap, "n_best": n_best, "top_k": top_k}
-        options |= {"max_question_tokens": max_question_tokens, "max_answer_tokens": max_answer_tokens}
-        options |= {"base_url": base_url, "price": price, "concurrency": concurrency}
-        if isinstance(model, AnyReader):
-            if any([*options.values(), revision, members, prompt, candidates]):
-                raise WorkbenchError(f"{model.name} is already a reader, so options for loading it would do nothing.")
-            return model if isinstance(model, Reader) else cls(model.name, _recipe(model), {}, {model.name: model})
-
-        proposals = None if candidates is None else load_predictions(candidates)
-        if proposals is not None and "failures" in proposals.info:
-            raise WorkbenchError(f"{proposals.name} lacks the replies that failed. Complete it first.")
-        recipe = _at_revision(_recipe(model), revision)
-        recipe = prompted(recipe, prompt, None if proposals is None else recipe_of(proposals))
-        name = model.name if isinstance(model, Predictions) else Path(model).resolve().name.removeprefix("openai:")
-        is_packaged = isinstance(model, str | os.PathLike) and is_package(Path(model).expanduser())
-        models = load_leaves(recipe, options, own_precision=is_packaged)
-        if not isinstance(recipe, Chain) and not models and not members:
-            _check_named(recipe)
-            raise WorkbenchError(f"{name} holds another tool's predictions, not a model.")
-        return cls(name, recipe, models, members or {}, proposals)
+        if not isinstance(model, AnyReader):
+            return cls(load_recipe(model, options, members or {}))
+        if given_options(options) or members:
+            raise WorkbenchError(f"{model.name} is already a reader, so options for loading it would do nothing.")
+        if isinstance(model, Reader):
+            return model
+        return cls(LoadedRecipe(model.name, ReaderLeaf(model.name), {}, {model.name: model}))
 
     @classmethod
     def from_function(cls, function: Callable[[str, str], str | Prediction], *, name: str | None = None) -> "Reader":
@@ -387,7 +162,7 @@ class Reader(_LoadedRecipe):
         return cls.load(FunctionReader(function, name or getattr(function, "__name__", "function").strip("<>")))
 
     def __repr__(self) -> str:
-        where = f" on {self.device}, {self.precision}" if self._local else ""
+        where = f" on {self.device}, {self.precision}" if self.loaded.runs_on else ""
         return f"<Reader {self.name!r}{where}>"
 
     def answer(self, question: str, passage: str) -> Prediction:
@@ -415,9 +190,9 @@ class Reader(_LoadedRecipe):
                 f"answer takes two strings, not {type(question).__name__} and {type(passage).__name__}."
             )
         asked = Question("0", question, check_passage(passage))
-        if (model := self._only_model) is not None and model.gives_spans:
-            return cast("ModelReader", self._local[0]).answer(asked)
-        run = _run_recipe(self, Questions([asked], labelled=False), {})
+        if self.loaded.only_leaf and (quick := self.loaded.only_leaf.answer(asked)) is not None:
+            return quick
+        run = run_recipe(self.loaded, Questions([asked], labelled=False), Task())
         if run.kind == "classifier":
             raise WorkbenchError(f"{self.name} is a classifier, which gives no answers. Use predict.")
         return run["0"]
@@ -448,26 +223,12 @@ class Reader(_LoadedRecipe):
         >>> len(run) == len(sw.sample())
         True
         """
-        return _recorded_run(self, load_questions(questions), members or {}, progress=progress)
+        return recorded_run(self.loaded, load_questions(questions), Task(progress), members)
 
-# %% ../../nbs/api/readers/reader.ipynb #2b44521c
-class LoadOptions(TypedDict, total=False):
-    device: str | None
-    precision: str | None
-    max_length: int | None
-    overlap: int | None
-    max_question_tokens: int | None
-    max_answer_tokens: int | None
-    n_best: int | None
-    head: str | type | None
-    compile: bool
-    revision: str | None
-    top_k: int | None
-    prompt: PathLike | None
-    candidates: PathLike | Predictions | None
-    base_url: str | Sequence[str] | None
-    price: Sequence[float] | None
-    concurrency: int | None
+# %% ../../nbs/api/readers/reader.ipynb #c6a378c5
+def network_of(reader: Reader) -> "QuestionModel | None":
+    """The network of a reader that is one extractive model."""
+    return reader.loaded.only_leaf.network if reader.loaded.only_leaf else None
 
 # %% ../../nbs/api/readers/reader.ipynb #49469d5b
 def predict(
@@ -493,7 +254,7 @@ def predict(
         For each member of the recipe that the workbench can't run itself: a reader, or its predictions on these
         questions.
     overwrite : bool
-        Replace a run that is already at `out`.
+        Replace a run that is already at `out`. An endpoint's replies in it are used again, and not paid for twice.
     **options
         Those of `Reader.load`, such as `precision`.
 
@@ -509,13 +270,16 @@ def predict(
     >>> sw.predict(reader, sw.sample(), f"{tempfile.mkdtemp()}/silent").name
     'silent'
     """
-    out = Path(out).expanduser()
-    Output(out, RUN, overwrite, model, questions, model_paths(_recipe(model)))
+    output = Output(out, RUN, overwrite, model, questions, members, options.get("candidates"))
+    if not isinstance(model, AnyReader):
+        recipe_from(model)  # A mistake in its name is quick to find.
     loaded = load_questions(questions)
     reader = Reader.load(model, **options)
-    with parts_folder(out) as parts:
-        run = _recorded_run(reader, loaded, members or {}, progress=True, parts=parts)
+    with parts_folder(output.path) as parts:
+        run = recorded_run(reader.loaded, loaded, Task(progress=True, parts=parts, earlier=output.path), members)
         if not rank():
-            keep_parts(parts, "failures" in run.info)
-            run.save(out, overwrite=overwrite)
-    return run.renamed(out.resolve().name)
+            with output.draft() as draft:
+                keep_replies(parts, draft)
+                write_run(run, draft)
+                output.publish(draft)
+    return run.renamed(output.path.resolve().name)

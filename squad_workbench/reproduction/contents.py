@@ -26,7 +26,7 @@ from squad_workbench.reproduction.method_scores import (
 )
 from squad_workbench.reproduction.papers import METHODS, in_groups
 from squad_workbench.reproduction.tables import Table, with_interval
-from squad_workbench.steps.methods import verifier_grid
+from squad_workbench.steps.verifier import verifier_grid
 
 # %% ../../nbs/api/reproduction/contents.ipynb #ad111152
 _WARM = (

@@ -27,7 +27,7 @@ from squad_workbench.reproduction.progress import DEV, RUNS, Data, Record, check
 from squad_workbench.reproduction.scales import Model, in_words, scale_models
 from squad_workbench.reproduction.work import Work, find_training, run_steps, seconds_left, train_seed
 from squad_workbench.runs.matching import provenance
-from squad_workbench.steps.taggers import full_name
+from squad_workbench.steps.taggers import named_tagger
 from squad_workbench.storage.files import PathLike
 from squad_workbench.storage.outputs import locked, write_bytes
 from squad_workbench.training.callbacks import say
@@ -67,7 +67,7 @@ def _remembered(
     earlier: Record | None, overrides: Mapping[str, Any], taggers: Mapping[str, str | None]
 ) -> tuple[dict[str, Any], dict[str, str]]:
     settings = {name: os.fspath(value) if isinstance(value, Path) else value for name, value in overrides.items()}
-    named = {kind: full_name(name) for kind, name in taggers.items() if name}
+    named = {kind: named_tagger(name) for kind, name in taggers.items() if name}
     if earlier is None:
         return settings, _TAGGERS | named
     if kept := [f"{name}={value}" for name, value in earlier.settings.items() if name not in settings]:
@@ -119,8 +119,12 @@ def _find_work(record: Record, models: list[Model], train: Questions, dev: Quest
     return Work({model.method: model for model in models}, trainings, dev, out / RUNS, record.taggers)
 
 
+def _described(questions: Questions) -> Data:
+    return Data(**{name: value for name, value in vars(provenance(questions)).items() if value is not None})
+
+
 def _questions_of(train: Questions, dev: Questions) -> dict[str, Any]:
-    described = {"train": Data(**provenance(train)), "dev": Data(**provenance(dev))}
+    described = {"train": _described(train), "dev": _described(dev)}
     return {**described, "shared_passages": shared_passages(train, dev)}
 
 

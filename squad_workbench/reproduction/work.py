@@ -17,10 +17,14 @@ from squad_workbench.questions.questions import Questions
 from squad_workbench.reproduction.papers import METHODS, Method
 from squad_workbench.reproduction.progress import Entry
 from squad_workbench.reproduction.scales import Model, changed_settings, step_seconds, training_seconds
-from squad_workbench.runs.folder import is_run, read_info
+from squad_workbench.runs.folder import is_run, read_record
 from squad_workbench.runs.formats.imports import load_predictions
-from squad_workbench.runs.predictions import Predictions
-from squad_workbench.steps.methods import ensemble, rerank, threshold, verify
+from squad_workbench.runs.predictions import Predictions, with_record
+from squad_workbench.runs.record import record_json
+from squad_workbench.steps.ensembles import ensemble
+from squad_workbench.steps.reranking import rerank
+from squad_workbench.steps.thresholds import threshold
+from squad_workbench.steps.verifier import verify
 from squad_workbench.training.callbacks import say
 from squad_workbench.training.jobs import Job, make_job
 from squad_workbench.training.plans import read_plan
@@ -51,12 +55,12 @@ class StepJob:
     out: Path
 
     def made_from(self) -> dict[str, Any]:
-        infos = {folder.name: read_info(folder) for folder in self.inputs.values()}
+        infos = {folder.name: record_json(read_record(folder)) for folder in self.inputs.values()}
         inputs = {name: info.get("made_from") or info["recipe"]["revision"] for name, info in infos.items()}
         return {"inputs": inputs, "taggers": self.entry.taggers}
 
     def finished(self) -> bool:
-        return is_run(self.out) and read_info(self.out).get("made_from") == self.made_from()
+        return is_run(self.out) and read_record(self.out).made_from == self.made_from()
 
 
 def step_job(method: Method, entries: Mapping[str, Entry], seed: int, runs: Path) -> StepJob:
@@ -81,9 +85,7 @@ def _applied(job: StepJob, dev: Questions) -> Predictions:
 
 
 def run_step_job(job: StepJob, dev: Questions) -> None:
-    result = _applied(job, dev)
-    result.info["made_from"] = job.made_from()
-    result.save(job.out, overwrite=True)
+    with_record(_applied(job, dev), made_from=job.made_from()).save(job.out, overwrite=True)
 
 # %% ../../nbs/api/reproduction/work.ipynb #8bcd8f25
 @dataclass(frozen=True)

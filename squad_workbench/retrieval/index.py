@@ -23,7 +23,7 @@ from tqdm.auto import tqdm
 from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra
 from squad_workbench.retrieval.documents import KINDS, Document, read_documents
 from squad_workbench.retrieval.keywords import Scores, best_rows, keyword_index, keyword_scores
-from squad_workbench.runs.matching import text_hash
+from squad_workbench.runs.seen import text_hash
 from squad_workbench.storage.cache import cache_folder
 from squad_workbench.storage.checksums import file_checksums, values_checksum
 from squad_workbench.storage.files import read_json_values

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/api/runs/folder.ipynb #0d4bdfb2
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -17,26 +17,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-import pyarrow.parquet
 
 from squad_workbench import __version__
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.recipes import (
-    Chain,
-    ImportedLeaf,
-    Leaf,
-    ModelLeaf,
-    Recipe,
-    inferred_cut,
-    leaves,
-    map_leaves,
-    parse_recipe,
-)
-from squad_workbench.storage.checksums import check_file, file_checksums, values_checksum
-from squad_workbench.storage.files import read_json_values, read_parquet, reading
+from squad_workbench.runs.leaves import ImportedLeaf, Leaf, ModelLeaf
+from squad_workbench.runs.old_formats import seen_in_training, upgraded
+from squad_workbench.runs.recipes import map_leaves, model_paths, parse_recipe
+from squad_workbench.runs.record import Record, parse_record, record_json
+from squad_workbench.runs.seen import SEEN_FILE, Seen, all_seen
+from squad_workbench.storage.checksums import check_file, check_only, file_checksums, values_checksum
+from squad_workbench.storage.files import read_json_values, read_parquet
 from squad_workbench.storage.outputs import Kind
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+REPLIES = "replies.sqlite"
 
 # %% ../../nbs/api/runs/folder.ipynb #0980b317
 class Tables(NamedTuple):
@@ -82,24 +76,27 @@ def _write_tables(tables: Tables, folder: Path) -> list[Path]:
     return [folder / "predictions.parquet", folder / "candidates.parquet"]
 
 # %% ../../nbs/api/runs/folder.ipynb #9d2ff50b
-def write_folder(
-    folder: Path, info: Mapping[str, Any], recipe: Recipe, tables: Tables, sources: Sequence[Tables]
-) -> None:
+def write_folder(folder: Path, record: Record, tables: Tables, sources: Sequence[Tables]) -> None:
     """Write a run's files into `folder`, which the caller then publishes."""
+    assert record.recipe is not None
     files = _write_tables(tables, folder)
     for number, source in enumerate(sources):
         files += _write_tables(source, folder / "sources" / str(number))
-    if info.get("history"):
+    if record.history:
         files.append(folder / "history.json")
-        files[-1].write_text(json.dumps(info["history"]) + "\n", encoding="utf-8")
-    files += [path for path in folder.glob("model/**/*") if path.is_file()]
-
-    values = {"created": datetime.now(UTC).isoformat(timespec="seconds"), "versions": _versions(), **info}
-    for name in ("name", "history", "checksum"):  # A run is named after its folder.
+        files[-1].write_text(json.dumps(record.history) + "\n", encoding="utf-8")
+    files += [path for path in [*folder.glob("model/**/*"), folder / REPLIES] if path.is_file()]
+    stored = replace(
+        record,
+        format_version=FORMAT_VERSION,
+        recipe=map_leaves(record.recipe, lambda leaf: _with_relative_path(leaf, folder)),
+        created=record.created or datetime.now(UTC).isoformat(timespec="seconds"),
+        versions=record.versions or _versions(),
+        files=file_checksums(folder, files),
+    )
+    values = record_json(stored)
+    for name in ("name", "history", "recalled", "checksum"):  # A run is named after its folder.
         values.pop(name, None)
-    values["format_version"] = FORMAT_VERSION
-    values["recipe"] = map_leaves(recipe, lambda leaf: _with_relative_path(leaf, folder)).to_json()
-    values["files"] = file_checksums(folder, files)
     values["checksum"] = values_checksum(values)
     (folder / "run.json").write_text(json.dumps(values, indent=2) + "\n", encoding="utf-8")
 
@@ -124,69 +121,58 @@ def checked_values(path: Path) -> dict[str, Any]:
     return values
 
 # %% ../../nbs/api/runs/folder.ipynb #3e1f6826
-def _kind_in_format_1(folder: Path) -> str:
-    with reading(path := folder / "predictions.parquet"):
-        if path.exists() and "answer" not in pyarrow.parquet.read_schema(path).names:
-            return "classifier"
-    return "reader"
+def _is_in_its_run(model: Path) -> bool:
+    return model.name == "model" and is_run(model.parent)
 
 
-def _recipe_in_format_1(recipe: Recipe, values: Mapping[str, Any], folder: Path) -> Recipe:
-    if isinstance(recipe, ModelLeaf) and values.get("timing", {}).get("precision") == "int8":
-        return replace(recipe, precision="int8")
-    if not isinstance(recipe, Chain):
-        return recipe
-    places = {key: folder / "sources" / str(number) for number, key in enumerate(leaves(recipe))}
-
-    def with_cut(leaf: Leaf) -> Leaf:
-        if not isinstance(leaf, ImportedLeaf):
-            return leaf
-        return replace(leaf, cut=inferred_cut(read_parquet(places[leaf.key] / "predictions.parquet")))
-
-    return map_leaves(recipe, with_cut)
+def seen_by_model(model: Path) -> Seen:
+    if (model / SEEN_FILE).is_file():
+        return parse_record({"seen": read_json_values(model / SEEN_FILE)[0]}, model / SEEN_FILE).seen
+    return seen_in_training(model.parent) if _is_in_its_run(model) else Seen()
 
 # %% ../../nbs/api/runs/folder.ipynb #45131cc4
-def read_info(folder: Path) -> dict[str, Any]:
-    """What `run.json` says, which becomes `Predictions.info`."""
+def read_record(folder: Path) -> Record:
     values = checked_values(folder / "run.json")
-    recipe = parse_recipe(values.get("recipe"), folder / "run.json")
-    recipe = map_leaves(recipe, lambda leaf: _with_full_path(leaf, folder))
-    if values["format_version"] == 1:
-        recipe = _recipe_in_format_1(recipe, values, folder)
-        values["kind"] = _kind_in_format_1(folder)
+    values["name"] = folder.resolve().name
     if "history.json" in values.get("files", ["history.json"]) and (folder / "history.json").exists():
         check_file(folder, "history.json", values.get("files", {}))
         values["history"] = read_json_values(folder / "history.json")[0]
-    return {**values, "recipe": recipe.to_json(), "name": folder.resolve().name}
+    recipe = parse_recipe(values.pop("recipe", None), folder / "run.json")
+    recipe = map_leaves(recipe, lambda leaf: _with_full_path(leaf, folder))
+    record = replace(parse_record(values, folder / "run.json"), recipe=recipe)
+    if record.format_version == FORMAT_VERSION:
+        return record
+    return upgraded(record, folder, all_seen(seen_by_model(Path(model)) for model in model_paths(recipe)))
 
 # %% ../../nbs/api/runs/folder.ipynb #6d2892e2
-def read_tables(folder: Path, info: Mapping[str, Any], source: int | None = None) -> Tables:
+def read_tables(folder: Path, record: Record, source: int | None = None) -> Tables:
     """The run's own tables, or those of one of its sources."""
     frames = []
     for file in ("predictions.parquet", "candidates.parquet"):
         name = file if source is None else f"sources/{source}/{file}"
-        check_file(folder, name, info.get("files", {}))
+        check_file(folder, name, record.files)
         frames.append(read_parquet(folder / name))
     table, candidates = frames
     has_columns = table.index.name == "id" and {"answer", "null_probability"} & set(table) and "text" in candidates
-    if not has_columns or len(table) != info.get("questions", {}).get("count", len(table)):
+    lacks_rows = record.format_version == 1 and record.questions and record.questions.count != len(table)
+    if not has_columns or lacks_rows:  # Later formats have checksums, and a run of theirs may lack questions.
         raise WorkbenchError(f"{folder} is damaged: its tables are not the ones that were saved.")
     return Tables(table, candidates)
 
 # %% ../../nbs/api/runs/folder.ipynb #4cf9baf1
 def check_model_files(model: Path) -> None:
-    """Refuse the model of a training run if one of its files has changed."""
-    if model.name == "model" and is_run(model.parent):
+    """Refuse the model of a training run if its files have changed."""
+    if _is_in_its_run(model):
         checksums = checked_values(model.parent / "run.json").get("files", {})
-        for name in checksums:
-            if name.startswith("model/"):
-                check_file(model.parent, name, checksums)
+        if any(name.startswith("model/") for name in checksums):
+            check_only(model.parent, "model", checksums)
 
 # %% ../../nbs/api/runs/folder.ipynb #69ca91a4
-_TABLES = ["run.json", "predictions.parquet", "candidates.parquet"]
+_TABLES = ["run.json", "predictions.parquet", "candidates.parquet", REPLIES]
 _SOURCES = ["sources/[0-9]*/predictions.parquet", "sources/[0-9]*/candidates.parquet"]
 _MODEL = [
     "reader.json",
+    SEEN_FILE,
     "config.json",
     "tokenizer.json",
     "tokenizer_config.json",

@@ -6,10 +6,8 @@
 __all__ = []
 
 # %% ../../nbs/api/runs/matching.ipynb #f9f3b85e
-import hashlib
 import json
-from collections.abc import Iterable
-from functools import cache
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,9 @@ import pandas as pd
 from squad_workbench.exceptions import WorkbenchError, option
 from squad_workbench.questions.passages import holds
 from squad_workbench.questions.questions import Questions, made_kind, once_for_each_set
-from squad_workbench.runs.predictions import Predictions, take, with_info
+from squad_workbench.runs.predictions import Predictions, take, with_record, with_warnings
+from squad_workbench.runs.record import Provenance, warned
+from squad_workbench.runs.seen import content_hashes, text_hash
 
 # %% ../../nbs/api/runs/matching.ipynb #28bb48b0
 def row_names(count: int) -> list[str]:
@@ -51,9 +51,9 @@ def _check_spans(questions: Questions, run: Predictions) -> None:
 
 # %% ../../nbs/api/runs/matching.ipynb #e257c9e9
 def in_row_order(questions: Questions, run: Predictions) -> Predictions:
-    info = {name: value for name, value in run.info.items() if name != "by_row_order"}
+    record = replace(run.record, by_row_order=False)
     if set(questions.ids) <= set(run.table.index):  # These are the questions' real ids after all.
-        return with_info(run, info)
+        return with_record(run, record)
     has_hashes = "question_hash" in run.table and bool(run.table["question_hash"].notna().all())
     if not has_hashes:
         if len(run) != len(questions):
@@ -69,20 +69,9 @@ def in_row_order(questions: Questions, run: Predictions) -> Predictions:
     if len(run) == len(questions):
         run = take(run, np.arange(len(run)), pd.Index(questions.ids, dtype="str"))
     how = "by row order, checked against each row's question and passage" if has_hashes else "by row order alone"
-    info["warnings"] = [*info.get("warnings", []), f"{run.name} has no ids, so it is matched to the questions {how}."]
-    return with_info(run, info)
+    return with_record(run, warned(record, [f"{run.name} has no ids, so it is matched to the questions {how}."]))
 
 # %% ../../nbs/api/runs/matching.ipynb #ee8d77de
-def text_hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
-
-
-def content_hashes(pairs: Iterable[tuple[str, str]]) -> list[str]:
-    """The hash of each pair of a question's text and its passage."""
-    passage_hash = cache(text_hash)
-    return [text_hash(passage_hash(passage) + question.strip()) for question, passage in pairs]
-
-
 @once_for_each_set
 def question_hashes(questions: Questions) -> "pd.Index[str]":
     return pd.Index(content_hashes((question.question, question.context) for question in questions), dtype="str")
@@ -113,13 +102,10 @@ def labels_fingerprint(questions: Questions) -> str:
     return text_hash(" ".join(sorted(label_hashes(questions).tolist())))
 
 
-def provenance(questions: Questions) -> dict[str, Any]:
-    about = {"name": questions.name, "count": len(questions), "fingerprint": recorded_fingerprint(questions)}
-    if questions.labelled:
-        about["labels"] = labels_fingerprint(questions)
-    if made := sum(bool(made_kind(question)) for question in questions):
-        about["made"] = made
-    return about
+def provenance(questions: Questions) -> Provenance:
+    labels = labels_fingerprint(questions) if questions.labelled else None
+    made = sum(bool(made_kind(question)) for question in questions)
+    return Provenance(questions.name, len(questions), recorded_fingerprint(questions), labels, made or None)
 
 # %% ../../nbs/api/runs/matching.ipynb #c1f1c2b4
 @once_for_each_set
@@ -129,14 +115,14 @@ def id_index(questions: Questions) -> "pd.Index[str]":
 
 def _with_hashes(run: Predictions, questions: Questions) -> Predictions:
     hashes = pd.Series(question_hashes(questions), index=id_index(questions))
-    hashed = with_info(run, run.info)
+    hashed = with_record(run)
     hashed.table = run.table.assign(question_hash=hashes)
     return hashed
 
 
 def stamped(run: Predictions, questions: Questions) -> Predictions:
     """A run on all of `questions`, with the record of what they were."""
-    return with_info(_with_hashes(run, questions), {**run.info, "questions": provenance(questions)})
+    return with_record(_with_hashes(run, questions), questions=provenance(questions), is_part=False)
 
 # %% ../../nbs/api/runs/matching.ipynb #3adbd260
 def _rows_by_content(questions: Questions, run: Predictions, rows_by_id: Any) -> Any:
@@ -154,16 +140,16 @@ def _rows_by_content(questions: Questions, run: Predictions, rows_by_id: Any) ->
 # %% ../../nbs/api/runs/matching.ipynb #fdbe94a5
 def _doubt(questions: Questions, run: Predictions, covered: Any) -> str | None:
     """Why the predictions of a run without hashes may belong to other questions."""
-    made_on = run.info.get("questions") or run.info.get("part_of")
+    made_on = run.record.questions
     advice = "If rows were edited, sorted, inserted or deleted, its scores are wrong: predict again."
     if made_on:
         shared = questions.subset(np.array(questions.ids, dtype=object)[covered])
-        if any(is_fingerprint_of(each, made_on["fingerprint"]) for each in (shared, questions)):
+        if any(is_fingerprint_of(each, made_on.fingerprint) for each in (shared, questions)):
             return None
-        if made_on["count"] == len(shared):
-            other = f"{made_on['name']}, whose text differs from that of {questions.name}"
+        if made_on.count == len(shared):
+            other = f"{made_on.name}, whose text differs from that of {questions.name}"
             return f"{run.name} was predicted on {other}. {advice}"
-    if made_on or run.info.get("format_version") == 1:
+    if made_on or run.record.format_version == 1:
         return f"{run.name} has no hashes of its questions (format 1), so they can't be confirmed. {advice}"
     if covered.sum() < len(run) and has_row_numbers(questions):
         return f"{run.name} has more rows than {questions.name}, and they are matched by row number alone. {advice}"
@@ -176,18 +162,15 @@ def has_row_numbers(questions: Questions) -> bool:
 # %% ../../nbs/api/runs/matching.ipynb #597f16da
 def _matched_by_id(questions: Questions, run: Predictions, rows: Any) -> Predictions:
     doubt = _doubt(questions, run, rows >= 0)
-    part = take(run, rows[rows >= 0])
-    part.info.pop("format_version", None)
-    if doubt:
-        part.info["warnings"] = [*run.info.get("warnings", []), doubt]
-    if "questions" in run.info or "part_of" in run.info:  # The doubt is settled, or recorded, once.
+    part = with_record(with_warnings(take(run, rows[rows >= 0]), doubt), format_version=None)
+    if run.record.questions:  # The doubt is settled, or recorded, once.
         return _with_hashes(part, questions)
     return part
 
 # %% ../../nbs/api/runs/matching.ipynb #3721aa81
 def matched(questions: Questions, run: Predictions) -> Predictions:
     """The run's predictions for these questions, under their ids and in their order. An edited question has none."""
-    if run.info.get("by_row_order"):
+    if run.record.by_row_order:
         run = in_row_order(questions, run)
     hashed = "question_hash" in run.table
     if not len(questions) or not (len(run) or hashed):

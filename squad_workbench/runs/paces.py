@@ -11,9 +11,10 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from squad_workbench.runs.matching import text_hash
+from squad_workbench.runs.leaves import Leaf
 from squad_workbench.runs.predictions import Predictions, recipe_of
-from squad_workbench.runs.recipes import Chain, Leaf, all_leaves
+from squad_workbench.runs.recipes import Chain, all_leaves
+from squad_workbench.runs.seen import text_hash
 
 # %% ../../nbs/api/runs/paces.ipynb #037c7653
 def mean_latency(run: Predictions) -> float | None:
@@ -29,14 +30,14 @@ def pace_key(leaf: Leaf) -> str:
 
 def paces_of(run: Predictions) -> dict[str, float]:
     """Seconds for a question, by `pace_key`."""
-    if "paces" in run.info:
-        return dict(run.info["paces"])
+    record = run.record
+    if record.paces is not None:
+        return dict(record.paces)
     if isinstance(recipe := recipe_of(run), Chain):
         return {}
     pace = mean_latency(run)
-    if pace is None and "seconds" in run.info.get("timing", {}) and "training" not in run.info:
-        predicted = run.info.get("questions") or run.info.get("part_of") or {}
-        pace = run.info["timing"]["seconds"] / predicted.get("count", len(run))
+    if pace is None and record.timing and not record.training:
+        pace = record.timing.seconds / (record.questions.count if record.questions else len(run))
     return {} if pace is None else {pace_key(recipe): pace}
 
 # %% ../../nbs/api/runs/paces.ipynb #bcb04ee8
@@ -52,5 +53,5 @@ def total_pace(paces: Mapping[str, float], readers: Iterable[tuple[Leaf, np.ndar
 
 def seconds_per_question(run: Predictions) -> float | None:
     if isinstance(recipe := recipe_of(run), Chain):
-        return run.info.get("seconds_per_question")
+        return run.record.seconds_per_question
     return total_pace(paces_of(run), [(recipe, np.ones(1, dtype=bool))])

@@ -13,18 +13,9 @@ from pathlib import Path
 
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.folder import FORMAT_VERSION, checked_values
-from squad_workbench.runs.recipes import (
-    Chain,
-    GeneratorLeaf,
-    Leaf,
-    ModelLeaf,
-    Recipe,
-    map_leaves,
-    nodes,
-    parse_recipe,
-    proposer_of,
-)
-from squad_workbench.storage.checksums import check_file, file_checksum, file_checksums, values_checksum
+from squad_workbench.runs.leaves import Leaf, ModelLeaf
+from squad_workbench.runs.recipes import Chain, Recipe, map_leaves, nodes, parse_recipe, proposer_of
+from squad_workbench.storage.checksums import check_only, file_checksum, file_checksums, values_checksum
 from squad_workbench.storage.outputs import Kind
 
 # %% ../../nbs/api/runs/packages.ipynb #b20f3cbf
@@ -42,10 +33,9 @@ def taggers_of(recipe: Recipe) -> list[str]:
 
 
 def map_taggers(recipe: Recipe, change: Callable[[str], str]) -> Recipe:
-    if isinstance(recipe, GeneratorLeaf) and (proposer := proposer_of(recipe)):
-        return replace(recipe, candidates=map_taggers(proposer, change).to_json())
     if not isinstance(recipe, Chain):
-        return recipe
+        proposer = proposer_of(recipe)
+        return recipe.with_candidates_from(map_taggers(proposer, change).to_json()) if proposer else recipe
     parameters = dict(recipe.parameters)
     if "taggers" in parameters:
         parameters["taggers"] = [change(name) for name in parameters["taggers"]]
@@ -86,7 +76,7 @@ def located(recipe: Recipe, folder: Path) -> Recipe:
         return str(folder.resolve() / name)
 
     def leaf_inside(leaf: Leaf) -> Leaf:
-        return replace(leaf, model=inside(leaf.model)) if isinstance(leaf, ModelLeaf) else leaf
+        return leaf.with_weights(inside(leaf.weights)) if leaf.weights else leaf
 
     def tagger_inside(name: str) -> str:
         kind, _, place = name.partition(":")
@@ -98,7 +88,5 @@ def located(recipe: Recipe, folder: Path) -> Recipe:
 def read_package(folder: Path) -> Recipe:
     values = checked_values(folder / RECIPE)
     recipe = located(parse_recipe(values.get("recipe"), folder / RECIPE), folder)
-    for name in values.get("files", {}):
-        if name.startswith("models/"):
-            check_file(folder, name, values["files"])
+    check_only(folder, "models", values.get("files", {}))
     return recipe

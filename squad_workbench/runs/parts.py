@@ -17,8 +17,9 @@ from pathlib import Path
 
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.questions import Question
-from squad_workbench.runs.matching import text_hash
+from squad_workbench.runs.folder import REPLIES
 from squad_workbench.runs.predictions import Predictions
+from squad_workbench.runs.seen import text_hash
 from squad_workbench.storage.checksums import file_checksums
 from squad_workbench.storage.files import read_json_values, read_parquet
 from squad_workbench.storage.outputs import locked, make_folder_for, partial_folder, rank, write_bytes
@@ -48,12 +49,10 @@ class Parts:
         return part
 
 # %% ../../nbs/api/runs/parts.ipynb #b864dcab
-def keep_parts(parts: Path, keep: bool) -> None:
-    """Say whether the parts are still needed once the run is saved, as when it lacks some answers."""
-    if keep:
-        (parts / "keep").touch()
-    else:
-        (parts / "keep").unlink(missing_ok=True)
+def keep_replies(parts: Path, draft: Path) -> None:
+    """Paid replies go into the finished run, where a later prediction finds them."""
+    if (parts / REPLIES).is_file():
+        shutil.copyfile(parts / REPLIES, draft / REPLIES)
 
 
 @contextmanager
@@ -66,8 +65,7 @@ def parts_folder(out: Path) -> Iterator[Path]:
     make_folder_for(out, folder)
     with locked(folder, "owner", wait=0):
         yield folder / "parts"
-        if not (folder / "parts" / "keep").exists():
-            shutil.rmtree(folder / "parts", ignore_errors=True)
+        shutil.rmtree(folder / "parts", ignore_errors=True)
     (folder / ".owner.lock").unlink(missing_ok=True)
     with suppress(OSError):  # It holds something else too, such as unfinished training.
         folder.rmdir()

@@ -12,27 +12,27 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.folder import RUN, Tables, read_info, read_tables, write_folder
+from squad_workbench.runs.folder import RUN, Tables, read_record, read_tables, write_folder
+from squad_workbench.runs.leaves import ImportedLeaf, Leaf
 from squad_workbench.runs.recipes import (
     MAX_ODDS,
     Chain,
-    ImportedLeaf,
-    Leaf,
-    ReaderLeaf,
     Recipe,
     fit_warnings,
     inferred_cut,
     is_tuned,
     leaves,
     model_paths,
-    parse_recipe,
 )
+from squad_workbench.runs.record import Record, lasting, parse_record, record_json, warned
+from squad_workbench.runs.seen import all_seen
 from squad_workbench.storage.files import PathLike
 from squad_workbench.storage.outputs import Output
 
@@ -171,7 +171,7 @@ class Predictions(Mapping[str, Prediction]):
     candidates : DataFrame, optional
         The best spans of each question, best first: `id`, `text`, `start`, `end`, `probability` and any others.
     info : mapping, optional
-        How the run was made. Its `name` is the run's name.
+        How the run was made, as JSON values. Its `name` is the run's name. `run.record` has the same facts, typed.
 
     Examples
     --------
@@ -182,14 +182,17 @@ class Predictions(Mapping[str, Prediction]):
     """
 
     def __init__(
-        self, table: pd.DataFrame, candidates: pd.DataFrame | None = None, info: Mapping[str, Any] | None = None
+        self,
+        table: pd.DataFrame,
+        candidates: pd.DataFrame | None = None,
+        info: Mapping[str, Any] | Record | None = None,
     ) -> None:
         self.table = table.set_axis(table.index.astype("str")).rename_axis("id")
         if self.table.index.has_duplicates:
             repeated = self.table.index[self.table.index.duplicated()][0]
             raise WorkbenchError(f"There are two predictions for the id {repeated!r}.")
         self.candidates = _candidates_of(self.table.index, pd.DataFrame() if candidates is None else candidates)
-        self.info = dict(info or {})
+        self.record = info if isinstance(info, Record) else parse_record(info or {})
         self.sources: dict[str, Predictions] = {}  # After a step: the runs at its recipe's leaves, by their keys.
         self.read_from: tuple[Path, ...] = ()  # No output that is made from the run replaces these.
 
@@ -223,7 +226,12 @@ class Predictions(Mapping[str, Prediction]):
     @property
     def name(self) -> str:
         """What tables, charts and messages call the run. A saved run is named after its folder."""
-        return str(self.info.get("name", "run"))
+        return self.record.name
+
+    @property
+    def info(self) -> Mapping[str, Any]:
+        """How the run was made, as read-only JSON values. What is empty or unknown is left out."""
+        return MappingProxyType(record_json(self.record))
 
     @property
     def kind(self) -> Literal["reader", "classifier"]:
@@ -238,7 +246,7 @@ class Predictions(Mapping[str, Prediction]):
     @property
     def scores(self) -> dict[str, Any]:
         """What training or tuning measured and fitted. For any other run it is empty: use `evaluate`."""
-        return dict(self.info.get("scores", {}))
+        return dict(self.record.scores)
 
     @property
     def held_out(self) -> "Predictions":
@@ -246,7 +254,8 @@ class Predictions(Mapping[str, Prediction]):
         if "held_out_answer" not in self.table:
             return self
         table = self.table.filter(HASH_COLUMNS).assign(answer=self.table["held_out_answer"])
-        return Predictions(table[["answer", *table.columns[:-1]]], self.candidates, lasting_info(self))
+        record = replace(lasting_record(self), seen=replace(self.record.seen, tuned=frozenset()))
+        return Predictions(table[["answer", *table.columns[:-1]]].dropna(subset="answer"), self.candidates, record)
 
     @cached_property
     def best_spans(self) -> "pd.Series[str]":
@@ -274,7 +283,7 @@ class Predictions(Mapping[str, Prediction]):
         >>> sw.load_predictions({"a": "wax"}).renamed("bees").name
         'bees'
         """
-        return with_info(self, {**self.info, "name": name})
+        return with_record(self, name=name)
 
     def subset(self, ids: Iterable[str]) -> "Predictions":
         """The predictions for some of the questions.
@@ -348,31 +357,38 @@ def require(run: Predictions, column: str, purpose: str) -> "pd.Series[Any]":
 
 # %% ../../nbs/api/runs/predictions.ipynb #ca1fdfe4
 def recipe_of(run: Predictions) -> Recipe:
-    recipe = parse_recipe(run.info["recipe"], run.name) if run.info.get("recipe") else None
-    if recipe is None or (isinstance(recipe, Chain) and not run.sources):
-        recipe = ImportedLeaf(run.name)
-    if not isinstance(recipe, ImportedLeaf | ReaderLeaf):
+    recipe = run.record.recipe
+    if isinstance(recipe, Chain) and run.sources:
         return recipe
-    cut = inferred_cut(run.table) if recipe.cut is None else recipe.cut
-    return replace(recipe, cut=cut) if isinstance(recipe, ReaderLeaf) else ImportedLeaf(run.name, cut)
+    leaf = recipe if isinstance(recipe, Leaf) else ImportedLeaf(run.name)
+    return leaf.with_cut(lambda: inferred_cut(run.table), run.name)
 
 
-def with_info(run: Predictions, info: Mapping[str, Any]) -> Predictions:
+def with_record(run: Predictions, record: Record | None = None, /, **changes: Any) -> Predictions:
+    """A run that shares the tables, with another record or with some of its fields changed."""
     twin = copy.copy(run)
-    twin.info = dict(info)
+    twin.record = replace(record or run.record, **changes)
     return twin
+
+
+def with_warnings(run: Predictions, *messages: str | None) -> Predictions:
+    return with_record(run, warned(run.record, messages))
+
+
+def with_scores(run: Predictions, scores: Mapping[str, Any]) -> Predictions:
+    return with_record(run, scores={**run.record.scores, **scores})
 
 
 def as_leaf(run: Predictions, leaf: Leaf) -> Predictions:
     """The run's predictions as those of `leaf`."""
-    twin = with_info(run, {**lasting_info(run), "name": leaf.name, "recipe": leaf.to_json()})
+    twin = with_record(run, lasting_record(run), name=leaf.name, recipe=leaf)
     twin.sources = {}
     return twin
 
 # %% ../../nbs/api/runs/predictions.ipynb #ac9e2044
 def warnings_of(run: Predictions) -> list[str]:
     """Those about its predictions, and those about the fit of any of its steps."""
-    return list(dict.fromkeys([*run.info.get("warnings", []), *fit_warnings(recipe_of(run))]))
+    return list(dict.fromkeys([*run.record.warnings, *fit_warnings(recipe_of(run))]))
 
 
 def lacks_held_out(run: Predictions) -> bool:
@@ -380,19 +396,16 @@ def lacks_held_out(run: Predictions) -> bool:
     return is_tuned(recipe_of(run)) and "held_out_answer" not in run.table
 
 
-def lasting_info(run: Predictions) -> dict[str, Any]:
-    """The `info` for other answers to the same questions, such as the run's held-out ones."""
-    lasting = ["questions", "part_of", "format_version", "by_row_order", "import_warnings"]
-    lasting += ["paces", "failures", "cost_of_failures"]
-    kept = {name: run.info[name] for name in lasting if name in run.info}
-    return {"name": run.name, "warnings": warnings_of(run), **kept}
+def lasting_record(run: Predictions) -> Record:
+    """The record for other answers to the same questions, such as the run's held-out ones."""
+    return warned(lasting(run.record), warnings_of(run))
 
 # %% ../../nbs/api/runs/predictions.ipynb #ce6fc9db
 def take(run: Predictions, rows: Any, ids: "pd.Index[str] | None" = None) -> Predictions:
     """Some rows of a run. With `ids` they are filed under those, and a row may be taken twice."""
     whole = np.array_equal(rows, np.arange(len(run)))
     table, candidates = run.table if whole else run.table.iloc[rows], run.candidates
-    info = {**run.info, "recipe": run.recipe}  # A part must not infer a cut of its own.
+    record = replace(run.record, recipe=recipe_of(run))  # A part must not infer a cut of its own.
     renumbered = ids is not None and not ids.equals(table.index)
     if renumbered:
         places = pd.DataFrame({"row": run._candidate_rows}).reset_index()
@@ -400,10 +413,8 @@ def take(run: Predictions, rows: Any, ids: "pd.Index[str] | None" = None) -> Pre
         candidates = candidates.iloc[wanted["index"]].assign(id=wanted["id"].to_numpy())
         table = table.set_axis(cast(Any, ids))
     if renumbered or len(table) != len(run):
-        info.pop("scores", None)
-        if "questions" in info:
-            info["part_of"] = info.pop("questions")
-    part = Predictions(table, candidates, info)
+        record = replace(record, scores={}, is_part=record.questions is not None)
+    part = Predictions(table, candidates, record)
     part.read_from = run.read_from
     part.sources = {key: take(source, rows, ids) for key, source in run.sources.items()}
     return part
@@ -427,7 +438,19 @@ def candidates_by_row(run: Predictions, rows: slice = slice(None)) -> pd.DataFra
 
 
 def concatenate(parts: Sequence[Predictions]) -> Predictions:
-    return Predictions(pd.concat([part.table for part in parts]), pd.concat([part.candidates for part in parts]))
+    """One reader's runs on different questions, as one run."""
+    records = [part.record for part in parts]
+    recalled = [record.recalled for record in records if record.recalled is not None]
+    record = Record(
+        name=parts[0].name,
+        seen=all_seen(record.seen for record in records),
+        failures={id: reason for record in records for id, reason in record.failures.items()},
+        cost_of_failures=sum(record.cost_of_failures for record in records),
+        recalled=sum(recalled) if recalled else None,
+    )
+    tables, candidates = [part.table for part in parts], [part.candidates for part in parts]
+    warnings = [message for record in records for message in record.warnings]
+    return Predictions(pd.concat(tables), pd.concat(candidates), warned(record, warnings))
 
 # %% ../../nbs/api/runs/predictions.ipynb #4e2cc376
 def log_odds(null: Any, span: Any) -> Any:
@@ -441,13 +464,16 @@ def write_run(run: Predictions, folder: Path) -> None:
     recipe = recipe_of(run)
     sources = [run.sources[key] for key in leaves(recipe)] if isinstance(recipe, Chain) else []
     tables = [Tables(each.table, each.candidates) for each in (run, *sources)]
-    write_folder(folder, {**run.info, "kind": run.kind}, recipe, tables[0], tables[1:])
+    seen = tuple(source.record.seen for source in sources)
+    record = replace(run.record, kind=run.kind, recipe=recipe, seen_by_sources=seen if any(seen) else ())
+    write_folder(folder, record, tables[0], tables[1:])
 
 
 def read_run(folder: Path) -> Predictions:
-    info = read_info(folder)
-    run = Predictions(*read_tables(folder, info), info)
-    if isinstance(recipe := parse_recipe(info["recipe"]), Chain):
-        for number, (key, leaf) in enumerate(leaves(recipe).items()):
-            run.sources[key] = as_leaf(Predictions(*read_tables(folder, info, number)), leaf)
+    record = read_record(folder)
+    run = Predictions(*read_tables(folder, record), record)
+    if isinstance(record.recipe, Chain):
+        for number, (key, leaf) in enumerate(leaves(record.recipe).items()):
+            own = Record(seen=record.seen_by_sources[number]) if record.seen_by_sources else Record()
+            run.sources[key] = as_leaf(Predictions(*read_tables(folder, record, number), own), leaf)
     return run

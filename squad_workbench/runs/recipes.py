@@ -9,119 +9,17 @@ __all__ = []
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, field, replace
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from pydantic.dataclasses import dataclass
 
 from squad_workbench.exceptions import WorkbenchError, first_line
+from squad_workbench.runs.leaves import Leaf, ModelLeaf, parse_leaf
+from squad_workbench.runs.seen import MARK, Seen
 
 MAX_ODDS = 100.0  # Stands for certainty: finite, so that it survives JSON, and beyond any real reader's odds.
-
-# %% ../../nbs/api/runs/recipes.ipynb #534e8af0
-@dataclass(frozen=True)
-class ModelLeaf:
-    model: str  # A hub name or a folder.
-    revision: str | None = None
-    max_length: int | None = None
-    overlap: int | None = None
-    max_question_tokens: int | None = None
-    max_answer_tokens: int | None = None
-    n_best: int | None = None
-    precision: str | None = None
-    top_k: int | None = None  # How many passages of a long document are read; by default, all of it.
-    relative: str | None = None  # In `run.json` only: the folder as seen from the run.
-
-    @property
-    def name(self) -> str:
-        return Path(self.model).name
-
-    @property
-    def key(self) -> str:
-        identity = replace(self, model="") if self.revision else self
-        return json.dumps(identity.to_json())
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None or name == "revision"}
-
-# %% ../../nbs/api/runs/recipes.ipynb #6a3824f1
-@dataclass(frozen=True)
-class GeneratorLeaf(ModelLeaf):
-    prompt: str = ""
-    candidates: dict[str, Any] | None = None
-
-    @property
-    def key(self) -> str:
-        proposer = proposer_of(self)
-        identity = replace(self, model="" if self.revision else self.model, candidates=None)
-        return json.dumps([identity.to_json(), proposer and proposer.key])
-
-# %% ../../nbs/api/runs/recipes.ipynb #428818c2
-@dataclass(frozen=True)
-class EndpointLeaf:
-    endpoint: str  # The server's name for the model.
-    base_url: str
-    prompt: str
-    max_answer_tokens: int = 256
-    max_length: int | None = None
-    price: tuple[float, float] | None = None  # For a million tokens, in and out.
-
-    @property
-    def name(self) -> str:
-        return self.endpoint.rpartition("/")[2]
-
-    @property
-    def key(self) -> str:
-        return json.dumps(replace(self, price=None).to_json())
-
-    def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "price": self.price and list(self.price)}
-
-# %% ../../nbs/api/runs/recipes.ipynb #35bf1ab7
-@dataclass(frozen=True)
-class ImportedLeaf:
-    imported: str
-    cut: float | None = None
-
-    @property
-    def name(self) -> str:
-        return self.imported
-
-    @property
-    def key(self) -> str:
-        return f"imported {self.name}"
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
-
-# %% ../../nbs/api/runs/recipes.ipynb #45ee00ec
-@dataclass(frozen=True)
-class ReaderLeaf:
-    reader: str
-    cut: float | None = None
-
-    @property
-    def name(self) -> str:
-        return self.reader
-
-    @property
-    def key(self) -> str:
-        return f"reader {self.name}"
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
-
-
-Leaf = ModelLeaf | EndpointLeaf | ImportedLeaf | ReaderLeaf
-LEAVES: dict[str, type[Leaf]] = {  # In JSON, a leaf is known by the first of these fields that it has.
-    "endpoint": EndpointLeaf,
-    "prompt": GeneratorLeaf,
-    "model": ModelLeaf,
-    "imported": ImportedLeaf,
-    "reader": ReaderLeaf,
-}
 
 # %% ../../nbs/api/runs/recipes.ipynb #431c0d9c
 def inferred_cut(table: pd.DataFrame) -> float | None:
@@ -175,9 +73,8 @@ def parse_recipe(values: Any, source: object = "The run") -> Recipe:
 
 
 def _parsed(values: Any) -> Recipe:
-    for name, leaf_class in LEAVES.items():
-        if name in values:
-            return leaf_class(**values)
+    if "step" not in values:
+        return parse_leaf(dict(values))
     parameters = dict(values["step"])
     kind = parameters.pop("kind")
     tuning = {name: parameters.pop(name) for name in asdict(Tuning()) if name in parameters}
@@ -185,6 +82,30 @@ def _parsed(values: Any) -> Recipe:
     if not inputs:
         raise ValueError("a step has no inputs")
     return Chain(kind, parameters, inputs, Tuning(**tuning))
+
+# %% ../../nbs/api/runs/recipes.ipynb #08689c90
+@dataclass(frozen=True)
+class GeneratorLeaf(ModelLeaf):
+    prompt: str = ""
+    candidates: dict[str, Any] | None = None
+
+    loader = "squad_workbench.readers.generative:load_generator"
+    takes = frozenset(
+        {"device", "precision", "max_length", "max_answer_tokens", "n_best", "revision", "prompt", "candidates"}
+    )
+
+    @property
+    def key(self) -> str:
+        proposer = proposer_of(self)
+        identity = replace(self, model="" if self.revision else self.model, candidates=None)
+        return json.dumps([identity.to_json(), proposer and proposer.key])
+
+    @property
+    def candidates_from(self) -> dict[str, Any] | None:
+        return self.candidates
+
+    def with_candidates_from(self, recipe: dict[str, Any] | None) -> Self:
+        return replace(self, candidates=recipe)
 
 # %% ../../nbs/api/runs/recipes.ipynb #ec5c59a3
 def nodes(recipe: Recipe) -> Iterator[Recipe]:
@@ -200,7 +121,7 @@ def leaves(recipe: Recipe) -> dict[str, Leaf]:
 
 
 def proposer_of(leaf: Leaf) -> Recipe | None:
-    return parse_recipe(leaf.candidates) if isinstance(leaf, GeneratorLeaf) and leaf.candidates else None
+    return parse_recipe(leaf.candidates_from) if leaf.candidates_from else None
 
 
 def all_leaves(recipe: Recipe) -> dict[str, Leaf]:
@@ -219,11 +140,17 @@ def is_tuned(recipe: Recipe) -> bool:
     return any(chain.tuning.tuned for chain in chains(recipe))
 
 
+def tuned_on(recipe: Recipe) -> Seen:
+    """The passages that any of its steps was fitted on. Format 1 has only the fingerprint of their set."""
+    tunings = [step.tuning for step in chains(recipe) if step.tuning.tuned_on]
+    return Seen(tuned=frozenset(" ".join(t.tuned_passages or str(t.tuned_on)[:MARK] for t in tunings).split()))
+
+
 def map_leaves(recipe: Recipe, change: Callable[[Leaf], Leaf]) -> Recipe:
     if isinstance(recipe, Chain):
         return replace(recipe, inputs=tuple(map_leaves(part, change) for part in recipe.inputs))
-    if isinstance(recipe, GeneratorLeaf) and (proposer := proposer_of(recipe)):
-        return replace(change(recipe), candidates=map_leaves(proposer, change).to_json())  # type: ignore[call-arg]
+    if proposer := proposer_of(recipe):
+        return change(recipe).with_candidates_from(map_leaves(proposer, change).to_json())
     return change(recipe)
 
 # %% ../../nbs/api/runs/recipes.ipynb #9c0d9622
@@ -240,4 +167,4 @@ def fit_warnings(recipe: Recipe) -> list[str]:
 
 # %% ../../nbs/api/runs/recipes.ipynb #f5362323
 def model_paths(recipe: Recipe) -> list[str]:
-    return [leaf.model for leaf in all_leaves(recipe).values() if isinstance(leaf, ModelLeaf)]
+    return [leaf.weights for leaf in all_leaves(recipe).values() if leaf.weights]

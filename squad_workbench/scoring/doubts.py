@@ -20,7 +20,8 @@ from squad_workbench.questions.offsets import NUMBER, significant_digits, spelli
 from squad_workbench.questions.passages import holds
 from squad_workbench.questions.questions import Question, Questions, once_for_each_set
 from squad_workbench.runs.matching import has_row_numbers, id_index, relabelled
-from squad_workbench.runs.predictions import Predictions, lacks_held_out, of_first_candidates, warnings_of
+from squad_workbench.runs.predictions import Predictions, of_first_candidates, warnings_of
+from squad_workbench.scoring.fairness import fair
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words
 
 # %% ../../nbs/api/scoring/doubts.ipynb #86927cf5
@@ -47,13 +48,8 @@ def changed_labels(questions: Questions, run: Predictions) -> str | None:
     )
 
 
-def _tuned_here(run: Predictions) -> str | None:
-    if not lacks_held_out(run):
-        return None
-    return (
-        f"{run.name} repeats a chain on passages that it was tuned on, so its scores here are flattered. "
-        "The run that was tuned has the held-out ones."
-    )
+def _seen_here(questions: Questions, run: Predictions) -> str | None:
+    return fair(questions, run).left_out if run.record.seen else None
 
 # %% ../../nbs/api/scoring/doubts.ipynb #57f5a0db
 Absent = list[tuple[str, str]]  # Each answer that its passage lacks, with that passage.
@@ -144,7 +140,7 @@ def doubts(questions: Questions, run: Predictions, missing: Any, spans: Any) -> 
         missing_predictions(questions, run, missing),
         changed_labels(questions, run),
         accepted_labels(questions),
-        _tuned_here(run),
+        _seen_here(questions, run),
         _respelt(run.name, absent),
         _respelt_numbers(questions, run.name, spans),
         _abstains_in_words(run.name, absent, len(questions)),

@@ -6,6 +6,9 @@
 __all__ = ['evaluate']
 
 # %% ../../nbs/api/scoring/official.ipynb #cba65913
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from squad_workbench.exceptions import warn
@@ -16,7 +19,9 @@ from squad_workbench.runs.formats.imports import RunLike, load_predictions
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import applied_threshold
 from squad_workbench.scoring.curves import best_point, threshold_curve
+from squad_workbench.scoring.fairness import Fair, fair
 from squad_workbench.scoring.metrics import contains_gold, golds_of
+from squad_workbench.scoring.resampling import bounded, estimate, groups_of
 from squad_workbench.scoring.scored import Scored, score
 
 # %% ../../nbs/api/scoring/official.ipynb #fa60acad
@@ -83,7 +88,23 @@ def collapse(scores: dict[str, float]) -> str | None:
         )
     return None
 
-# %% ../../nbs/api/scoring/official.ipynb #dcd4ba66
+# %% ../../nbs/api/scoring/official.ipynb #2d520ff4
+def held_out_scores(questions: Questions, judged: Fair) -> dict[str, Any]:
+    scores: dict[str, Any] = {}
+    if judged.rows.any():
+        scored = score(questions, judged.run, quiet=True).take(judged.rows)
+        own = summary(replace(scored, odds=np.full(len(scored.odds), np.nan)))  # Without odds, nothing in it is tuned.
+        scores = {f"held_out_{name}": own[name] for name in _HELD_OUT if name in own}
+        if scored.gives_spans:
+            interval = bounded(estimate(100 * scored.f1(), groups_of(questions).number[judged.rows]), len(scored.odds))
+            if np.isfinite(interval.low):
+                scores |= {"held_out_low": interval.low, "held_out_high": interval.high}
+    return scores if judged.rows.all() else scores | {"seen": int((~judged.rows).sum())}
+
+
+_HELD_OUT = ("f1", "exact", "accuracy", "total", "HasAns_f1", "NoAns_f1", "abstention_rate", "always_abstain_f1")
+
+# %% ../../nbs/api/scoring/official.ipynb #00154d5f
 def evaluate(questions: QuestionsLike, run: RunLike, *, threshold: float | None = None) -> dict[str, float]:
     """Score a run with SQuAD 2.0's official exact match and F1.
 
@@ -100,6 +121,8 @@ def evaluate(questions: QuestionsLike, run: RunLike, *, threshold: float | None 
     -------
     dict
         The official scores from 0 to 100, with `missing`, `abstention_rate`, `always_abstain_f1` and `contains`.
+        If the run was tuned or trained on these passages, the fair figures come first, as `held_out_f1` and so on.
+        `seen` counts the questions that have no held-out answer, and if that is all of them there is no such figure.
         The `best_*` scores are tuned on these same questions. A run made by `threshold` also has `applied_threshold`,
         which has already been subtracted from its null odds. A classifier's run gets `accuracy`, `precision`,
         `recall` and `f1`.
@@ -113,6 +136,8 @@ def evaluate(questions: QuestionsLike, run: RunLike, *, threshold: float | None 
     loaded, run = load_questions(questions), load_predictions(run)
     scored = score(loaded, run)
     scores = summary(scored, threshold)
+    if not (judged := fair(loaded, run)).is_plain and threshold is None:
+        scores = held_out_scores(loaded, judged) | scores
     if (shift := applied_threshold(recipe_of(run))) is not None:
         scores["applied_threshold"] = shift
     if scored.gives_spans:

@@ -115,11 +115,6 @@ def _score_classifier(questions: Questions, run: Predictions, table: pd.DataFram
     )
 
 # %% ../../nbs/api/scoring/scored.ipynb #092d4d9e
-def _from_loading(questions: Questions, run: Predictions) -> list[str]:
-    """The warnings that were shown at the time."""
-    return [*questions.warnings, *run.info.get("import_warnings", [])]
-
-
 def score(questions: Questions, run: Predictions, *, quiet: bool = False) -> Scored:
     run = matched(questions, run)
     table = run.table.reindex(id_index(questions))
@@ -130,7 +125,7 @@ def score(questions: Questions, run: Predictions, *, quiet: bool = False) -> Sco
         warn_if_unlabelled(questions)
         for message in warnings:
             warn(message)
-    return replace(scored, warnings=(*_from_loading(questions, run), *warnings))
+    return replace(scored, warnings=(*questions.warnings, *warnings))
 
 # %% ../../nbs/api/scoring/scored.ipynb #5fcc88bc
 def rescored(scored: Scored, questions: Questions, run: Predictions, rows: list[int]) -> Scored:
@@ -144,4 +139,4 @@ def rescored(scored: Scored, questions: Questions, run: Predictions, rows: list[
         for name, array in arrays.items():
             array[rows] = getattr(fresh, name)
     warnings = doubts(questions, run, scored.missing, scored.spans)
-    return replace(scored, **arrays, warnings=(*_from_loading(questions, run), *warnings))
+    return replace(scored, **arrays, warnings=(*questions.warnings, *warnings))

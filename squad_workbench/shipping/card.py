@@ -8,19 +8,16 @@ __all__ = []
 # %% ../../nbs/api/shipping/card.ipynb #a812bd81
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from squad_workbench.questions.questions import Questions, made_kind
-from squad_workbench.runs.folder import is_run, read_info
-from squad_workbench.runs.matching import matched
-from squad_workbench.runs.packages import every_node
-from squad_workbench.runs.predictions import Predictions, lacks_held_out, recipe_of, warnings_of
-from squad_workbench.runs.recipes import Chain, EndpointLeaf, ModelLeaf, Recipe, is_tuned, proposer_of
-from squad_workbench.scoring.official import official_scores
-from squad_workbench.scoring.scored import score
-from squad_workbench.steps.evaluator import passage_hashes
+from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.folder import is_run, read_record
+from squad_workbench.runs.leaves import ModelLeaf
+from squad_workbench.runs.matching import provenance
+from squad_workbench.runs.predictions import Predictions, warnings_of
+from squad_workbench.runs.recipes import Chain, Recipe, all_leaves, is_tuned, proposer_of
 from squad_workbench.steps.results import measured
 
 # %% ../../nbs/api/shipping/card.ipynb #27e20e98
@@ -32,52 +29,31 @@ def _escaped(text: str) -> str:
     return re.sub(r"([\\`*_<>\[\]|&$])", r"\\\1", " ".join(text.split()))
 
 # %% ../../nbs/api/shipping/card.ipynb #624cff6c
-_SIDES = ("HasAns_f1", "NoAns_f1")
-
-
-def _stored_scores(run: Predictions) -> dict[str, Any]:
-    stored, source = run.scores, run.info.get("questions", {})
-    if "f1" not in stored:
+def card_scores(run: Predictions, questions: Questions | None) -> dict[str, Any]:
+    """Those on `questions`, or else those that the run has stored."""
+    if run.kind != "reader":
         return {}
-    stored.setdefault("warnings", run.info.get("score_warnings", []))
-    if not is_tuned(recipe_of(run)):
-        stored |= {f"held_out_{name}": stored[name] for name in ("exact", "f1", *_SIDES) if name in stored}
-    tunings = [node.tuning for node in every_node(recipe_of(run)) if isinstance(node, Chain)]
-    hashes = [tuning.tuned_passages for tuning in tunings if tuning.tuned_on == source.get("fingerprint")]
-    about = {"data": source.get("name", "its questions"), "made": source.get("made", 0)}
-    return {**stored, **about, "passages": set(" ".join(hashes).split())}
+    scores, source = (
+        (run.scores, run.record.questions) if questions is None else (measured(questions, run), provenance(questions))
+    )
+    return {**scores, "data": source.name, "made": source.made} if source and "f1" in scores else {}
 
 # %% ../../nbs/api/shipping/card.ipynb #34576c0b
-def card_scores(run: Predictions, questions: Questions | None) -> dict[str, Any]:
-    """Those on `questions`, or else those that the run has stored. Empty if there are no fair ones.
-
-    `passages` has the hashes of the passages that were scored, and is empty where those are not known.
-    """
-    if run.kind != "reader" or lacks_held_out(run):
-        return {}
-    if questions is None:
-        return _stored_scores(run)
-    run = matched(questions, run)
-    apart = official_scores(score(questions, run.held_out, quiet=True))
-    sides = {f"held_out_{name}": apart[name] for name in _SIDES if name in apart}
-    made = sum(bool(made_kind(question)) for question in questions)
-    about = {"data": questions.name, "made": made, "passages": passage_hashes(questions)}
-    return {**measured(questions, run), **sides, **about}
-
-# %% ../../nbs/api/shipping/card.ipynb #bba07eaa
 _ROWS = {
     "held_out_f1": "F1",
     "held_out_exact": "Exact match",
     "held_out_HasAns_f1": "F1 on answerable questions",
     "held_out_NoAns_f1": "Abstains on unanswerable questions, %",
+    "held_out_abstention_rate": "Abstains on all questions, %",
+    "held_out_always_abstain_f1": "F1 of always abstaining",
     "held_out_precision": "Precision, %",
     "held_out_coverage": "Coverage, %",
 }
 
 
-def _scores_section(scores: dict[str, Any], tuned: bool, held_out: bool = True) -> Iterator[str]:
-    if not scores:
-        yield "This reader has no held-out scores. Package a run on labelled questions, with `--data`, to get them."
+def _scores_section(scores: dict[str, Any], tuned: bool) -> Iterator[str]:
+    if "held_out_f1" not in scores:
+        yield "This reader has no held-out scores. Package its run on labelled questions that are new to it."
         return
     made = f", {scores['made']:,} of them made from the others" if scores.get("made") else ""
     unanswerable = f"{scores.get('NoAns_total', 0):,} unanswerable{made}"
@@ -85,8 +61,7 @@ def _scores_section(scores: dict[str, Any], tuned: bool, held_out: bool = True) 
     rows = {title: f"{scores[key]:.2f}" for key, title in _ROWS.items() if scores.get(key) is not None}
     if "held_out_low" in scores:
         rows["F1"] += f" (95% interval {scores['held_out_low']:.2f} to {scores['held_out_high']:.2f})"
-    header = "| Held out | |" if held_out else "| Not held out | |"
-    yield "\n".join([header, "| --- | --- |", *(f"| {title} | {text} |" for title, text in rows.items())])
+    yield "\n".join(["| Held out | |", "| --- | --- |", *(f"| {title} | {text} |" for title, text in rows.items())])
     if tuned:
         yield (
             "The steps were tuned on these questions, and fitted again in each fold for the figures above. "
@@ -94,28 +69,22 @@ def _scores_section(scores: dict[str, Any], tuned: bool, held_out: bool = True) 
         )
 
 # %% ../../nbs/api/shipping/card.ipynb #ba98a87e
-def training_of(leaf: Recipe) -> dict[str, Any]:
+def _training_of(model: Path) -> Mapping[str, Any]:
     """The record of a model that the workbench trained, or nothing."""
-    if not isinstance(leaf, ModelLeaf) or Path(leaf.model).name != "model" or not is_run(Path(leaf.model).parent):
-        return {}
-    return dict(read_info(Path(leaf.model).parent).get("training", {}))
+    return read_record(model.parent).training if model.name == "model" and is_run(model.parent) else {}
 
 
 def _described(node: Recipe) -> str:
     if isinstance(node, Chain):
         short = {name: value for name, value in node.parameters.items() if len(json.dumps(value)) < 60}
         return f"{node.kind}: {_code(json.dumps(short))}"
-    if isinstance(node, EndpointLeaf):
-        return f"{_code(node.endpoint)}, on a server. Its weights are not here"
-    assert isinstance(node, ModelLeaf)
-    origin = _code(node.name if Path(node.model).is_absolute() else node.model)
-    if training := training_of(node):
+    is_on_the_hub = node.weights and not Path(node.weights).is_absolute()
+    origin = _code(node.weights if is_on_the_hub else node.name)
+    if node.weights and (training := _training_of(Path(node.weights))):
         start, data = training["settings"]["encoder"], training["questions"]
         base = "BiDAF" if training["settings"]["model"] == "bidaf" else Path(start).name
         origin = f"{_code(base)} trained on {data['count']:,} questions of {_code(data['name'])}"
-    passages = f", from the best {node.top_k} passages" if node.top_k else ""
-    limit = f", with answers of up to {node.max_answer_tokens} tokens" if node.max_answer_tokens else ""
-    return f"{origin}, in {node.precision or 'fp32'}{limit}{passages}"
+    return node.describe(origin)
 
 
 def _outline(recipe: Recipe, depth: int = 0) -> Iterator[str]:
@@ -125,38 +94,10 @@ def _outline(recipe: Recipe, depth: int = 0) -> Iterator[str]:
         yield from _outline(part, depth + 1)
 
 # %% ../../nbs/api/shipping/card.ipynb #1ce041b4
-def _overlap(leaf: Recipe, run: Predictions, scores: dict[str, Any]) -> str | None:
-    if not scores or not (training := training_of(leaf)):
-        return None
-    assert isinstance(leaf, ModelLeaf)
-    scored = run.info.get("questions", {}).get("fingerprint")
-    if "passages" in training and scores["passages"]:
-        shared = len(scores["passages"].intersection(training["passages"].split()))
-    elif scored == training["questions"]["fingerprint"]:
-        return "A model was trained on the very questions that are scored, so the scores are not held out."
-    elif scored == read_info(Path(leaf.model).parent).get("questions", {}).get("fingerprint"):  # Its dev set.
-        shared = training.get("shared_passages", 0)
-    else:
-        return _UNCHECKED
-    if not shared:
-        return None
-    return f"A model was trained on {shared:,} of the scored passages, so the scores are not held out, and too high."
-
-
-_UNCHECKED = "Whether a model was trained on the scored passages is not known: check them against its training data."
-
-
-def _overlaps(run: Predictions, recipe: Recipe, scores: dict[str, Any]) -> list[str]:
-    return [message for node in every_node(recipe) if (message := _overlap(node, run, scores))]
-
-# %% ../../nbs/api/shipping/card.ipynb #e3ebd98e
-def caveats(run: Predictions, recipe: Recipe, scores: dict[str, Any]) -> list[str]:
-    found = [*_overlaps(run, recipe, scores), *warnings_of(run), *scores.get("warnings", [])]
+def caveats(run: Predictions, scores: dict[str, Any]) -> list[str]:
+    found = [*warnings_of(run), *scores.get("warnings", [])]
     if scores and not scores.get("NoAns_total"):
         found.append("No question was unanswerable, so the scores say nothing of when it abstains.")
-    for training in filter(None, map(training_of, every_node(recipe))):
-        if scores and training["settings"]["keep"] == "best":
-            found.append("A model's weights were chosen by its dev set, which flatters any score on that set a little.")
     return list(dict.fromkeys(found))
 
 # %% ../../nbs/api/shipping/card.ipynb #0066ec2a
@@ -184,8 +125,8 @@ It runs in the precision below by default."""
 
 # %% ../../nbs/api/shipping/card.ipynb #f2b12d4d
 def _loading(recipe: Recipe, wheel: str, heads: Sequence[str]) -> Iterator[str]:
-    calls_server = any(isinstance(node, EndpointLeaf) for node in every_node(recipe))
-    named = {"base_url": "https://…"} if calls_server else {}
+    named = {name: example for leaf in all_leaves(recipe).values() for name, example in leaf.must_be_given.items()}
+    calls_server = "base_url" in named
     if heads:
         named["head"] = "file.py:Class"
     options = "".join(f', {name}="{value}"' for name, value in named.items())
@@ -194,18 +135,17 @@ def _loading(recipe: Recipe, wheel: str, heads: Sequence[str]) -> Iterator[str]:
     yield "It calls a server, and only the one that you name as `base_url`." if calls_server else "It needs no network."
     for head in heads:
         yield f"It was trained with the head {_code(head)}. A package executes no stored code, so bring that file too."
-    if any(isinstance(node, ModelLeaf) and node.precision == "int8" for node in every_node(recipe)):
+    if any(leaf.to_json().get("precision") == "int8" for leaf in all_leaves(recipe).values()):
         yield "int8 keeps converted weights in `~/.cache/squad-workbench`, or else in `SQUAD_WORKBENCH_CACHE`."
 
 # %% ../../nbs/api/shipping/card.ipynb #e9025ceb
 def card(run: Predictions, recipe: Recipe, scores: dict[str, Any], *, wheel: str, heads: Sequence[str] = ()) -> str:
-    warnings = "\n".join(f"- {_escaped(message)}" for message in caveats(run, recipe, scores))
-    held_out = set(_overlaps(run, recipe, scores)) <= {_UNCHECKED}
+    warnings = "\n".join(f"- {_escaped(message)}" for message in caveats(run, scores))
     parts = [
         f"# {_escaped(run.name)}",
         "A reader that answers a question from a passage, or abstains. Made with SQuAD Workbench.",
         "## Scores",
-        *_scores_section(scores, is_tuned(recipe), held_out),
+        *_scores_section(scores, is_tuned(recipe)),
         warnings,
         "## Use",
         *_loading(recipe, wheel, heads),

@@ -15,14 +15,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import free_id
 from squad_workbench.questions.sample import sample
 from squad_workbench.readers.reader import Reader
+from squad_workbench.runs.folder import seen_by_model
 from squad_workbench.runs.formats.imports import RunLike, load_predictions
+from squad_workbench.runs.leaves import ImportedLeaf, Leaf, ModelLeaf
 from squad_workbench.runs.packages import (
     PACKAGE,
     every_node,
@@ -32,17 +33,8 @@ from squad_workbench.runs.packages import (
     write_package,
 )
 from squad_workbench.runs.predictions import Predictions, recipe_of
-from squad_workbench.runs.recipes import (
-    GeneratorLeaf,
-    ImportedLeaf,
-    Leaf,
-    ModelLeaf,
-    ReaderLeaf,
-    Recipe,
-    all_leaves,
-    map_leaves,
-    model_paths,
-)
+from squad_workbench.runs.recipes import Recipe, all_leaves, map_leaves, model_paths
+from squad_workbench.runs.seen import write_seen
 from squad_workbench.shipping.card import card, card_scores, caveats
 from squad_workbench.shipping.requirements import requirements, write_wheel
 from squad_workbench.steps.taggers import DEFAULT_MODELS, load_tagger
@@ -52,14 +44,13 @@ from squad_workbench.storage.outputs import Output
 # %% ../../nbs/api/shipping/packing.ipynb #c27a39a1
 def check_packable(recipe: Recipe, name: str) -> None:
     for leaf in all_leaves(recipe).values():
-        if isinstance(leaf, ImportedLeaf | ReaderLeaf):
-            what = "another tool's predictions" if isinstance(leaf, ImportedLeaf) else "a reader of your own code"
+        if not leaf.can_be_loaded:
             raise WorkbenchError(
-                f"{name} can't be packaged: {leaf.name!r} is {what}, which has no weights to copy. "
+                f"{name} can't be packaged: {leaf.name!r} is {leaf.what}, which has no weights to copy. "
                 "Package a run that was made with models alone."
             )
-        if isinstance(leaf, ModelLeaf) and Path(leaf.model).is_absolute() and not Path(leaf.model).is_dir():
-            raise WorkbenchError(f"{name} needs the model in {leaf.model}, which is gone. Package it where that is.")
+        if leaf.weights and Path(leaf.weights).is_absolute() and not Path(leaf.weights).is_dir():
+            raise WorkbenchError(f"{name} needs the model in {leaf.weights}, which is gone. Package it where that is.")
     for tagger in taggers_of(recipe):
         if tagger.partition(":")[0] not in ("hf", "spacy"):
             raise WorkbenchError(
@@ -128,7 +119,10 @@ class _Copier:
 
     def model(self, name: str) -> str:
         source = _folder_of(name)
-        return self._copied(source, name, model_files(source))
+        place = self._copied(source, name, model_files(source))
+        if seen := seen_by_model(source):
+            write_seen(self.folder / place, seen)
+        return place
 
     def pipeline(self, name: str) -> str:
         import spacy
@@ -142,11 +136,7 @@ def gather(recipe: Recipe, folder: Path) -> Recipe:
     copier = _Copier(folder)
 
     def leaf_copied(leaf: Leaf) -> Leaf:
-        if not isinstance(leaf, ModelLeaf):
-            return leaf
-        place = copier.model(leaf.model)
-        has_own_revision = (folder / place / "reader.json").is_file()
-        return replace(leaf, model=place, revision=leaf.revision if has_own_revision else None)
+        return leaf.with_weights(copier.model(leaf.weights), is_copy=True) if leaf.weights else leaf
 
     def tagger_copied(name: str) -> str:
         load_tagger(name)
@@ -158,11 +148,9 @@ def gather(recipe: Recipe, folder: Path) -> Recipe:
 
 # %% ../../nbs/api/shipping/packing.ipynb #0b21d206
 def _trial(leaf: ModelLeaf, head: str | type | None) -> Predictions:
-    alone = replace(leaf, revision=None)
-    if isinstance(alone, GeneratorLeaf):
-        alone, head = replace(alone, candidates=None), None
-    named = Predictions(pd.DataFrame(), info={"recipe": alone.to_json()})
-    run = Reader.load(named, device="cpu", precision="fp32", head=head).predict(sample()[:2], progress=False)
+    alone = replace(leaf, revision=None).with_candidates_from(None)
+    reader = Reader.load(alone, device="cpu", precision="fp32", head=head if "head" in leaf.takes else None)
+    run = reader.predict(sample()[:2], progress=False)
     if leaf.revision not in (None, run.recipe["revision"]):
         raise WorkbenchError(f"{leaf.model} has changed since the run was made, so its fit and scores no longer hold.")
     return run
@@ -187,10 +175,7 @@ def _scores(run: Predictions, data: QuestionsLike | None) -> dict[str, Any]:
         raise WorkbenchError(f"{questions.name} has no labels, so it gives no scores for the card.")
     scores = card_scores(run, questions)
     if not scores and run.kind == "reader":
-        advice = f"Name the run's labelled questions with {option('data=…', '--data')}."
-        if questions is not None:
-            advice = "The run repeats a tuned chain on its own passages: package the run that was tuned."
-        warn(f"The card has no held-out scores. {advice}")
+        warn(f"The card has no held-out scores. Name the run's labelled questions with {option('data=…', '--data')}.")
     return scores
 
 # %% ../../nbs/api/shipping/packing.ipynb #bf1aed7f
@@ -247,6 +232,6 @@ def package(
         (draft / "README.md").write_text(text, encoding="utf-8")
         write_package(draft, packed)
         output.publish(draft)
-    for message in caveats(loaded, recipe, scores):
+    for message in caveats(loaded, scores):
         warn(message)
     return out

@@ -10,8 +10,9 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import squad_workbench
-from squad_workbench.runs.packages import every_node, taggers_of
-from squad_workbench.runs.recipes import EndpointLeaf, ModelLeaf, Recipe
+from squad_workbench.runs.leaves import ModelLeaf
+from squad_workbench.runs.packages import taggers_of
+from squad_workbench.runs.recipes import Recipe, all_leaves
 
 # %% ../../nbs/api/shipping/requirements.ipynb #06a02984
 _ALWAYS = [
@@ -30,19 +31,6 @@ _TABLES = ["chardet", "openpyxl", "xlsxwriter"]
 _DOCUMENTS = ["beautifulsoup4", "bm25s", "inscriptis", "markdown-it-py", "pypdfium2", "pystemmer"]
 
 
-def _needs(node: Recipe, folder: Path) -> list[str]:
-    if isinstance(node, EndpointLeaf):
-        return ["openai"]
-    if not isinstance(node, ModelLeaf):
-        return []
-    needs = ["safetensors", "tokenizers", "torch", "transformers"]
-    if not (folder / node.model / "tokenizer.json").is_file():
-        needs += ["protobuf", "sentencepiece"]
-    if node.precision == "int8":
-        needs += ["onnx", "onnxruntime"]
-    return needs
-
-
 def _pinned(name: str) -> str:
     try:
         return f"{name}=={version(name).partition('+')[0]}"
@@ -52,7 +40,12 @@ def _pinned(name: str) -> str:
 
 def requirements(recipe: Recipe, folder: Path) -> list[str]:
     """For a recipe whose models are in `folder`."""
-    names = {*_ALWAYS, *_TABLES, *_DOCUMENTS, *(name for node in every_node(recipe) for name in _needs(node, folder))}
+    names = {
+        *_ALWAYS,
+        *_TABLES,
+        *_DOCUMENTS,
+        *(name for leaf in all_leaves(recipe).values() for name in leaf.requirements(folder)),
+    }
     if any(tagger.startswith("spacy") for tagger in taggers_of(recipe)):
         names.add("spacy")
     return [_pinned(name) for name in sorted(names)]

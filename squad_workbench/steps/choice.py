@@ -80,6 +80,7 @@ def _f1_of(options: _Options, questions: Questions) -> tuple[Floats, Floats]:
 @dataclass(frozen=True, kw_only=True)
 class Choice(Step):
     kind = "choice"
+    changes_one_run = False
     merge: str = "text"
     taggers: tuple[str, ...] = ()
     classifiers: tuple[int, ...] = ()  # The places of the inputs that give no answers.

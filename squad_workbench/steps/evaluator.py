@@ -8,32 +8,33 @@ __all__ = []
 # %% ../../nbs/api/steps/evaluator.ipynb #6b58563f
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import cache
+from importlib import import_module
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
-from squad_workbench.questions.checks import distinct_passages
 from squad_workbench.questions.questions import Questions
-from squad_workbench.runs.matching import labels_fingerprint, recorded_fingerprint, text_hash
+from squad_workbench.runs.matching import labels_fingerprint, recorded_fingerprint
 from squad_workbench.runs.paces import paces_of, total_pace
 from squad_workbench.runs.predictions import LENGTH_COLUMNS, SPAN_COLUMNS, Predictions, as_leaf, recipe_of
-from squad_workbench.runs.recipes import Chain, ModelLeaf, ReaderLeaf, Recipe, Tuning, chains, is_tuned, leaves
+from squad_workbench.runs.recipes import Chain, Recipe, Tuning, chains, is_tuned, leaves, tuned_on
+from squad_workbench.runs.record import Record, warned
+from squad_workbench.runs.seen import all_seen, among, passage_hashes
 from squad_workbench.scoring.resampling import groups_of
 from squad_workbench.scoring.scored import Flags
-from squad_workbench.steps.cascades import Cascade
-from squad_workbench.steps.choice import Choice
 from squad_workbench.steps.extras import add_extras, charged_for, skipped
-from squad_workbench.steps.reranking import Rerank
-from squad_workbench.steps.step import Inputs, Step
-from squad_workbench.steps.thresholds import MinPrecision, Threshold
-from squad_workbench.steps.verifier import Blend, Verify
-from squad_workbench.steps.voting import Vote
+from squad_workbench.steps.step import STEPS, Inputs, Step
+from squad_workbench.storage.outputs import paths_of
 
 # %% ../../nbs/api/steps/evaluator.ipynb #27d27caf
-_CLASSES: list[type[Step]] = [Threshold, MinPrecision, Verify, Blend, Rerank, Vote, Choice, Cascade]
-STEPS: dict[str, type[Step]] = {step.kind: step for step in _CLASSES}
+@cache
+def step_classes() -> dict[str, type[Step]]:
+    for module in ("thresholds", "verifier", "reranking", "voting", "choice", "cascades"):
+        import_module(f"squad_workbench.steps.{module}")
+    return STEPS
 
 
 def chain(step: Step, *inputs: Recipe) -> Chain:
@@ -45,7 +46,7 @@ def step_of(recipe: Chain) -> Step:
         name: tuple(value) if isinstance(value, list) else value for name, value in recipe.parameters.items()
     }
     try:
-        return STEPS[recipe.kind](**parameters)
+        return step_classes()[recipe.kind](**parameters)
     except (KeyError, TypeError) as error:
         raise WorkbenchError(f"The run's recipe is damaged, or from a later release: {first_line(error)}.") from None
 
@@ -59,23 +60,9 @@ def _warnings_about_fit(recipe: Chain, questions: Questions) -> list[str]:
             f"The {step.kind} step was tuned on {questions.name}, which has no {lacking} questions, so it learnt to "
             f"{habit} too many. Its scores there, held out too, say nothing about {lacking} questions."
         )
-    if isinstance(step, MinPrecision) and step.threshold >= 1:
-        found.append(
-            f"A precision of {step.min_precision:g} is out of reach, so the result answers nothing. The most that "
-            f"these questions can promise is {np.floor(1000 * step.reachable_precision) / 1000:.3f}."
-        )
-    if isinstance(step, MinPrecision) and any(map(is_tuned, recipe.inputs)):
-        found.append(
-            "The promise of precision was tested on questions that an earlier step was tuned on, so it may be too "
-            "high. Go by held_out_precision, or set the promise on other questions."
-        )
-    return found
+    return found + step.fit_warnings(any(map(is_tuned, recipe.inputs)))
 
 # %% ../../nbs/api/steps/evaluator.ipynb #ee409929
-def passage_hashes(questions: Questions) -> set[str]:
-    return {text_hash(passage)[:10] for passage in distinct_passages(questions)}
-
-
 def _tuning(recipe: Chain, questions: Questions) -> Tuning:
     return Tuning(
         tuned=True,
@@ -89,7 +76,7 @@ def _tuning(recipe: Chain, questions: Questions) -> Tuning:
 def as_used_on(recipe: Recipe, questions: Questions) -> Recipe:
     if not isinstance(recipe, Chain):
         return recipe
-    shares_passages = not passage_hashes(questions).isdisjoint(recipe.tuning.tuned_passages.split())
+    shares_passages = bool(among(questions, set(recipe.tuning.tuned_passages.split())).any())
     tuning = replace(recipe.tuning, tuned=shares_passages or recipe.tuning.tuned_on == recorded_fingerprint(questions))
     return replace(recipe, tuning=tuning, inputs=tuple(as_used_on(part, questions) for part in recipe.inputs))
 
@@ -109,10 +96,8 @@ def _sources_of(runs: Sequence[Predictions]) -> dict[str, Predictions]:
             if _same_decisions(first, source):
                 sources[key] = min(first, source, key=lambda each: skipped(each).sum())
                 continue
-            if not isinstance(leaf, ModelLeaf):
-                advice = "Rename one, and redo its steps."
-                if isinstance(leaf, ReaderLeaf):
-                    advice = "Give each reader its own name, as in from_function(fn, name=…), and predict again."
+            if not leaf.weights:
+                advice = "Rename one, as with run.renamed(…) or from_function(fn, name=…), and redo its steps."
                 raise WorkbenchError(f"Two different runs are both called {leaf.name!r}. {advice}")
             warn(
                 f"{first.name} and {source.name} differ, but come from one model with the same settings. Where the "
@@ -153,7 +138,7 @@ class Evaluator:
         if not isinstance(recipe, Chain):
             return as_leaf(self.sources[recipe.key], recipe)
         result = step_of(recipe).apply(self.inputs(recipe))
-        result.info = {"name": recipe.kind, "recipe": recipe.to_json()}
+        result.record = Record(name=recipe.kind, recipe=recipe)
         result.sources = {key: self.sources[key] for key in leaves(recipe)}
         return result
 
@@ -170,12 +155,15 @@ def _with_sources(result: Predictions, recipe: Chain, evaluator: Evaluator) -> P
     runs = list(sources.values())
     table = result.table.filter(["answer", "null_odds", "null_probability"])
     table = table.join(runs[0].table.filter(LENGTH_COLUMNS))
-    warnings = [message for run in (result, *runs) for message in run.info.get("warnings", [])]
-    info: dict[str, Any] = {"name": recipe.kind, "recipe": recipe.to_json(), "warnings": list(dict.fromkeys(warnings))}
-    info["paces"] = {key: pace for run in evaluator.runs for key, pace in paces_of(run).items()}
+    paces = {key: pace for run in evaluator.runs for key, pace in paces_of(run).items()}
+    record = Record(name=recipe.kind, recipe=recipe, paces=paces)
+    record = replace(record, seen=all_seen(run.record.seen for run in runs) | tuned_on(recipe))
+    record = warned(record, (message for run in (result, *runs) for message in run.record.warnings))
     if not any(step.parameters.get("taggers") for step in chains(recipe)):  # A tagger's pace is not known.
-        info["seconds_per_question"] = total_pace(info["paces"], [(leaves(recipe)[key], needed[key]) for key in needed])
-    whole = Predictions(table, result.candidates[list(SPAN_COLUMNS)], info)
+        pace = total_pace(paces, [(leaves(recipe)[key], needed[key]) for key in needed])
+        record = replace(record, seconds_per_question=pace)
+    whole = Predictions(table, result.candidates[list(SPAN_COLUMNS)], record)
+    whole.read_from = paths_of(evaluator.questions, evaluator.runs)
     whole.sources = sources
     add_extras(whole, [charged_for(source, needed[key]) for key, source in sources.items()])
     return whole
@@ -186,12 +174,10 @@ def needed_rows(evaluator: Evaluator, recipe: Recipe, rows: Flags | None = None)
     rows = np.ones(len(evaluator.questions), dtype=bool) if rows is None else rows
     if not isinstance(recipe, Chain):
         return {recipe.key: rows}
-    rows_by_input = [rows] * len(recipe.inputs)
-    if isinstance(step := step_of(recipe), Cascade):
-        rows_by_input[1] = rows & step.sent(evaluator.inputs(recipe).runs[0])
-    needed: dict[str, Flags] = {}
-    for part, its_rows in zip(recipe.inputs, rows_by_input, strict=True):
-        for key, flags in needed_rows(evaluator, part, its_rows).items():
+    step, needed = step_of(recipe), dict[str, Flags]()
+    for place, part in enumerate(recipe.inputs):
+        wanted = step.rows_needed(place, lambda: evaluator.inputs(recipe).runs[0])
+        for key, flags in needed_rows(evaluator, part, rows if wanted is None else rows & wanted).items():
             needed[key] = flags | needed.get(key, False)
     return needed
 
@@ -210,10 +196,7 @@ def _check_read(evaluator: Evaluator, needed: dict[str, Flags]) -> None:
 # %% ../../nbs/api/steps/evaluator.ipynb #4e8aaa86
 def _fitted(evaluator: Evaluator, recipe: Chain, rows: Flags) -> Chain:
     step = step_of(recipe)
-    if not isinstance(step, Cascade):
-        rows = rows & ~_unread(evaluator, needed_rows(evaluator, recipe))
-    elif step.budget is None:
-        _check_read(evaluator, needed_rows(evaluator, recipe.inputs[1]))
+    rows = step.rows_to_fit(rows, [_unread(evaluator, needed_rows(evaluator, part)) for part in recipe.inputs])
     fitted = asdict(step.fit(evaluator.inputs(recipe), rows))
     by_hand = {name: recipe.parameters[name] for name in recipe.tuning.by_hand}
     return replace(recipe, parameters=fitted | by_hand)

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/steps/extras.ipynb #6eb248e5
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from squad_workbench.runs.formats.imports import named_runs
-from squad_workbench.runs.predictions import SPAN_COLUMNS, TABLE_COLUMNS, Predictions, with_info
+from squad_workbench.runs.predictions import SPAN_COLUMNS, TABLE_COLUMNS, Predictions, recipe_of, with_record
 from squad_workbench.runs.recipes import MAX_ODDS
 
 # %% ../../nbs/api/steps/extras.ipynb #79c105ef
@@ -58,7 +59,7 @@ def charged_for(source: Predictions, rows: Any) -> Predictions:
     """The run with no latency or cost outside `rows`, which are those that a cascade has it read."""
     if rows.all():
         return source
-    charged = with_info(source, source.info)
+    charged = with_record(source)
     numeric = source.table.filter(ADDITIVE).select_dtypes("number")
     table = source.table.assign(**{str(name): numeric[name].where(rows, 0.0) for name in numeric})
     charged.table = table.drop(columns="skipped", errors="ignore")
@@ -86,7 +87,8 @@ def padded(run: Predictions, ids: Sequence[str]) -> Predictions:
         if column in table:
             table.loc[absent, column] = value
     table["skipped"] = absent | table.get("skipped", pd.Series(False, index)).eq(True)
-    whole = Predictions(table, run.candidates, {**run.info, "recipe": run.recipe})
+    whole = Predictions(table, run.candidates, replace(run.record, recipe=recipe_of(run)))
+    whole.read_from = run.read_from
     whole.sources = {key: padded(source, ids) for key, source in run.sources.items()}
     return whole
 

@@ -15,10 +15,10 @@ import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.leaves import Leaf
 from squad_workbench.runs.paces import mean_latency, pace_key, seconds_per_question
-from squad_workbench.runs.predictions import Predictions, as_leaf, concatenate, with_info
-from squad_workbench.runs.recipes import Chain, Leaf, ModelLeaf, Recipe, leaves, proposer_of
-from squad_workbench.steps.cascades import Cascade
+from squad_workbench.runs.predictions import Predictions, as_leaf, concatenate, with_record
+from squad_workbench.runs.recipes import Chain, Recipe, leaves, proposer_of
 from squad_workbench.steps.evaluator import Evaluator, step_of
 from squad_workbench.steps.extras import padded
 
@@ -43,13 +43,11 @@ class Replay:
 
 
 def _source(replay: Replay, run: Predictions, leaf: Leaf) -> Predictions:
-    source = as_leaf(run, leaf)
-    source.info["paces"] = dict(replay.paces)
-    return source
+    return with_record(as_leaf(run, leaf), paces=dict(replay.paces))
 
 # %% ../../nbs/api/steps/replay.ipynb #9784c61f
 def _has_model(recipe: Recipe) -> bool:
-    return any(isinstance(leaf, ModelLeaf) for leaf in leaves(recipe).values())
+    return any(leaf.can_be_loaded for leaf in leaves(recipe).values())
 
 
 def _complete_run(replay: Replay, recipe: Recipe, questions: Questions) -> Predictions:
@@ -61,23 +59,23 @@ def _gather(replay: Replay, recipe: Recipe, questions: Questions) -> None:
     """Have every leaf read what it must. A step can't do without any of those answers."""
     if not isinstance(recipe, Chain):
         _read(replay, recipe, questions)
-        for id, reason in replay.known[recipe.key].info.get("failures", {}).items():
+        if failures := replay.known[recipe.key].record.failures:
+            id, reason = next(iter(failures.items()))
             raise WorkbenchError(f"The recipe needs {recipe.name}'s answer to {id!r}, which failed: {reason}.")
-    elif isinstance(step := step_of(recipe), Cascade):
-        cheap, dear = recipe.inputs
-        if sent := list(compress(questions.ids, step.sent(_complete_run(replay, cheap, questions)))):
-            _gather(replay, dear, questions.subset(sent))
-    else:
-        for part in sorted(recipe.inputs, key=_has_model):
-            _gather(replay, part, questions)
+        return
+    step = step_of(recipe)
+    for place, part in sorted(enumerate(recipe.inputs), key=lambda entry: _has_model(entry[1])):
+        rows = step.rows_needed(place, lambda: _complete_run(replay, recipe.inputs[0], questions))
+        if rows is None or rows.any():
+            _gather(replay, part, questions if rows is None else questions.subset(compress(questions.ids, rows)))
 
 # %% ../../nbs/api/steps/replay.ipynb #08527d0a
 def _pace(run: Predictions, seconds: float) -> float | None:
     if (latency := mean_latency(run)) is not None:
         return latency
-    if "recalled" not in run.info:
+    if run.record.recalled is None:
         return seconds_per_question(run)
-    return seconds / fresh if (fresh := len(run) - run.info["recalled"]) > 0 else None
+    return seconds / fresh if (fresh := len(run) - run.record.recalled) > 0 else None
 
 
 def _read(replay: Replay, leaf: Leaf, questions: Questions) -> None:
@@ -92,4 +90,4 @@ def _read(replay: Replay, leaf: Leaf, questions: Questions) -> None:
     run = replay.predict(leaf, questions, proposals)
     if (pace := _pace(run, time.monotonic() - began)) is not None:
         replay.paces[pace_key(leaf)] = pace
-    replay.known[leaf.key] = run if before is None else with_info(concatenate([before, run]), run.info)
+    replay.known[leaf.key] = run if before is None else concatenate([before, run])

@@ -10,17 +10,26 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError, option, warn
+from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.folder import RUN
+from squad_workbench.runs.formats.imports import RunsLike, named_runs
 from squad_workbench.runs.matching import id_index, label_hashes, matched, stamped
-from squad_workbench.runs.predictions import Predictions, lacks_held_out, warnings_of
+from squad_workbench.runs.predictions import Predictions, warnings_of, with_record, with_warnings
 from squad_workbench.runs.recipes import Chain, applied_threshold, is_tuned
+from squad_workbench.runs.seen import all_seen, among
 from squad_workbench.scoring.doubts import changed_labels
-from squad_workbench.scoring.official import official_scores
-from squad_workbench.scoring.resampling import bounded, estimate, groups_of
+from squad_workbench.scoring.fairness import fair
+from squad_workbench.scoring.official import held_out_scores, official_scores
+from squad_workbench.scoring.resampling import groups_of
 from squad_workbench.scoring.scored import score
-from squad_workbench.steps.evaluator import Evaluator, held_out_answers
+from squad_workbench.steps.evaluator import Evaluator, chain, held_out_answers, step_of, tuned
+from squad_workbench.steps.step import Step
+from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.outputs import Output
 
 # %% ../../nbs/api/steps/results.ipynb #59ec6748
 def _check_no_gaps(questions: Questions, runs: Sequence[Predictions], covered: Any) -> None:
@@ -50,50 +59,76 @@ def evaluator_for(questions: Questions, runs: Sequence[Predictions], *, shared: 
 # %% ../../nbs/api/steps/results.ipynb #d87bf7fe
 def measured(questions: Questions, result: Predictions) -> dict[str, Any]:
     scored = score(questions, result, quiet=True)
-    held_out, groups = score(questions, result.held_out, quiet=True), groups_of(questions)
-    interval = bounded(estimate(100 * held_out.f1(), groups.number), len(questions))
-    scores: dict[str, Any] = official_scores(scored)
-    scores |= {"held_out_exact": 100 * float(held_out.exact().mean()), "held_out_f1": interval.mean}
-    if np.isfinite(interval.low):
-        scores |= {"held_out_low": interval.low, "held_out_high": interval.high}
-    return scores | {"resampled": groups.unit, "warnings": list(scored.warnings)}
+    scores = held_out_scores(questions, fair(questions, result)) | official_scores(scored)
+    return scores | {"resampled": groups_of(questions).unit, "warnings": list(scored.warnings)}
 
 # %% ../../nbs/api/steps/results.ipynb #7c72f15e
-def _inherited_warnings(evaluator: Evaluator, result: Predictions) -> list[str]:
-    found = list(result.info["warnings"])
-    for run in evaluator.runs:
-        found += [*run.info.get("warnings", []), changed_labels(evaluator.questions, run)]
-    return list(dict.fromkeys(message for message in found if message))
+def _inherited_warnings(evaluator: Evaluator) -> list[str | None]:
+    runs = evaluator.runs
+    return [message for run in runs for message in (*run.record.warnings, changed_labels(evaluator.questions, run))]
 
 # %% ../../nbs/api/steps/results.ipynb #4e1b3c8e
+def fair_f1(questions: Questions, run: Predictions) -> float | None:
+    """`None` where the run has seen every question."""
+    judged = fair(questions, run)
+    return 100 * float(score(questions, judged.run, quiet=True).f1()[judged.rows].mean()) if judged.rows.any() else None
+
+
 def _held_out_input(evaluator: Evaluator, recipe: Chain) -> Predictions:
     run, source = evaluator.inputs(recipe).runs[0], recipe.inputs[0]
-    if isinstance(source, Chain) and lacks_held_out(run):
+    if isinstance(source, Chain) and is_tuned(source) and "held_out_answer" not in run.table:
         return Predictions(held_out_answers(evaluator, source).to_frame("answer"))
     return run.held_out
+
+
+def _held_out_column(evaluator: Evaluator, recipe: Chain, result: Predictions) -> "pd.Series[str]":
+    answers = held_out_answers(evaluator, recipe) if is_tuned(recipe) else result.table["answer"]
+    beyond_reach = all_seen(source.record.seen for source in result.sources.values()).tuned
+    return answers.mask(among(evaluator.questions, beyond_reach))
 
 # %% ../../nbs/api/steps/results.ipynb #1f88f5c6
 def scored_result(evaluator: Evaluator, recipe: Chain, questions: Questions | None = None) -> Predictions:
     """Scored on `questions`, which may hold more than the runs cover. By default they are the evaluator's."""
     questions = evaluator.questions if questions is None else questions
-    result = stamped(evaluator.run(recipe), evaluator.questions)
-    result.info["warnings"] = _inherited_warnings(evaluator, result)
+    result = with_warnings(stamped(evaluator.run(recipe), evaluator.questions), *_inherited_warnings(evaluator))
     scores = {"warnings": warnings_of(result), **recipe.parameters, "tuned": is_tuned(recipe)}
     if (threshold := applied_threshold(recipe)) is not None:
         scores["applied_threshold"] = threshold
     if questions.labelled:
-        result.table["held_out_answer"] = result.table["answer"]
+        result.table["held_out_answer"] = _held_out_column(evaluator, recipe, result)
         if is_tuned(recipe):
-            result.table["held_out_answer"] = held_out_answers(evaluator, recipe)
             result.table["label_hash"] = label_hashes(evaluator.questions)
         scores |= measured(questions, result)
-        if recipe.kind not in ("ensemble", "choice"):
+        if step_of(recipe).changes_one_run and (rows := fair(questions, result).rows).any():
             before = score(questions, _held_out_input(evaluator, recipe), quiet=True)
-            scores["f1_before"] = 100 * float(before.f1().mean())
-    result.info["scores"] = scores
-    return result
+            scores["f1_before"] = 100 * float(before.f1()[rows].mean())
+    return with_record(result, scores=scores)
+
+# %% ../../nbs/api/steps/results.ipynb #63011944
+def prepared(
+    questions: QuestionsLike, runs: RunsLike, out: PathLike | None, overwrite: bool, shared: bool = False
+) -> tuple[Questions, Evaluator]:
+    """The questions to score on, and an evaluator of the runs."""
+    if out is not None:
+        Output(out, RUN, overwrite, questions, runs)
+    loaded = load_questions(questions)
+    evaluator = evaluator_for(loaded, list(named_runs(runs).values()), shared=shared)
+    return evaluator.questions if shared else loaded, evaluator
 
 
-def raise_warnings(result: Predictions) -> None:
+def run_step(step: Step, questions: Questions, evaluator: Evaluator, *, tune: bool) -> Predictions:
+    recipe = chain(step, *evaluator.recipes)
+    return scored_result(evaluator, tuned(evaluator, recipe) if tune else recipe, questions)
+
+
+def finished(result: Predictions, out: PathLike | None, overwrite: bool) -> Predictions:
     for message in result.scores["warnings"]:
         warn(message)
+    if out is None:
+        return result
+    return result.renamed(result.save(out, overwrite=overwrite).resolve().name)
+
+
+def require_labels(questions: Questions, purpose: str) -> None:
+    if not questions.labelled:
+        raise WorkbenchError(f"{purpose} needs labels, and {questions.name} has none.")

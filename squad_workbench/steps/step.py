@@ -24,7 +24,7 @@ from squad_workbench.runs.predictions import (
     require,
     starts_of_rows,
 )
-from squad_workbench.runs.recipes import MAX_ODDS, ImportedLeaf, ReaderLeaf
+from squad_workbench.runs.recipes import MAX_ODDS, Chain
 from squad_workbench.scoring.scored import Flags, Floats, Scored, score
 
 T = TypeVar("T")
@@ -47,9 +47,16 @@ class Inputs:
         return cast(T, self.memo[key])
 
 # %% ../../nbs/api/steps/step.ipynb #1b9aefa3
+STEPS: dict[str, type["Step"]] = {}  # Every subclass, by its kind.
+
+
 @dataclass(frozen=True, kw_only=True)
 class Step:
     kind: ClassVar[str]  # Its name in a recipe.
+    changes_one_run: ClassVar[bool] = True  # Whether its first input is the "before" of its result.
+
+    def __init_subclass__(cls) -> None:
+        STEPS[cls.kind] = cls
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
         raise NotImplementedError
@@ -66,6 +73,18 @@ class Step:
         """Whether fitting decides when to abstain, and so needs questions of both kinds."""
         return True
 
+    def rows_needed(self, place: int, first_input: Callable[[], Predictions]) -> Flags | None:
+        """The questions that its input at `place` must have read. `None` is all of them."""
+        return None
+
+    def rows_to_fit(self, rows: Flags, unread: Sequence[Flags]) -> Flags:
+        """Those of `rows` to fit on, given the questions that each input has not read."""
+        return np.asarray(rows & ~np.any(unread, axis=0))
+
+    def fit_warnings(self, after_tuning: bool) -> list[str]:
+        """What to know about its fitted values. `after_tuning` says that an input was tuned on the same questions."""
+        return []
+
 # %% ../../nbs/api/steps/step.ipynb #d982f05f
 def abstained(run: Predictions) -> Flags:
     return (require(run, "answer", "This step") == "").to_numpy(dtype=bool)
@@ -81,8 +100,7 @@ def own_odds(run: Predictions) -> Floats:
 # %% ../../nbs/api/steps/step.ipynb #e83c9bc7
 def centred_odds(run: Predictions) -> Floats:
     recipe = recipe_of(run)
-    cut = recipe.cut if isinstance(recipe, ImportedLeaf | ReaderLeaf) else None
-    return own_odds(run) - (cut or 0.0)
+    return own_odds(run) - (0.0 if isinstance(recipe, Chain) else recipe.abstains_above)
 
 # %% ../../nbs/api/steps/step.ipynb #93cda004
 def _spans_with_answer_first(run: Predictions, rows: slice) -> pd.DataFrame:

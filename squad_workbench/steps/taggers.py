@@ -20,7 +20,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra, unknown
+from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra, option, unknown
 from squad_workbench.questions.passages import sentence_spans
 from squad_workbench.storage.cache import Cache
 
@@ -144,6 +144,7 @@ def _corenlp(url: str) -> Tagger:
 
     if not re.match("https?://", url):
         raise WorkbenchError("Give the CoreNLP server's address, as in corenlp:http://localhost:9000.")
+    _check_named(url)
     client = CoreNLPClient(start_server=StartServer.DONT_START, endpoint=url.rstrip("/"), output_format="json")
     alive = False
     with suppress(ShouldRetryException):
@@ -179,6 +180,25 @@ def full_name(name: str) -> str:
     if not argument:
         return kind
     return f"{kind}:{Path(argument).resolve() if Path(argument).is_dir() else argument}"
+
+# %% ../../nbs/api/steps/taggers.ipynb #2714a694
+_named_servers: set[str] = set()
+
+
+def named_tagger(name: str) -> str:
+    """The full name of a tagger that the user has just given. Never call this on a name that was read from a file."""
+    kind, _, url = (name := full_name(name)).partition(":")
+    if kind == "corenlp":
+        _named_servers.add(url.rstrip("/"))
+    return name
+
+
+def _check_named(url: str) -> None:
+    if url.rstrip("/") not in {*_named_servers, os.environ.get("SQUAD_WORKBENCH_CORENLP", "").rstrip("/")}:
+        raise WorkbenchError(
+            f"A stored file names the CoreNLP server {url}, and nothing is sent there until you name it too. "
+            f"Give it as the tagger or as {option('base_url', '--base-url')}, or set SQUAD_WORKBENCH_CORENLP to it."
+        )
 
 # %% ../../nbs/api/steps/taggers.ipynb #a63f9b92
 def ready_tagger(wanted: str) -> str:

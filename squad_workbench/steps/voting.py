@@ -303,6 +303,7 @@ def _ballots(inputs: Inputs, merge: str) -> Ballots:
 @dataclass(frozen=True, kw_only=True)
 class Vote(Step):
     kind = "ensemble"
+    changes_one_run = False
     weights: tuple[float, ...]
     merge: str = "text"
     select: str = "probability"

@@ -30,7 +30,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
 # %% ../../nbs/api/storage/cache.ipynb #e2f7e48f
-_SCHEMA = """PRAGMA page_size = 16384; PRAGMA auto_vacuum = FULL; PRAGMA secure_delete = ON; PRAGMA synchronous = OFF;
+_SCHEMA = """PRAGMA page_size = 16384; PRAGMA auto_vacuum = FULL;
 CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, source BLOB, checksum INTEGER, value BLOB);"""
 
 
@@ -38,7 +38,9 @@ CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, source BLOB, checksum 
 def _opened(file: Path) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(file, timeout=60, isolation_level=None)) as database:
-            database.executescript(_SCHEMA)
+            database.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = OFF;")
+            if not database.execute("SELECT name FROM sqlite_master").fetchall():
+                database.executescript(_SCHEMA)
             yield database
     except sqlite3.DatabaseError as error:
         if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):

@@ -35,3 +35,16 @@ def check_file(folder: Path, name: str, checksums: Mapping[str, str]) -> None:
 def values_checksum(values: object) -> str:
     as_read = json.loads(json.dumps(values))
     return hashlib.sha256(json.dumps(as_read, sort_keys=True).encode()).hexdigest()
+
+# %% ../../nbs/api/storage/checksums.ipynb #63c2ab2a
+def check_only(folder: Path, part: str, checksums: Mapping[str, str]) -> None:
+    """The subfolder `part` must hold just the files that were saved there."""
+    for name in checksums:
+        if name.startswith(f"{part}/"):
+            check_file(folder, name, checksums)
+    for path in (folder / part).rglob("*") if checksums else ():
+        is_inert = path.name.startswith(".") or path.suffix == ".md" or path.name in ("Thumbs.db", "desktop.ini")
+        if not path.is_dir() and not is_inert and path.relative_to(folder).as_posix() not in checksums:
+            raise WorkbenchError(
+                f"{path} was added after {folder} was saved, and could change its answers. Move it out."
+            )

@@ -20,9 +20,11 @@ from squad_workbench.networks.windows import Batch, Ints, Labels, Windows, label
 from squad_workbench.questions.passages import Span, passage_spans
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.extractive import ModelReader
+from squad_workbench.readers.loading import Task
+from squad_workbench.readers.protocol import predict_shared
 from squad_workbench.retrieval.excerpts import excerpt
+from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.predictions import Predictions
-from squad_workbench.runs.recipes import ModelLeaf
 from squad_workbench.training.settings import Settings
 
 # %% ../../nbs/api/training/batching.ipynb #287d628c
@@ -125,4 +127,5 @@ def training_passages(questions: Questions, settings: Settings) -> Questions:
 # %% ../../nbs/api/training/batching.ipynb #c9ae0c27
 def predict_dev(model: QuestionModel, dev: Questions, precision: str, top_k: int | None) -> Predictions:
     leaf = ModelLeaf("", precision=precision, n_best=20, top_k=top_k or None)
-    return ModelReader(model, leaf, "").predict(dev, share=True)
+    on_cpu = next(model.parameters()).device.type == "cpu"
+    return predict_shared(ModelReader(model, leaf, ""), dev, Task(), on_cpu=on_cpu)

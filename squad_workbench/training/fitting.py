@@ -21,13 +21,15 @@ from squad_workbench.networks.store import model_folder, save_model, saving
 from squad_workbench.questions.augmentation import augment
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.folder import seen_by_model
+from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.matching import provenance, stamped
-from squad_workbench.runs.predictions import Predictions, read_run, write_run
-from squad_workbench.runs.recipes import ModelLeaf
-from squad_workbench.scoring.official import summary
+from squad_workbench.runs.predictions import Predictions, read_run, with_record, with_scores, write_run
+from squad_workbench.runs.record import Record, Timing
+from squad_workbench.runs.seen import Seen, passage_hashes, write_seen
+from squad_workbench.scoring.fairness import fair
+from squad_workbench.scoring.official import held_out_scores, summary
 from squad_workbench.scoring.scored import score
-from squad_workbench.shipping.card import training_of
-from squad_workbench.steps.evaluator import passage_hashes
 from squad_workbench.storage.files import PathLike
 from squad_workbench.storage.outputs import locked, rank
 from squad_workbench.training.batching import TrainingWindows, predict_dev, training_passages
@@ -50,35 +52,39 @@ def _training_data(job: Job) -> tuple[Questions, dict[str, float]]:
 
 # %% ../../nbs/api/training/fitting.ipynb #ae0ba9f9
 def _training_record(job: Job, data: TrainingWindows, kept_step: int) -> dict[str, Any]:
-    """It has a hash of each passage that the model has learnt from, here or in the run that it started from."""
-    earlier = training_of(ModelLeaf(model_folder(job.settings.encoder))).get("passages", "")
-    passages = passage_hashes(job.train).union(earlier.split())
     return {
         "preset": job.preset,
         "settings": job.settings.recorded(),
         "identity": job.identity,
         "kept_step": kept_step,
-        "questions": provenance(job.train),
+        "questions": asdict(provenance(job.train)),
         "unanswerable": sum(not question.answerable for question in job.train),
-        "passages": " ".join(sorted(passages)),
-        "shared_passages": len(passages & passage_hashes(job.dev)),
         "windows": len(data),
         "unlocated_answers": data.labels.unlocated,
         "answers_in_no_window": data.labels.too_long,
     }
 
 
-def _save(job: Job, model: QuestionModel, run: Predictions, folder: Path, record: dict[str, Any]) -> None:
+def _seen(job: Job, record: Record) -> Seen:
+    """What the model has learnt from or was picked on, here or in the run that it started from."""
+    earlier = Seen() if job.settings.model == "bidaf" else seen_by_model(Path(model_folder(job.settings.encoder)))
+    was_picked = job.settings.keep == "best" and sum("eval_f1" in log for log in record.history) > 1
+    return earlier | Seen(passage_hashes(job.train), passage_hashes(job.dev) if was_picked else frozenset())
+
+
+def _save(job: Job, model: QuestionModel, run: Predictions, folder: Path, record: Record) -> None:
+    assert record.timing is not None
+    seen = _seen(job, record)
     with saving(folder):
         revision = save_model(model, folder / "model")
-    recipe = {"model": str(folder.resolve() / "model"), "revision": revision, **asdict(model.windowing)}
-    recipe["precision"] = record["timing"]["precision"]
-    if job.settings.top_k:
-        recipe["top_k"] = job.settings.top_k
+        write_seen(folder / "model", seen)
+    settings = {**asdict(model.windowing), "precision": record.timing.precision, "top_k": job.settings.top_k or None}
+    leaf = ModelLeaf(str(folder.resolve() / "model"), revision, **settings)
+    run = with_record(run, record, recipe=leaf, seen=seen)
     scored = score(job.dev, run)
-    run.info = {"recipe": recipe, "scores": summary(scored), "score_warnings": list(scored.warnings), **record}
+    scores = held_out_scores(job.dev, fair(job.dev, run)) | summary(scored) | {"warnings": list(scored.warnings)}
     with saving(folder):
-        write_run(stamped(run, job.dev), folder)
+        write_run(stamped(with_scores(run, scores), job.dev), folder)
 
 # %% ../../nbs/api/training/fitting.ipynb #1495d367
 def _dev_predictions(job: Job, trainer: ReaderTrainer, step: int) -> Predictions:
@@ -109,9 +115,8 @@ def _fit(job: Job, folder: Path) -> None:
 
     if not rank():
         training = _training_record(job, trainer.data, step) | augmentation
-        timing = {"seconds": round(time.monotonic() - began, 1), "device": device.type, "precision": precision}
-        timing["processes"] = trainer.args.world_size
-        _save(job, model, run, folder, {"training": training, "timing": timing, "history": history})
+        timing = Timing(round(time.monotonic() - began, 1), device.type, precision, trainer.args.world_size)
+        _save(job, model, run, folder, Record(training=training, timing=timing, history=tuple(history)))
     trainer.accelerator.wait_for_everyone()
 
 # %% ../../nbs/api/training/fitting.ipynb #d78b77a3

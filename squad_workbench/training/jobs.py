@@ -21,6 +21,7 @@ from squad_workbench.questions.checks import shared_passages
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.folder import TRAINED_RUN
+from squad_workbench.runs.seen import SEEN_FILE
 from squad_workbench.storage.checksums import file_checksum
 from squad_workbench.storage.files import read_json_values
 from squad_workbench.storage.outputs import Output, locked, make_folder_for, partial_folder, paths_of, rank, write_bytes
@@ -115,7 +116,7 @@ def warn_of_overlap(job: Job) -> None:
 
 # %% ../../nbs/api/training/jobs.ipynb #580574a2
 _RESULTS = ["run.json", "history.json", "predictions.parquet", "candidates.parquet", "report.ipynb"]
-_MODEL = ["reader.json", "config.json", "model.safetensors", "weights.safetensors", "chat_template.jinja"]
+_MODEL = ["reader.json", SEEN_FILE, "config.json", "model.safetensors", "weights.safetensors", "chat_template.jinja"]
 _TOKENIZER = ["tokenizer.json", "tokenizer_config.json"]
 
 

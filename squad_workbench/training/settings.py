@@ -73,7 +73,9 @@ class Settings(BaseModel):
 
     eval_steps: PositiveInt | None = Field(None, description="Steps between evaluations; by default an epoch")
     eval_questions: PositiveInt | None = Field(None, description="Evaluate on this many dev questions while training")
-    keep: Literal["best", "last"] = Field("best", description="The weights to keep: best by dev F1, or last")
+    keep: Literal["best", "last"] = Field(
+        "last", description="The weights to keep: last, or best by dev F1, which counts as tuning on the dev set"
+    )
     checkpoint_steps: PositiveInt = Field(500, description="Steps between checkpoints; each evaluation makes one too")
     max_checkpoints: int = Field(2, ge=2, description="Checkpoints on disk, the best among them")
     report_to: str = Field("none", description="Trainer's trackers, such as `wandb,tensorboard`")

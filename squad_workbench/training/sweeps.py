@@ -24,7 +24,7 @@ import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike, load_questions
-from squad_workbench.runs.folder import is_run, read_info
+from squad_workbench.runs.folder import is_run, read_record
 from squad_workbench.storage.files import PathLike, read_json_values
 from squad_workbench.storage.outputs import partial_folder
 from squad_workbench.training.jobs import Job, checkpoints_in, make_job
@@ -56,7 +56,7 @@ def free_gpus() -> list[str]:
 def _identity_in(out: Path) -> Any:
     """Which experiment is in `out`, finished or not; `None` if there is nothing to lose."""
     if is_run(out):
-        return read_info(out).get("training", {}).get("identity", {})
+        return read_record(out).training.get("identity", {})
     if out.exists():
         return {}
     unfinished = partial_folder(out)
@@ -99,7 +99,11 @@ def _attempt(
         else:
             parameters = {"preset": trial.preset, **data, **as_parameters(job, trial.overrides)}
             train_job(job, parameters, folder, resume=True, overwrite=False, environment=environment, log=log)
-        return {"group": trial.group, "failed": False, **read_info(folder)["scores"]}
+        return {
+            "group": trial.group,
+            "failed": False,
+            **{k: v for k, v in read_record(folder).scores.items() if k != "warnings"},
+        }
     except WorkbenchError as error:
         log.write(str(error))
         return {"group": trial.group, "failed": True, "error": str(error)}

@@ -99,7 +99,7 @@ def test_the_command_takes_notes_and_never_replaces_its_source(tmp_path):
     sw.Notes(source, tmp_path / "notes.sqlite").label(KEEPER.id, [])
     command = "-m", "squad_workbench", "relabel", source, tmp_path / "notes.sqlite", "--json", "--out"
     assert json.loads(python(*command, tmp_path / "new.json").stdout)["changed"] == 1
-    with pytest.raises(sw.WorkbenchError, match="never changed"):
+    with pytest.raises(sw.WorkbenchError, match="is an input"):
         sw.relabel(source, tmp_path / "new.json", source, overwrite=True)
 
 

@@ -47,8 +47,7 @@ def test_a_missing_answer_is_no_abstention_and_an_unknown_time_is_not_zero():
 
 
 def test_an_imported_refusal_abstains_and_keeps_its_words():
-    with pytest.warns(sw.WorkbenchWarning, match="read as abstentions"):
-        run = sw.load_predictions({"a": "The question is unanswerable.", "b": "an unanswerable riddle"})
+    run = sw.load_predictions({"a": "The question is unanswerable.", "b": "an unanswerable riddle"})
     assert run.table["answer"].tolist() == ["", "an unanswerable riddle"]
     assert run.table["reply"]["a"] == "The question is unanswerable."
 

@@ -147,7 +147,7 @@ def test_the_source_is_never_replaced():
     screen = Screen(source, {"gold": GOLD}, "Label")
     key(screen, "n")
     screen.click("Save")
-    assert "never changed" in screen.message and source.read_bytes() == before
+    assert "is an input" in screen.message and source.read_bytes() == before
 
 
 def test_what_was_tuned_on_the_old_labels_goes():

@@ -14,6 +14,7 @@ from squad_workbench.networks import devices, inference
 from squad_workbench.networks.cpu import fastest, int8
 from squad_workbench.networks.cpu import layers as fusing
 from squad_workbench.networks.families import BERTS
+from squad_workbench.readers.reader import network_of
 
 STORED = Path(__file__).parents[1] / "runs" / "format-1"
 SIZE = {"vocab_size": 9, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.3}
@@ -116,7 +117,7 @@ def test_a_network_too_large_for_one_graph_takes_the_general_path(tiny_reader, m
     graph = sw.Reader.load(tiny_reader, precision="int8")
     monkeypatch.setattr(int8, "MOST_WEIGHTS", 100)
     general = sw.Reader.load(tiny_reader, precision="int8")
-    assert graph._only_model.on_all_cores and not general._only_model.on_all_cores
+    assert network_of(graph).on_all_cores and not network_of(general).on_all_cores
     first, second = (reader.answer("Who built it?", "Ines built it.").null_odds for reader in (graph, general))
     assert first != second and first == pytest.approx(second, abs=0.5)
 
@@ -131,7 +132,7 @@ def test_other_layers_are_not_fused():
 @needs_onednn
 def test_auto_in_fp32_gives_the_defaults_answers(tiny_reader, tiny_run, processor):
     plain, reader = sw.Reader.load(tiny_reader), sw.Reader.load(tiny_reader, precision="auto")
-    assert reader._only_model.is_fused and not plain._only_model.is_fused
+    assert network_of(reader).is_fused and not network_of(plain).is_fused
     questions = sw.sample()[::5]
     run = reader.predict(questions, progress=False)
     assert run.info["timing"]["precision"] == "fp32"
@@ -151,7 +152,7 @@ def test_auto_works_for_any_stored_model(name, processor):
 
 def test_bf16_is_close_and_is_fused_where_the_processor_has_it(tiny_reader, tiny_run):
     reader, questions = sw.Reader.load(tiny_reader, precision="bf16"), sw.sample()[::9]
-    assert reader._only_model.is_fused == devices.has_bf16()
+    assert network_of(reader).is_fused == devices.has_bf16()
     odds = reader.predict(questions, progress=False).table["null_odds"]
     assert 0 < (odds - tiny_run.table["null_odds"][questions.ids]).abs().max() < 0.5
 

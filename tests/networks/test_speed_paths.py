@@ -14,6 +14,7 @@ import squad_workbench as sw
 from squad_workbench.networks import inference
 from squad_workbench.networks.pretrained import TransformerModel
 from squad_workbench.networks.store import load_model
+from squad_workbench.readers.reader import network_of
 
 STORED = Path(__file__).parents[1] / "runs" / "format-1"
 
@@ -142,7 +143,7 @@ def test_training_in_pieces_reaches_the_same_weights(tiny_encoder, few, monkeypa
 
 def test_windows_side_by_side_give_the_same_and_leave_the_threads_as_they_were(tiny_reader, tiny_run):
     before, seen, reader = torch.get_num_threads(), set(), sw.Reader.load(tiny_reader)
-    reader._only_model.register_forward_pre_hook(lambda *_: seen.add((get_ident(), torch.get_num_threads())))
+    network_of(reader).register_forward_pre_hook(lambda *_: seen.add((get_ident(), torch.get_num_threads())))
     torch.set_num_threads(3)
     try:
         same_predictions(reader.predict(sw.sample(), progress=False), tiny_run)
@@ -177,8 +178,8 @@ def test_the_inner_loop_never_waits_for_the_device(name):
 
 def test_only_a_chunk_of_windows_exists_at_a_time(tiny_reader, monkeypatch):
     reader, passage = sw.Reader.load(tiny_reader), "The keeper built the lighthouse. " * 2000
-    cut, sizes = reader._only_model.cut, []
-    monkeypatch.setattr(reader._only_model, "cut", lambda chunk: sizes.append(len(windows := cut(chunk))) or windows)
+    cut, sizes = network_of(reader).cut, []
+    monkeypatch.setattr(network_of(reader), "cut", lambda chunk: sizes.append(len(windows := cut(chunk))) or windows)
     run = reader.predict([{"question": "Who?", "context": passage}] * 9, progress=False)
     assert max(sizes) <= run.table["windows"].sum() / 3 and run.table["windows"].min() > 40
 

@@ -119,7 +119,7 @@ def test_a_failed_reply_is_missing_and_only_it_is_asked_again(fault, tmp_path):
             "openai:chat", QUESTIONS, tmp_path / "run", base_url=url, overwrite=True, max_answer_tokens=999
         )
     assert len(run) == 6 and [request["prompt"][-11:] for request in requests] == ["Question 2?"]
-    assert [path.name for path in tmp_path.iterdir()] == ["run"] and not run.info["warnings"]
+    assert [path.name for path in tmp_path.iterdir()] == ["run"] and not run.record.warnings
 
 
 def test_a_run_that_was_stopped_pays_for_nothing_twice(tmp_path):

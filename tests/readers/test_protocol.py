@@ -51,8 +51,7 @@ def test_an_interrupted_function_is_not_asked_again(tmp_path):
     reader = sw.Reader.from_function(read)
     with pytest.raises(KeyboardInterrupt):
         sw.predict(reader, SAMPLE, tmp_path / "run")
-    with pytest.warns(sw.WorkbenchWarning, match="64 answers are from an interrupted run"):
-        run = sw.predict(reader, SAMPLE, tmp_path / "run")
+    run = sw.predict(reader, SAMPLE, tmp_path / "run")
     assert len(asked) == 70 + len(SAMPLE) - 64 and run == reader.predict(SAMPLE)
 
 

@@ -13,6 +13,7 @@ import squad_workbench as sw
 from squad_workbench.networks.decoding import best_spans
 from squad_workbench.networks.hub import load_tokenizer
 from squad_workbench.networks.pretrained import load_reader
+from squad_workbench.readers.reader import network_of
 
 REAL = "deepset/tinyroberta-squad2"
 
@@ -33,8 +34,8 @@ def test_the_band_finds_what_two_loops_find(seed, tokens, longest):
 
 
 def test_batches_hold_each_window_once_with_little_padding(reader, monkeypatch):
-    batch, masks = reader._only_model.batch, []
-    monkeypatch.setattr(reader._only_model, "batch", lambda *args: masks.append(made := batch(*args)) or made)
+    batch, masks = network_of(reader).batch, []
+    monkeypatch.setattr(network_of(reader), "batch", lambda *args: masks.append(made := batch(*args)) or made)
     run = reader.predict(sw.sample(), progress=False)
     masks = [made["attention_mask"] for made in masks]
     assert sum(map(len, masks)) == run.table["windows"].sum()

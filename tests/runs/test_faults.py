@@ -13,6 +13,7 @@ from helpers import noisy, python, same_predictions
 
 import squad_workbench as sw
 from squad_workbench.networks import inference
+from squad_workbench.readers.reader import network_of
 from squad_workbench.storage.outputs import locked
 
 KILLED = """
@@ -153,7 +154,7 @@ def test_code_beside_a_model_is_never_run(model):
 
 def test_a_stored_attention_kernel_is_not_fetched(model):
     edit(model / "config.json", attn_implementation="someone/kernel")
-    assert sw.Reader.load(model)._only_model.network.config._attn_implementation == "sdpa"
+    assert network_of(sw.Reader.load(model)).network.config._attn_implementation == "sdpa"
 
 
 def test_a_stored_head_is_not_imported(tmp_path):

@@ -104,9 +104,3 @@ def test_candidates_follow_their_ids_in_any_order():
 def test_an_answer_without_a_probability_is_not_a_certain_abstention():
     run = sw.load_predictions({"a": [{"text": "wax", "probability": 1}], "b": [{"text": "honey"}], "c": []})
     assert run.table["null_probability"].tolist() == [0, 0, 1]
-
-
-def test_exporting_a_tuned_run_warns_and_gives_its_held_out_score(tmp_path, tiny_run):
-    tuned = sw.threshold(sw.sample(), tiny_run)
-    with pytest.warns(sw.WorkbenchWarning, match=f"flattered. Its held-out F1 is {tuned.scores['held_out_f1']:.2f}"):
-        sw.export(tuned, tmp_path / "tuned.json")

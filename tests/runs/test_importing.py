@@ -66,8 +66,8 @@ def test_a_batch_of_replies_by_dotted_path(write):
 
     failed = {"id": "request-d", "custom_id": "d", "response": None, "error": {"code": 500}}
     path = write("a.jsonl", "\n".join(map(json.dumps, [failed, *map(reply, ANSWERS, ANSWERS.values())])))
-    with pytest.warns(sw.WorkbenchWarning, match="1 rows have no response.choices.0.text, and are left out"):
-        run = sw.load_predictions(path, id_field="custom_id", answer_field="response.choices.0.text")
+    run = sw.load_predictions(path, id_field="custom_id", answer_field="response.choices.0.text")
+    assert "1 rows have no response.choices.0.text, and are left out" in run.record.warnings[0]
     assert run.table["answer"].to_dict() == ANSWERS and list(run.table) == ["answer", "imported_id", "error"]
     with pytest.raises(sw.WorkbenchError, match=r"Unknown column.*response\.text"):
         sw.load_predictions(path, id_field="custom_id", answer_field="response.text")
@@ -109,8 +109,8 @@ def test_a_column_called_answer_is_the_prediction_where_nothing_says_otherwise(o
 
 def test_null_gets_its_warning_in_every_shape(write):
     for content in ({"a": "1902", "c": None}, [{"id": "c", "answer": None}], {"a": ["1902"], "c": None}):
-        with pytest.warns(sw.WorkbenchWarning, match="1 predictions are null"):
-            assert sw.load_predictions(write("a.json", content))["c"].abstained
+        run = sw.load_predictions(write("a.json", content))
+        assert run["c"].abstained and "1 predictions are null" in run.record.warnings[0]
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet", "a.xlsx"])

@@ -14,8 +14,8 @@ from packaging.utils import canonicalize_name
 
 import squad_workbench as sw
 from squad_workbench.cli.main import main
+from squad_workbench.runs.leaves import EndpointLeaf
 from squad_workbench.runs.predictions import write_run
-from squad_workbench.runs.recipes import EndpointLeaf
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")]
 QUESTIONS = sw.sample()[::8]

@@ -62,8 +62,8 @@ def test_a_dear_run_need_only_cover_the_doubtful_questions():
 def test_a_step_is_never_fitted_on_skipped_questions():
     doubtful = SAMPLE.subset(LEAST_SURE[: len(SAMPLE) * 2 // 3])
     dear = sw.verify(doubtful, *(run.subset(doubtful.ids) for run in RUNS.values()), blend=True)
+    from squad_workbench.steps.cascades import _cascade_evaluator
     from squad_workbench.steps.evaluator import _refitted
-    from squad_workbench.steps.methods import _cascade_evaluator
 
     evaluator = _cascade_evaluator(SAMPLE, [RUNS["cheap"], dear], 0.4)
     again = _refitted(evaluator, evaluator.recipes[1], np.ones(len(SAMPLE), dtype=bool))

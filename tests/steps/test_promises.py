@@ -43,7 +43,7 @@ def imported(run):
 
 
 def test_every_step_is_checked():
-    assert set(STEPS) == set(evaluator.STEPS)
+    assert set(STEPS) == set(evaluator.step_classes()) - {"max-words"}
 
 
 @pytest.mark.parametrize("step", STEPS)
@@ -110,8 +110,8 @@ def test_the_applied_threshold_is_the_one_for_the_unshifted_odds():
 def test_a_chain_replayed_where_it_was_tuned_does_not_pass_as_held_out():
     tuned = sw.ensemble(SAMPLE, RUNS, tune=True)
     replayed = sw.Reader.load(tuned, members=READERS).predict(SAMPLE)
-    with pytest.warns(sw.WorkbenchWarning, match="flattered"):
-        sw.evaluate(SAMPLE, replayed)
+    with pytest.warns(sw.WorkbenchWarning, match="no held-out score here"):
+        assert "held_out_f1" not in sw.evaluate(SAMPLE, replayed)
     assert sw.threshold(SAMPLE, replayed).scores["f1_before"] == pytest.approx(tuned.scores["held_out_f1"])
 
 
@@ -196,7 +196,6 @@ def test_the_reader_and_the_step_of_the_architecture_page_work(tmp_path, monkeyp
         exec(re.search(r"```python\n(.*?)```", page[page.index(heading) :], re.DOTALL)[1], names)
     assert sw.load_predictions("runs/first-word") == names["run"]
 
-    monkeypatch.setitem(evaluator.STEPS, "max-words", names["MaxWords"])
     wordy = sw.Reader.from_function(lambda question, passage: passage, name="wordy")
     names |= {"questions": SAMPLE, "run": wordy.predict(SAMPLE)}
     exec(re.search(r"```python\n(.*?)```", page[page.index("A public function then") :], re.DOTALL)[1], names)

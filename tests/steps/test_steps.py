@@ -167,7 +167,7 @@ def test_from_a_tuned_ensemble_to_a_submission(tiny_reader, tiny_run, tmp_path):
     tuned = sw.threshold(SAMPLE, project / "vote", project / "final")
     final = project.rename(tmp_path / "moved") / "final"
 
-    with pytest.raises(sw.WorkbenchError, match="holds a model that the new run needs"):
+    with pytest.raises(sw.WorkbenchError, match="won't be replaced"):
         sw.threshold(SAMPLE, final, final.with_name("bidaf"), overwrite=True)
     test_set = sw.load_questions(SAMPLE[::5].to_frame()[["id", "question", "context"]])
     with pytest.raises(sw.WorkbenchError, match=r"members=\{'theirs'"):

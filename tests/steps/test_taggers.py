@@ -8,7 +8,7 @@ import pytest
 from helpers import serving
 
 import squad_workbench as sw
-from squad_workbench.steps.taggers import entities, load_tagger
+from squad_workbench.steps.taggers import entities, load_tagger, named_tagger
 
 
 def tagged(name, passage):
@@ -46,10 +46,10 @@ def test_corenlp_by_its_protocol_and_each_passage_once():
 
     with serving(CoreNLP) as url:
         assert (
-            tagged(f"corenlp:{url}", "🦊🦊 in Oslo") == tagged(f"corenlp:{url}", "🦊🦊 in Oslo") == [("Oslo", "CITY")]
+            tagged(named_tagger(url), "🦊🦊 in Oslo") == tagged(named_tagger(url), "🦊🦊 in Oslo") == [("Oslo", "CITY")]
         )
         assert len(posted) == 1 and "ner" in posted[0] and "json" in posted[0]
-        assert tagged(f"corenlp:{url}", "🦊 It is in Oslo now. " * 6000) == [("Oslo", "CITY")] * 6000
+        assert tagged(named_tagger(url), "🦊 It is in Oslo now. " * 6000) == [("Oslo", "CITY")] * 6000
     with pytest.raises(sw.WorkbenchError, match="CoreNLP server"):
         load_tagger(f"{url}/")
 
@@ -88,7 +88,7 @@ def test_a_real_corenlp_server():
     if not (url := os.environ.get("SQUAD_WORKBENCH_TEST_CORENLP")):
         pytest.skip("SQUAD_WORKBENCH_TEST_CORENLP does not name a CoreNLP server of yours")
     passage = "🦊 Angela Merkel won 50% of the vote. " + "It was as it had to be. " * 4500 + "She flew to Lisbon."
-    found = tagged(f"corenlp:{url}", passage)
+    found = tagged(named_tagger(url), passage)
     assert found[:2] == [("Angela", "PERSON"), ("Merkel", "PERSON")] and ("50", "PERCENT") in found
     assert found[-1] in [("Lisbon", "CITY"), ("Lisbon", "LOCATION")]
 

@@ -4,6 +4,7 @@ import pytest
 from helpers import same_predictions
 
 import squad_workbench as sw
+from squad_workbench.readers.reader import network_of
 from squad_workbench.training.batching import TrainingWindows, training_passages
 from squad_workbench.training.building import build_model
 
@@ -18,7 +19,7 @@ def answered_by(answer):
 def test_the_answer_length_comes_from_the_data_and_is_replayed(tiny_reader, tmp_path):
     questions = answered_by(" ".join(["tower"] * 70))
     sw.fit("fine-tune", train=questions, dev=questions, out=tmp_path / "run", encoder=tiny_reader, max_steps=1)
-    model = sw.Reader.load(tmp_path / "run")._only_model
+    model = network_of(sw.Reader.load(tmp_path / "run"))
     tokens = model.tokenizer(questions[0].answers[0].text, add_special_tokens=False)["input_ids"]
     assert model.windowing.max_answer_tokens == len(tokens) >= 70
 

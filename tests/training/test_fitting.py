@@ -229,7 +229,7 @@ def test_the_best_weights_are_kept(fit, few, monkeypatch):
 
     scores, summary = iter([10, 30, 20, 5]), trainer.summary
     monkeypatch.setattr(trainer, "summary", lambda scored: summary(scored) | {"f1": next(scores)})
-    best = fit(eval_steps=1, schedule="constant")
+    best = fit(eval_steps=1, keep="best", schedule="constant")
     monkeypatch.undo()
     assert best.info["training"]["kept_step"] == 2
     assert best.recipe["revision"] == fit("short", max_steps=2, schedule="constant").recipe["revision"]
@@ -271,7 +271,9 @@ def test_a_frozen_encoder_runs_once_for_all_heads_within_its_bound(fit, few, mon
     monkeypatch.setenv("SQUAD_WORKBENCH_CACHE", str(tmp_path / "tight"))
     encoded.clear()
     bounded = fit("bounded", freeze_encoder=True, max_steps=9, cache_gb=100_000 / 1e9)
-    assert len(few) < sum(encoded) < 6 * len(few) and (tmp_path / "tight" / "states.sqlite").stat().st_size < 120_000
+    assert (
+        len(few) < sum(encoded) < 6 * len(few) and next(tmp_path.glob("tight/states/*.sqlite")).stat().st_size < 120_000
+    )
     same_predictions(bounded, cached["linear"], 1e-2)
 
 

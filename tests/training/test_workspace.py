@@ -47,7 +47,7 @@ def test_the_users_files_in_unfinished_training_end_up_in_the_run(fit, unfinishe
 
 def test_an_input_inside_a_checkpoint_is_not_deleted(fit, unfinished, tiny_encoder):
     encoder = shutil.copytree(tiny_encoder, unfinished / "checkpoints" / "checkpoint-2" / "encoder")
-    with pytest.raises(sw.WorkbenchError, match="is an input of this run"):
+    with pytest.raises(sw.WorkbenchError, match="is an input"):
         fit(encoder=encoder, overwrite=True)
     assert (encoder / "model.safetensors").is_file()
 
@@ -55,7 +55,7 @@ def test_an_input_inside_a_checkpoint_is_not_deleted(fit, unfinished, tiny_encod
 @pytest.mark.parametrize("part", ["", "model"])
 def test_a_run_is_not_fine_tuned_over_itself(fit, tmp_path, part):
     first = fit()
-    with pytest.raises(sw.WorkbenchError, match="is an input of this run"):
+    with pytest.raises(sw.WorkbenchError, match="is an input"):
         fit(encoder=tmp_path / "run{v2}" / part, overwrite=True)
     assert sw.load_predictions(tmp_path / "run{v2}") == first
 

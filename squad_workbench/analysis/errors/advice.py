@@ -20,8 +20,9 @@ from squad_workbench.analysis.study import Study, study_of
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.questions.passages import SOURCES
 from squad_workbench.runs.formats.imports import RunLike
+from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.predictions import recipe_of, require
-from squad_workbench.runs.recipes import GeneratorLeaf, ModelLeaf, leaves
+from squad_workbench.runs.recipes import GeneratorLeaf, leaves
 from squad_workbench.scoring.curves import held_out_abstentions
 from squad_workbench.scoring.resampling import estimate
 from squad_workbench.scoring.scored import Floats

@@ -25,8 +25,9 @@ from squad_workbench.questions.passages import (
     passage_spans,
 )
 from squad_workbench.questions.questions import Question, Questions
+from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.predictions import Predictions, candidates_by_row, recipe_of
-from squad_workbench.runs.recipes import ModelLeaf, applied_threshold
+from squad_workbench.runs.recipes import applied_threshold
 from squad_workbench.scoring.metrics import exact_and_f1, gold_words, spaced, words
 from squad_workbench.scoring.scored import Flags, Floats, Scored
 

@@ -136,7 +136,7 @@ def answer_removed(question: Question, setting: Setting) -> Question | None:
     return replace(question, context="".join(kept).strip(), answers=(), plausible_answers=())
 
 # %% ../../../nbs/api/analysis/probes/behaviour.ipynb #3d8c125c
-PERTURBATIONS = {
+PERTURBATIONS: dict[str, Rewrite] = {
     "typo": Rewrite("typo", typo, expects=-1),
     "distractor": Rewrite("distractor", distractor, expects=-1),
     "swapped name": Rewrite("swapped name", swapped_name, expects=-1),

@@ -15,7 +15,7 @@ from scipy.special import expit
 from squad_workbench.analysis.attributes import WORD
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.questions.questions import Question, Questions
-from squad_workbench.readers.reader import Reader, ReaderLike
+from squad_workbench.readers.reader import Reader, ReaderLike, network_of
 from squad_workbench.runs.predictions import Prediction, log_odds
 
 Texts = dict[str, str]  # The `question` and the `passage`.
@@ -69,7 +69,7 @@ def _measured(salience: Any, spans: Any) -> list[float]:
 
 
 def _gradient(reader: Reader, texts: Texts, words: pd.DataFrame, decision: Prediction) -> Any:
-    if (model := reader._only_model) is None:
+    if (model := network_of(reader)) is None:
         raise WorkbenchError(f"{reader.name} is not a single model, so it has no gradient. Use occlusion.")
     from squad_workbench.analysis.probes.salience import character_salience
 
@@ -99,7 +99,7 @@ _METHODS = {"gradient": _gradient, "occlusion": _occlusion}
 def explained(reader: ReaderLike, question: str, passage: str, method: str | None) -> tuple[Prediction, pd.DataFrame]:
     reader = as_reader(reader)
     if method is None:
-        method = "occlusion" if reader._only_model is None else "gradient"
+        method = "occlusion" if network_of(reader) is None else "gradient"
     if method not in _METHODS:
         raise unknown("method", method, _METHODS)
     if not question.strip() or not passage.strip():

@@ -34,7 +34,7 @@ from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.protocol import covering
 from squad_workbench.readers.reader import Reader, ReaderLike
 from squad_workbench.runs.formats.imports import RunLike, RunsLike, load_predictions
-from squad_workbench.runs.predictions import Predictions, recipe_of, require
+from squad_workbench.runs.predictions import Predictions, require
 from squad_workbench.scoring.resampling import Estimate, estimate
 from squad_workbench.scoring.scored import Flags
 
@@ -90,7 +90,7 @@ def _gap(study: Study, name: str, parts: Split) -> Estimate:
 def _run_of(reader: Reader, study: Study) -> tuple[str, bool]:
     """The run that belongs to the reader, or else the first, and whether its answers can stand for the reader's."""
     for name, run in study.runs.items():
-        if reader._made(recipe_of(run)):
+        if reader.loaded.made(run):
             return name, study.thresholds[name] is None and not study.scored[name].missing.any()
     return reader.name if reader.name in study.runs else next(iter(study.runs)), False
 

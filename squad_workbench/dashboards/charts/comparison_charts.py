@@ -16,7 +16,7 @@ from squad_workbench.analysis.ranking import agreement
 from squad_workbench.dashboards.theme import RIGHT, WRONG, chart, plot_text, shortened, side_by_side, two_by_two
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.runs.formats.imports import RunLike, RunsLike
-from squad_workbench.steps.methods import verifier_grid
+from squad_workbench.steps.verifier import verifier_grid
 
 # %% ../../../nbs/api/dashboards/charts/comparison_charts.ipynb #7e33630c
 def pair_figure(comparison: Comparison) -> go.Figure:

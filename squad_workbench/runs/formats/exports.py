@@ -14,10 +14,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from squad_workbench.exceptions import WorkbenchError, unknown, warn
+from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.runs.formats.imports import RunLike, load_predictions
-from squad_workbench.runs.predictions import Predictions, recipe_of, require
-from squad_workbench.runs.recipes import is_tuned
+from squad_workbench.runs.formats.sidecars import SIDECAR, needs_sidecar, sidecar_of, sidecar_text
+from squad_workbench.runs.predictions import Predictions, require
 from squad_workbench.storage.files import PathLike, read_bytes, read_json_values
 from squad_workbench.storage.outputs import Kind, Output, framed_by
 
@@ -97,13 +97,6 @@ _KINDS = {
     "jsonl": Kind("an export", _is_lines_export, ".jsonl"),
 }
 
-
-def _warn_if_tuned(run: Predictions) -> None:
-    if not is_tuned(recipe_of(run)):
-        return
-    held_out = f" Its held-out F1 is {run.scores['held_out_f1']:.2f}." if "held_out_f1" in run.scores else ""
-    warn(f"{run.name} was tuned on these passages. The file doesn't say so, and a score of it is flattered.{held_out}")
-
 # %% ../../../nbs/api/runs/formats/exports.ipynb #e2c3180e
 def export(
     run: RunLike,
@@ -114,7 +107,8 @@ def export(
 ) -> Path:
     """Write a run in a format that leaderboards and other tools read.
 
-    A run that was tuned on its own questions gets a warning, as the file lacks its held-out answers.
+    If the run was trained or tuned here, or its ids are row numbers, `NAME.record` is written beside the file. Keep
+    the two together: it lets the workbench score the export fairly, and match it to a sheet whose rows have moved.
 
     Parameters
     ----------
@@ -142,6 +136,10 @@ def export(
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
     loaded = load_predictions(run)
-    path = Output(out, _KINDS.get(format, _JSON), overwrite, loaded).write(FORMATS[format](loaded))
-    _warn_if_tuned(loaded)
-    return path
+    output, text = Output(out, _KINDS.get(format, _JSON), overwrite, loaded), FORMATS[format](loaded)
+    sidecar = sidecar_of(output.path)
+    if format != "null-odds" and needs_sidecar(loaded):
+        Output(sidecar, SIDECAR, overwrite=True).write(sidecar_text(loaded))
+    elif sidecar.is_file() and SIDECAR.is_at(sidecar):
+        sidecar.unlink()
+    return output.write(text)

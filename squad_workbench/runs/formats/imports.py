@@ -10,12 +10,13 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from squad_workbench.exceptions import WorkbenchError, warn
+from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.formats.cells import LISTS, several
 from squad_workbench.questions.formats.rows import (
     ID_NAMES,
@@ -31,9 +32,10 @@ from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.folder import is_run
 from squad_workbench.runs.formats.replies import abstains
 from squad_workbench.runs.formats.scripts import from_answers, from_folder, with_siblings
+from squad_workbench.runs.formats.sidecars import sidecar_of, with_sidecar
 from squad_workbench.runs.formats.tabular import Named, from_rows, prediction_header
 from squad_workbench.runs.packages import is_package
-from squad_workbench.runs.predictions import Predictions, lasting_info, read_run
+from squad_workbench.runs.predictions import Predictions, lasting_record, read_run, with_warnings
 from squad_workbench.storage.files import File, PathLike, extension, read_json_values, read_parquet
 from squad_workbench.storage.outputs import paths_of
 
@@ -116,13 +118,15 @@ def _from_path(path: Path, part: str | None, named: Named, encoding: str | None)
         if is_package(path):
             raise WorkbenchError(f"{path} is a package, which holds no predictions. Make a run of it with predict.")
         with _importing(path):
-            return from_folder(path, encoding).renamed(_name_of(path.resolve()))
+            run = from_folder(path, encoding).renamed(_name_of(path.resolve()))
+        return reduce(with_sidecar, sorted(path.glob("*predictions*.record")), run)
     file, sheet = file_and_sheet(path, part)
     value = _read_file(file, sheet, named, encoding)
     with _importing(path):
         run = _parsed(value, file.name, named)
         if file is path and isinstance(value, dict):
             run = with_siblings(run, path, encoding)
+    run = with_sidecar(run, sidecar_of(path))
     return run.renamed(sheet or _name_of(Path(part) if part else path.resolve()) or path.stem)
 
 # %% ../../../nbs/api/runs/formats/imports.ipynb #13e7a5c9
@@ -134,8 +138,6 @@ def _opened(source: Any, named: Named, encoding: str | None) -> Predictions:
     else:
         with _importing(f"this {type(source).__name__}"):
             run = _parsed(source, type(source).__name__, named).renamed("run")
-    for message in run.info.get("import_warnings", []):
-        warn(message)
     return run
 
 # %% ../../../nbs/api/runs/formats/imports.ipynb #cb00be5e
@@ -151,7 +153,7 @@ def _with_abstentions(run: Predictions, phrases: list[str]) -> Predictions:
     if table.equals(run.table):
         return run
     spans = run.candidates[~_plain(run.candidates["text"]).isin(plain_phrases)]
-    read = Predictions(table, spans, lasting_info(run))  # Its recipe and stored scores describe other answers.
+    read = Predictions(table, spans, lasting_record(run))  # Its recipe and stored scores describe other answers.
     read.read_from = run.read_from
     return read
 
@@ -165,9 +167,7 @@ def _with_refusals_read(run: Predictions) -> Predictions:
     if "reply" not in read.table:
         read.table["reply"] = run.table["answer"]
     message = f"{len(refusals):,} answers of {run.name}, such as {refusals[0]!r:.60}, are read as abstentions."
-    read.info["import_warnings"] = [*read.info.get("import_warnings", []), message]
-    warn(message)
-    return read
+    return with_warnings(read, message)
 
 # %% ../../../nbs/api/runs/formats/imports.ipynb #77ac62b8
 def load_predictions(
@@ -212,7 +212,7 @@ def load_predictions(
     run = source if isinstance(source, Predictions) else _opened(source, named, encoding)
     if "answer" not in run.table:
         return run
-    is_foreign = run is not source and "format_version" not in run.info
+    is_foreign = run is not source and run.record.format_version is None
     if phrases := several(abstentions):
         run = _with_abstentions(run, phrases)
     return _with_refusals_read(run) if is_foreign else run

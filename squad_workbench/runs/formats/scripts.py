@@ -17,7 +17,7 @@ from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.questions.formats.cells import LISTS, as_text
 from squad_workbench.runs.formats.values import as_answer, from_n_best, null_warnings, number_column
 from squad_workbench.runs.matching import row_names
-from squad_workbench.runs.predictions import Predictions, concatenate, with_info
+from squad_workbench.runs.predictions import Predictions, concatenate, with_record
 from squad_workbench.storage.files import read_json_values
 
 FileSet = dict[str, Path]  # By kind: "predictions", "nbest" or "null_odds".
@@ -31,11 +31,8 @@ def from_answers(answers: Mapping[Any, Any]) -> Predictions:
     else:
         texts = [as_answer(value, id) for id, value in answers.items()]
         run = Predictions(pd.DataFrame({"answer": texts}, index=[as_text(id, "an id") for id in answers]))
-    if list(run) == row_names(len(run)):  # An export of a run that had no ids.
-        run.info["by_row_order"] = True
-    if warnings := null_warnings(answers.values()):
-        run.info["import_warnings"] = warnings
-    return run
+    had_no_ids = list(run) == row_names(len(run))  # An export of such a run.
+    return with_record(run, by_row_order=had_no_ids, warnings=tuple(null_warnings(answers.values())))
 
 # %% ../../../nbs/api/runs/formats/scripts.ipynb #fba0c4db
 _KIND = re.compile("(?P<nbest>nbest(?:_predictions)?)|(?P<null_odds>null_odds)|(?P<predictions>predictions)")
@@ -72,7 +69,7 @@ def _completed(run: Predictions, files: Mapping[str, Mapping[str, Any]]) -> Pred
         table, candidates = table.join(ranked.table.drop(columns=table.columns, errors="ignore")), ranked.candidates
     if odds := files.get("null_odds"):
         table = table.assign(null_odds=number_column(odds, odds.values(), "null odds"))
-    return Predictions(table, candidates, run.info)
+    return Predictions(table, candidates, run.record)
 
 # %% ../../../nbs/api/runs/formats/scripts.ipynb #93432977
 def with_siblings(run: Predictions, path: Path, encoding: str | None) -> Predictions:
@@ -108,5 +105,5 @@ def from_folder(folder: Path, encoding: str | None) -> Predictions:
         if not whole.table.loc[shared, "answer"].equals(run.table.loc[shared, "answer"]):
             raise WorkbenchError(f"it holds both {first.name} and {path.name}, and their answers differ. Name one file")
         both = concatenate([whole, run.subset(run.table.index.difference(shared, sort=False))])
-        whole = with_info(both, whole.info | run.info)
+        whole = both
     return whole

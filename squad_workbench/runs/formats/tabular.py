@@ -35,8 +35,10 @@ from squad_workbench.questions.formats.rows import (
 )
 from squad_workbench.questions.formats.tables import Header, header_names
 from squad_workbench.runs.formats.values import as_answer, extra_column, from_n_best, null_warnings, number_column
-from squad_workbench.runs.matching import content_hashes, row_names
+from squad_workbench.runs.matching import row_names
 from squad_workbench.runs.predictions import Predictions, log_odds, text_column
+from squad_workbench.runs.record import Record
+from squad_workbench.runs.seen import content_hashes
 
 Named = Mapping[str, str]  # The user's names for the columns of the `id` and the `answer`.
 
@@ -221,6 +223,6 @@ def from_rows(rows: Rows, named: Named) -> Predictions:
     answered, warnings = _answered(rows, roles), null_warnings(cells)
     if not all(answered):
         warnings.append(f"{rows.source}: {answered.count(False):,} rows have no {roles['answer']}, and are left out.")
-    info = {"by_row_order": ids == row_names(len(ids)), "import_warnings": warnings}
+    record = Record(by_row_order=ids == row_names(len(ids)), warnings=tuple(warnings))
     table = run.table.join(pd.DataFrame(columns, index=run.table.index))[answered]
-    return Predictions(table, run.candidates, {name: value for name, value in info.items() if value})
+    return Predictions(table, run.candidates, record)
