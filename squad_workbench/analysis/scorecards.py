@@ -8,12 +8,12 @@ __all__ = ['scorecard']
 # %% ../../nbs/api/analysis/scorecards.ipynb #b113f4cb
 import re
 import unicodedata
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.slicing import ALL, Rows, slice_estimate
+from squad_workbench.analysis.ranking import common_rows
+from squad_workbench.analysis.slicing import ALL, Rows, headline, mean_of, warn_of_left_out
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike
@@ -21,10 +21,8 @@ from squad_workbench.questions.passages import folded, folded_passage, holds, oc
 from squad_workbench.runs.formats.imports import RunsLike
 from squad_workbench.runs.formats.replies import bare_answer
 from squad_workbench.runs.paces import seconds_per_question
-from squad_workbench.runs.predictions import recipe_of
-from squad_workbench.runs.recipes import is_tuned
 from squad_workbench.scoring.metrics import contains_gold, golds_of
-from squad_workbench.scoring.scored import Flags, score
+from squad_workbench.scoring.scored import Flags
 
 # %% ../../nbs/api/analysis/scorecards.ipynb #c4081d98
 _NO_CLAIM = frozenset(
@@ -82,19 +80,16 @@ def _span_checks(study: Study, name: str) -> tuple[Flags, Flags]:
     return np.array(contains), np.array(supported)
 
 
-def _percent(flags: Any) -> float:
-    return 100 * float(np.mean(flags)) if len(flags) else np.nan
-
-
-def _behaviour(study: Study, name: str, rows: Rows) -> dict[str, float]:
+def _behaviour(study: Study, name: str, rows: Flags) -> dict[str, float]:
     scored = study.scored[name]
     contains, supported = study.once("span checks", name, lambda: _span_checks(study, name))
     abstains = study.abstains(name) & ~scored.missing
     answered = ~abstains & ~scored.missing
     return {
-        "contains": _percent(np.where(answered, contains, abstains & (scored.null_score == 1))[rows]),
-        "abstention": _percent(abstains[rows]),
-        "unsupported": _percent(~supported[rows][answered[rows]]) if answered[rows].any() else 0.0,
+        "contains": 100 * mean_of(np.where(answered, contains, abstains & (scored.null_score == 1))[rows]),
+        "unsupported": 100 * mean_of(~supported[rows][answered[rows]])
+        if answered[rows].any() or not rows.any()
+        else 0.0,
         "missing": int(scored.missing[rows].sum()),
     }
 
@@ -104,22 +99,14 @@ def _expense(study: Study, name: str, rows: Rows) -> dict[str, float]:
     recorded = pd.to_numeric(run.table.reindex(study.questions.ids, columns=["cost"])["cost"], errors="coerce")
     costs = recorded.to_numpy(dtype=float)[rows][~study.scored[name].missing[rows]]
     total, count = costs.sum() if len(costs) else np.nan, len(costs)
-    failed = len(run.info.get("failures", ()))
-    if count + failed == run.info.get("questions", {}).get("count"):  # The whole run, so its failures count too.
-        total, count = total + run.info.get("cost_of_failures", 0.0), count + failed
+    failed, asked = len(run.record.failures), run.record.questions
+    if asked and count + failed == asked.count:  # The whole run, so its failures count too.
+        total, count = total + run.record.cost_of_failures, count + failed
     return {
         "seconds_per_question": np.nan if seconds is None else seconds,
         "cost": total,
         "cost_per_question": total / count if count else np.nan,
     }
-
-
-def _held_out_f1(study: Study, name: str, rows: Rows) -> float:
-    run = study.runs[name]
-    if not is_tuned(recipe_of(run)) or "held_out_answer" not in run.table or study.thresholds[name] is not None:
-        return np.nan
-    scored = study.once("held out", name, lambda: score(study.questions, run.held_out, quiet=True))
-    return 100 * float(scored.f1()[rows].mean())
 
 # %% ../../nbs/api/analysis/scorecards.ipynb #0eec83c0
 def scorecard_of(study: Study, rows: Rows = ALL) -> pd.DataFrame:
@@ -127,12 +114,14 @@ def scorecard_of(study: Study, rows: Rows = ALL) -> pd.DataFrame:
         raise WorkbenchError(f"A scorecard needs labels, and {study.questions.name} has none.")
     if not study.readers:
         raise WorkbenchError("A scorecard needs a run that gives answers.")
-    found = []
+    common, found = common_rows(study, rows), []
     for name in study.readers:
-        f1 = slice_estimate(study, "f1", study.f1(name), rows)
-        scores = {"f1": f1.mean, "low": f1.low, "high": f1.high, "held_out_f1": _held_out_f1(study, name, rows)}
-        found.append({"name": name, **scores, **_behaviour(study, name, rows), **_expense(study, name, rows)})
-    return pd.DataFrame(found)
+        scores = headline(study, name, common)
+        scores["held_out_f1"] = scores["f1"] if study.is_tuned(name) else np.nan
+        behaviour = _behaviour(study.fair, name, study.judged(name, rows=common))
+        found.append({"name": name, **scores, **behaviour, **_expense(study, name, rows)})
+    table = pd.DataFrame(found).drop(columns="exact")
+    return table[[*table.columns.drop("questions"), "questions"]]
 
 # %% ../../nbs/api/analysis/scorecards.ipynb #5c40be49
 def scorecard(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False) -> pd.DataFrame:
@@ -150,8 +139,10 @@ def scorecard(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False)
     Returns
     -------
     DataFrame
-        A row for each run, with its `name`. `f1` has the 95% interval `low` to `high`, and a tuned run has its
-        `held_out_f1`. `contains` is the share of the questions where the reply holds a gold answer or rightly abstains,
+        A row for each run, with its `name`. `f1` has the 95% interval `low` to `high`, and is held out: it covers the
+        `questions` on which every run may be judged. A run that was tuned here repeats it as `held_out_f1`, and has the
+        `tuned_f1` of its stored answers. `answerable_f1` and `always_abstain_f1` stand beside it.
+        `contains` is the share of the questions where the reply holds a gold answer or rightly abstains,
         and `abstention` the share where it abstains. `unsupported` is the share of its answers that say something that
         the passage doesn't. Shares run from 0 to 100. `missing` counts questions without a prediction.
         `seconds_per_question` covers every reader of a chain, as timed when it ran. `cost` is for all the questions
@@ -163,4 +154,6 @@ def scorecard(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False)
     >>> sw.scorecard("sample", {"wordy": wordy})[["contains", "unsupported"]].values.tolist()
     [[100.0, 0.0]]
     """
-    return scorecard_of(Study(questions, runs, shared=shared))
+    study = Study(questions, runs, shared=shared)
+    warn_of_left_out(study)
+    return scorecard_of(study)

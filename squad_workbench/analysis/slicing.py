@@ -16,6 +16,7 @@ import pandas as pd
 from squad_workbench.analysis.attributes import Rule, binned
 from squad_workbench.analysis.queries import queried
 from squad_workbench.analysis.study import Study
+from squad_workbench.exceptions import warn
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.formats.imports import RunLike, RunsLike, named_runs
@@ -83,6 +84,38 @@ def slice_estimate(study: Study, measure: str, values: Floats, rows: Rows) -> Es
     return bounded(found, len(values[rows]), lowest_possible)
 
 # %% ../../nbs/api/analysis/slicing.ipynb #7ecbdb92
+def mean_of(values: Any) -> float:
+    return float(np.mean(values)) if np.size(values) else np.nan
+
+
+def headline(study: Study, name: str, rows: Rows = ALL) -> dict[str, float]:
+    fair, judged = study.fair, study.judged(name, rows=rows)
+    f1, scored = fair.f1(name), fair.scored[name]
+    found = slice_estimate(fair, "f1", f1, judged)[:3] if judged.any() else (np.nan,) * 3
+    is_flattered = study.is_tuned(name) or not study.judged(name)[rows].all()
+    return {
+        "questions": int(judged.sum()),
+        "exact": 100 * mean_of(fair.right(name)[judged]),
+        **dict(zip(("f1", "low", "high"), found, strict=True)),
+        "answerable_f1": mean_of(f1[judged & scored.answerable]),
+        "abstention": 100 * mean_of((fair.abstains(name) & ~scored.missing)[judged]),
+        "always_abstain_f1": 100 * mean_of(~scored.answerable[judged]),
+        "tuned_f1": mean_of(study.f1(name)[rows]) if is_flattered else np.nan,
+    }
+
+# %% ../../nbs/api/analysis/slicing.ipynb #39e855b9
+def described(study: Study, name: str, against: str | None = None, rows: Rows = ALL) -> tuple[Study, Flags]:
+    """The answers to describe, and on which of `rows`."""
+    names = [name] if against is None else [name, against]
+    answers = study if against is None and study.thresholds[name] is not None else study.fair
+    return answers, study.judged(*(names if study.judged(*names).any() else ()), rows=rows)
+
+
+def warn_of_left_out(study: Study) -> None:
+    for sentence in study.left_out(*study.runs):
+        warn(sentence)
+
+# %% ../../nbs/api/analysis/slicing.ipynb #ea6e5d06
 _COLUMNS = {
     "f1": ["exact", "f1", "low", "high"],
     "accuracy": ["accuracy", "low", "high"],
@@ -93,16 +126,18 @@ _COLUMNS = {
 def slice_table(
     study: Study, name: str, labels: "pd.Categorical[str]", against: str | None = None, rows: Rows = ALL
 ) -> pd.DataFrame:
+    study, counted = described(study, name, against, rows)
     measure, values = measured(study, name, against)
-    right, counted = study.right(name), np.zeros(len(values), dtype=bool)
-    counted[rows] = True
-    found = []
+    right, found = study.right(name), []
     for code, label in enumerate(labels.categories):
         inside = counted & (labels.codes == code)
         if inside.any():
             exact = 100 * right[inside].mean()
             found.append((label, int(inside.sum()), exact, *slice_estimate(study, measure, values, inside)))
     table = pd.DataFrame(found, columns=["slice", "questions", "exact", measure, "low", "high", "p_value"])
+    table["p_value"] = (table["p_value"] * len(table)).clip(upper=1)
+    if against is not None and not study.judged(name, against).any():
+        table[["low", "high", "p_value"]] = np.nan
     return table[["slice", "questions", *_COLUMNS[measure]]]
 
 # %% ../../nbs/api/analysis/slicing.ipynb #54932f37
@@ -135,7 +170,8 @@ def slices(
     -------
     DataFrame
         Each `slice` with its number of `questions`, its `exact` and `f1`, and the interval from `low` to `high`. A
-        classifier has `accuracy` as its score. With `against`, the score is `f1_difference`, with a `p_value`.
+        classifier has `accuracy` as its score. With `against`, the score is `f1_difference`, with a `p_value` that allows for the
+        number of slices. A run that was tuned on these questions is scored by its held-out answers.
         With several runs, the first column is `run`.
 
     Examples
@@ -147,6 +183,7 @@ def slices(
     1   True        137  100.0
     """
     study, names, other = sliced_study(questions, run, against)
+    warn_of_left_out(study)
     tables = {name: slice_table(study, name, binned(queried(study, name, by, tagger)), other) for name in names}
     if not is_several(run, study.questions):
         return tables[names[0]]

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/api/analysis/study.ipynb #4205b117
 import copy
 from collections.abc import Callable, Hashable, Mapping
-from types import MappingProxyType
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -30,17 +30,47 @@ from squad_workbench.analysis.errors.recall import Retrieval, retrieval_of
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.corrections import Label, corrected
 from squad_workbench.questions.loading import QuestionsLike, load_questions
-from squad_workbench.questions.questions import Questions, home_passages
+from squad_workbench.questions.questions import Questions, home_passages, made_kind
 from squad_workbench.runs.formats.imports import RunLike, RunsLike, named_runs
 from squad_workbench.runs.matching import matched
 from squad_workbench.runs.predictions import Predictions, blocks, candidates_by_row, require
-from squad_workbench.scoring.curves import threshold_curve
+from squad_workbench.scoring.curves import held_out_abstentions, threshold_curve
+from squad_workbench.scoring.fairness import Fair, fair
 from squad_workbench.scoring.resampling import MIN_ARTICLES, Groups, groups_of, numbered
 from squad_workbench.scoring.scored import Flags, Floats, Scored, rescored, score
 
 T = TypeVar("T")
+Memory = dict[Hashable, Any]
 
 # %% ../../nbs/api/analysis/study.ipynb #6d7e6ded
+@dataclass(frozen=True)
+class _Data:
+    source: Questions  # As they were loaded.
+    questions: Questions
+    rules: Mapping[str, Rule]
+    labels: Mapping[str, Label] = field(default_factory=dict)  # Those that were edited since.
+    memory: Memory = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    run: Predictions
+    scored: Scored
+    threshold: float | None = None  # `None` keeps the run's own decisions.
+    memory: Memory = field(default_factory=dict)
+
+
+def _remembered(memory: Memory, what: Hashable, compute: Callable[[], T]) -> T:
+    if what not in memory:
+        memory[what] = compute()
+    return cast(T, memory[what])
+
+# %% ../../nbs/api/analysis/study.ipynb #65b043d7
+def _entry(questions: Questions, run: Predictions) -> _Entry:
+    run = matched(questions, run)
+    return _Entry(run, score(questions, run))
+
+
 def _covered_by_all(questions: Questions, runs: Mapping[str, Predictions]) -> Questions:
     covered = set.intersection(*(set(run) for run in runs.values()))
     common = questions.filter(lambda question: question.id in covered)
@@ -48,33 +78,76 @@ def _covered_by_all(questions: Questions, runs: Mapping[str, Predictions]) -> Qu
         raise WorkbenchError(f"No question of {questions.name} is covered by all the runs.")
     return common
 
-# %% ../../nbs/api/analysis/study.ipynb #65b043d7
-class _Frozen:
-    source: Questions  # As they were loaded.
-    labels: Mapping[str, Label]  # Those that were edited since.
-    questions: Questions
-    runs: Mapping[str, Predictions]
-    scored: Mapping[str, Scored]
-    thresholds: Mapping[str, float | None]  # None keeps the decisions that the run was saved with.
-    _rules: Mapping[str, Rule]
-    _memory: Mapping[str, dict[Hashable, Any]]
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError(f"A study's {name} can't be set. Make a new study with `at` or `with_run`.")
-
-    def _with(self, **mappings: Mapping[str, Any]) -> Self:
-        twin = copy.copy(self)
-        vars(twin).update({name: MappingProxyType(dict(values)) for name, values in mappings.items()})
-        return twin
-
-    def once(self, what: Hashable, name: str, compute: Callable[[], T]) -> T:
-        memory = self._memory[name]
-        if what not in memory:
-            memory[what] = compute()
-        return cast(T, memory[what])
-
 # %% ../../nbs/api/analysis/study.ipynb #04d153b8
-class _Runs(_Frozen):
+def _seen(data: _Data, entry: _Entry) -> Fair:
+    return _remembered(entry.memory, "seen", lambda: fair(data.questions, entry.run))
+
+
+def _held_out(data: _Data, entry: _Entry, fold: Any) -> _Entry:
+    stored, seen = entry.scored, _seen(data, entry)
+    memory: Memory = {"seen": replace(seen, is_cross_validated=False)}  # These answers are fair as they are.
+    if seen.is_cross_validated:
+        scored = score(data.questions, seen.run, quiet=True)
+        return _Entry(entry.run, replace(scored, odds=stored.odds, warnings=stored.warnings), memory=memory)
+    abstained = stored.abstained.copy()
+    if len(np.unique(fold[seen.rows])) > 1:
+        abstained[seen.rows] = held_out_abstentions(stored.take(seen.rows), fold[seen.rows])
+    return _Entry(entry.run, replace(stored, abstained=abstained), memory=memory)
+
+# %% ../../nbs/api/analysis/study.ipynb #cb41e121
+def _fair_entry(data: _Data, entry: _Entry, fold: Callable[[], Any]) -> _Entry:
+    seen = _seen(data, entry)
+    if not (data.questions.labelled and seen.rows.any()) or (entry.threshold is None and not seen.is_cross_validated):
+        return entry
+    held_out = _remembered(entry.memory, "held out", lambda: _held_out(data, entry, fold()))
+    if entry.threshold is None:
+        return held_out
+    proven = held_out.scored.f1()[seen.rows].sum()
+    if not seen.is_cross_validated:
+        proven = max(proven, entry.scored.f1()[seen.rows].sum())
+    return held_out if entry.scored.f1(entry.threshold)[seen.rows].sum() > proven + 1e-9 else entry
+
+# %% ../../nbs/api/analysis/study.ipynb #919da42b
+_WITHOUT_LABELS = {"reader", "best", "seen", "groups", "passages", "types", "entities", "queue"}
+
+
+def _without_labels(memory: Memory) -> Memory:
+    return {key: kept for key, kept in memory.items() if (key[0] if isinstance(key, tuple) else key) in _WITHOUT_LABELS}
+
+
+def _relabelled(entry: _Entry, questions: Questions, rows: list[int]) -> _Entry:
+    scored = rescored(entry.scored, questions, entry.run, rows)
+    return replace(entry, scored=scored, memory=_without_labels(entry.memory))
+
+# %% ../../nbs/api/analysis/study.ipynb #ed57bc42
+def _best_candidates(run: Predictions) -> pd.DataFrame:
+    """For each question that has one, the candidate that is the run's best span."""
+    parts: Any = (candidates_by_row(run, rows) for rows in blocks(len(run)))
+    best: pd.DataFrame = pd.concat([part[part["text"] == run.best_spans.array.take(part["row"])] for part in parts])
+    best = best.drop_duplicates("row")
+    return best.set_index(run.table.index[best["row"]])
+
+
+def _confidence(study: "Study", name: str) -> Floats:
+    run = study.runs[name]
+    null = pd.Series(expit(study.scored[name].odds), study.base.index)
+    span = 1 - null
+    if run.kind == "reader" and "null_probability" in run.table:
+        null = run.table["null_probability"].reindex(null.index)
+        span = study.best_candidates(name)["probability"].fillna(1 - null)
+    return np.where(study.abstains(name), null, span)
+
+# %% ../../nbs/api/analysis/study.ipynb #a908d06c
+def _data_attributes(data: _Data, base: pd.DataFrame) -> pd.DataFrame:
+    table = joined(base[["question_type", "article"]], attribute_columns(data.questions))
+    for label, rule in data.rules.items():
+        table[label] = computed(rule, data.questions, joined(base, table))
+    return table
+
+# %% ../../nbs/api/analysis/study.ipynb #527f5d6b
+class Study:
+    __slots__ = ("_data", "_entries")
+
     def __init__(
         self,
         questions: QuestionsLike,
@@ -89,67 +162,139 @@ class _Runs(_Frozen):
         if shared:
             named = {name: matched(loaded, run) for name, run in named.items()}
             loaded = _covered_by_all(loaded, named)
-        vars(self).update(questions=loaded, runs={}, scored={}, thresholds={}, _memory={"": {}})
-        vars(self).update(source=loaded, labels={}, _rules=dict(attributes or {}))
-        for name, run in named.items():
-            vars(self).update(vars(self.with_run(name, run)))
+        self._data = _Data(loaded, loaded, dict(attributes or {}))
+        self._entries = {name: _entry(loaded, run) for name, run in named.items()}
+
+    def once(self, what: Hashable, name: str, compute: Callable[[], T]) -> T:
+        """Remember a result for one run or, under the name `""`, for the questions."""
+        return _remembered(self._entries[name].memory if name else self._data.memory, what, compute)
+
+    # Other studies
+
+    def _with(self, entries: dict[str, _Entry], data: _Data | None = None) -> Self:
+        twin = copy.copy(self)
+        twin._entries, twin._data = entries, data or self._data
+        return twin
 
     def with_run(self, name: str, run: Predictions) -> Self:
         """This study with `run` added, or put in the place of the one called `name`."""
-        run, memory = matched(self.questions, run), {**self._memory, name: {}}
-        if name in self.runs:  # What is remembered of other runs may be a comparison with this one.
-            memory |= {other: {} for other in self.runs}
-        return self._with(
-            runs={**self.runs, name: run},
-            scored={**self.scored, name: score(self.questions, run)},
-            thresholds={**self.thresholds, name: None},
-            _memory=memory,
-        )
+        entries = self._entries
+        if name in entries:  # What is remembered of other runs may be a comparison with this one.
+            entries = {other: replace(entry, memory={}) for other, entry in entries.items()}
+        return self._with({**entries, name: _entry(self.questions, run)})
 
     def at(self, thresholds: Mapping[str, float | None]) -> Self:
         """This study with these runs at these thresholds, and the others as saved."""
-        return self._with(thresholds={name: thresholds.get(name) for name in self.runs})
+        return self._with({name: replace(each, threshold=thresholds.get(name)) for name, each in self._entries.items()})
 
-# %% ../../nbs/api/analysis/study.ipynb #7bfd9a3c
-class _Data(_Runs):
+    def with_labels(self, labels: Mapping[str, Label]) -> Self:
+        """This study with these labels. Questions without labels stay that way until all have one."""
+        if labels == self.labels:
+            return self
+        complete = self.source.labelled or len(labels) == len(self.source)
+        questions = corrected(self.source, labels) if labels and complete else self.source
+        memory = _without_labels(self._data.memory) | {"base": self.base.assign(**label_columns(questions))}
+        pairs = enumerate(zip(questions, self.questions, strict=True))
+        rows = [row for row, (new, old) in pairs if new.answers != old.answers]
+        entries = {name: _relabelled(entry, questions, rows) for name, entry in self._entries.items()}
+        return self._with(entries, replace(self._data, questions=questions, labels=dict(labels), memory=memory))
+
+    # Fairness
+
+    def _fair_entry(self, name: str) -> _Entry:
+        return _fair_entry(self._data, self._entries[name], lambda: self.groups.fold)
+
+    @property
+    def fair(self) -> Self:
+        """This study with held-out answers in the place of those that were tuned on these questions."""
+        return self._with({name: self._fair_entry(name) for name in self._entries})
+
+    def is_tuned(self, name: str) -> bool:
+        """Whether `fair` has other answers for the run."""
+        return self._fair_entry(name) is not self._entries[name]
+
+    def judged(self, *names: str, rows: Any = slice(None)) -> Flags:
+        """Those of `rows` on which all these runs may be judged."""
+        inside = np.zeros(len(self.questions), dtype=bool)
+        inside[rows] = True
+        for name in names:
+            inside &= _seen(self._data, self._entries[name]).rows
+        return inside
+
+    def left_out(self, *names: str) -> list[str]:
+        """A sentence for each of these runs that can't be judged on every question."""
+        found = ((self._entries[name].run.name, name, _seen(self._data, self._entries[name])) for name in names)
+        return [seen.left_out.replace(own, name, 1) for own, name, seen in found if seen.left_out]
+
+    def held_out_f1(self, name: str) -> float:
+        """NaN where the run may be judged on no question."""
+        rows = self.judged(name)
+        return float(self.fair.f1(name)[rows].mean()) if rows.any() else np.nan
+
+    # The questions
+
+    @property
+    def source(self) -> Questions:
+        return self._data.source
+
+    @property
+    def questions(self) -> Questions:
+        return self._data.questions
+
+    @property
+    def labels(self) -> Mapping[str, Label]:
+        return self._data.labels
+
     @property
     def base(self) -> pd.DataFrame:
         return self.once("base", "", lambda: question_columns(self.questions))
 
     @property
-    def groups(self) -> Groups:
-        return self.once("groups", "", lambda: groups_of(self.questions))
+    def data_attributes(self) -> pd.DataFrame:
+        return self.once("attributes", "", lambda: _data_attributes(self._data, self.base))
+
+    @property
+    def made(self) -> Flags:
+        """The made negatives that are still labelled as they were made."""
+        flags = (bool(made_kind(question)) and not question.answerable for question in self.questions)
+        return self.once("made", "", lambda: np.fromiter(flags, bool))
 
     @property
     def passages(self) -> Any:
         """The number of each question's passage."""
         return self.once("passages", "", lambda: numbered([question.context for question in self.questions]))
 
+    @property
+    def groups(self) -> Groups:
+        return self.once("groups", "", lambda: groups_of(self.questions))
+
     def groups_in(self, rows: Any) -> Groups:
         """What to resample among `rows`: their articles or, where those are too few, their passages."""
         articles = self.groups.number[rows]
-        enough = self.groups.unit == "passage" or len(np.unique(articles)) >= MIN_ARTICLES
-        if enough:
+        if self.groups.unit == "passage" or len(np.unique(articles)) >= MIN_ARTICLES:
             return Groups(articles, self.groups.unit)
-        homes = self.once("homes", "", lambda: numbered(home_passages(self.questions)))
-        return Groups(homes[rows], "passage")
+        return Groups(self.once("homes", "", lambda: numbered(home_passages(self.questions)))[rows], "passage")
+
+    # The runs
 
     @property
-    def data_attributes(self) -> pd.DataFrame:
-        return self.once("attributes", "", self._data_attributes)
+    def runs(self) -> Mapping[str, Predictions]:
+        return {name: entry.run for name, entry in self._entries.items()}
 
-    def _data_attributes(self) -> pd.DataFrame:
-        table = joined(self.base[["question_type", "article"]], attribute_columns(self.questions))
-        for label, rule in self._rules.items():
-            table[label] = computed(rule, self.questions, joined(self.base, table))
-        return table
+    @property
+    def scored(self) -> Mapping[str, Scored]:
+        return {name: entry.scored for name, entry in self._entries.items()}
 
-# %% ../../nbs/api/analysis/study.ipynb #208aa054
-class _Scores(_Data):
+    @property
+    def thresholds(self) -> Mapping[str, float | None]:
+        return {name: entry.threshold for name, entry in self._entries.items()}
+
     @property
     def readers(self) -> list[str]:
         """The runs that give answers, and so aren't classifiers."""
-        return [name for name, run in self.runs.items() if run.kind == "reader"]
+        return [name for name, entry in self._entries.items() if entry.scored.gives_spans]
+
+    # One run's decisions and scores, at its threshold
 
     def abstains(self, name: str) -> Flags:
         return self.scored[name].abstains(self.thresholds[name])
@@ -163,79 +308,13 @@ class _Scores(_Data):
     def right(self, name: str) -> Any:
         return self.scored[name].exact(self.thresholds[name]) == 1
 
-    def held_out_f1(self, name: str) -> float:
-        scored = self.once("held out", name, lambda: score(self.questions, self.runs[name].held_out, quiet=True))
-        return 100 * float(scored.f1().mean())
+    def confidence(self, name: str) -> Floats:
+        return _confidence(self, name)
 
     def curve(self, name: str) -> pd.DataFrame:
         if not self.scored[name].has_odds:
             require(self.runs[name], "null_odds", "A threshold")
         return self.once("curve", name, lambda: threshold_curve(self.scored[name]))
-
-# %% ../../nbs/api/analysis/study.ipynb #a908d06c
-def _best_candidates(run: Predictions) -> pd.DataFrame:
-    """For each question that has one, the candidate that is the run's best span."""
-    parts: Any = (candidates_by_row(run, rows) for rows in blocks(len(run)))
-    best: pd.DataFrame = pd.concat([part[part["text"] == run.best_spans.array.take(part["row"])] for part in parts])
-    best = best.drop_duplicates("row")
-    return best.set_index(run.table.index[best["row"]])
-
-# %% ../../nbs/api/analysis/study.ipynb #9f8fb12e
-class _Explained(_Scores):
-    def best_candidates(self, name: str) -> pd.DataFrame:
-        return self.once("best", name, lambda: _best_candidates(self.runs[name]).reindex(self.questions.ids))
-
-    def starts(self, name: str) -> list[int | None]:
-        return [None if start is pd.NA else start for start in self.best_candidates(name)["start"].tolist()]
-
-    def causes(self, name: str) -> "pd.Categorical[str]":
-        require(self.runs[name], "answer", "Finding the causes of errors")
-        scored = self.scored[name]
-        codes = self.once("causes", name, lambda: span_cause_codes(self.questions, scored, self.starts(name)))
-        return cause_of(scored, codes, self.thresholds[name], self.retrieval(name).missed)
-
-    def retrieval(self, name: str) -> Retrieval:
-        return self.once("retrieval", name, lambda: retrieval_of(self.questions, self.runs[name]))
-
-    def losses(self, name: str, rows: Any = slice(None)) -> pd.DataFrame:
-        return cause_table(pd.DataFrame({"cause": self.causes(name), "f1": self.f1(name)})[rows])
-
-    def confidence(self, name: str) -> Floats:
-        """The probability that the run gives its decision: from its n-best, or else from its null odds."""
-        scored, run = self.scored[name], self.runs[name]
-        null = pd.Series(expit(scored.odds), self.base.index)
-        span = 1 - null
-        if run.kind == "reader" and "null_probability" in run.table:
-            null = run.table["null_probability"].reindex(null.index)
-            span = self.best_candidates(name)["probability"].fillna(1 - null)
-        return np.where(self.abstains(name), null, span)
-
-# %% ../../nbs/api/analysis/study.ipynb #7f42aeda
-_WITHOUT_LABELS = {"reader", "best", "groups", "passages", "types", "entities", "queue"}
-
-
-def _is_without_labels(key: Hashable) -> bool:
-    return (key[0] if isinstance(key, tuple) else key) in _WITHOUT_LABELS
-
-
-class _Edited(_Explained):
-    def with_labels(self, labels: Mapping[str, Label]) -> Self:
-        """This study with these labels in place of the source's."""
-        if labels == self.labels:
-            return self
-        complete = self.source.labelled or len(labels) == len(self.source)
-        questions = corrected(self.source, labels) if labels and complete else self.source
-        memory = {
-            name: {key: value for key, value in kept.items() if _is_without_labels(key)}
-            for name, kept in self._memory.items()
-        }
-        memory[""]["base"] = self.base.assign(**label_columns(questions))
-        pairs = enumerate(zip(questions, self.questions, strict=True))
-        rows = [row for row, (new, old) in pairs if new.answers != old.answers]
-        scored = {name: rescored(self.scored[name], questions, run, rows) for name, run in self.runs.items()}
-        twin = self._with(labels=labels, scored=scored, _memory=memory)
-        vars(twin).update(questions=questions)
-        return twin
 
     def so_far(self, name: str) -> Scored | None:
         """A run's scores on the labelled part of questions that are not all labelled."""
@@ -244,8 +323,30 @@ class _Edited(_Explained):
         part = self.once("labelled part", "", lambda: corrected(self.source, self.labels))
         return self.once("so far", name, lambda: score(part, self.runs[name], quiet=True))
 
-# %% ../../nbs/api/analysis/study.ipynb #9dd5b500
-class Study(_Edited):
+    # Where its spans are, and why they are wrong
+
+    def best_candidates(self, name: str) -> pd.DataFrame:
+        return self.once("best", name, lambda: _best_candidates(self.runs[name]).reindex(self.questions.ids))
+
+    def starts(self, name: str) -> list[int | None]:
+        best = self.best_candidates(name)
+        starts = best["start"].where(best["text"] == self.scored[name].spans)  # A held-out span may be another.
+        return [None if start is pd.NA else start for start in starts.tolist()]
+
+    def retrieval(self, name: str) -> Retrieval:
+        return self.once("retrieval", name, lambda: retrieval_of(self.questions, self.runs[name]))
+
+    def causes(self, name: str) -> "pd.Categorical[str]":
+        require(self.runs[name], "answer", "Finding the causes of errors")
+        scored = self.scored[name]
+        codes = self.once("causes", name, lambda: span_cause_codes(self.questions, scored, self.starts(name)))
+        return cause_of(scored, codes, self.thresholds[name], self.retrieval(name).missed)
+
+    def losses(self, name: str, rows: Any = slice(None)) -> pd.DataFrame:
+        return cause_table(pd.DataFrame({"cause": self.causes(name), "f1": self.f1(name)})[rows])
+
+    # Tables with a row for each question
+
     def results(self, name: str) -> pd.DataFrame:
         columns = result_columns(self.scored[name], self.thresholds[name])
         if name in self.readers:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from squad_workbench.questions.offsets import find_text, locate
 from squad_workbench.questions.passages import folded, folded_passage, holds, remembered, sentences_around
-from squad_workbench.questions.questions import Question, Questions
+from squad_workbench.questions.questions import Question, Questions, made_kind
 from squad_workbench.scoring.metrics import contains_gold, exact_and_f1, gold_words, word_f1, words
 from squad_workbench.scoring.scored import Flags, Scored
 
@@ -23,6 +23,7 @@ from squad_workbench.scoring.scored import Flags, Scored
 CAUSES = {
     "Took the plausible answer": "The question is unanswerable, and the run gave the data's tempting answer",
     "Answered an unanswerable question": "The question is unanswerable, and the run gave some other span",
+    "Answered a made negative": "The question was made to have no answer, but may have one: read it before you count it",
     "Abstained, best span right": "Its best span has an F1 of a half or more, so a higher threshold would score",
     "Abstained, span wrong or unknown": "Its best span has an F1 under a half, or the run did not keep it",
     "Span too long": "It holds a gold answer and more",
@@ -100,6 +101,8 @@ def _cause_by_place(question: Question, place: Place) -> str:
 def span_cause(question: Question, text: str, start: int | None = None) -> str:
     """Why giving `text` would be wrong."""
     is_unanswerable = () in gold_words(answer.text for answer in question.answers)  # Its gold answer has no words.
+    if is_unanswerable and made_kind(question):
+        return "Answered a made negative"
     if is_unanswerable:
         _, f1 = exact_and_f1(text, gold_words(answer.text for answer in question.plausible_answers))
         return "Took the plausible answer" if f1 >= 0.5 else "Answered an unanswerable question"

@@ -9,7 +9,7 @@ __all__ = ['outcomes', 'errors', 'headroom']
 import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.slicing import ALL, Rows
+from squad_workbench.analysis.slicing import ALL, Rows, described, warn_of_left_out
 from squad_workbench.analysis.study import Study, study_of
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.runs.formats.imports import RunLike
@@ -48,6 +48,11 @@ def outcomes(questions: QuestionsLike, run: RunLike, *, threshold: float | None 
     return study.table(name)
 
 # %% ../../../nbs/api/analysis/errors/diagnosis.ipynb #f16f5948
+def losses_of(study: Study, name: str, rows: Rows = ALL) -> pd.DataFrame:
+    study, rows = described(study, name, rows=rows)
+    return study.losses(name, rows)
+
+# %% ../../../nbs/api/analysis/errors/diagnosis.ipynb #32a1b63f
 def errors(questions: QuestionsLike, run: RunLike, *, threshold: float | None = None) -> pd.DataFrame:
     """The causes of a run's lost points, the costliest first.
 
@@ -63,7 +68,8 @@ def errors(questions: QuestionsLike, run: RunLike, *, threshold: float | None = 
     Returns
     -------
     DataFrame
-        Each `cause`, with its number of `questions` and its `f1_lost`. The losses add up to 100 minus F1.
+        Each `cause`, with its number of `questions` and its `f1_lost`. The losses add up to 100 minus F1, which
+        for a run that was tuned on these questions is the held-out F1.
 
     Examples
     --------
@@ -73,7 +79,8 @@ def errors(questions: QuestionsLike, run: RunLike, *, threshold: float | None = 
     0  Took the plausible answer         90     39.6
     """
     study, name = study_of(questions, run, threshold)
-    return study.losses(name).sort_values("f1_lost", ascending=False, ignore_index=True)
+    warn_of_left_out(study)
+    return losses_of(study, name).sort_values("f1_lost", ascending=False, ignore_index=True)
 
 # %% ../../../nbs/api/analysis/errors/diagnosis.ipynb #f69bc172
 def _best_of_n(study: Study, name: str) -> Floats:
@@ -92,13 +99,15 @@ def _best_of_n(study: Study, name: str) -> Floats:
 # %% ../../../nbs/api/analysis/errors/diagnosis.ipynb #0517331a
 def headroom_of(study: Study, name: str, rows: Rows = ALL) -> pd.DataFrame:
     require(study.runs[name], "answer", "The headroom")
+    study, rows = described(study, name, rows=rows)
     scored, actual = study.scored[name], study.f1(name) / 100
-    ideals = {"Perfect abstainer": np.maximum(scored.null_score, scored.span_f1)}
+    null_score = np.where(study.made, actual, scored.null_score)
+    ideals = {"Perfect abstainer": np.maximum(null_score, scored.span_f1)}
     has_n_best = study.once("has n-best", name, lambda: study.runs[name].candidates["id"].duplicated().any())
     if has_n_best:
         best = study.once("best of n", name, lambda: _best_of_n(study, name))
         ideals["Perfect choice among the n-best"] = np.where(scored.abstains(study.thresholds[name]), actual, best)
-        ideals["Both"] = np.maximum(scored.null_score, best)
+        ideals["Both"] = np.maximum(null_score, best)
     table = pd.DataFrame({"f1": {label: 100 * f1[rows].mean() for label, f1 in ideals.items()}})
     return table.assign(gain=table["f1"] - 100 * actual[rows].mean())
 
@@ -132,4 +141,5 @@ def headroom(questions: QuestionsLike, run: RunLike, *, threshold: float | None 
     Perfect abstainer  100.0  39.6
     """
     study, name = study_of(questions, run, threshold)
+    warn_of_left_out(study)
     return headroom_of(study, name)
