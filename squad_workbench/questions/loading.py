@@ -23,6 +23,7 @@ from squad_workbench.questions.formats.records import Options, from_rows
 from squad_workbench.questions.formats.rows import Rows
 from squad_workbench.questions.formats.sources import file_rows, folder_rows, hub_parts, hub_rows, memory_rows
 from squad_workbench.questions.formats.tables import file_and_sheet, path_and_sheet
+from squad_workbench.questions.languages import checked_language, with_language
 from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.questions.sample import sample
 from squad_workbench.storage.files import File, PathLike
@@ -61,6 +62,8 @@ def load_questions(
     unanswerable: str | Iterable[str] = (),
     encoding: str | None = None,
     skip_incomplete: bool = False,
+    language: str | None = None,
+    read_outside: bool = False,
 ) -> Questions:
     """Read questions from a file, a hub data set or a table in memory, and check them.
 
@@ -75,13 +78,18 @@ def load_questions(
     columns
         The column for each role that has an unusual name, as in `{"question": "Frage"}`. A nested field is named by
         a dotted path. The roles are id, title, question, context, document, answer, answer_start, answer_end,
-        is_impossible and plausible_answers.
+        is_impossible, plausible_answers and language.
     unanswerable
         Gold answers that mean "no answer", such as `["N/A", "-"]`, in any letter case. An empty answer always does.
     encoding
         The encoding of a file that is not UTF-8, such as `"cp1250"`. By default it is detected.
     skip_incomplete
         Leave out the rows that lack a question, a passage or an id, with a warning. By default they are an error.
+    language
+        The language whose rules score the answers, as a code such as `"de"`. By default each question has the one in
+        its `language` column, or else that of its passage.
+    read_outside
+        Let a table's `document` column name files outside the table's folder. By default that is an error.
 
     Returns
     -------
@@ -100,12 +108,20 @@ def load_questions(
     if isinstance(source, str) and source == "sample" and not Path(source).is_file():
         source = sample()
     if isinstance(source, Questions):
-        return _with_markers(source, markers) if markers else source
-    named = check_roles(columns or {})
-    rows, documents = source_rows(source, split, named, encoding)
-    questions = from_rows(flattened(rows, named), Options(named, markers, skip_incomplete, documents))
-    questions.read_from = paths_of(source) if isinstance(source, str | os.PathLike) else ()
-    return questions
+        questions = _with_markers(source, markers) if markers else source
+    else:
+        named = check_roles(columns or {})
+        rows, documents = source_rows(source, split, named, encoding)
+        options = Options(named, markers, skip_incomplete, replace(documents, read_outside=read_outside))
+        questions = from_rows(flattened(rows, named), options)
+        questions.read_from = paths_of(source) if isinstance(source, str | os.PathLike) else ()
+    return questions if language is None else _in_language(questions, checked_language(language))
+
+# %% ../../nbs/api/questions/loading.ipynb #74731ae8
+def _in_language(questions: Questions, code: str) -> Questions:
+    result = questions._with(with_language(question, code) for question in questions)
+    result.findings = questions.findings
+    return result
 
 
 def _with_markers(questions: Questions, markers: set[str]) -> Questions:

@@ -18,6 +18,7 @@ import numpy as np
 
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.questions.augmentation import FUNCTION_WORDS
+from squad_workbench.questions.languages import language_columns
 from squad_workbench.questions.loading import QUESTIONS_FILE, QuestionsLike, load_questions, save_questions
 from squad_workbench.questions.passages import BREAK, sentence_spans
 from squad_workbench.questions.questions import (
@@ -130,9 +131,9 @@ def _options(question: Question, kind: str, passages: Passages) -> Iterator[Ques
 
 
 def _marked(moved: Question, kind: str, id: str) -> Question:
-    """Other columns may describe the old passage or answer, so only the split is kept."""
+    """Other columns may describe the old passage or answer, so only the split and the language are kept."""
     split = {name: value for name, value in moved.extra.items() if name.casefold() == "split"}
-    extra = {**split, MADE: kind, MADE_FROM: moved.id}
+    extra = {**split, **language_columns(moved), MADE: kind, MADE_FROM: moved.id}
     return Question(id, moved.question, moved.context, title=moved.title, extra=extra)
 
 

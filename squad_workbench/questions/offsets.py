@@ -9,7 +9,7 @@ __all__ = []
 import re
 import unicodedata
 
-from squad_workbench.questions.passages import NEARBY, holds, occurrences, once_for_each_passage, remembered
+from squad_workbench.questions.passages import NEARBY, UNSPACED, holds, occurrences, once_for_each_passage, remembered
 from squad_workbench.questions.questions import Answer
 
 # %% ../../nbs/api/questions/offsets.ipynb #c9ebffd9
@@ -85,7 +85,8 @@ def _nearest(context: str, text: str, start: int) -> int | None:
     return before if start - before < after - start else after
 
 # %% ../../nbs/api/questions/offsets.ipynb #f6d3c0be
-_WORD_EDGE_BEFORE, _WORD_EDGE_AFTER = re.compile(r"(?<!\w)"), re.compile(r"(?!\w)")
+_LETTER = rf"[^\W{UNSPACED}\u0e00-\u0eff]"  # In a script without spaces, a word may end anywhere.
+_WORD_EDGE_BEFORE, _WORD_EDGE_AFTER = re.compile(f"(?<!{_LETTER})"), re.compile(f"(?!{_LETTER})")
 
 
 def is_whole_words(context: str, start: int, end: int) -> bool:
@@ -114,6 +115,16 @@ def _as_in_passage(context: str, text: str) -> str | None:
         if has_words and (found := re.search(r"\s+".join(map(re.escape, words)), context)):
             return found[0]
     return None
+
+# %% ../../nbs/api/questions/offsets.ipynb #dd43129c
+def passage_spelling(context: str, text: str) -> str:
+    """`text` with the passage's own accents and spaces, or its way of writing that number."""
+    if not NUMBER.fullmatch(text):
+        return text if holds(context, text) else _as_in_passage(context, text) or text
+    found = [] if stands_alone(text, context) else spellings(text, context)
+    if text.removesuffix(".0") in found:
+        return text.removesuffix(".0")
+    return found[0] if len(found) == 1 else text
 
 # %% ../../nbs/api/questions/offsets.ipynb #4ac3db8f
 def locate(context: str, text: str, start: int | None) -> Answer:

@@ -89,7 +89,7 @@ def folded_passage(passage: str) -> str:
     return folded(passage)
 
 # %% ../../nbs/api/questions/passages.ipynb #ce272c51
-_END = re.compile(r"""[.!?]["”’')]*(?:\[[^\]]{1,20}\])*\s+(?=["“‘(]?(\w))|[。！？]\s*|\n\s*\n""")
+_END = re.compile(r"""[.!?]["”’')]*(?:\[[^\]]{1,20}\])*\s+(?=["“‘(]?(\w))|[。！？।॥؟۔]\s*|\n\s*\n""")
 _SHORTENED = re.compile(
     r"(?<!\w)(?:[A-Z]|Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|No|Gen|Col|Lt|Rev|Inc|Co|vs?|ca?|e\.g|i\.e|al|Fig)\.$"
 )

@@ -37,6 +37,20 @@ def _asks(text: str, word: re.Match[str]) -> bool:
         return bool(_INVERTED.match(text, word.end()))
     return word[0] in ("what", "how", "why") or bool(_OPENING.fullmatch(text, 0, word.start()))
 
+# %% ../../nbs/api/questions/question_types.ipynb #f55077d2
+_VERB = "(?:is|are|was|were|do|does|did|has|have|had|can?|could|will|wo|would|should|must|may|am)(?:n['’]t)?"
+_YES_OR_NO = re.compile(rf"\W*(?:(?:if|when|once|after|before|while|and|but|so|in|for|as)\b[^,]*, )?{_VERB} ")
+_REQUEST = re.compile(r"you (?:please )?(?:tell|say|know|explain|show|list|name)\b")
+_LEFT_OPEN = re.compile(r"(?:\b(?:what|which|whom)(?: \w+)?|\b(?:who|where|when)|\bhow (?:many|much|long)\b.*)\W*$")
+
+
+def _asks_yes_or_no(text: str) -> bool:
+    opening = _YES_OR_NO.match(text)
+    if not opening or _REQUEST.match(text, opening.end()) or _LEFT_OPEN.search(text):  # "Will Roe built what?"
+        return False
+    earlier = _QUESTION_WORD.search(text, 0, opening.end())
+    return not earlier or (earlier[0] == "when" and not _asks(text, earlier))
+
 # %% ../../nbs/api/questions/question_types.ipynb #f3a52823
 _LITERAL = {
     "Date": "On what date",
@@ -68,7 +82,7 @@ def question_type(question: str, *, literal: bool = False) -> str:
     -------
     str
         Date, Other time, City, State, Country, Percentage, Duration, Money, Count, Person, Time or Location.
-        Failing those, it is What, Which, Why, How or Other.
+        Failing those, it is Yes/no, What, Which, Why, How or Other.
 
     Examples
     --------
@@ -78,6 +92,8 @@ def question_type(question: str, *, literal: bool = False) -> str:
     if literal:
         return next((name for name, keyword in _LITERAL.items() if re.search(keyword, question)), "Other")
     text = " ".join(question.lower().split())
+    if _asks_yes_or_no(text):
+        return "Yes/no"
     if not (words := list(_QUESTION_WORD.finditer(text))):
         return "Other"
     asking = next((word for word in words[:-1] if _asks(text, word)), words[-1])

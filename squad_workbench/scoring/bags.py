@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/scoring/bags.ipynb #3d3133e4
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,22 +16,34 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from squad_workbench.questions.questions import Questions
-from squad_workbench.scoring.metrics import golds_of, words
+from squad_workbench.questions.questions import Questions, once_for_each_set
+from squad_workbench.scoring.metrics import ENGLISH, Rules, golds_of
 from squad_workbench.scoring.scored import Floats
 
 Numbers = NDArray[np.intp]
 
 # %% ../../nbs/api/scoring/bags.ipynb #67ce25cb
-def _numbered_words(texts: "pd.Series[str]") -> tuple[Numbers, Numbers]:
+def _numbered_words(texts: "pd.Series[str]", rows: Numbers, rules: Sequence[Rules]) -> tuple[Numbers, Numbers]:
     """For each word of each text, in order: the place of its text, and a number that equal words share."""
     pieces = pc.split_pattern(pa.chunked_array(pa.array(texts, pa.large_string())).combine_chunks(), " ")
-    distinct = pieces.flatten().dictionary_encode()
-    normalised = pa.array(map(words, distinct.dictionary.to_pylist()), pa.list_(pa.string()))
+    distinct, text_of_piece = pieces.flatten().dictionary_encode(), pc.list_parent_indices(pieces)
+    spelt, places = distinct.dictionary.to_pylist(), distinct.indices
+    if len(kinds := list(dict.fromkeys(rules))) == 1:
+        words = list(map(kinds[0].words, spelt))
+    else:
+        kind_of_piece = np.array(list(map(kinds.index, rules)), dtype=np.intp)[rows][text_of_piece.to_numpy()]
+        keys, places = np.unique(kind_of_piece * len(spelt) + places.to_numpy(), return_inverse=True)
+        words = [kinds[key // len(spelt)].words(spelt[key % len(spelt)]) for key in keys.tolist()]
+    normalised = pa.array(words, pa.list_(pa.string()))
     numbered = pa.ListArray.from_arrays(normalised.offsets, normalised.flatten().dictionary_encode().indices)
-    found = numbered.take(distinct.indices)  # A piece may hold no word, or several.
-    owners = pc.list_parent_indices(pieces).take(pc.list_parent_indices(found))
+    found = numbered.take(places)  # A piece may hold no word, or several.
+    owners = text_of_piece.take(pc.list_parent_indices(found))
     return owners.to_numpy(), found.flatten().to_numpy().astype(np.intp)
+
+
+@once_for_each_set
+def _rules_by_row(questions: Questions) -> list[Rules]:
+    return [golds.rules for golds in golds_of(questions)]
 
 # %% ../../nbs/api/scoring/bags.ipynb #1d01f786
 def places_among_equals(keys: Numbers) -> Numbers:
@@ -51,9 +64,9 @@ def _bags(rows: Numbers, owners: Numbers, numbers: Numbers) -> tuple[Any, Number
     return sparse.csr_array((np.ones(len(columns)), columns, row_starts), (len(rows), len(columns))), sizes
 
 # %% ../../nbs/api/scoring/bags.ipynb #7f5853be
-def pairwise_f1(rows: Numbers, texts: "pd.Series[str]") -> Any:
+def pairwise_f1(rows: Numbers, texts: "pd.Series[str]", questions: Questions | None = None) -> Any:
     """A sparse matrix of the F1 between every two answers to a question."""
-    owners, numbers = _numbered_words(texts)
+    owners, numbers = _numbered_words(texts, rows, [ENGLISH] if questions is None else _rules_by_row(questions))
     wordless = np.flatnonzero(np.bincount(owners, minlength=len(texts)) == 0)
     stand_ins = numbers.max(initial=0) + 1 + pd.factorize(texts.iloc[wordless])[0]
     places = owners.searchsorted(wordless)
@@ -68,7 +81,8 @@ def f1_of_texts(questions: Questions, rows: Numbers, texts: "pd.Series[str]") ->
     """What `exact_and_f1` gives as the F1 of each text, as an answer to the question in its row."""
     answers = [(row, answer.text) for row in np.unique(rows).tolist() for answer in questions[row].answers]
     golds = pd.DataFrame(answers, columns=["row", "text"]).astype({"row": np.intp, "text": texts.dtype})
-    bags, sizes = _bags(np.append(rows, golds["row"]), *_numbered_words(pd.concat([texts, golds["text"]])))
+    all_rows, all_texts = np.append(rows, golds["row"]), pd.concat([texts, golds["text"]])
+    bags, sizes = _bags(all_rows, *_numbered_words(all_texts, all_rows, _rules_by_row(questions)))
     count = len(texts)
     shared = (bags[:count] @ bags[count:].T).tocoo()
     f1 = np.zeros(count)

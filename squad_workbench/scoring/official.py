@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from squad_workbench.exceptions import warn
-from squad_workbench.questions.checks import unspaced_answers, warn_of_script
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.formats.imports import RunLike, load_predictions
@@ -20,7 +19,7 @@ from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import applied_threshold
 from squad_workbench.scoring.curves import best_point, threshold_curve
 from squad_workbench.scoring.fairness import Fair, fair
-from squad_workbench.scoring.metrics import contains_gold, golds_of
+from squad_workbench.scoring.metrics import contains_gold, golds_of, metric_of
 from squad_workbench.scoring.resampling import bounded, estimate, groups_of
 from squad_workbench.scoring.scored import Scored, score
 
@@ -105,8 +104,8 @@ def held_out_scores(questions: Questions, judged: Fair) -> dict[str, Any]:
 _HELD_OUT = ("f1", "exact", "accuracy", "total", "HasAns_f1", "NoAns_f1", "abstention_rate", "always_abstain_f1")
 
 # %% ../../nbs/api/scoring/official.ipynb #00154d5f
-def evaluate(questions: QuestionsLike, run: RunLike, *, threshold: float | None = None) -> dict[str, float]:
-    """Score a run with SQuAD 2.0's official exact match and F1.
+def evaluate(questions: QuestionsLike, run: RunLike, *, threshold: float | None = None) -> dict[str, Any]:
+    """Score a run with exact match and F1: SQuAD 2.0's official ones in English, and other languages' own.
 
     Parameters
     ----------
@@ -121,6 +120,7 @@ def evaluate(questions: QuestionsLike, run: RunLike, *, threshold: float | None 
     -------
     dict
         The official scores from 0 to 100, with `missing`, `abstention_rate`, `always_abstain_f1` and `contains`.
+        `metric` names the rules by which answers were compared, such as `squad`, or `mlqa-de + squad` for a mixed set.
         If the run was tuned or trained on these passages, the fair figures come first, as `held_out_f1` and so on.
         `seen` counts the questions that have no held-out answer, and if that is all of them there is no such figure.
         The `best_*` scores are tuned on these same questions. A run made by `threshold` also has `applied_threshold`,
@@ -135,14 +135,14 @@ def evaluate(questions: QuestionsLike, run: RunLike, *, threshold: float | None 
     """
     loaded, run = load_questions(questions), load_predictions(run)
     scored = score(loaded, run)
-    scores = summary(scored, threshold)
+    scores: dict[str, Any] = summary(scored, threshold)
     if not (judged := fair(loaded, run)).is_plain and threshold is None:
         scores = held_out_scores(loaded, judged) | scores
     if (shift := applied_threshold(recipe_of(run))) is not None:
         scores["applied_threshold"] = shift
     if scored.gives_spans:
         scores["contains"] = contains_score(loaded, scored, threshold)
-        warn_of_script(unspaced_answers(loaded), len(loaded))
+        scores["metric"] = metric_of(loaded)
     if problem := collapse(scores):
         warn(f"{scored.name} {problem}.")
     if threshold is not None and (lost := (scored.abstains(threshold) & (scored.odds <= threshold)).sum()):

@@ -24,8 +24,8 @@ from squad_workbench.questions.formats.cells import (
     parse_structure,
 )
 from squad_workbench.questions.formats.rows import listed
-from squad_workbench.questions.offsets import locate, spellings, stands_alone
-from squad_workbench.questions.passages import holds
+from squad_workbench.questions.offsets import is_whole_words, locate, spellings, stands_alone
+from squad_workbench.questions.passages import folded, folded_passage, holds, occurrences
 from squad_workbench.questions.questions import Answer
 
 # %% ../../../nbs/api/questions/formats/answers.ipynb #0aeca8ef
@@ -162,6 +162,26 @@ PUBLISHED_MARKERS = frozenset({"ANSWERNOTFOUND", "CANNOTANSWER", "No Answer Pres
 
 def _is_marker(text: Any, markers: Collection[str]) -> bool:
     return text in PUBLISHED_MARKERS or (bool(markers) and plain_marker(as_text(text, "an answer")) in markers)
+
+# %% ../../../nbs/api/questions/formats/answers.ipynb #0cbc49dd
+_NO_ANSWER = (
+    r"#?n[/.]?a|n/?d|none|null|nil|nan|unknown|unanswerable|impossible|empty|no[ _-]?answer( found| given| present)?",
+    r"(answer )?not[ _](answerable|found|given|mentioned|stated|specified|provided|available|applicable)",
+    r"(answer )?not (\w+ )?in (the )?(passage|text|context|document|paragraph)|cannot be (answered|determined)",
+    r"keine? (antwort|angaben?)|nicht (beantwortbar|angegeben|im text)|unbeantwortbar|k\. ?a",
+    r"sin respuesta|no hay respuesta|(pas de|aucune|sans) réponse|nessuna risposta|sem resposta|geen antwoord",
+    r"нет ответа|brak odpowiedzi|cevap yok|không có câu trả lời|لا (توجد|يوجد) إجابة|(कोई )?उत्तर नहीं",
+    r"[无無]答案|[没沒]有答案|[无無]法回答|未提及|(回答|答え|該当)なし|回答不能|(답|답변|정답) ?없음|ไม่มีคำตอบ",
+)
+_USUAL_MARKER = re.compile(rf"\W*(?:{'|'.join(_NO_ANSWER)})\W*|[-–—?/_\s]+")
+
+
+def means_no_answer(text: str, context: str) -> bool:
+    """Whether `text` is a usual way to write "no answer", and is not the passage's own words in any letter case."""
+    if len(text) > 50 or not _USUAL_MARKER.fullmatch(text.casefold()):
+        return False
+    bare, passage = folded(re.sub(r"^\W+|[.\s]+$", "", text)), folded_passage(context)
+    return not bare or not any(is_whole_words(passage, at, at + len(bare)) for at in occurrences(passage, bare))
 
 # %% ../../../nbs/api/questions/formats/answers.ipynb #a47ad3c4
 def _is_in_place(item: Any, context: str) -> bool:

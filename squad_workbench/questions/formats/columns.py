@@ -36,6 +36,7 @@ ROLES = {
     "answer_end": ["answer_end", "answer_ends", "end"],
     "is_impossible": ["is_impossible"],
     "plausible_answers": ["plausible_answers", "plausible_answers.text"],
+    "language": [],  # Under its usual names it stays an ordinary column, where scoring finds it.
 }
 _ROLE_ALIASES = {"answers": "answer", "answer_starts": "answer_start", "passage": "context"}
 
@@ -184,12 +185,18 @@ def find_roles(rows: Rows, named: Mapping[str, str]) -> Roles:
 CELL_LIMIT = 32_767
 
 # %% ../../../nbs/api/questions/formats/columns.ipynb #81929af2
+def _is_inside(path: File, folder: File) -> bool:
+    """A file in a zip archive can't lead out of it."""
+    return not isinstance(path, Path) or path.resolve().is_relative_to(Path(str(folder)).resolve())
+
+
 @dataclass(frozen=True)
 class Documents:
     """The text files that a table in `folder` can name."""
 
     folder: File = field(default_factory=Path)
     encoding: str | None = None
+    read_outside: bool = False
     texts: dict[str, str] = field(default_factory=dict)
 
     def find(self, name: str) -> File | None:
@@ -204,6 +211,9 @@ class Documents:
             if path is None:
                 advice = f"If that column holds the passages themselves, name it with {column_option('context')}"
                 raise WorkbenchError(f"the document {name!r:.80} is not a file in {self.folder}. {advice}")
+            if not self.read_outside and not _is_inside(path, self.folder):
+                advice = f"If you trust the table, allow that with {option('read_outside=True', '--read-outside')}"
+                raise WorkbenchError(f"the document {name!r:.80} is outside the folder {self.folder}. {advice}")
             self.texts[name] = read_text(path, self.encoding)
         return self.texts[name]
 

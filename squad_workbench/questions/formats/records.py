@@ -28,6 +28,7 @@ from squad_workbench.questions.formats.cells import (
 )
 from squad_workbench.questions.formats.columns import ROLES, Documents, Roles, find_roles, passage_warnings
 from squad_workbench.questions.formats.rows import UNNAMED, Record, Rows
+from squad_workbench.questions.languages import LANGUAGE
 from squad_workbench.questions.offsets import find_text, is_whole_words
 from squad_workbench.questions.passages import SOURCES, holds
 from squad_workbench.questions.questions import Question, Questions
@@ -111,10 +112,8 @@ Fields = dict[str, Any]
 
 
 def _extras(rows: Rows, roles: Roles) -> list[dict[Any, Any]]:
-    used = {name for names in roles.values() for name in names} | {*ROLES, "answers", UNNAMED} - {
-        "document",
-        "answer_end",
-    }
+    reserved = {*ROLES, "answers", UNNAMED} - {"document", "answer_end", LANGUAGE}
+    used = {name for names in roles.values() for name in names} | reserved
     names = [name for name in rows.names if name not in used]
     extras = [{name: record[name] for name in names if name in record} for record in rows.records]
     if rows.all_text:
@@ -138,6 +137,8 @@ def _fields(rows: Rows, roles: Roles) -> list[Fields]:
                     continue
                 if role == "more_answers":
                     fields[role].append((_column_number(name), value))
+                elif role == LANGUAGE:
+                    fields["extra"][role] = value
                 elif role == "more_starts":
                     fields[role][_column_number(name)] = value
                 else:
