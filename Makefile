@@ -2,11 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo lab test test-slow test-integration lint pin export check-export docs serve-docs check-docs try-install try-colab bench
+.PHONY: demo lab test test-slow test-integration lint export check-export docs serve-docs check-docs try-install try-colab bench
 
 $(BIN)/.installed: settings.ini constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,embeddings,int8,openai,peers,spacy]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,embeddings,int8,openai,peers,serve,spacy]"
 	touch $@
 
 demo: $(BIN)/.installed
@@ -30,10 +30,7 @@ test-integration: $(BIN)/.installed
 lint: $(BIN)/.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy squad_workbench tools
-
-pin: $(BIN)/.installed
-	$(BIN)/python tests/test_interface.py
+	$(BIN)/mypy squad_workbench tools benchmarks
 
 # Deleting the modules first also removes those whose notebook is gone.
 export: $(BIN)/.installed

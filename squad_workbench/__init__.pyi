@@ -22,9 +22,8 @@ from .analysis.labels.suspects import suspect_labels as suspect_labels
 from .analysis.trust import reliability as reliability
 from .analysis.trust import risk_coverage as risk_coverage
 from .asking.answering import ask as ask
-from .benchmarks.suite import benchmark as benchmark
-from .cli.starting import demo as demo
-from .cli.starting import lab as lab
+from .tour import demo as demo
+from .tour import lab as lab
 from .dashboards.passage import show_augmentation as show_augmentation
 from .dashboards.charts.abstention_charts import plot_answerability as plot_answerability
 from .dashboards.charts.abstention_charts import plot_threshold as plot_threshold

@@ -25,7 +25,7 @@ LAYERS = [
     "dashboards",
     "asking",
     "reproduction",
-    "benchmarks",
+    "tour",
     "cli",
 ]
 NOTEBOOKS = sorted(path for path in (ROOT / "nbs" / "api").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
@@ -103,8 +103,7 @@ def test_no_notebook_stores_widget_state_or_a_copy_of_plotly():
 
 def test_help_imports_nothing_heavy():
     code = """import sys
-from squad_workbench.cli.main import main
-from squad_workbench.cli.declaring import COMMANDS
+from squad_workbench.cli.main import COMMANDS, main
 assert [main([*words, "--help"]) for words in [[], *zip(COMMANDS)]] == [0] * (len(COMMANDS) + 1)
 print(sorted({"torch", "pandas", "numpy", "pydantic"} & set(sys.modules)))"""
     done = python("-c", code)

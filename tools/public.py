@@ -9,6 +9,7 @@ import inspect
 import textwrap
 from collections.abc import Iterator
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from docstring_parser import Docstring, numpydoc
@@ -41,6 +42,28 @@ class Entry(NamedTuple):
     @property
     def summary(self) -> str:
         return " ".join(inspect.cleandoc(self.item.__doc__ or "").split("\n\n")[0].split())
+
+
+@cache
+def _statements(module: str) -> list[ast.stmt]:
+    path = Path(sw.__file__).parent / (f"{module.replace('.', '/')}.py" if module else "__init__.pyi")
+    tree = ast.parse(path.read_text("utf-8"))
+    return [inner for outer in tree.body for inner in (outer.body if isinstance(outer, ast.If) else [outer])]
+
+
+def definition(name: str, module: str = "") -> tuple[ast.AST, str] | None:
+    """What `name` stands for in `module`, and the module that defines it. None for a library's name."""
+    for statement in _statements(module):
+        match statement:
+            case ast.FunctionDef() | ast.ClassDef() if statement.name == name:
+                return statement, module
+            case ast.Assign(targets=[ast.Name(id=target)], value=value) if target == name:
+                return value, module
+            case ast.ImportFrom(module=str(home), names=names) if any(imported.name == name for imported in names):
+                if statement.level:
+                    return definition(name, ".".join([*module.split(".")[: -statement.level], home]))
+                return definition(name, home.partition(".")[2]) if home.startswith("squad_workbench.") else None
+    return None
 
 
 def _source(item: Any) -> Any:

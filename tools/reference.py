@@ -8,13 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from public import Argument, Entry, entries
+from public import Argument, Entry, definition, entries
 from site_pages import TOPICS, home_of, reference_link
 from source_index import source_index
 
-from squad_workbench.cli.declaring import COMMANDS
-from squad_workbench.cli.parsing import app_for, arguments_of
-from squad_workbench.cli.signatures import definition
+from squad_workbench.cli.main import COMMANDS
 
 FOLDER = Path(__file__).parents[1] / "nbs" / "reference"
 TYPE_NOTES = {
@@ -154,12 +152,12 @@ def examples(entry: Entry) -> Iterator[str]:
 
 
 def option_row(argument: Any) -> str:
-    name = argument.parameter.negative[0] if argument.parameter.negative else argument.name
+    name, default = " / ".join(argument.names), argument.field_info.default
     notes = [escaped(one_line(argument.parameter.help))]
     if choices := argument.get_choices():
         notes.append(f"One of {', '.join(f'`{choice}`' for choice in choices)}.")
-    if isinstance(argument.parameter.show_default, str):
-        notes.append(f"By default `{argument.parameter.show_default}`.")
+    if default and isinstance(default, str | int | float):
+        notes.append(f"By default `{default}`.")
     if argument.required and name.startswith("-"):
         notes.append("Required.")
     return f"**`{name} {argument.parameter.metavar or ''}".strip() + f"`**\n:   {' '.join(notes)}"
@@ -167,13 +165,17 @@ def option_row(argument: Any) -> str:
 
 def commands_page() -> str:
     blocks = ["This is what each command's `--help` says. [The command line](../guides/commands.md) introduces them."]
+    app = make_app()
     for name, command in COMMANDS.items():
-        summary = (command.function.__doc__ or "").splitlines()[0]
+        summary = (command.__doc__ or "").splitlines()[0]
         blocks += [
             f"## squad-workbench {name} {{#{name}}}",
             f"{summary} In Python: [`sw.{name}`]({reference_link(name)}).",
         ]
-        blocks += map(option_row, arguments_of(app_for(name), name))
+        arguments = app[name].assemble_argument_collection(
+            default_parameter=app.default_parameter, parse_docstring=True
+        )
+        blocks += [option_row(argument) for argument in arguments if argument.show]
     return page("Commands", *blocks)
 
 

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import plotly.io
 from fastcore.nbio import mk_cell
 from nbdev.process import Processor
-
-from squad_workbench.cli.signatures import definition
+from public import definition
 
 _PLOTLY = "application/vnd.plotly.v1+json"
 _LIBRARY = '<script src="/plotly.min.js"></script>'  # Quarto makes this path relative.
@@ -22,12 +21,12 @@ class Topic(NamedTuple):
 TOPICS = {
     "questions": Topic("Questions", ["questions"]),
     "runs": Topic("Runs and scores", ["runs", "scoring"]),
-    "readers": Topic("Readers", ["readers", "asking", "shipping"]),
+    "readers": Topic("Readers", ["readers", "asking", "retrieval", "shipping", "serving"]),
     "combining": Topic("Combining runs", ["steps"]),
     "training": Topic("Training", ["training", "networks", "reproduction"]),
     "analysis": Topic("Analysis", ["analysis"]),
     "dashboards": Topic("Dashboards and charts", ["dashboards"]),
-    "other": Topic("Set-up and errors", ["cli", "doctor", "benchmarks", "exceptions"]),
+    "other": Topic("Set-up and errors", ["tour", "exceptions"]),
 }
 
 
@@ -89,6 +88,6 @@ def live_figures(cell: Any) -> None:
     """Turn stored plotly figures into HTML. `make docs` puts one copy of plotly.js at the site's root."""
     for output in cell.get("outputs", []):
         if figure := output.get("data", {}).get(_PLOTLY):
-            figure = {"data": figure["questions"], "layout": figure["layout"]}
+            figure = {"data": figure["data"], "layout": figure["layout"]}
             options = {"include_plotlyjs": False, "full_html": False, "validate": False, "default_height": 420}
-            output["questions"] = {"text/html": _LIBRARY + plotly.io.to_html(figure, **options)}
+            output["data"] = {"text/html": _LIBRARY + plotly.io.to_html(figure, **options)}

@@ -8,10 +8,10 @@ __all__ = []
 # %% ../../nbs/api/cli/arguments.ipynb #7bdd0bbd
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 import squad_workbench as sw
 from squad_workbench.exceptions import MissingColumn, WorkbenchError
@@ -26,16 +26,33 @@ Runs = Annotated[
 ]
 OutFolder = Annotated[str, Parameter(metavar="DIR", help="The new run's folder.")]
 OutFile = Annotated[str, Parameter(metavar="FILE", help="The file to write.")]
+Model = Annotated[str, Parameter(help="A hub name, a model's folder, a run, a package, or openai:MODEL.")]
+Overwrite = Annotated[bool, Parameter(help="Replace an earlier output of the same kind.")]
+Shared = Annotated[bool, Parameter(help="Use only the questions that every run covers.")]
+Threshold = Annotated[
+    float | None, Parameter(help="Abstain where the null odds exceed this. By default the run's own decisions stand.")
+]
 Encoding = Annotated[str, Parameter(metavar="NAME", help="The encoding of files that aren't UTF-8, such as cp1252.")]
 
 # %% ../../nbs/api/cli/arguments.ipynb #8df96980
-def _refuse_options(_: object, texts: list[str]) -> None:
+def _refuse_options(_: object, texts: Sequence[str]) -> None:
     for text in texts:
         if re.fullmatch(r"-(-[a-z]+)+(=.*)?", text):
             raise ValueError(f"{text} is an option. Give the text before it")
 
 
-Texts = Annotated[list[str], Parameter(allow_leading_hyphen=True, validator=_refuse_options)]
+Texts = Annotated[Sequence[str], Parameter(allow_leading_hyphen=True, validator=_refuse_options)]
+
+# %% ../../nbs/api/cli/arguments.ipynb #d08510d8
+def _numbers(_: object, tokens: Sequence[Token]) -> list[float]:
+    text = tokens[-1].value
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(f"{text!r} is not numbers with commas between, such as 1,1,0.5") from None
+
+
+Numbers = Annotated[list[float] | None, Parameter(converter=_numbers, metavar="N,N,…")]
 
 # %% ../../nbs/api/cli/arguments.ipynb #223477aa
 def pairs(texts: Iterable[str], usage: str, *, last_sign: bool = False) -> dict[str, str]:
@@ -50,13 +67,15 @@ def pairs(texts: Iterable[str], usage: str, *, last_sign: bool = False) -> dict[
 
 # %% ../../nbs/api/cli/arguments.ipynb #80643de4
 @Parameter(name="*", group="Reading DATA")
-@dataclass
+@dataclass(frozen=True)
 class Reading:
-    column: Annotated[list[str], Parameter(metavar="ROLE=NAME")] = field(default_factory=list)
+    column: Annotated[Sequence[str], Parameter(metavar="ROLE=NAME")] = ()
     """Name a column, as in question=Frage. May be repeated."""
-    unanswerable: Annotated[Texts, Parameter(metavar="TEXT")] = field(default_factory=list)
+    unanswerable: Annotated[Texts, Parameter(metavar="TEXT")] = ()
     """A gold answer that means "no answer", such as N/A. May be repeated."""
     encoding: Encoding = ""
+    language: Annotated[str, Parameter(metavar="CODE")] = ""
+    """The language whose rules score the answers, such as de or zh."""
     skip_incomplete: bool = False
     """Leave out rows that lack a question or a passage, with a warning."""
 
@@ -68,13 +87,17 @@ class Reading:
 
     def flags(self) -> list[str]:
         """The options that the user gave, to repeat in another command."""
-        encoding = [self.encoding] if self.encoding else []
-        texts = {"--column": self.column, "--unanswerable": self.unanswerable, "--encoding": encoding}
-        flags = [f"{flag}={text}" for flag, given in texts.items() for text in given]
+        flags = [f"--column={text}" for text in self.column] + [f"--unanswerable={text}" for text in self.unanswerable]
+        flags += [
+            f"--{name}={text}" for name, text in [("encoding", self.encoding), ("language", self.language)] if text
+        ]
         return [*flags, "--skip-incomplete"] if self.skip_incomplete else flags
 
     def load(self, data: str) -> "sw.Questions":
         return sw.load_questions(data, **self.given())
+
+
+READING = Reading()
 
 # %% ../../nbs/api/cli/arguments.ipynb #48072ef4
 def load_sets(reading: Reading, **sources: str | None) -> dict[str, Any]:
@@ -90,7 +113,7 @@ def load_sets(reading: Reading, **sources: str | None) -> dict[str, Any]:
             errors.append(error)
     if errors and not loaded:
         raise errors[0]
-    without_columns = replace(reading, column=[])
+    without_columns = replace(reading, column=())
     return {role: loaded[role] if role in loaded else without_columns.load(named[role]) for role in named}
 
 # %% ../../nbs/api/cli/arguments.ipynb #8d95f443
@@ -100,9 +123,9 @@ def run_source(run: str, encoding: str) -> "str | sw.Predictions":
 
 # %% ../../nbs/api/cli/arguments.ipynb #16d58c74
 @Parameter(name="*", group="Reading RUN")
-@dataclass
+@dataclass(frozen=True)
 class Importing:
-    abstention: Annotated[Texts, Parameter(metavar="PHRASE")] = field(default_factory=list)
+    abstention: Annotated[Texts, Parameter(metavar="PHRASE")] = ()
     """A predicted answer that means "no answer". May be repeated."""
     id_field: Annotated[str, Parameter(metavar="NAME")] = ""
     """The predictions' id column."""
@@ -119,3 +142,49 @@ class Importing:
         from squad_workbench.runs.formats.imports import named_runs
 
         return named_runs(runs, lambda run: self.load(run, encoding))
+
+
+IMPORTING = Importing()
+
+# %% ../../nbs/api/cli/arguments.ipynb #d27ec507
+@Parameter(name="*", group="Loading MODEL")
+@dataclass(frozen=True)
+class Loading:
+    device: str | None = None
+    """A torch device. By default a CUDA GPU where there is one."""
+    precision: str | None = None
+    """fp32, bf16, fp16, int8 for a CPU, or auto for the fastest. By default fp32 on a CPU, and half on a GPU."""
+    max_length: int | None = None
+    """Tokens in a window: 384, or what a generative model takes."""
+    overlap: int | None = None
+    """Tokens that neighbouring windows share: 128."""
+    max_question_tokens: int | None = None
+    """A longer question is cut: 64."""
+    max_answer_tokens: int | None = None
+    """The longest answer."""
+    n_best: int | None = None
+    """Candidates kept for each question: 20."""
+    head: str | None = None
+    """The head of your own that the model was trained with, as file.py:Class."""
+    compile: bool | None = None
+    """Compile the models with torch.compile."""
+    revision: str | None = None
+    """The branch, tag or commit of a hub model."""
+    top_k: int | None = None
+    """Read only this many passages, those that match the question best: 5 of a folder, and all of a long text."""
+    prompt: str | None = None
+    """A generative reader's template, or a file that holds it, with {question} and {passage}."""
+    candidates: str | None = None
+    """Make a local generative model choose among this run's best spans and "unanswerable"."""
+    base_url: list[str] | None = None
+    """The URL of an OpenAI-compatible endpoint. A recipe contacts only those named here. May be repeated."""
+    price: Numbers = None
+    """What the endpoint charges for a million tokens in, and for a million out."""
+    concurrency: int | None = None
+    """The most requests that are sent to an endpoint at once: 4."""
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+LOADING = Loading()

@@ -12,13 +12,75 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from typing import Any
 
-from squad_workbench.cli.parsing import Call, UsageError, parse
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from squad_workbench import __version__
+from squad_workbench.cli.commands import analysis, combining, predicting, starting, training
 from squad_workbench.cli.results import Result, as_json
-from squad_workbench.exceptions import WorkbenchError, WorkbenchWarning, naming_flags, plain_warnings
+from squad_workbench.exceptions import WorkbenchError, WorkbenchWarning, naming_flags, plain_warnings, unknown
+
+# %% ../../nbs/api/cli/main.ipynb #24e3c8ef
+GROUPS: dict[str, list[Callable[..., Result]]] = {
+    "Starting": [starting.demo, starting.lab, starting.doctor],
+    "Questions": [predicting.check, predicting.relabel, training.augment, training.negatives],
+    "Predicting": [predicting.predict, predicting.ask, predicting.export, predicting.package],
+    "Scoring and analysis": [analysis.evaluate, analysis.errors, analysis.compare, analysis.scorecard, analysis.report],
+    "Training": [training.train, training.sweep, training.reproduce],
+    "Combining": [combining.threshold, combining.verify, combining.rerank, combining.ensemble, combining.cascade],
+}
+COMMANDS = {command.__name__: command for group in GROUPS.values() for command in group}
+
+# %% ../../nbs/api/cli/main.ipynb #fd97365d
+def _default_if_any(default: object) -> str | None:
+    return str(default) if default else None
+
+
+def make_app() -> App:
+    plain = Parameter(negative=(), json_list=False, json_dict=False, allow_repeating=True, show_default=_default_if_any)
+    app = App(
+        name="squad-workbench",
+        help="Train extractive readers, and find out why they fail.",
+        help_epilogue="With --json, a command prints one JSON object, and all else goes to standard error.",
+        version=__version__,
+        help_format="plaintext",
+        default_parameter=plain,
+        group_commands=Group("Options", sort_key=len(GROUPS)),
+        group_parameters=Group("Options", sort_key=1),
+        group_arguments=Group("Arguments", sort_key=0),
+    )
+    for rank, (title, commands) in enumerate(GROUPS.items()):
+        group = Group(title, sort_key=rank)
+        for place, command in enumerate(commands):
+            app.command(command, group=group, sort_key=place, version_flags=[])
+    return app
+
+# %% ../../nbs/api/cli/main.ipynb #cbc10556
+class UsageError(Exception):
+    """The words are not a command line of ours."""
+
+    def __init__(self, problem: object, command: str = "") -> None:
+        sentence = " ".join(str(problem).split()).removesuffix(".")
+        program = f"squad-workbench {command}".strip()
+        super().__init__(f"{sentence}{'' if sentence.endswith('?') else '.'} See `{program} --help`.")
+
+
+def parse(words: Sequence[str]) -> "partial[Any]":
+    """The call that `words` ask for: one of the commands, or the printing of the help or the version."""
+    if not words:
+        raise UsageError("Name a command")
+    name = "" if words[0].startswith("-") else words[0]
+    if name and name not in COMMANDS:
+        raise UsageError(unknown("command", name, COMMANDS))
+    try:
+        function, bound, _ = make_app().parse_args(words, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        raise UsageError(error, name) from None
+    return partial(function, *bound.args, **bound.kwargs)
 
 # %% ../../nbs/api/cli/main.ipynb #9d87a754
 def _warnings_are_ignored() -> bool:
@@ -48,15 +110,15 @@ def _noting_warnings() -> Iterator[list[str]]:
         yield noted
 
 # %% ../../nbs/api/cli/main.ipynb #b2c66948
-def _run(call: Call) -> Result:
+def _run(call: Callable[[], Result]) -> Result:
     plain_warnings()
     gc.set_threshold(50_000)  # Imports and data make many objects and little garbage.
     atexit.register(gc.freeze)  # A last sweep for garbage would only delay the exit.
     with redirect_stdout(sys.stderr), naming_flags(), _noting_warnings() as noted:
-        values, text = call.run()
+        values, text, failures = call()
         for message in values.get("warnings", ()):
             warnings.warn(message, WorkbenchWarning, stacklevel=1)
-    return Result({**values, "warnings": noted}, text)
+    return Result({**values, "warnings": noted}, text, failures)
 
 # %% ../../nbs/api/cli/main.ipynb #7370c57f
 def _print(text: str) -> None:
@@ -71,9 +133,11 @@ def _print(text: str) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every character.
+    words = sys.argv[1:] if arguments is None else arguments
     try:
-        call = parse(sys.argv[1:] if arguments is None else arguments)
-        if call is None:
+        call = parse([word for word in words if word != "--json"])
+        if call.func not in COMMANDS.values():
+            call()
             return 0
         result = _run(call)
     except UsageError as error:
@@ -88,5 +152,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
-    _print(as_json(result.values) if call.json else result.text)
-    return 1 if result.values.get("failed") else 0
+    _print(as_json(result.values) if "--json" in words else result.text)
+    for failure in result.failures:
+        print(f"Failed: {failure}", file=sys.stderr)
+    return 1 if result.failures else 0

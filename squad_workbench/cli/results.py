@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/api/cli/results.ipynb #740d6097
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Result(NamedTuple):
     values: Mapping[str, Any]
     text: str
+    failures: Sequence[str] = ()  # Why the exit status is 1, though there is a result.
 
 # %% ../../nbs/api/cli/results.ipynb #8623b19f
 def _finite(value: Any) -> Any:
@@ -59,3 +60,36 @@ def table(frame: "pd.DataFrame", *, index: bool = True) -> str:
 
 def paragraphs(*texts: str) -> str:
     return "\n\n".join(text for text in texts if text)
+
+# %% ../../nbs/api/cli/results.ipynb #c7027da4
+def _with_context(label: str, scores: Mapping[str, Any]) -> str:
+    if "accuracy" in scores:
+        return f"{label}accuracy {scores['accuracy']:.2f}, with {scores['abstention_rate']:.1f}% called unanswerable."
+    interval = f" (95% interval {scores['low']:.2f} to {scores['high']:.2f})" if "low" in scores else ""
+    wording = {
+        "HasAns_f1": "{:.2f} on the answerable questions",
+        "abstention_rate": "abstains on {:.1f}%",
+        "always_abstain_f1": "always abstaining scores {:.2f}",
+    }
+    beside = "; ".join(text.format(scores[key]) for key, text in wording.items() if key in scores)
+    return f"{label}F1 {scores['f1']:.2f}{interval}: {beside}."
+
+# %% ../../nbs/api/cli/results.ipynb #2fdd1274
+def headline(scores: Mapping[str, Any]) -> str:
+    """The first lines for the scores of `evaluate`, of a step or of training. Without labels there are none."""
+    if "f1" not in scores:
+        return ""
+    held_out = {key.removeprefix("held_out_"): value for key, value in scores.items() if key.startswith("held_out_")}
+    stored = f"accuracy {scores['accuracy']:.2f}" if "accuracy" in scores else f"F1 {scores['f1']:.2f}"
+    if seen := scores.get("seen"):
+        first = "No held-out score: the run was trained, chosen or tuned on these questions. Score it on others."
+        if "f1" in held_out:
+            first = _with_context(
+                f"On the {held_out['total']:,} questions that the run has not seen, held-out ", held_out
+            )
+        return f"{first}\nWith the {seen:,} questions that it has seen: {stored}, which flatters it."
+    if "f1" not in held_out:
+        return _with_context("", scores).replace("accuracy", "Accuracy")
+    if not scores.get("tuned", True) and held_out["f1"] == scores["f1"]:
+        return _with_context("", held_out)
+    return f"{_with_context('Held-out ', held_out)}\nTuned {stored}, on the very questions that it was fitted to."

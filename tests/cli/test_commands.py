@@ -9,7 +9,7 @@ import pytest
 from helpers import classifier, noisy, python
 
 import squad_workbench as sw
-from squad_workbench.cli import starting
+from squad_workbench import tour
 from squad_workbench.cli.main import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
@@ -75,7 +75,7 @@ def test_predict_then_export(run, tiny_reader, tiny_run):
 
 
 def test_the_demo_saves_runs_and_a_report_and_reuses_them(tiny_reader, monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(starting, "DEMO_READERS", {"one": tiny_reader, "two": tiny_reader})
+    monkeypatch.setattr(tour, "DEMO_READERS", {"one": tiny_reader, "two": tiny_reader})
     assert main(["demo"]) == 0 and "make lab" in capsys.readouterr().out
     assert {path.name for path in (tmp_path / "runs" / "demo").iterdir()} == {"one", "two", "report.html"}
     assert main(["demo"]) == 0 and "Reading" not in capsys.readouterr().err
@@ -125,8 +125,8 @@ def test_named_columns_reach_every_command(run, tmp_path):
     assert main(f"check {named} --column id=Nummer".split()) == 1
     assert run(f"check {named}")["unanswerable"] == sw.check("sample")["unanswerable"]
     assert run(f"evaluate {named} a0")["f1"] == run("evaluate sample a0")["f1"]
-    tour = starting.tour_for("mine.xlsx:dev", ["a0"], tmp_path, columns={"question": "Frage", "answer": "Antwort"})
-    assert "Antwort" in tour.read_text() and str(tmp_path / "mine.xlsx:dev") in tour.read_text()
+    copy = tour.tour_for("mine.xlsx:dev", ["a0"], tmp_path, columns={"question": "Frage", "answer": "Antwort"})
+    assert "Antwort" in copy.read_text() and str(tmp_path / "mine.xlsx:dev") in copy.read_text()
 
 
 @pytest.mark.parametrize(
@@ -185,10 +185,8 @@ def test_a_marker_that_was_left_out_does_not_swallow_the_next_option(capsys):
     assert "--unanswerable" in capsys.readouterr().err
 
 
-def test_other_spellings_mean_the_same(run):
-    usual = run("ensemble sample a0 b0 --weights 1,0.5 --out x")
-    assert run("ensemble sample --weights 1 0.5 a0 b0 --ou=x --over") == usual
-    assert run("evaluate sample a0 --thr=-4") == run("evaluate --threshold 1 sample a0 --threshold -4")
+def test_options_may_stand_anywhere_and_the_later_one_wins(run):
+    assert run("evaluate sample a0 --threshold=-4") == run("evaluate --threshold 1 sample a0 --threshold -4")
 
 
 def test_json_holds_each_warning_once_even_where_warnings_are_ignored(run):

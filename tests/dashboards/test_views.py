@@ -278,7 +278,7 @@ def test_a_sweeps_folder_opens_and_each_run_shows_its_own_facts(tmp_path):
     assert [rows[name]["F1"] for name in rows] == [screen.scores[name]["F1"] for name in ("bert", "bidaf", "doubter")]
     assert [len(figure["data"]) for figure in screen.figures()] == [3, 2, 1]
 
-    from squad_workbench.cli.starting import tour_for
+    from squad_workbench.tour import tour_for
 
     assert str(tmp_path / "sweep") in tour_for("sample", ["sweep"], tmp_path).read_text()
 

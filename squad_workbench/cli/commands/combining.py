@@ -6,29 +6,40 @@
 __all__ = []
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #cc0c297b
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import squad_workbench as sw
-from squad_workbench.cli.arguments import Data, Importing, OutFolder, Reading, Run, Runs, run_source
-from squad_workbench.cli.declaring import command
-from squad_workbench.cli.results import Result, lines, paragraphs, table
+from squad_workbench.cli.arguments import (
+    READING,
+    Data,
+    Importing,
+    Numbers,
+    OutFolder,
+    Overwrite,
+    Reading,
+    Run,
+    Runs,
+    Shared,
+    run_source,
+)
+from squad_workbench.cli.results import Result, headline, lines, paragraphs, table
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #380bf2cc
-_SCORES = ["f1_before", "exact", "f1", "held_out_exact", "held_out_f1", "held_out_low", "held_out_high", "resampled"]
-
-
 def _verdict(scores: Mapping[str, Any]) -> str:
-    aimed_at_f1 = "f1_before" in scores and "min_precision" not in scores
+    if "f1_before" not in scores or "held_out_f1" not in scores:
+        return ""
+    before = f"Before this step, F1 was {scores['f1_before']:.2f}."
+    aimed_at_f1 = not any(scores.get(aim) for aim in ("min_precision", "min_coverage", "wrong_cost"))
     if aimed_at_f1 and scores["held_out_f1"] <= scores["f1_before"]:
-        return "Held out, this step did not raise F1."
-    return ""
+        return f"{before} Held out, this step did not raise F1."
+    return before
 
 
 def step_result(scores: Mapping[str, Any], fitted: list[str], *tables: str) -> Result:
-    return Result(scores, paragraphs(lines(scores, *fitted, *_SCORES), *tables, _verdict(scores)))
+    return Result(scores, paragraphs(headline(scores), _verdict(scores), lines(scores, *fitted), *tables))
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #1182583f
 def _advice_for_a_service(scores: Mapping[str, Any]) -> str:
@@ -40,39 +51,98 @@ def _advice_for_a_service(scores: Mapping[str, Any]) -> str:
     )
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #234527dc
-@command("Combining")
-def threshold(data: Data, run: Run, /, *, out: OutFolder = "", reading: Reading, **options: Any) -> Result:
-    """Tune where a run abstains."""
-    scores = sw.threshold(reading.load(data), run_source(run, reading.encoding), out or None, **options).scores
-    fitted = ["threshold", "precision", "coverage", "held_out_precision", "held_out_coverage"]
+def threshold(
+    data: Data,
+    run: Run,
+    /,
+    *,
+    out: OutFolder = "",
+    metric: Literal["f1", "exact"] = "f1",
+    min_precision: float | None = None,
+    right: float | str = "exact",
+    best: bool = False,
+    overwrite: Overwrite = False,
+    reading: Reading = READING,
+) -> Result:
+    """Tune where a run abstains.
+
+    Args:
+        metric: The score to maximise.
+        min_precision: Instead, answer as much as possible while this share is right, with 95% confidence.
+        right: What counts as right for --min-precision: exact, contains, or a level of F1 from 0 to 1.
+        best: Take the very best threshold on these questions, and not the peak of the smoothed curve.
+    """
+    aim: Any = {"metric": metric, "min_precision": min_precision, "right": right, "best": best}
+    source = run_source(run, reading.encoding)
+    scores = sw.threshold(reading.load(data), source, out or None, overwrite=overwrite, **aim).scores
+    fitted = ["threshold", "held_out_precision", "held_out_coverage", "precision", "coverage"]
     return step_result(scores, fitted, _advice_for_a_service(scores))
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #f02d3331
-_Classifier = Annotated[str, Parameter(help="The classifier's run on the same questions.")]
-
-
-@command("Combining")
 def verify(
-    data: Data, run: Run, classifier_run: _Classifier, /, *, out: OutFolder, reading: Reading, **options: Any
+    data: Data,
+    run: Run,
+    classifier_run: str,
+    /,
+    *,
+    out: OutFolder,
+    no_answer: float = 0.99,
+    has_answer: float | None = None,
+    tune: bool = False,
+    blend: bool = False,
+    shared: Shared = False,
+    overwrite: Overwrite = False,
+    reading: Reading = READING,
 ) -> Result:
-    """Overrule a reader with an answerability classifier."""
-    questions = reading.load(data)
-    reader, classifier = run_source(run, reading.encoding), run_source(classifier_run, reading.encoding)
-    scores = sw.verify(questions, reader, classifier, out, **options).scores
+    """Overrule a reader with an answerability classifier.
+
+    Args:
+        classifier_run: The classifier's run on the same questions.
+        no_answer: Abstain where the classifier's probability of no answer is above this.
+        has_answer: Give the reader's best span where that probability is below this. By default, never.
+        tune: Choose those two thresholds from the paper's grid.
+        blend: Instead of thresholds, learn a combination of the null odds and the classifier's probability.
+    """
+    inputs = reading.load(data), run_source(run, reading.encoding), run_source(classifier_run, reading.encoding)
+    rule: Any = {"no_answer": no_answer, "has_answer": has_answer, "tune": tune, "blend": blend}
+    scores = sw.verify(*inputs, out, shared=shared, overwrite=overwrite, **rule).scores
     fitted = ["no_answer", "has_answer", "coefficients"]
-    if not options.get("tune"):
+    if not tune:
         return step_result(scores, fitted)
-    grid = sw.verifier_grid(questions, reader, classifier, shared=options.get("shared", False))
-    by_thresholds = grid.pivot_table("f1", "no_answer", "has_answer")
-    return step_result(scores, fitted, f"F1 by no_answer (rows) and has_answer:\n{table(by_thresholds)}")
+    grid = sw.verifier_grid(*inputs, shared=shared).pivot_table("f1", "no_answer", "has_answer")
+    return step_result(scores, fitted, f"Tuned F1 by no_answer (rows) and has_answer:\n{table(grid)}")
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #ba518a81
-@command("Combining")
-def rerank(data: Data, run: Run, /, *, out: OutFolder, reading: Reading, **options: Any) -> Result:
-    """Reward candidates that hold the kind of entity asked for."""
+def rerank(
+    data: Data,
+    run: Run,
+    /,
+    *,
+    out: OutFolder,
+    tagger: Sequence[str] = (),
+    rule: str = "x1.5",
+    misc: bool = False,
+    literal: bool = False,
+    keep_abstention: bool = False,
+    tune: bool = False,
+    overwrite: Overwrite = False,
+    reading: Reading = READING,
+) -> Result:
+    """Reward candidates that hold the kind of entity asked for.
+
+    Args:
+        tagger: stanza (the default), hf, hf:MODEL, spacy, spacy:MODEL or corenlp:URL. May be repeated.
+        rule: A factor such as x1.5, an amount such as +0.2, or each for a factor for every word.
+        misc: Let CoNLL's MISC entities suit every type of question.
+        literal: Find a question's type by the paper's phrases exactly as they are written.
+        keep_abstention: Only reorder the spans, and leave the decision to abstain as it was.
+        tune: Fit a strength of the reward for each type of question.
+    """
     import pandas as pd
 
-    scores = sw.rerank(reading.load(data), run_source(run, reading.encoding), out, **options).scores
+    reward: Any = {"rule": rule, "misc": misc, "literal": literal, "keep_abstention": keep_abstention, "tune": tune}
+    inputs = reading.load(data), run_source(run, reading.encoding)
+    scores = sw.rerank(*inputs, out, tagger=tagger or "stanza", overwrite=overwrite, **reward).scores
     if "by_type" not in scores:
         return step_result(scores, ["rule"])
     by_type = pd.DataFrame(scores["by_type"]).set_index("type")
@@ -80,40 +150,61 @@ def rerank(data: Data, run: Run, /, *, out: OutFolder, reading: Reading, **optio
     return step_result(scores, ["rule"], table(by_type))
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #b10b0484
-_Contributions = Annotated[
-    bool | None,
-    Parameter(
-        negative="--no-contributions",
-        help="Measure what each member adds, by a vote without it. By default, for up to ten members.",
-    ),
-]
-
-
-@command("Combining")
 def ensemble(
-    data: Data, runs: Runs, /, *, out: OutFolder, contributions: _Contributions = None, reading: Reading, **options: Any
+    data: Data,
+    runs: Runs,
+    /,
+    *,
+    out: OutFolder,
+    weights: Numbers = None,
+    tune: bool = False,
+    merge: Literal["text", "offsets"] = "text",
+    select: Literal["probability", "expected-f1", "learned"] | None = None,
+    tagger: str | None = None,
+    contributions: Annotated[bool | None, Parameter(negative="--no-contributions")] = None,
+    shared: Shared = False,
+    overwrite: Overwrite = False,
+    reading: Reading = READING,
 ) -> Result:
-    """Combine runs by a weighted vote."""
+    """Combine runs by a weighted vote.
+
+    Args:
+        weights: One for each member. By default they are equal.
+        tune: Fit the weights, and learn when to abstain from the members' odds and agreement.
+        merge: Spans are one answer if their text is equal, or only if they are in the same place too.
+        select: The likeliest answer (the default), the best expected F1 (the default when tuning), or a learned choice.
+        tagger: For a learned choice, finds the entities of the type that a question asks for. As for rerank.
+        contributions: Measure what each member adds, by a vote without it. By default, for up to ten members.
+    """
     questions, members = reading.load(data), Importing().load_named(runs, reading.encoding)
-    scores = sw.ensemble(questions, members, out, **options).scores
+    vote: Any = {"weights": weights, "tune": tune, "merge": merge, "select": select, "tagger": tagger, "shared": shared}
+    scores = sw.ensemble(questions, members, out, overwrite=overwrite, **vote).scores
     wanted = len(members) <= 10 if contributions is None else contributions
     if not wanted or len(members) < 2 or not questions.labelled:
         return step_result(scores, ["weights"])
-    options.pop("overwrite", None)
-    by_member = sw.contributions(questions, members, **options)
+    by_member = sw.contributions(questions, members, **vote)
     values = {**scores, "contributions": by_member.reset_index().to_dict("records")}
     return step_result(values, ["oracle_f1"], table(by_member))
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #b200a0c7
-_Cheap = Annotated[str, Parameter(help="The run of the reader that sees every question.")]
-_Dear = Annotated[str, Parameter(help="The run of the reader that sees only the doubtful ones.")]
-
-
-@command("Combining")
 def cascade(
-    data: Data, cheap_run: _Cheap, dear_run: _Dear, /, *, out: OutFolder, reading: Reading, **options: Any
+    data: Data,
+    cheap_run: str,
+    dear_run: str,
+    /,
+    *,
+    out: OutFolder,
+    share: float | None = None,
+    overwrite: Overwrite = False,
+    reading: Reading = READING,
 ) -> Result:
-    """Send only the doubtful questions to a dearer reader."""
+    """Send only the doubtful questions to a dearer reader.
+
+    Args:
+        cheap_run: The run of the reader that sees every question.
+        dear_run: The run of the reader that sees only the doubtful ones.
+        share: The share of the questions to send on. By default, the least that comes within 0.1 F1 of the best.
+    """
     cheap, dear = run_source(cheap_run, reading.encoding), run_source(dear_run, reading.encoding)
-    scores = sw.cascade(reading.load(data), cheap, dear, out, **options).scores
+    scores = sw.cascade(reading.load(data), cheap, dear, out, share=share, overwrite=overwrite).scores
     return step_result(scores, ["share", "time_against_dear", "dear_f1"])

@@ -10,13 +10,19 @@ import shlex
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 import squad_workbench as sw
-from squad_workbench.cli.arguments import Data, Reading, Runs
-from squad_workbench.cli.declaring import command
+from squad_workbench.cli.arguments import (
+    READING,
+    Data,
+    OutFolder,
+    Overwrite,
+    Reading,
+    Runs,
+)
 from squad_workbench.cli.results import Result, lines, paragraphs, table
 from squad_workbench.exceptions import WorkbenchError
 
@@ -30,38 +36,51 @@ def _how_to_open(out: str, names: list[str]) -> str:
     return f"`squad-workbench lab sample {shlex.join(str(Path(out) / name) for name in names)}`"
 
 # %% ../../../nbs/api/cli/commands/starting.ipynb #b3925598
-@command("Starting")
-def demo(
-    *, out: Annotated[str, Parameter(metavar="DIR", help="The folder for the runs.")] = _DEMO_FOLDER, **options: Any
-) -> Result:
+def demo(*, out: OutFolder = _DEMO_FOLDER, overwrite: Overwrite = False) -> Result:
     """Run two small readers on the embedded sample."""
     import pandas as pd
 
-    scores = {name: sw.evaluate("sample", run) for name, run in sw.demo(out, **options).items()}
-    frame = pd.DataFrame(scores).T[["exact", "f1", "HasAns_f1", "NoAns_f1", "always_abstain_f1"]]
+    scores = {name: sw.evaluate("sample", run) for name, run in sw.demo(out, overwrite=overwrite).items()}
+    frame = pd.DataFrame(scores.values(), scores)[["f1", "exact", "HasAns_f1", "abstention_rate", "always_abstain_f1"]]
     heading = f"Scores on the {len(sw.sample())} model-labelled sample questions:"
     closing = f"The runs and report.html are in {out}. {_how_to_open(out, list(scores))} opens them."
     return Result({"runs": scores}, paragraphs(heading, table(frame), closing))
 
 # %% ../../../nbs/api/cli/commands/starting.ipynb #39be8c8b
-@command("Starting")
-def lab(data: Data = "", runs: Runs = (), /, *, reading: Reading, **options: Any) -> Result:
-    """Open runs, or the demo, in JupyterLab."""
+_Browser = Annotated[bool, Parameter(negative="--no-browser", help="Open a browser window, or don't.")]
+
+
+def lab(
+    data: Data = "", runs: Runs = (), /, *, port: int = 8888, browser: _Browser = True, reading: Reading = READING
+) -> Result:
+    """Open runs, or the demo, in JupyterLab.
+
+    Args:
+        port: The port that JupyterLab listens on.
+    """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that the server is stopped too.
-    status = sw.lab(data or None, runs, **reading.given(), **options)
+    status = sw.lab(data or None, runs, port=port, browser=browser, **reading.given())
     if status != 0:
         raise WorkbenchError(f"JupyterLab stopped with status {status}.")
     return Result({}, "")
 
 # %% ../../../nbs/api/cli/commands/starting.ipynb #757f1851
-@command("Starting")
-def doctor(**options: Any) -> Result:
-    """Try training and predicting on this machine."""
-    found = sw.doctor(**options)
+def doctor(
+    *,
+    device: Literal["cpu", "cuda", "mps"] | None = None,
+    precision: Literal["auto", "fp32", "bf16", "fp16"] | None = None,
+) -> Result:
+    """Try training and predicting on this machine.
+
+    Args:
+        device: By default the one that training would choose.
+        precision: By default the one that training would choose.
+    """
+    found = sw.doctor(device=device, precision=precision)
     machine = lines({**found, **found["versions"]}, "device", "precision", "hardware", *found["versions"])
     checks = {
         name: f"{'FAILED' if name in found['failed'] else 'ok'}  {text}" for name, text in found["checks"].items()
     }
     missing = f"Optional, and missing:\n{lines(found['missing'])}" if found["missing"] else ""
-    verdict = f"Failed: {', '.join(found['failed'])}." if found["failed"] else "Every check passed."
-    return Result(found, paragraphs(machine, lines(checks), missing, verdict))
+    verdict = "" if found["failed"] else "Every check passed."
+    return Result(found, paragraphs(machine, lines(checks), missing, verdict), found["failed"])

@@ -8,14 +8,21 @@ __all__ = []
 # %% ../../../nbs/api/cli/commands/training.ipynb #d8922ca7
 from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import squad_workbench as sw
-from squad_workbench.cli.arguments import Data, OutFile, OutFolder, Reading, load_sets
-from squad_workbench.cli.declaring import command
-from squad_workbench.cli.results import Result, lines, paragraphs, table
+from squad_workbench.cli.arguments import (
+    READING,
+    Data,
+    OutFile,
+    OutFolder,
+    Overwrite,
+    Reading,
+    load_sets,
+)
+from squad_workbench.cli.results import Result, headline, lines, paragraphs, table
 from squad_workbench.exceptions import WorkbenchError, unknown
 
 # %% ../../../nbs/api/cli/commands/training.ipynb #a1c0dd02
@@ -28,7 +35,6 @@ _Settings = Annotated[
 ]
 
 # %% ../../../nbs/api/cli/commands/training.ipynb #f4a7f547
-@command("Training")
 def train(
     preset: _Preset,
     /,
@@ -37,60 +43,107 @@ def train(
     dev: _Dev,
     out: OutFolder,
     settings: _Settings = (),
-    reading: Reading,
-    **options: Any,
+    resume: bool = False,
+    overwrite: Overwrite = False,
+    reading: Reading = READING,
 ) -> Result:
-    """Train a preset through papermill."""
+    """Train a preset through papermill.
+
+    Args:
+        resume: Go on from the last checkpoint of an unfinished run with the same settings and data.
+    """
     overrides: dict[str, Any] = dict(settings)
     sw.preset(preset, **overrides)  # So that `-p out x` is an unknown setting, and not a clash of arguments.
-    run = sw.train(preset, **load_sets(reading, train=train, dev=dev), out=out, **options, **overrides)
+    sets = load_sets(reading, train=train, dev=dev)
+    run = sw.train(preset, **sets, out=out, resume=resume, overwrite=overwrite, **overrides)
     scores = {} if run is None else run.scores  # Under a launcher, only the first process gets the run.
     closing = f"Saved the run in {out}, with its report.ipynb."
-    return Result({**scores, "out": out}, paragraphs(lines(scores), closing))
+    return Result({**scores, "out": out}, paragraphs(headline(scores), lines(scores), closing))
 
-# %% ../../../nbs/api/cli/commands/training.ipynb #50190868
+# %% ../../../nbs/api/cli/commands/training.ipynb #b14bedab
 _Plan = Annotated[str, Parameter(help="A YAML file of presets, overrides, grids and seeds.")]
 _Instead = Annotated[str, Parameter(metavar="DATA", help="In place of the plan's.")]
 _Folder = Annotated[str, Parameter(metavar="DIR", help="The folder for the runs.")]
 
 
-@command("Training")
 def sweep(
-    plan: _Plan, /, *, out: _Folder, train: _Instead = "", dev: _Instead = "", reading: Reading, **options: Any
+    plan: _Plan, /, *, out: _Folder, train: _Instead = "", dev: _Instead = "", reading: Reading = READING
 ) -> Result:
     """Train every run of a plan."""
     if reading.given() and not (train or dev):
         raise WorkbenchError("The options for reading DATA apply to --train and --dev, not to the plan's data.")
-    trials = sw.sweep(plan, out, **load_sets(reading, train=train or None, dev=dev or None), **options)
-    values = {"experiments": trials.reset_index().to_dict("records"), "failed": int(trials["failed"].sum())}
-    return Result(values, table(trials))
+    trials = sw.sweep(plan, out, **load_sets(reading, train=train or None, dev=dev or None))
+    failed = int(trials["failed"].sum())
+    values = {"experiments": trials.reset_index().to_dict("records"), "failed": failed}
+    return Result(values, table(trials), [f"{failed} of the trials did not finish."] if failed else [])
 
 # %% ../../../nbs/api/cli/commands/training.ipynb #dee97e21
 _ReportFolder = Annotated[str, Parameter(metavar="DIR", help="The folder for the runs and the report.")]
 
 
-@command("Training")
 def reproduce(
-    *, train: _Train, dev: _Dev, out: _ReportFolder, settings: _Settings = (), reading: Reading, **options: Any
+    *,
+    train: _Train,
+    dev: _Dev,
+    out: _ReportFolder,
+    scale: Literal["trial", "laptop", "full"] = "laptop",
+    only: Sequence[str] = (),
+    seeds: int | None = None,
+    tagger: str | None = None,
+    conll_tagger: str | None = None,
+    whole_dev: bool = False,
+    estimate: bool = False,
+    settings: _Settings = (),
+    reading: Reading = READING,
 ) -> Result:
-    """Run both papers, and report their scores beside ours."""
+    """Run both papers, and report their scores beside ours.
+
+    Args:
+        scale: trial takes minutes, laptop takes hours of a CPU, and full has the papers' own settings, for GPUs.
+        only: Run only this method or group, and what it needs. report runs none. May be repeated.
+        seeds: How many seeds of each method to run. By default three at laptop, and otherwise one.
+        tagger: The entity tagger with fine types, named as in rerank. By default stanza.
+        conll_tagger: The tagger with four types. By default hf.
+        whole_dev: Score all of --dev, and not only the papers' articles.
+        estimate: Only say how long the work would take, and write nothing.
+    """
     overrides: dict[str, Any] = dict(settings)
     for name in overrides:
         if name not in sw.Settings.model_fields:
             raise unknown("setting", name, sw.Settings.model_fields)
-    rows = sw.reproduce(**load_sets(reading, train=train, dev=dev), out=out, **options, **overrides)
+    work: Any = {"scale": scale, "only": only, "seeds": seeds, "whole_dev": whole_dev, "estimate": estimate}
+    sets = load_sets(reading, train=train, dev=dev)
+    rows = sw.reproduce(**sets, out=out, tagger=tagger, conll_tagger=conll_tagger, **work, **overrides)
     values, finished = {"rows": rows.to_dict("records"), "out": out}, rows[rows["seeds"] > 0].set_index("method")
-    if options.get("estimate"):
+    if estimate:
         return Result(values, f"Roughly {rows['minutes'].sum():,.0f} minutes are left. Nothing was run.")
     shown = finished[["published_f1", "f1", "low", "high", "seeds", "start"]]
     closing = f"{len(finished)} of {len(rows)} methods have a score. The report is report.html in {out}."
     return Result(values, paragraphs(table(shown), closing) if len(shown) else closing)
 
 # %% ../../../nbs/api/cli/commands/training.ipynb #b4bf34a1
-@command("Training")
-def augment(data: Data, /, *, out: OutFile, reading: Reading, **options: Any) -> Result:
-    """Add a copy of the questions with WordNet synonyms."""
-    augmented = sw.augment(reading.load(data), out, **options)
+def augment(
+    data: Data,
+    /,
+    *,
+    out: OutFile,
+    rate: float = 0.2,
+    seed: int = 0,
+    change_answers: bool = False,
+    wordnet: str | None = None,
+    overwrite: Overwrite = False,
+    reading: Reading = READING,
+) -> Result:
+    """Add a copy of the questions with WordNet synonyms.
+
+    Args:
+        rate: The chance that a word is tried, from 0 to 1.
+        seed: The same seed swaps the same words.
+        change_answers: Let words inside answers change too.
+        wordnet: A folder of WordNet's files, such as /usr/share/wordnet. By default, nltk's download.
+    """
+    swaps: Any = {"rate": rate, "seed": seed, "change_answers": change_answers, "wordnet": wordnet}
+    augmented = sw.augment(reading.load(data), out, overwrite=overwrite, **swaps)
     counts = {
         "questions": len(augmented),
         "words": augmented.words,
@@ -101,11 +154,24 @@ def augment(data: Data, /, *, out: OutFile, reading: Reading, **options: Any) ->
     return Result(counts, f"Wrote {len(augmented):,} questions to {out}. {changed}")
 
 # %% ../../../nbs/api/cli/commands/training.ipynb #00843e0e
-@command("Training")
-def negatives(data: Data, /, *, out: OutFile, reading: Reading, **options: Any) -> Result:
-    """Add hard unanswerable questions."""
+def negatives(
+    data: Data,
+    /,
+    *,
+    out: OutFile,
+    share: float = 0.5,
+    seed: int = 0,
+    overwrite: Overwrite = False,
+    reading: Reading = READING,
+) -> Result:
+    """Add hard unanswerable questions.
+
+    Args:
+        share: The share of the answerable questions that get a negative, from 0 to 1.
+        seed: The same seed makes the same negatives.
+    """
     original = reading.load(data)
-    both = sw.negatives(original, out, **options)
+    both = sw.negatives(original, out, share=share, seed=seed, overwrite=overwrite)
     kinds = Counter(question.extra["made"] for question in both[len(original) :])
     values = {"questions": len(both), "added": kinds.total(), "kinds": dict(kinds), "out": out}
     closing = f"Wrote {len(both):,} questions to {out}, with {kinds.total():,} new negatives."
