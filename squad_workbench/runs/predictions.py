@@ -80,6 +80,8 @@ class Prediction:
         The probability of "no answer".
     candidates : tuple of Candidate
         The best spans, best first, whether or not the reader abstained.
+    confidence : float, optional
+        The chance that this decision is right. It is `None` unless the reader was calibrated, as `threshold` does.
 
     Examples
     --------
@@ -94,6 +96,7 @@ class Prediction:
     null_odds: float | None = None
     null_probability: float | None = None
     candidates: tuple[Candidate, ...] = ()
+    confidence: float | None = None
 
     @property
     def abstained(self) -> bool:
@@ -104,13 +107,14 @@ class Prediction:
         decision = "no answer" if self.abstained else repr(self.text)
         place = "" if self.start is None else f" at {self.start}:{self.end}"
         probability = "" if self.probability is None else f", p={self.probability:.3f}"
-        return f"<Prediction {decision}{place}{probability}>"
+        sure = probability if self.confidence is None else f", confidence {self.confidence:.2f}"
+        return f"<Prediction {decision}{place}{sure}>"
 
 # %% ../../nbs/api/runs/predictions.ipynb #81e9ab58
 DECISION_COLUMNS = ("answer", "null_odds", "null_probability")
 LENGTH_COLUMNS = ("passage_tokens", "question_tokens", "answer_tokens", "windows")
 HASH_COLUMNS = ("question_hash", "label_hash")
-TABLE_COLUMNS = (*DECISION_COLUMNS, *LENGTH_COLUMNS, *HASH_COLUMNS, "held_out_answer")
+TABLE_COLUMNS = (*DECISION_COLUMNS, *LENGTH_COLUMNS, *HASH_COLUMNS, "held_out_answer", "held_out_confidence")
 SPAN_COLUMNS = ("id", "text", "start", "end", "probability")
 _SPAN_TYPES = {"id": "category", "start": "Int64", "end": "Int64", "probability": "float64"}
 
@@ -204,7 +208,12 @@ class Predictions(Mapping[str, Prediction]):
 
     def __getitem__(self, id: str) -> Prediction:
         row = self.table.index.get_loc(id)
-        return _prediction(self.table.iloc[row], self.candidates.iloc[self._candidates_by_row.get(row, [])])
+        values = self.table.iloc[row]
+        prediction = _prediction(values, self.candidates.iloc[self._candidates_by_row.get(row, [])])
+        is_calibrated = self.record.confidence_in is not None  # Another tool's column of that name is only an extra.
+        return (
+            replace(prediction, confidence=_optional(values.get("confidence"), float)) if is_calibrated else prediction
+        )
 
     def __repr__(self) -> str:
         columns = ", ".join(name for name in DECISION_COLUMNS if name in self.table)
@@ -253,9 +262,10 @@ class Predictions(Mapping[str, Prediction]):
         """A tuned run's cross-validated answers, which are the fair ones to compare. Any other run is itself."""
         if "held_out_answer" not in self.table:
             return self
-        table = self.table.filter(HASH_COLUMNS).assign(answer=self.table["held_out_answer"])
+        table = self.table.filter(["held_out_answer", *HASH_COLUMNS, "held_out_confidence"])
+        table = table.rename(columns=lambda name: name.removeprefix("held_out_"))
         record = replace(lasting_record(self), seen=replace(self.record.seen, tuned=frozenset()))
-        return Predictions(table[["answer", *table.columns[:-1]]].dropna(subset="answer"), self.candidates, record)
+        return Predictions(table.dropna(subset="answer"), self.candidates, record)
 
     @cached_property
     def best_spans(self) -> "pd.Series[str]":

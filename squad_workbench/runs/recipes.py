@@ -43,6 +43,8 @@ class Tuning:
     tuned_passages: str = field(default="", repr=False)  # Their passages' hashes, with spaces between.
     by_hand: tuple[str, ...] = ()  # Parameters that were set after tuning. Fitting again leaves them alone.
     warnings: tuple[str, ...] = ()  # What to know about the fit, wherever it is used.
+    tuned_by: str | None = None  # The rules of scoring that it was tuned by. Before format 3, always SQuAD's.
+    confidence: dict[str, Any] | None = None  # The model of the chance that a decision is right.
 
 # %% ../../nbs/api/runs/recipes.ipynb #b03e04b1
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ class Chain:
         return json.dumps([self.kind, self.parameters, [part.key for part in self.inputs]], sort_keys=True)
 
     def to_json(self) -> dict[str, Any]:
-        step = {"kind": self.kind, **asdict(self.tuning), **self.parameters}
+        tuning = {name: value for name, value in asdict(self.tuning).items() if value is not None}
+        step = {"kind": self.kind, **tuning, **self.parameters}
         return {"step": step, "inputs": [part.to_json() for part in self.inputs]}
 
 

@@ -52,6 +52,7 @@ class Record:
     paces: Mapping[str, float] | None = field(default=None, metadata=_LASTING)  # Each leaf's seconds for a question.
     failures: Mapping[str, str] = field(default_factory=dict, metadata=_LASTING)  # Why each missing id has no answer.
     cost_of_failures: float = field(default=0.0, metadata=_LASTING)
+    confidence_in: str | float | None = field(default=None, metadata=_LASTING)  # What counts as right, if calibrated.
 
     recipe: Recipe | None = None
     kind: str | None = None

@@ -31,12 +31,16 @@ def _escaped(text: str) -> str:
 # %% ../../nbs/api/shipping/card.ipynb #624cff6c
 def card_scores(run: Predictions, questions: Questions | None) -> dict[str, Any]:
     """Those on `questions`, or else those that the run has stored."""
-    if run.kind != "reader":
-        return {}
-    scores, source = (
-        (run.scores, run.record.questions) if questions is None else (measured(questions, run), provenance(questions))
-    )
-    return {**scores, "data": source.name, "made": source.made} if source and "f1" in scores else {}
+    scores, source = run.scores, run.record.questions
+    if questions is not None and (source is None or not scores or provenance(questions) != source):
+        scores, source = measured(questions, run), provenance(questions)
+    is_scored = run.kind == "reader" and "f1" in scores
+    return {**scores, "data": source.name, "made": source.made} if source and is_scored else {}
+
+
+def beats_silence(scores: Mapping[str, Any]) -> bool:
+    """Whether the held-out F1 is shown to be above that of always abstaining."""
+    return bool(scores.get("held_out_low", scores["held_out_f1"]) > scores.get("held_out_always_abstain_f1", 0))
 
 # %% ../../nbs/api/shipping/card.ipynb #34576c0b
 _ROWS = {
@@ -48,6 +52,7 @@ _ROWS = {
     "held_out_always_abstain_f1": "F1 of always abstaining",
     "held_out_precision": "Precision, %",
     "held_out_coverage": "Coverage, %",
+    "held_out_confidence_error": "Its confidence is off by, in points",
 }
 
 
@@ -55,6 +60,8 @@ def _scores_section(scores: dict[str, Any], tuned: bool) -> Iterator[str]:
     if "held_out_f1" not in scores:
         yield "This reader has no held-out scores. Package its run on labelled questions that are new to it."
         return
+    if not beats_silence(scores):
+        yield "**It is not shown to score better than a reader that always abstains.**"
     made = f", {scores['made']:,} of them made from the others" if scores.get("made") else ""
     unanswerable = f"{scores.get('NoAns_total', 0):,} unanswerable{made}"
     yield f"On {_code(scores['data'])}: {scores['total']:,} questions, with {unanswerable}."
@@ -139,6 +146,15 @@ def _loading(recipe: Recipe, wheel: str, heads: Sequence[str]) -> Iterator[str]:
         yield "int8 keeps converted weights in `~/.cache/squad-workbench`, or else in `SQUAD_WORKBENCH_CACHE`."
 
 # %% ../../nbs/api/shipping/card.ipynb #e9025ceb
+def _confidence(run: Predictions) -> str:
+    if (right := run.record.confidence_in) is None:
+        return (
+            "It was never calibrated, so it gives no `confidence`. Its `probability` is not the chance of being right."
+        )
+    rule = {"exact": "matches a gold answer", "contains": "holds a gold answer"}.get(str(right), f"reaches {right} F1")
+    return f"A prediction's `confidence` is the chance that it rightly abstains, or that its answer {rule}."
+
+
 def card(run: Predictions, recipe: Recipe, scores: dict[str, Any], *, wheel: str, heads: Sequence[str] = ()) -> str:
     warnings = "\n".join(f"- {_escaped(message)}" for message in caveats(run, scores))
     parts = [
@@ -146,6 +162,7 @@ def card(run: Predictions, recipe: Recipe, scores: dict[str, Any], *, wheel: str
         "A reader that answers a question from a passage, or abstains. Made with SQuAD Workbench.",
         "## Scores",
         *_scores_section(scores, is_tuned(recipe)),
+        _confidence(run),
         warnings,
         "## Use",
         *_loading(recipe, wheel, heads),

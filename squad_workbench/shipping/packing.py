@@ -33,9 +33,9 @@ from squad_workbench.runs.packages import (
     write_package,
 )
 from squad_workbench.runs.predictions import Predictions, recipe_of
-from squad_workbench.runs.recipes import Recipe, all_leaves, map_leaves, model_paths
+from squad_workbench.runs.recipes import Recipe, all_leaves, chains, map_leaves, model_paths
 from squad_workbench.runs.seen import write_seen
-from squad_workbench.shipping.card import card, card_scores, caveats
+from squad_workbench.shipping.card import beats_silence, card, card_scores, caveats
 from squad_workbench.shipping.requirements import requirements, write_wheel
 from squad_workbench.steps.taggers import DEFAULT_MODELS, load_tagger
 from squad_workbench.storage.files import PathLike
@@ -169,6 +169,19 @@ def _check_copies(originals: list[Predictions], copies: list[Predictions], name:
             raise WorkbenchError(f"{name} can't be packaged: {problem}. Save it again with save_pretrained.")
 
 # %% ../../nbs/api/shipping/packing.ipynb #877698c3
+def _check_not_mute(recipe: Recipe, scores: dict[str, Any], name: str) -> None:
+    """A step that was told what the user needs may abstain as much as that takes."""
+    needs = ("min_precision", "min_coverage", "wrong_cost")
+    is_asked_for = any(step.parameters.get(need) is not None for step in chains(recipe) for need in needs)
+    rate = scores.get("held_out_abstention_rate", 0) if scores.get("held_out_total", 0) >= 30 else 0
+    if rate == 100 or (rate >= 90 and not is_asked_for and not beats_silence(scores)):
+        raise WorkbenchError(
+            f"{name} abstains on {rate:.1f}% of the questions, and is not shown to beat always abstaining: "
+            f"{scores['held_out_f1']:.2f} F1 against {scores['held_out_always_abstain_f1']:.2f}. Give it a threshold "
+            f"with {option('min_coverage', '--min-coverage')}, or package the run from before its tuning."
+        )
+
+
 def _scores(run: Predictions, data: QuestionsLike | None) -> dict[str, Any]:
     questions = None if data is None else load_questions(data)
     if questions is not None and not questions.labelled:
@@ -223,6 +236,7 @@ def package(
     check_packable(recipe, loaded.name)
     output = Output(out, PACKAGE, overwrite, loaded, data, model_paths(recipe))
     scores = _scores(loaded, data)
+    _check_not_mute(recipe, scores, loaded.name)
     originals = _trials(recipe, head)
     with output.draft() as draft:
         packed = gather(recipe, draft)

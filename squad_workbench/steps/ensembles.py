@@ -7,6 +7,7 @@ __all__ = ['ensemble', 'contributions']
 
 # %% ../../nbs/api/steps/ensembles.ipynb #f8e98430
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -23,7 +24,8 @@ from squad_workbench.scoring.fairness import fair
 from squad_workbench.scoring.metrics import exact_and_f1, golds_of
 from squad_workbench.scoring.scored import score
 from squad_workbench.steps.choice import Choice
-from squad_workbench.steps.results import finished, prepared, require_labels, run_step
+from squad_workbench.steps.extras import skipped
+from squad_workbench.steps.results import finished, has_gaps, prepared, require_labels, run_step
 from squad_workbench.steps.taggers import named_tagger
 from squad_workbench.steps.voting import Vote
 from squad_workbench.storage.files import PathLike
@@ -58,7 +60,11 @@ def _choice(members: Sequence[Predictions], weights: Sequence[float] | None, mer
 # %% ../../nbs/api/steps/ensembles.ipynb #011d9103
 def _oracle_f1(questions: Questions, members: Sequence[Predictions]) -> float:
     """Members often agree, so each question's distinct answers are scored once."""
-    readers = [run.table["answer"].reindex(id_index(questions)).tolist() for run in members if run.kind == "reader"]
+    readers = [
+        run.table["answer"][~skipped(run)].reindex(id_index(questions)).tolist()
+        for run in members
+        if run.kind == "reader"
+    ]
     best = [
         max([exact_and_f1(answer, golds)[1] for answer in set(answers) if isinstance(answer, str)], default=0.0)
         for golds, *answers in zip(golds_of(questions), *readers, strict=True)
@@ -102,7 +108,7 @@ def ensemble(
     tagger : str, optional
         For a learned choice, finds the entities of the type that a question asks for. As for `rerank`.
     shared : bool
-        Use only the questions that all the runs cover.
+        Use only the questions that all the runs cover. By default, where a member lacks one, the others vote on it.
     overwrite : bool
         Replace a run that is already at `out`.
 
@@ -119,11 +125,12 @@ def ensemble(
     >>> sw.ensemble(questions, members).table["answer"].tolist()
     ['wax']
     """
-    questions, evaluator = prepared(questions, runs, out, overwrite, shared)
+    questions, evaluator = prepared(questions, runs, out, overwrite, shared, gaps=select != "learned")
     if select == "learned":
         result = run_step(_choice(evaluator.runs, weights, merge, tagger), questions, evaluator, tune=True)
     elif tagger is None:
-        result = run_step(_vote(evaluator.runs, weights, tune, merge, select), questions, evaluator, tune=tune)
+        vote = replace(_vote(evaluator.runs, weights, tune, merge, select), gaps=has_gaps(evaluator))
+        result = run_step(vote, questions, evaluator, tune=tune)
     else:
         raise WorkbenchError(f"A tagger is for {option('select=learned', '--select learned')}, not for a vote.")
     result = with_scores(result, {"members": [run.name for run in evaluator.runs]})

@@ -19,14 +19,16 @@ from squad_workbench.exceptions import WorkbenchError, first_line, warn
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.matching import labels_fingerprint, recorded_fingerprint
 from squad_workbench.runs.paces import paces_of, total_pace
-from squad_workbench.runs.predictions import LENGTH_COLUMNS, SPAN_COLUMNS, Predictions, as_leaf, recipe_of
+from squad_workbench.runs.predictions import LENGTH_COLUMNS, SPAN_COLUMNS, Predictions, as_leaf, recipe_of, with_record
 from squad_workbench.runs.recipes import Chain, Recipe, Tuning, chains, is_tuned, leaves, tuned_on
 from squad_workbench.runs.record import Record, warned
 from squad_workbench.runs.seen import all_seen, among, passage_hashes
+from squad_workbench.scoring.calibration import confidence_features
 from squad_workbench.scoring.resampling import groups_of
 from squad_workbench.scoring.scored import Flags
+from squad_workbench.steps.confidence import Calibrator
 from squad_workbench.steps.extras import add_extras, charged_for, skipped
-from squad_workbench.steps.step import STEPS, Inputs, Step
+from squad_workbench.steps.step import STEPS, Inputs, Step, abstained
 from squad_workbench.storage.outputs import paths_of
 
 # %% ../../nbs/api/steps/evaluator.ipynb #27d27caf
@@ -140,6 +142,8 @@ class Evaluator:
         result = step_of(recipe).apply(self.inputs(recipe))
         result.record = Record(name=recipe.kind, recipe=recipe)
         result.sources = {key: self.sources[key] for key in leaves(recipe)}
+        if any("skipped" in source.table for source in result.sources.values()):
+            result.table["skipped"] = _unread(self, needed_rows(self, recipe))
         return result
 
 # %% ../../nbs/api/steps/evaluator.ipynb #0740045f
@@ -166,9 +170,27 @@ def _with_sources(result: Predictions, recipe: Chain, evaluator: Evaluator) -> P
     whole.read_from = paths_of(evaluator.questions, evaluator.runs)
     whole.sources = sources
     add_extras(whole, [charged_for(source, needed[key]) for key, source in sources.items()])
-    return whole
+    return with_confidence(whole, recipe, evaluator) if recipe.tuning.confidence else whole
 
 # %% ../../nbs/api/steps/evaluator.ipynb #1c043b1b
+def below_thresholds(result: Predictions, recipe: Recipe, evaluator: Evaluator) -> Predictions:
+    while isinstance(recipe, Chain) and step_of(recipe).only_abstains:
+        result, recipe = evaluator.inputs(recipe).runs[0], recipe.inputs[0]
+    return result
+
+
+def with_confidence(result: Predictions, recipe: Chain, evaluator: Evaluator) -> Predictions:
+    try:
+        calibrator = Calibrator(**cast(Any, recipe.tuning.confidence))
+    except TypeError as error:
+        raise WorkbenchError(f"The run's recipe is damaged, or from a later release: {first_line(error)}.") from None
+    features = confidence_features(below_thresholds(result, recipe, evaluator))
+    calibrated = with_record(result, recipe=recipe, confidence_in=calibrator.right)
+    table = result.table.rename(columns={"confidence": "imported_confidence"})
+    calibrated.table = table.assign(confidence=calibrator.confidence(features, abstained(result)))
+    return calibrated
+
+# %% ../../nbs/api/steps/evaluator.ipynb #8a392764
 def needed_rows(evaluator: Evaluator, recipe: Recipe, rows: Flags | None = None) -> dict[str, Flags]:
     """For each leaf, by its key, the questions that it must read to answer `rows`."""
     rows = np.ones(len(evaluator.questions), dtype=bool) if rows is None else rows
@@ -177,6 +199,9 @@ def needed_rows(evaluator: Evaluator, recipe: Recipe, rows: Flags | None = None)
     step, needed = step_of(recipe), dict[str, Flags]()
     for place, part in enumerate(recipe.inputs):
         wanted = step.rows_needed(place, lambda: evaluator.inputs(recipe).runs[0])
+        if step.bears_gaps:
+            absent = np.array([skipped(run) for run in evaluator.inputs(recipe).runs])
+            wanted = ~absent[place] | absent.all(axis=0)
         for key, flags in needed_rows(evaluator, part, rows if wanted is None else rows & wanted).items():
             needed[key] = flags | needed.get(key, False)
     return needed

@@ -81,7 +81,9 @@ def padded(run: Predictions, ids: Sequence[str]) -> Predictions:
     absent = ~index.isin(run.table.index)
     if not absent.any():
         return run.subset(ids)
-    table = run.table.reindex(index).drop(columns=["held_out_answer", "label_hash"], errors="ignore")
+    table = run.table.reindex(index).drop(
+        columns=["held_out_answer", "held_out_confidence", "label_hash"], errors="ignore"
+    )
     abstention: dict[str, str | float] = {"answer": "", "null_odds": MAX_ODDS, "null_probability": 1.0}
     for column, value in abstention.items():
         if column in table:

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/steps/results.ipynb #baf5f284
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,26 @@ from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.folder import RUN
 from squad_workbench.runs.formats.imports import RunsLike, named_runs
 from squad_workbench.runs.matching import id_index, label_hashes, matched, stamped
-from squad_workbench.runs.predictions import Predictions, warnings_of, with_record, with_warnings
+from squad_workbench.runs.predictions import Predictions, warnings_of, with_scores, with_warnings
 from squad_workbench.runs.recipes import Chain, applied_threshold, is_tuned
 from squad_workbench.runs.seen import all_seen, among
+from squad_workbench.scoring.calibration import span_is_right
 from squad_workbench.scoring.doubts import changed_labels
 from squad_workbench.scoring.fairness import fair
 from squad_workbench.scoring.official import held_out_scores, official_scores
 from squad_workbench.scoring.resampling import groups_of
 from squad_workbench.scoring.scored import score
-from squad_workbench.steps.evaluator import Evaluator, chain, held_out_answers, step_of, tuned
+from squad_workbench.steps.confidence import confidence_error, evidence_of, held_out_confidence
+from squad_workbench.steps.evaluator import (
+    Evaluator,
+    below_thresholds,
+    chain,
+    held_out_answers,
+    step_of,
+    tuned,
+    with_confidence,
+)
+from squad_workbench.steps.extras import padded, skipped
 from squad_workbench.steps.step import Step
 from squad_workbench.storage.files import PathLike
 from squad_workbench.storage.outputs import Output
@@ -43,18 +55,24 @@ def _check_no_gaps(questions: Questions, runs: Sequence[Predictions], covered: A
         )
 
 # %% ../../nbs/api/steps/results.ipynb #aaa05cf7
-def evaluator_for(questions: Questions, runs: Sequence[Predictions], *, shared: bool = False) -> Evaluator:
-    """An evaluator on the questions that all of `runs` cover."""
+def evaluator_for(
+    questions: Questions, runs: Sequence[Predictions], *, shared: bool = False, gaps: bool = False
+) -> Evaluator:
+    """An evaluator on the questions that all of `runs` cover or, with `gaps`, that any of them does."""
     runs = [matched(questions, run) for run in runs]
     ids = id_index(questions)
     covered = np.array([run.table.index.get_indexer(ids) >= 0 for run in runs])
-    if not shared:
+    if not shared and not gaps:
         _check_no_gaps(questions, runs, covered)
-    in_all = np.asarray(covered.all(axis=0))
-    if not in_all.any():
+    if not covered.all(axis=0).any():
         raise WorkbenchError(f"No question of {questions.name} has a prediction from every run. Were they edited?")
-    common = questions if in_all.all() else questions.subset(ids[in_all])
-    return Evaluator(common, [run.subset(common.ids) for run in runs])
+    kept = np.asarray(covered.all(axis=0) if shared else covered.any(axis=0))
+    common = questions if kept.all() else questions.subset(ids[kept])
+    return Evaluator(common, [padded(run, common.ids) for run in runs])
+
+
+def has_gaps(evaluator: Evaluator) -> bool:
+    return any(skipped(run).any() for run in evaluator.runs)
 
 # %% ../../nbs/api/steps/results.ipynb #d87bf7fe
 def measured(questions: Questions, result: Predictions) -> dict[str, Any]:
@@ -86,10 +104,30 @@ def _held_out_column(evaluator: Evaluator, recipe: Chain, result: Predictions) -
     beyond_reach = all_seen(source.record.seen for source in result.sources.values()).tuned
     return answers.mask(among(evaluator.questions, beyond_reach))
 
-# %% ../../nbs/api/steps/results.ipynb #1f88f5c6
-def scored_result(evaluator: Evaluator, recipe: Chain, questions: Questions | None = None) -> Predictions:
+# %% ../../nbs/api/steps/results.ipynb #be438a3e
+def _calibrated(result: Predictions, recipe: Chain, evaluator: Evaluator, right: str | float) -> Predictions:
+    questions, judged = evaluator.questions, fair(evaluator.questions, result)
+    below = below_thresholds(result, recipe, evaluator)
+    if judged.rows.sum() < 30 or "null_odds" not in below.table:
+        return result
+    evidence = evidence_of(questions, below, right)
+    tuning = replace(recipe.tuning, confidence=asdict(evidence.fit(judged.rows)))
+    result = with_confidence(result, replace(recipe, tuning=tuning), evaluator)
+    scored = score(questions, judged.run, quiet=True)
+    held_out = held_out_confidence(evidence, scored.abstained, judged.rows, groups_of(questions).fold)
+    result.table["held_out_confidence"] = held_out
+    is_right = np.where(scored.abstained, ~scored.answerable, span_is_right(questions, scored, right))
+    return with_scores(
+        result, {"held_out_confidence_error": confidence_error(held_out[judged.rows], is_right[judged.rows])}
+    )
+
+# %% ../../nbs/api/steps/results.ipynb #edf92ea5
+def scored_result(
+    evaluator: Evaluator, recipe: Chain, questions: Questions | None = None, right: str | float = "exact"
+) -> Predictions:
     """Scored on `questions`, which may hold more than the runs cover. By default they are the evaluator's."""
     questions = evaluator.questions if questions is None else questions
+    recipe = replace(recipe, tuning=replace(recipe.tuning, confidence=None))
     result = with_warnings(stamped(evaluator.run(recipe), evaluator.questions), *_inherited_warnings(evaluator))
     scores = {"warnings": warnings_of(result), **recipe.parameters, "tuned": is_tuned(recipe)}
     if (threshold := applied_threshold(recipe)) is not None:
@@ -98,27 +136,35 @@ def scored_result(evaluator: Evaluator, recipe: Chain, questions: Questions | No
         result.table["held_out_answer"] = _held_out_column(evaluator, recipe, result)
         if is_tuned(recipe):
             result.table["label_hash"] = label_hashes(evaluator.questions)
+            result = _calibrated(result, recipe, evaluator, right)
         scores |= measured(questions, result)
         if step_of(recipe).changes_one_run and (rows := fair(questions, result).rows).any():
             before = score(questions, _held_out_input(evaluator, recipe), quiet=True)
             scores["f1_before"] = 100 * float(before.f1()[rows].mean())
-    return with_record(result, scores=scores)
+    return with_scores(result, scores)
 
 # %% ../../nbs/api/steps/results.ipynb #63011944
 def prepared(
-    questions: QuestionsLike, runs: RunsLike, out: PathLike | None, overwrite: bool, shared: bool = False
+    questions: QuestionsLike,
+    runs: RunsLike,
+    out: PathLike | None,
+    overwrite: bool,
+    shared: bool = False,
+    gaps: bool = False,
 ) -> tuple[Questions, Evaluator]:
     """The questions to score on, and an evaluator of the runs."""
     if out is not None:
         Output(out, RUN, overwrite, questions, runs)
     loaded = load_questions(questions)
-    evaluator = evaluator_for(loaded, list(named_runs(runs).values()), shared=shared)
+    evaluator = evaluator_for(loaded, list(named_runs(runs).values()), shared=shared, gaps=gaps)
     return evaluator.questions if shared else loaded, evaluator
 
 
-def run_step(step: Step, questions: Questions, evaluator: Evaluator, *, tune: bool) -> Predictions:
+def run_step(
+    step: Step, questions: Questions, evaluator: Evaluator, *, tune: bool, right: str | float = "exact"
+) -> Predictions:
     recipe = chain(step, *evaluator.recipes)
-    return scored_result(evaluator, tuned(evaluator, recipe) if tune else recipe, questions)
+    return scored_result(evaluator, tuned(evaluator, recipe) if tune else recipe, questions, right)
 
 
 def finished(result: Predictions, out: PathLike | None, overwrite: bool) -> Predictions:

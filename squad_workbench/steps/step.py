@@ -54,6 +54,7 @@ STEPS: dict[str, type["Step"]] = {}  # Every subclass, by its kind.
 class Step:
     kind: ClassVar[str]  # Its name in a recipe.
     changes_one_run: ClassVar[bool] = True  # Whether its first input is the "before" of its result.
+    only_abstains: ClassVar[bool] = False  # Whether all that it changes is where its one input abstains.
 
     def __init_subclass__(cls) -> None:
         STEPS[cls.kind] = cls
@@ -72,6 +73,11 @@ class Step:
     def fits_abstention(self) -> bool:
         """Whether fitting decides when to abstain, and so needs questions of both kinds."""
         return True
+
+    @property
+    def bears_gaps(self) -> bool:
+        """Whether it can decide a question that only some of its inputs have read."""
+        return False
 
     def rows_needed(self, place: int, first_input: Callable[[], Predictions]) -> Flags | None:
         """The questions that its input at `place` must have read. `None` is all of them."""
@@ -98,9 +104,13 @@ def own_odds(run: Predictions) -> Floats:
     return np.where(np.isnan(odds), certain, odds)
 
 # %% ../../nbs/api/steps/step.ipynb #e83c9bc7
-def centred_odds(run: Predictions) -> Floats:
+def own_cut(run: Predictions) -> float:
     recipe = recipe_of(run)
-    return own_odds(run) - (0.0 if isinstance(recipe, Chain) else recipe.abstains_above)
+    return 0.0 if isinstance(recipe, Chain) else recipe.abstains_above
+
+
+def centred_odds(run: Predictions) -> Floats:
+    return own_odds(run) - own_cut(run)
 
 # %% ../../nbs/api/steps/step.ipynb #93cda004
 def _spans_with_answer_first(run: Predictions, rows: slice) -> pd.DataFrame:

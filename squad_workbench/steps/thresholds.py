@@ -11,13 +11,14 @@ from functools import cache
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from squad_workbench.exceptions import WorkbenchError, option, unknown
 from squad_workbench.questions.loading import QuestionsLike
-from squad_workbench.questions.questions import Questions, home_passages
+from squad_workbench.questions.questions import Questions, home_passages, made_kind
 from squad_workbench.runs.formats.imports import RunLike
-from squad_workbench.runs.predictions import Predictions, log_odds, require, with_scores
+from squad_workbench.runs.predictions import Predictions, log_odds, require, with_record, with_scores
 from squad_workbench.runs.seen import text_hash
 from squad_workbench.scoring.calibration import chance_of, confidence_features, fit_logistic, span_is_right
 from squad_workbench.scoring.curves import best_point, threshold_curve
@@ -26,7 +27,7 @@ from squad_workbench.scoring.guarantee import last_cut_to_pass, ordered_cuts, pa
 from squad_workbench.scoring.resampling import numbered
 from squad_workbench.scoring.scored import Flags, Floats, Scored, score
 from squad_workbench.steps.results import finished, prepared, run_step
-from squad_workbench.steps.step import Inputs, Step, own_odds, with_odds
+from squad_workbench.steps.step import Inputs, Step, own_cut, own_odds, with_odds
 from squad_workbench.storage.files import PathLike
 
 # %% ../../nbs/api/steps/thresholds.ipynb #eb6124e9
@@ -44,23 +45,72 @@ def _smoothed_peak(scored: Scored, metric: str) -> float:
     grid = np.quantile(odds, np.linspace(0, 1, 201))
     return float(grid[np.argmax([expit((point - odds) / width) @ gain_by_answering for point in grid])])
 
-# %% ../../nbs/api/steps/thresholds.ipynb #28bbc941
+# %% ../../nbs/api/steps/thresholds.ipynb #a6058a4f
+def _doubt_about(threshold: float, inputs: Inputs, rows: Flags) -> str:
+    """Why the run should not be made to abstain at `threshold`, or nothing."""
+    scored = inputs.scored.take(rows)
+    answered = int((~scored.abstains(threshold)).sum())
+    if answered >= (~scored.abstained).sum():
+        return ""
+    made = inputs.once("made", lambda: np.array([bool(made_kind(question)) for question in inputs.questions]))[rows]
+    if made.any() and (made | scored.answerable).all():
+        return "only made negatives speak for abstaining more, and those are often answerable"
+    gains = scored.f1(threshold) - scored.null_score
+    if gains.mean() <= 2 * gains.std() / np.sqrt(len(gains)):
+        return "the best threshold is not shown to beat always abstaining"
+    if answered < scored.answerable.sum() / 5:
+        return f"the best threshold answers only {answered / len(gains):.0%} of the questions"
+    return ""
+
+# %% ../../nbs/api/steps/thresholds.ipynb #3bc12191
+def _as_payoffs(scored: Scored, wrong_cost: float) -> Scored:
+    exact, f1 = (
+        value - wrong_cost * (1 - value)
+        for value in (scored.span_exact * scored.answerable, scored.span_f1 * scored.answerable)
+    )
+    return replace(scored, span_exact=exact, span_f1=f1, null_score=np.zeros(len(f1)))
+
+
+def _covering(curve: pd.DataFrame, share: float) -> pd.DataFrame:
+    enough = curve[curve["coverage"] >= 100 * share - 1e-9]
+    if enough.empty:
+        raise WorkbenchError(
+            f"The run kept a span for only {curve['coverage'].max():.0f}% of the questions, so it can't answer {share:.0%}."
+        )
+    return enough
+
+# %% ../../nbs/api/steps/thresholds.ipynb #3832a743
 @dataclass(frozen=True, kw_only=True)
 class Threshold(Step):
     kind = "threshold"
+    only_abstains = True
     threshold: float = 0.0
     metric: str = "f1"
     margin: float = 0.0
     cautious: bool = False
+    min_coverage: float | None = None
+    wrong_cost: float | None = None
+    left_because: str = ""  # Why a cautious step left the run as it was.
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
         require(inputs.runs[0], "null_odds", "A threshold")
-        curve = threshold_curve(scored := inputs.scored.take(rows))
+        scored = inputs.scored.take(rows)
+        if self.wrong_cost is not None:
+            scored = _as_payoffs(scored, self.wrong_cost)
+        curve = _covering(threshold_curve(scored), self.min_coverage or 0)
         threshold, _ = best_point(curve, self.metric)
         if self.cautious and not _is_beyond_doubt(scored, threshold, self.metric):
-            threshold = _smoothed_peak(scored, self.metric)
+            threshold = max(_smoothed_peak(scored, self.metric), float(curve.index[0]))
+        is_default = self.cautious and self.min_coverage is None and self.wrong_cost is None
+        if is_default and (doubt := _doubt_about(threshold, inputs, rows)):
+            return replace(self, threshold=own_cut(inputs.runs[0]), margin=0.0, left_because=doubt)
         gap_to_next = np.min(curve.index[curve.index > threshold].to_numpy() - threshold, initial=np.inf)
-        return replace(self, threshold=threshold, margin=min(1e-4, float(gap_to_next) / 2))
+        return replace(self, threshold=threshold, margin=min(1e-4, float(gap_to_next) / 2), left_because="")
+
+    def fit_warnings(self, after_tuning: bool) -> list[str]:
+        options = f"{option('min_coverage', '--min-coverage')} or {option('wrong_cost', '--wrong-cost')}"
+        message = f"The run abstains as it did before, because {self.left_because}. Say what you need with {options}."
+        return [message] if self.left_because else []
 
     def apply(self, inputs: Inputs) -> Predictions:
         require(inputs.runs[0], "null_odds", "A threshold")
@@ -101,6 +151,7 @@ def _fit_precision(inputs: Inputs, rows: Flags, right: Flags, target: float) -> 
 @dataclass(frozen=True, kw_only=True)
 class MinPrecision(Step):
     kind = "min-precision"
+    only_abstains = True
     min_precision: float
     right: str | float = "exact"
     coefficients: tuple[float, ...] = ()
@@ -131,30 +182,64 @@ class MinPrecision(Step):
         return found
 
 # %% ../../nbs/api/steps/thresholds.ipynb #37658e37
-def _precision_scores(result: Predictions, questions: Questions, step: MinPrecision) -> dict[str, Any]:
-    scores: dict[str, Any] = {"reachable": result.scores["threshold"] < 1}
+def _precision_scores(result: Predictions, questions: Questions, rule: str | float) -> dict[str, Any]:
+    scores: dict[str, Any] = {}
     judged = fair(questions, result)
     for prefix, run, rows in [("", result, np.ones_like(judged.rows)), ("held_out_", judged.run, judged.rows)]:
         if rows.any():
             scored = score(questions, run, quiet=True)
-            right = span_is_right(questions, scored, step.right)[rows & ~scored.abstained]
+            right = span_is_right(questions, scored, rule)[rows & ~scored.abstained]
             scores[f"{prefix}precision"] = 100 * float(right.mean()) if len(right) else None
             scores[f"{prefix}coverage"] = 100 * len(right) / int(rows.sum())
     return scores
 
-# %% ../../nbs/api/steps/thresholds.ipynb #9dffa483
+# %% ../../nbs/api/steps/thresholds.ipynb #0fe8744d
+def _by_coverage(questions: Questions, run: Predictions, rule: str | float) -> list[dict[str, float]]:
+    only_trained = with_record(run, seen=replace(run.record.seen, tuned=frozenset()))
+    rows, scored = fair(questions, only_trained).rows, score(questions, run, quiet=True)
+    right, scored = span_is_right(questions, scored, rule)[rows], scored.take(rows)
+    if not rows.any() or not scored.has_odds:
+        return []
+    table = []
+    for cut in np.unique(np.nanquantile(scored.odds, np.linspace(0.1, 1, 10), method="higher")):
+        if (answered := ~scored.abstains(cut)).any():
+            shares = {"coverage": answered.mean(), "precision": right[answered].mean(), "f1": scored.f1(cut).mean()}
+            table.append({"threshold": float(cut), **{name: 100 * float(share) for name, share in shares.items()}})
+    return table
+
+
+def _check_needs(min_precision: float | None, min_coverage: float | None, wrong_cost: float | None) -> None:
+    precision, coverage = option("min_precision", "--min-precision"), option("min_coverage", "--min-coverage")
+    cost = option("wrong_cost", "--wrong-cost")
+    if min_precision is not None and not 0 < min_precision < 1:
+        raise WorkbenchError(f"{precision} is a share between 0 and 1, such as 0.95, not {min_precision}.")
+    if min_coverage is not None and not 0 <= min_coverage <= 1:
+        raise WorkbenchError(f"{coverage} is a share from 0 to 1, such as 0.6, not {min_coverage}.")
+    if wrong_cost is not None and not 0 <= wrong_cost < np.inf:
+        raise WorkbenchError(f"{cost} is how many right answers a wrong one costs, such as 2, not {wrong_cost}.")
+    if min_precision is not None and (min_coverage is not None or wrong_cost is not None):
+        raise WorkbenchError(
+            f"{precision} already decides how much is answered, so give it without {coverage} or {cost}."
+        )
+
+# %% ../../nbs/api/steps/thresholds.ipynb #38fe3c3e
 def threshold(
     questions: QuestionsLike,
     run: RunLike,
     out: PathLike | None = None,
     *,
     metric: Literal["f1", "exact"] = "f1",
+    min_coverage: float | None = None,
+    wrong_cost: float | None = None,
     min_precision: float | None = None,
     right: str | float = "exact",
     best: bool = False,
     overwrite: bool = False,
 ) -> Predictions:
-    """Tune where a run abstains: for the best score, or to keep a promise of precision.
+    """Tune where a run abstains, and give each of its decisions a confidence.
+
+    By default it takes the best score, but never makes a reader nearly mute: where that would score best, the run is
+    left to abstain as it did.
 
     Parameters
     ----------
@@ -166,10 +251,14 @@ def threshold(
         A folder to save the new run in.
     metric : {"f1", "exact"}
         The score to maximise.
+    min_coverage : float, optional
+        Answer at least this share of the questions, from 0 to 1.
+    wrong_cost : float, optional
+        How many right answers one wrong answer costs, where abstaining is free. The best payoff is then taken.
     min_precision : float, optional
         Instead, answer as much as possible while this share of the answers is right, with 95% confidence.
     right : "exact", "contains" or float
-        What counts as right for `min_precision`: an exact match, holding a gold answer, or this level of F1.
+        What counts as right for precision and confidence: an exact match, holding a gold answer, or this level of F1.
     best : bool
         Always take the very best threshold on these questions. By default, unless its gain is beyond doubt, the peak
         of the smoothed curve is taken, which lasts better.
@@ -181,25 +270,26 @@ def threshold(
     Predictions
         The new run, whose null odds are shifted so that it abstains above 0. In its `scores`, `applied_threshold` is
         the number for a service that reads the unshifted odds. With `min_precision`, `threshold` is on a calibrated
-        chance of being right, so a service should load the new run itself.
+        chance of being right, so a service should load the new run itself. `by_coverage` is a table of coverage
+        against precision.
 
     Examples
     --------
-    >>> rows = [{"id": q.id, "answer": "a guess", "null_odds": len(q.question)} for q in sw.sample()]
-    >>> scores = sw.threshold(sw.sample(), rows).scores
-    >>> scores["held_out_f1"] > scores["f1_before"]
-    True
+    >>> spans = {q.id: (q.answers or q.plausible_answers)[0].text for q in sw.sample()}
+    >>> rows = [{"id": q.id, "answer": spans[q.id], "null_odds": -5 if q.answerable else -1} for q in sw.sample()]
+    >>> sw.threshold(sw.sample(), rows).scores["held_out_f1"]
+    100.0
     """
     if metric not in ("f1", "exact"):
         raise unknown("metric", metric, ["f1", "exact"])
-    if min_precision is not None and not 0 < min_precision < 1:
-        name = option("min_precision", "--min-precision")
-        raise WorkbenchError(f"{name} is a share between 0 and 1, such as 0.95, not {min_precision}.")
+    _check_needs(min_precision, min_coverage, wrong_cost)
     questions, evaluator = prepared(questions, [run], out, overwrite)
-    if min_precision is None:
-        result = run_step(Threshold(metric=metric, cautious=not best), questions, evaluator, tune=True)
-    else:
+    step: Step = Threshold(metric=metric, cautious=not best, min_coverage=min_coverage, wrong_cost=wrong_cost)
+    if min_precision is not None:
         step = MinPrecision(min_precision=min_precision, right=right)
-        result = run_step(step, questions, evaluator, tune=True)
-        result = with_scores(result, _precision_scores(result, evaluator.questions, step))
-    return finished(result, out, overwrite)
+    result = run_step(step, questions, evaluator, tune=True, right=right)
+    scores = _precision_scores(result, evaluator.questions, right)
+    scores["by_coverage"] = _by_coverage(evaluator.questions, evaluator.runs[0], right)
+    if min_precision is not None:
+        scores["reachable"] = result.scores["threshold"] < 1
+    return finished(with_scores(result, scores), out, overwrite)

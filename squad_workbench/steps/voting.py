@@ -25,6 +25,7 @@ from squad_workbench.scoring.bags import f1_of_texts, pairwise_f1, places_among_
 from squad_workbench.scoring.calibration import fit_logistic, logits_of
 from squad_workbench.scoring.metrics import golds_of
 from squad_workbench.scoring.scored import Flags, Floats
+from squad_workbench.steps.extras import skipped
 from squad_workbench.steps.step import (
     Inputs,
     Step,
@@ -93,6 +94,7 @@ def with_ends(answers: pd.DataFrame) -> pd.DataFrame:
 class Ballots(NamedTuple):
     blocks: list[Block]
     null_logits: Floats  # (questions, members)
+    present: Flags  # Likewise: whether the member has an answer to the question.
 
 # %% ../../nbs/api/steps/voting.ipynb #f47c532b
 def _highest_first(rows: Any, values: Floats) -> Any:
@@ -134,7 +136,7 @@ def collect_ballots(inputs: Inputs, merge: str) -> Ballots:
         members = [span_shares(run, rows) for run in inputs.runs]
         null_logits[rows] += np.log([first_share(member, count)[rows] for member in members]).T
         merged.append(_merged(members, inputs.questions, merge))
-    return Ballots(merged, null_logits)
+    return Ballots(merged, null_logits, ~np.column_stack([skipped(run) for run in inputs.runs]))
 
 # %% ../../nbs/api/steps/voting.ipynb #4e161bcf
 def _highest(rows: Any, votes: Floats) -> Any:
@@ -162,7 +164,7 @@ def _winners(block: Block, votes: Floats, probability: Floats, n_best: int) -> p
 # %% ../../nbs/api/steps/voting.ipynb #b04964b2
 def _count_votes(vote: "Vote", ballots: Ballots, n_best: int) -> tuple[pd.DataFrame, Floats]:
     """The winning spans, and each question's null odds."""
-    weights = np.asarray(vote.weights)
+    weights = np.asarray(vote.weights) * ballots.present
     null_logits = np.asarray(vote.scales) * ballots.null_logits + np.asarray(vote.offsets)
     weight_for_answers = (weights * expit(-null_logits)).T.copy()  # w (1 - z), as (members, questions)
     best_vote, spans = np.zeros(len(null_logits)), []
@@ -172,7 +174,7 @@ def _count_votes(vote: "Vote", ballots: Ballots, n_best: int) -> tuple[pd.DataFr
         probability = (block.shares * by_answer).sum(axis=1)
         np.maximum.at(best_vote, block.row, votes)
         spans.append(_winners(block, votes, probability, n_best))
-    odds = log_odds(expit(null_logits) @ weights, best_vote) + vote.bias
+    odds = log_odds((expit(null_logits) * weights).sum(axis=1), best_vote) + vote.bias
     return pd.concat(spans, ignore_index=True), odds
 
 # %% ../../nbs/api/steps/voting.ipynb #722a432f
@@ -311,9 +313,14 @@ class Vote(Step):
     offsets: tuple[float, ...] | float = 0.0
     bias: float = 0.0
     abstainer: tuple[float, ...] = ()
+    gaps: bool = False  # Where a member lacks a question, the others decide it.
 
     def __post_init__(self) -> None:
         _check_vote(self)
+
+    @property
+    def bears_gaps(self) -> bool:
+        return self.gaps
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
         ballots, key = _ballots(inputs, self.merge), ("tuning data", self.merge, self.select)
@@ -328,6 +335,7 @@ class Vote(Step):
         return self._run(inputs, *_winners_and_odds(self, inputs)).table["answer"]
 
     def _run(self, inputs: Inputs, spans: pd.DataFrame, odds: Floats) -> Predictions:
-        if self.abstainer:
-            odds = logits_of(_abstainer_features(self, inputs, spans, odds), self.abstainer)
+        if self.abstainer:  # It was fitted on every member's odds, so it needs them all.
+            learned = logits_of(_abstainer_features(self, inputs, spans, odds), self.abstainer)
+            odds = np.where(_ballots(inputs, self.merge).present.all(axis=1), learned, odds)
         return assemble(inputs.runs[0], with_ends(spans), odds)

@@ -232,7 +232,7 @@ def test_a_lone_member_is_unchanged(tiny_run):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: sw.ensemble(SAMPLE, [noisy(0), noisy(1, SAMPLE[5:])]), "'noisy1' lacks 5 questions.*'canal-01'"),
+        (lambda: sw.verify(SAMPLE, noisy(0), noisy(1, SAMPLE[5:])), "'noisy1' lacks 5 questions.*'canal-01'"),
         (lambda: sw.verifier_grid(SAMPLE, doubter(), noisy(0)), "needs answers.*'classifier'"),
         (lambda: sw.ensemble(SAMPLE, [noisy(0), doubter()]), "needs answers.*'classifier'"),
         (lambda: sw.ensemble(SAMPLE, [noisy(0), noisy(1)], weights=[1]), "each of the 2 runs"),
