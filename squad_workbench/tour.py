@@ -96,6 +96,7 @@ def _parameters(data: PathLike, runs: Sequence[PathLike], reading: Mapping[str, 
 # %% ../nbs/api/tour.ipynb #fa9333f7
 def tour_for(data: PathLike | None, runs: Sequence[PathLike], folder: Path, **reading: Any) -> Path:
     """`reading` has the options of `load_questions`."""
+    import nbformat.sign
     import papermill
 
     parameters, path = {"folder": str(Path.cwd())}, folder / "tour.ipynb"
@@ -108,12 +109,14 @@ def tour_for(data: PathLike | None, runs: Sequence[PathLike], folder: Path, **re
         folder.mkdir(parents=True, exist_ok=True)
         tour = files("squad_workbench") / "assets" / "tour.ipynb"
         papermill.execute_notebook(str(tour), str(path), parameters, prepare_only=True)
+        nbformat.sign.NotebookNotary().sign(nbformat.read(path, 4))
     return path
 
 # %% ../nbs/api/tour.ipynb #d4d502c4
 def _serve(notebook: Path, port: int, browser: bool) -> int:
     options = ["--ip=127.0.0.1", f"--port={port}", "--ServerApp.root_dir=."]
     options.append(f"--LabApp.default_url=/lab/tree/{notebook.as_posix()}")
+    options.append(f"--LabApp.extra_labextensions_path={files('squad_workbench') / 'assets' / 'lab'}")
     if not browser:
         options.append("--no-browser")
     if hasattr(os, "geteuid") and os.geteuid() == 0:
@@ -140,6 +143,8 @@ def lab(
     unanswerable: Sequence[str] = (),
     encoding: str | None = None,
     skip_incomplete: bool = False,
+    language: str | None = None,
+    read_outside: bool = False,
 ) -> int:
     """Open the dashboards in JupyterLab, and wait until it is shut down.
 
@@ -155,14 +160,8 @@ def lab(
         The port that JupyterLab listens on.
     browser
         Open a browser window.
-    columns
-        The data's own names for its columns, as for `load_questions`.
-    unanswerable
-        Gold answers that mean no answer, as for `load_questions`.
-    encoding
-        The data's encoding where it isn't UTF-8, as for `load_questions`.
-    skip_incomplete
-        Leave out rows that lack a question or a passage, as for `load_questions`.
+    columns, unanswerable, encoding, skip_incomplete, language, read_outside
+        How to read the data, as for `load_questions`.
 
     Returns
     -------
@@ -177,5 +176,6 @@ def lab(
         raise WorkbenchError("JupyterLab cannot draw with ipywidgets 7. Run: pip install --upgrade ipywidgets plotly")
     runs = [runs] if isinstance(runs, str | os.PathLike) else runs
     markers = [unanswerable] if isinstance(unanswerable, str) else list(unanswerable)
-    reading = {"columns": dict(columns or {}), "unanswerable": markers, "encoding": encoding}
-    return _serve(tour_for(data, runs, Path("runs"), **reading, skip_incomplete=skip_incomplete), port, browser)
+    reading = {"columns": dict(columns or {}), "unanswerable": markers, "encoding": encoding, "language": language}
+    switches = {"skip_incomplete": skip_incomplete, "read_outside": read_outside}
+    return _serve(tour_for(data, runs, Path("runs"), **reading, **switches), port, browser)

@@ -32,6 +32,7 @@ Shared = Annotated[bool, Parameter(help="Use only the questions that every run c
 Threshold = Annotated[
     float | None, Parameter(help="Abstain where the null odds exceed this. By default the run's own decisions stand.")
 ]
+Notes = Annotated[str | None, Parameter(metavar="FILE", help="A notes file with answers that a person has checked.")]
 Encoding = Annotated[str, Parameter(metavar="NAME", help="The encoding of files that aren't UTF-8, such as cp1252.")]
 
 # %% ../../nbs/api/cli/arguments.ipynb #8df96980
@@ -75,9 +76,11 @@ class Reading:
     """A gold answer that means "no answer", such as N/A. May be repeated."""
     encoding: Encoding = ""
     language: Annotated[str, Parameter(metavar="CODE")] = ""
-    """The language whose rules score the answers, such as de or zh."""
+    """The language whose rules score the answers, such as de or zh. By default, that of each passage."""
     skip_incomplete: bool = False
     """Leave out rows that lack a question or a passage, with a warning."""
+    read_outside: bool = False
+    """Let a table's document column name files outside the table's folder."""
 
     def given(self) -> dict[str, Any]:
         """The options that the user gave, as arguments of `load_questions`."""
@@ -91,7 +94,8 @@ class Reading:
         flags += [
             f"--{name}={text}" for name, text in [("encoding", self.encoding), ("language", self.language)] if text
         ]
-        return [*flags, "--skip-incomplete"] if self.skip_incomplete else flags
+        switches = {"--skip-incomplete": self.skip_incomplete, "--read-outside": self.read_outside}
+        return flags + [name for name, is_on in switches.items() if is_on]
 
     def load(self, data: str) -> "sw.Questions":
         return sw.load_questions(data, **self.given())

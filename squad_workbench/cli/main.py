@@ -22,7 +22,14 @@ from cyclopts import App, CycloptsError, Group, Parameter
 from squad_workbench import __version__
 from squad_workbench.cli.commands import analysis, combining, predicting, starting, training
 from squad_workbench.cli.results import Result, as_json
-from squad_workbench.exceptions import WorkbenchError, WorkbenchWarning, naming_flags, plain_warnings, unknown
+from squad_workbench.exceptions import (
+    WorkbenchError,
+    WorkbenchWarning,
+    bar_intervals,
+    naming_flags,
+    plain_warnings,
+    unknown,
+)
 
 # %% ../../nbs/api/cli/main.ipynb #24e3c8ef
 GROUPS: dict[str, list[Callable[..., Result]]] = {
@@ -112,6 +119,8 @@ def _noting_warnings() -> Iterator[list[str]]:
 # %% ../../nbs/api/cli/main.ipynb #b2c66948
 def _run(call: Callable[[], Result]) -> Result:
     plain_warnings()
+    for name, seconds in bar_intervals().items():  # For the bars of libraries, and of processes that we start.
+        os.environ.setdefault(f"TQDM_{name.upper()}", str(seconds))
     gc.set_threshold(50_000)  # Imports and data make many objects and little garbage.
     atexit.register(gc.freeze)  # A last sweep for garbage would only delay the exit.
     with redirect_stdout(sys.stderr), naming_flags(), _noting_warnings() as noted:

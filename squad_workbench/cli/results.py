@@ -62,17 +62,19 @@ def paragraphs(*texts: str) -> str:
     return "\n\n".join(text for text in texts if text)
 
 # %% ../../nbs/api/cli/results.ipynb #c7027da4
-def _with_context(label: str, scores: Mapping[str, Any]) -> str:
+_BESIDE = {
+    "HasAns_f1": "{:.2f} on the answerable questions",
+    "abstention_rate": "abstains on {:.1f}%",
+    "always_abstain_f1": "always abstaining scores {:.2f}",
+}
+
+
+def _with_context(scores: Mapping[str, Any]) -> str:
     if "accuracy" in scores:
-        return f"{label}accuracy {scores['accuracy']:.2f}, with {scores['abstention_rate']:.1f}% called unanswerable."
+        return f"accuracy {scores['accuracy']:.2f}, with {scores['abstention_rate']:.1f}% called unanswerable."
     interval = f" (95% interval {scores['low']:.2f} to {scores['high']:.2f})" if "low" in scores else ""
-    wording = {
-        "HasAns_f1": "{:.2f} on the answerable questions",
-        "abstention_rate": "abstains on {:.1f}%",
-        "always_abstain_f1": "always abstaining scores {:.2f}",
-    }
-    beside = "; ".join(text.format(scores[key]) for key, text in wording.items() if key in scores)
-    return f"{label}F1 {scores['f1']:.2f}{interval}: {beside}."
+    beside = "; ".join(text.format(scores[key]) for key, text in _BESIDE.items() if key in scores)
+    return f"F1 {scores['f1']:.2f}{interval}: {beside}."
 
 # %% ../../nbs/api/cli/results.ipynb #2fdd1274
 def headline(scores: Mapping[str, Any]) -> str:
@@ -81,15 +83,12 @@ def headline(scores: Mapping[str, Any]) -> str:
         return ""
     held_out = {key.removeprefix("held_out_"): value for key, value in scores.items() if key.startswith("held_out_")}
     stored = f"accuracy {scores['accuracy']:.2f}" if "accuracy" in scores else f"F1 {scores['f1']:.2f}"
+    missing = f" Missing predictions, scored as wrong: {scores['missing']:,}." if scores.get("missing") else ""
     if seen := scores.get("seen"):
         first = "No held-out score: the run was trained, chosen or tuned on these questions. Score it on others."
         if "f1" in held_out:
-            first = _with_context(
-                f"On the {held_out['total']:,} questions that the run has not seen, held-out ", held_out
-            )
+            first = f"Held-out {_with_context(held_out)} That is on the {held_out['total']:,} unseen questions."
         return f"{first}\nWith the {seen:,} questions that it has seen: {stored}, which flatters it."
-    if "f1" not in held_out:
-        return _with_context("", scores).replace("accuracy", "Accuracy")
-    if not scores.get("tuned", True) and held_out["f1"] == scores["f1"]:
-        return _with_context("", held_out)
-    return f"{_with_context('Held-out ', held_out)}\nTuned {stored}, on the very questions that it was fitted to."
+    if "f1" not in held_out or (not scores.get("tuned", True) and held_out["f1"] == scores["f1"]):
+        return _with_context({**scores, **held_out}).replace("accuracy", "Accuracy") + missing
+    return f"Held-out {_with_context(held_out)}{missing}\nTuned {stored}, on the very questions that it was fitted to."

@@ -133,7 +133,7 @@ def test_named_columns_reach_every_command(run, tmp_path):
     ("file", "remarks"),
     [
         ("covid-qa.json", ["No question is unanswerable", "14% of the questions have only answers of over 30 words"]),
-        ("xquad.zh.json", ["No question is unanswerable", "script without spaces"]),
+        ("xquad.zh.json", ["No question is unanswerable"]),
         ("xquad.de.json", ["No question is unanswerable"]),
     ],
 )

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../../nbs/api/cli/commands/analysis.ipynb #6e5054ca
 import glob
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -58,7 +59,7 @@ def evaluate(
     reading: Reading = READING,
     importing: Importing = IMPORTING,
 ) -> Result:
-    """Score a run.
+    """Score a run, and check it against rules.
 
     Args:
         require: Exit with status 1 unless the held-out scores meet this rule, such as 'HasAns_f1>=25'. May be repeated.
@@ -108,43 +109,66 @@ def _matching(pattern: str) -> list[str]:
     finished = [path for path in paths if not path.endswith(".partial")]
     return finished or paths or [pattern]
 
-# %% ../../../nbs/api/cli/commands/analysis.ipynb #bfa38320
+# %% ../../../nbs/api/cli/commands/analysis.ipynb #ad29bf63
+def _regressions(found: "sw.Comparison") -> list[str]:
+    if found.outcome == "worse":
+        return [f"RUN_A is worse than RUN_B, by {-found.f1_difference:.2f} F1."]
+    return [f"There is no verdict. {found.verdict}"] if found.outcome == "no verdict" and not found.identical else []
+
+# %% ../../../nbs/api/cli/commands/analysis.ipynb #992c970f
 def compare(
     data: Data,
     run_a: str,
     run_b: str,
     /,
     *,
+    fail_if_worse: bool = False,
     shared: Shared = False,
-    held_out: bool = False,
+    held_out: Annotated[bool, Parameter(negative="--stored", show_default=False)] = True,
+    best_of: int = 1,
     reading: Reading = READING,
     importing: Importing = IMPORTING,
 ) -> Result:
-    """Say whether two runs really differ.
+    """Say whether two runs really differ, and why.
 
     Args:
         run_a: A run, or a quoted pattern for a group of seeds, such as 'runs/albert-seed*'.
         run_b: The same. The difference is A minus B.
-        held_out: Use a tuned run's cross-validated answers.
+        fail_if_worse: Exit with status 1 if A is shown to be worse, or if these questions can give no verdict.
+        held_out: Judge a tuned run by its held-out answers, which is the default, or describe its stored ones.
+        best_of: The number of runs that the winner was picked from, by their scores on these questions.
     """
     paths_a, paths_b = _matching(run_a), _matching(run_b)
     runs = list(importing.load_named(paths_a + paths_b, reading.encoding).values())
-    found = sw.compare(reading.load(data), runs[: len(paths_a)], runs[len(paths_a) :], shared=shared, held_out=held_out)
-    scores = lines({"f1_a": found.f1_a, "f1_b": found.f1_b, **found.matrix})
-    causes = found.causes.query("f1_lost_a + f1_lost_b > 0").set_index("cause")
+    sides = runs[: len(paths_a)], runs[len(paths_a) :]
+    found = sw.compare(reading.load(data), *sides, shared=shared, held_out=held_out, best_of=best_of)
     values = {**asdict(found), "causes": found.causes.to_dict("records")}
-    return Result(values, paragraphs(found.verdict, scores, table(causes)))
+    text = found.verdict
+    if not math.isnan(found.f1_difference):
+        scores = lines(values | found.matrix, "f1_a", "f1_b", "from_spans", "from_abstention", *found.matrix)
+        causes = found.causes.query("f1_lost_a + f1_lost_b > 0").set_index("cause")
+        text = paragraphs(text, scores, table(causes) if len(causes) else "")
+    failed = _regressions(found) if fail_if_worse else []
+    return Result(values | {"failed": failed}, text, failed)
 
-# %% ../../../nbs/api/cli/commands/analysis.ipynb #ad29bf63
+# %% ../../../nbs/api/cli/commands/analysis.ipynb #0bfe3b06
+def _fair_scores(rows: list[dict[Any, Any]]) -> str:
+    if not rows[0]["questions"]:
+        return "No held-out scores: a run was trained, chosen or tuned on these questions. Score them on others."
+    each = "{name} {f1:.2f} ({answerable_f1:.2f} on the answerable questions, abstains on {abstention:.1f}%)"
+    scores = "; ".join(each.format(**row) for row in rows).replace("(nan on the answerable questions, ", "(")
+    return f"Held-out F1: {scores}; always abstaining scores {rows[0]['always_abstain_f1']:.2f}."
+
+
 def scorecard(
     data: Data, runs: Runs, /, *, shared: Shared = False, reading: Reading = READING, importing: Importing = IMPORTING
 ) -> Result:
     """Put runs side by side: accuracy, honesty, time and cost."""
     card = sw.scorecard(reading.load(data), importing.load_named(runs, reading.encoding), shared=shared)
-    shown = card.set_index("name").dropna(axis="columns", how="all")
+    shown = card.set_index("name").drop(columns="held_out_f1").dropna(axis="columns", how="all").astype(object)
     for column in shown.columns.intersection(["seconds_per_question", "cost", "cost_per_question"]):
         shown[column] = shown[column].map("{:.4g}".format, na_action="ignore")
-    return Result({"runs": card.to_dict("records")}, table(shown))
+    return Result({"runs": card.to_dict("records")}, paragraphs(_fair_scores(card.to_dict("records")), table(shown.T)))
 
 # %% ../../../nbs/api/cli/commands/analysis.ipynb #d33f8473
 def report(

@@ -58,6 +58,8 @@ def threshold(
     *,
     out: OutFolder = "",
     metric: Literal["f1", "exact"] = "f1",
+    min_coverage: float | None = None,
+    wrong_cost: float | None = None,
     min_precision: float | None = None,
     right: float | str = "exact",
     best: bool = False,
@@ -68,15 +70,26 @@ def threshold(
 
     Args:
         metric: The score to maximise.
-        min_precision: Instead, answer as much as possible while this share is right, with 95% confidence.
-        right: What counts as right for --min-precision: exact, contains, or a level of F1 from 0 to 1.
+        min_coverage: Answer at least this share of the questions, from 0 to 1.
+        wrong_cost: How many right answers one wrong answer costs, where abstaining is free.
+        min_precision: Instead, answer as much as possible while this share is right, with 95% confidence. If that is
+            out of reach, the exit status is 1.
+        right: What counts as right for precision and confidence: exact, contains, or a level of F1 from 0 to 1.
         best: Take the very best threshold on these questions, and not the peak of the smoothed curve.
     """
-    aim: Any = {"metric": metric, "min_precision": min_precision, "right": right, "best": best}
+    import pandas as pd
+
+    needs = {"min_coverage": min_coverage, "wrong_cost": wrong_cost, "min_precision": min_precision}
+    aim: Any = {name: need for name, need in needs.items() if need is not None} | {"metric": metric, "right": right}
     source = run_source(run, reading.encoding)
-    scores = sw.threshold(reading.load(data), source, out or None, overwrite=overwrite, **aim).scores
+    scores = sw.threshold(reading.load(data), source, out or None, best=best, overwrite=overwrite, **aim).scores
+    choices = table(pd.DataFrame(scores["by_coverage"]), index=False) if scores.get("by_coverage") else ""
+    choices = choices and f"Coverage against precision, at other thresholds on these questions:\n{choices}"
+    if not scores.get("reachable", True):
+        failure = f"A precision of {min_precision} is out of reach: to keep that promise, the run must answer nothing."
+        return Result(scores | {"failed": [failure]}, paragraphs(failure, choices), [failure])
     fitted = ["threshold", "held_out_precision", "held_out_coverage", "precision", "coverage"]
-    return step_result(scores, fitted, _advice_for_a_service(scores))
+    return step_result(scores, fitted, choices, _advice_for_a_service(scores))
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #f02d3331
 def verify(

@@ -34,8 +34,8 @@ from squad_workbench.cli.results import Result, lines, paragraphs
 from squad_workbench.exceptions import MissingColumn, warn
 
 # %% ../../../nbs/api/cli/commands/predicting.ipynb #a79a2f8c
-def _warn_of_counts(questions: "sw.Questions", counts: dict[str, int]) -> None:
-    from squad_workbench.questions.checks import warn_if_unlabelled, warn_of_script, warn_of_unlocated
+def _warn_of_counts(questions: "sw.Questions", counts: dict[str, Any]) -> None:
+    from squad_workbench.questions.checks import warn_if_unlabelled, warn_of_unlocated
 
     warn_if_unlabelled(questions)
     warn_of_unlocated(questions)
@@ -44,7 +44,6 @@ def _warn_of_counts(questions: "sw.Questions", counts: dict[str, int]) -> None:
     if counts["long_answers"] >= max(counts["questions"] / 100, 1):
         share = f"{counts['long_answers'] / counts['questions']:.0%}"
         warn(f"{share} of the questions have only answers of over 30 words. Predict with a higher --max-answer-tokens.")
-    warn_of_script(counts["unspaced_answers"], counts["questions"])
 
 # %% ../../../nbs/api/cli/commands/predicting.ipynb #5cfb0e9d
 def check(
@@ -78,7 +77,7 @@ def relabel(
         edits: An export whose answers were edited, or the dashboard's file of notes.
     """
     questions = _load_data(data, reading)
-    options: Any = reading.given() | {"overwrite": overwrite}
+    options: Any = replace(reading, language="", read_outside=False).given() | {"overwrite": overwrite}
     try:
         result = sw.relabel(questions, edits, out, **options)
     except MissingColumn:

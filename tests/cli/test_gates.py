@@ -1,0 +1,112 @@
+"""The first line of a command is the fair one, and a regression fails a build."""
+
+import json
+import shlex
+import warnings
+from dataclasses import replace
+
+import pytest
+from helpers import noisy
+
+import squad_workbench as sw
+from squad_workbench.cli.main import main
+from squad_workbench.runs.predictions import with_record
+from squad_workbench.runs.seen import passage_hashes
+
+pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+
+
+def trained_on(questions, run):
+    return with_record(run, seen=replace(run.record.seen, trained=passage_hashes(questions)))
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    for name, run in {"good": noisy(0, spread=1), "twin": noisy(1, spread=1), "poor": noisy(2, spread=9)}.items():
+        run.save(folder / name)
+    sw.threshold("sample", noisy(2, spread=4), folder / "tuned", best=True)
+    sw.export(folder / "tuned", folder / "export.json")
+    trained_on(sw.sample(), noisy(0, spread=0.1)).save(folder / "seen")
+    trained_on(sw.sample()[:100], noisy(0)).save(folder / "half-seen")
+    return folder
+
+
+@pytest.fixture
+def command(runs, monkeypatch, capsys):
+    monkeypatch.chdir(runs)
+    monkeypatch.setattr("warnings.formatwarning", warnings.formatwarning)  # main replaces it.
+    return lambda line: (main(shlex.split(line)), *capsys.readouterr())
+
+
+@pytest.mark.parametrize("line", ["evaluate sample {}", "errors sample {}", "scorecard sample {}"])
+@pytest.mark.parametrize("run", ["good", "tuned", "export.json", "half-seen"])
+def test_the_first_line_has_the_fair_score_and_what_could_belie_it(command, line, run):
+    scores = json.loads(command(f"evaluate sample {run} --json")[1])
+    first = command(line.format(run))[1].splitlines()[0]
+    prefix = "" if run == "good" else "held_out_"
+    assert all(f"{scores[prefix + key]:.2f}" in first for key in ("f1", "HasAns_f1", "always_abstain_f1"))
+    assert f"abstains on {scores[prefix + 'abstention_rate']:.1f}%" in first
+    assert run == "good" or f"{scores['f1']:.2f}" not in first
+
+
+def test_a_step_gives_its_held_out_score_first_and_names_the_tuned_one(command):
+    scores = json.loads(command("threshold sample poor --best --json")[1])
+    first, second, *_ = command("threshold sample poor --best")[1].splitlines()
+    assert first.startswith(f"Held-out F1 {scores['held_out_f1']:.2f}") and "always abstaining" in first
+    assert second.startswith(f"Tuned F1 {scores['f1']:.2f}")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "evaluate sample seen",
+        "errors sample seen",
+        "threshold sample seen",
+        "scorecard sample seen",
+        "evaluate sample tuned --threshold 1",
+    ],
+)
+def test_without_held_out_answers_the_first_line_has_no_score(command, line):
+    first = command(line)[1].splitlines()[0]
+    assert first.startswith("No held-out score") and not any(character.isdigit() for character in first)
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("compare sample good poor --fail-if-worse", None),
+        ("compare sample good twin --fail-if-worse", None),
+        ("compare sample twin good --fail-if-worse", None),
+        ("compare sample good good --fail-if-worse", None),
+        ("compare sample poor good", None),
+        ("compare sample poor good --fail-if-worse", "is worse"),
+        ("compare sample seen good --fail-if-worse", "no verdict"),
+        ("evaluate sample good --require HasAns_f1>=25 --require 'missing == 0'", None),
+        ("evaluate sample poor --require f1>=25 --require HasAns_f1>=99", "HasAns_f1>=99 does not hold"),
+        ("evaluate sample seen --require f1>=25", "no held-out f1"),
+        ("threshold sample good --min-precision 0.7", None),
+        ("threshold sample poor --min-precision 0.99", "out of reach"),
+    ],
+)
+def test_a_gate_gives_its_reason_and_still_prints_the_result(command, line, reason):
+    status, out, err = command(f"{line} --json")
+    failed = json.loads(out).get("failed", [])
+    assert status == len(failed) == (reason is not None)
+    assert reason is None or (reason in failed[0] and f"Failed: {failed[0]}" in err)
+
+
+def test_a_tuned_score_does_not_open_a_gate(command):
+    scores = sw.evaluate("sample", "tuned")
+    between = (scores["f1"] + scores["held_out_f1"]) / 2
+    assert scores["f1"] > between
+    for run in ("tuned", "export.json"):
+        assert command(f"evaluate sample {run} --require f1>={between}")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"), [("f1", "in quotes"), ("hasans_f1>2", "Did you mean 'HasAns_f1'"), ("best_f1>2", "is tuned")]
+)
+def test_a_rule_that_cannot_be_checked_is_an_error(command, rule, message):
+    status, out, err = command(f"evaluate sample good --require {rule}")
+    assert (status, out) == (1, "") and message in err
