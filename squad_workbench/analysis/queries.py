@@ -7,22 +7,34 @@ __all__ = []
 
 # %% ../../nbs/api/analysis/queries.ipynb #f7b008dc
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.attributes import Rule, computed, content_words, joined, rule_name, word_count
+from squad_workbench.analysis.attributes import (
+    Rule,
+    computed,
+    content_words,
+    exported_results,
+    joined,
+    rule_name,
+    word_count,
+)
+from squad_workbench.analysis.expressions import names_in, without_unknown
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.offsets import find_text
 from squad_workbench.questions.passages import sentences_around
 from squad_workbench.questions.questions import Answer, Question, Questions
+from squad_workbench.runs.predictions import recipe_of
+from squad_workbench.runs.recipes import leaves
 from squad_workbench.scoring.metrics import words
 from squad_workbench.scoring.scored import Flags
-from squad_workbench.steps.taggers import Entity, entities, full_name
+from squad_workbench.steps.taggers import Entity, entities, full_name, named_tagger
 
 # %% ../../nbs/api/analysis/queries.ipynb #19137170
 OUTCOME_MEANINGS = {
@@ -40,7 +52,7 @@ OUTCOME_MEANINGS = {
 PREDICTION_MEANINGS = {
     "golds": "All the gold answers, with ' | ' between",
     "distance": "Words between the run's answer and the nearest gold one; 0 if they touch or overlap",
-    "same_sentence": "Whether the run's answer is in a gold answer's sentence",
+    "same_sentence": "Whether the run's answer is in a gold answer's sentence; empty if either is lacking",
     "predicted_overlap": "As overlap, for the sentence of the run's answer",
 }
 
@@ -49,6 +61,7 @@ ENTITY_MEANINGS = {
     "gold_entity": "The type of the entity that a gold answer is, or ''",
     "predicted_entity": "The same for the run's answer",
     "same_type_distractors": "Other entities of the gold answer's type in the passage; empty if it is no entity",
+    "distractor_distance": "Words between the gold answer and the nearest of those; empty if there is none",
     "passage_entities": "The passage's entities, as 'DATE: 1871 | PERSON: Ines Varga'",
     "question_entities": "The same for the question",
 }
@@ -96,9 +109,16 @@ def predicted_spans(study: Study, name: str) -> list[Span | None]:
     return [span_of(question, text, start) for question, text, start in predictions]
 
 # %% ../../nbs/api/analysis/queries.ipynb #a313f351
+def _distance(question: Question, spans: Sequence[Span]) -> float:
+    """The words between the nearest of these spans and a gold answer."""
+    pairs = product(gold_spans(question), spans)
+    gaps = (question.context[min(gold.end, span.end) : max(gold.start, span.start)] for gold, span in pairs)
+    return min(map(word_count, gaps), default=np.nan)
+
+
 def _about_prediction(question: Question, predicted: Span | None) -> dict[str, Any]:
     golds = " | ".join(dict.fromkeys(answer.text for answer in question.answers))
-    found = {"golds": golds, "distance": np.nan, "same_sentence": False, "predicted_overlap": np.nan}
+    found = {"golds": golds, "distance": np.nan, "same_sentence": None, "predicted_overlap": np.nan}
     if predicted is None:
         return found
     passage = question.context
@@ -107,8 +127,7 @@ def _about_prediction(question: Question, predicted: Span | None) -> dict[str, A
         shared = asked & content_words(passage[sentence.start : sentence.end])
         found["predicted_overlap"] = round(100 * len(shared) / len(asked))
     if spans := gold_spans(question):
-        gaps = (passage[min(span.end, predicted.end) : max(span.start, predicted.start)] for span in spans)
-        found["distance"] = min(word_count(gap) for gap in gaps)
+        found["distance"] = _distance(question, [predicted])
         found["same_sentence"] = any(span.overlaps(sentence) for span in spans)
     return found
 
@@ -125,6 +144,16 @@ def _joined_words(text: str, found: Sequence[Entity]) -> list[Entity]:
 
 def _whole_entities(texts: Iterable[str], tagger: str) -> dict[str, list[Entity]]:
     return {text: _joined_words(text, found) for text, found in entities(full_name(tagger), texts).items()}
+
+# %% ../../nbs/api/analysis/queries.ipynb #d586c7a0
+class StoredTagger(str):
+    __slots__ = ()
+
+
+def given_tagger(tagger: str | None) -> str | None:
+    if tagger and not isinstance(tagger, StoredTagger):
+        named_tagger(tagger)
+    return tagger
 
 # %% ../../nbs/api/analysis/queries.ipynb #a9ba1d06
 def entity_type(passage: str, span: Span | None, found: Sequence[Entity]) -> str:
@@ -156,11 +185,13 @@ def _listed(text: str, found: Sequence[Entity]) -> str:
 
 def _about_entities(question: Question, predicted: Span | None, found: Sequence[Entity]) -> dict[str, Any]:
     passage, gold_type = question.context, gold_entity(question, found)
-    distinct = {words(passage[start:end]) for start, end in distractors(question, found)}
+    others = distractors(question, found)
+    distinct = {words(passage[start:end]) for start, end in others}
     return {
         "gold_entity": gold_type,
         "predicted_entity": entity_type(passage, predicted, found),
         "same_type_distractors": len(distinct) if gold_type else np.nan,
+        "distractor_distance": _distance(question, others),
         "passage_entities": _listed(passage, found),
     }
 
@@ -171,7 +202,8 @@ def passage_entities(questions: Questions, tagger: str) -> dict[str, list[Entity
 # %% ../../nbs/api/analysis/queries.ipynb #b40c9d1d
 def _prediction_columns(study: Study, name: str) -> pd.DataFrame:
     pairs = zip(study.questions, predicted_spans(study, name), strict=True)
-    return pd.DataFrame([_about_prediction(question, span) for question, span in pairs], index=study.base.index)
+    table = pd.DataFrame([_about_prediction(question, span) for question, span in pairs], index=study.base.index)
+    return table.astype({"same_sentence": "boolean"})
 
 
 def _entity_columns(study: Study, name: str, tagger: str) -> pd.DataFrame:
@@ -201,8 +233,7 @@ def _columns_of_runs(study: Study, wanted: set[str]) -> pd.DataFrame:
 # %% ../../nbs/api/analysis/queries.ipynb #23737e27
 def _names_in(rule: Rule, study: Study, tagger: str | None) -> set[str]:
     if isinstance(rule, str):
-        without_texts = re.sub(r"\"[^\"]*\"|'[^']*'", "", rule)
-        return set(re.findall(r"\w+", without_texts))
+        return {rule} if rule in study.data_attributes else names_in(rule)
     of_runs = {f"{column_prefix(run)}_{column}" for run in study.runs for column in OF_EACH_RUN}
     return {*PREDICTION_MEANINGS, *of_runs, *(ENTITY_MEANINGS if tagger else ())}
 
@@ -221,20 +252,58 @@ def query_table(study: Study, name: str, rule: Rule, tagger: str | None) -> pd.D
     return joined(table, _columns_of_runs(study, wanted))
 
 # %% ../../nbs/api/analysis/queries.ipynb #67da3910
+class _Watched(dict[str, Any]):
+    def __init__(self, values: Mapping[str, Any], read: set[str]) -> None:
+        super().__init__(values)
+        self.read = read
+
+    def __getitem__(self, name: str) -> Any:
+        self.read.add(name)
+        return super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+# %% ../../nbs/api/analysis/queries.ipynb #2b11d6d8
+def _answered(study: Study, name: str, rule: Rule, tagger: str | None) -> tuple["pd.Series[Any]", set[str]]:
+    """The rule's values, and the columns that it used."""
+    table, read = query_table(study, name, rule, tagger), set[str]()
+    if not callable(rule):
+        return computed(rule, study.questions, table), {rule} if rule in table else names_in(rule)
+    rows: Any = zip(study.questions, table.to_dict("records"), strict=True)
+    watched = [replace(question, extra=_Watched(dict(question.extra) | row, read)) for question, row in rows]
+    read.clear()
+    values = pd.Series(list(map(rule, watched)), table.index)
+    return without_unknown(values, table.filter(list(read)).isna().any(axis="columns")), read
+
+
 def queried(study: Study, name: str, rule: Rule, tagger: str | None = None) -> "pd.Series[Any]":
     """The rule's value on each question, with `name` as the run that `answer`, `f1` and the like refer to."""
-    table, questions = query_table(study, name, rule, tagger), study.questions
-    if callable(rule):
-        rows: Any = zip(questions, table.to_dict("records"), strict=True)
-        questions = Questions(replace(question, extra=dict(question.extra) | row) for question, row in rows)
-    return computed(rule, questions, table)
+    return _answered(study, name, rule, tagger)[0]
+
+# %% ../../nbs/api/analysis/queries.ipynb #bc64aee6
+_OF_THE_ANSWER = {*OF_EACH_RUN, *PREDICTION_MEANINGS, "cause", "confidence", "predicted_entity"} - {"golds"}
 
 
-def selected(study: Study, name: str, rule: Rule, tagger: str | None = None) -> Flags:
-    values = queried(study, name, rule, tagger).dropna()
-    if len(values) and pd.api.types.infer_dtype(values) != "boolean":
+def _own_results(study: Study, name: str) -> set[str]:
+    readers = {other: leaves(recipe_of(run)).keys() for other, run in study.runs.items()}
+    kin = [other for other in readers if other == name or readers[other] & readers[name]]
+    of_kin = {f"{column_prefix(other)}_{column}" for other in kin for column in OF_EACH_RUN}
+    return _OF_THE_ANSWER.difference(study.data_attributes) | of_kin | exported_results(study.data_attributes)
+
+
+class Selection(NamedTuple):
+    inside: Flags
+    outside: Flags  # A question whose attribute is empty is in neither.
+    circular: set[str]
+
+
+def selection(study: Study, name: str, rule: Rule, tagger: str | None = None) -> Selection:
+    values, used = _answered(study, name, rule, tagger)
+    if len(known := values.dropna()) and pd.api.types.infer_dtype(known) != "boolean":
         raise WorkbenchError(
-            f"{rule_name(rule)!r} must be true or false for each question, but gives {values.tolist()[0]!r:.40}. "
+            f"{rule_name(rule)!r} must be true or false for each question, but gives {known.tolist()[0]!r:.40}. "
             "Compare it with something, as in 'passage_words > 200'."
         )
-    return np.asarray(study.base.index.isin(values.index[values.astype(bool)]))
+    inside = np.asarray(values.astype("boolean").fillna(False), dtype=bool)
+    return Selection(inside, values.notna().to_numpy() & ~inside, used & _own_results(study, name))

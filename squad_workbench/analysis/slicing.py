@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.attributes import Rule, binned
-from squad_workbench.analysis.queries import queried
+from squad_workbench.analysis.queries import given_tagger, queried
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import warn
 from squad_workbench.questions.loading import QuestionsLike, load_questions
@@ -159,7 +159,7 @@ def slices(
         The predictions: a `Predictions`, a run's folder, or anything else that `load_predictions` reads. A list or
         dict of runs gives the slices of each.
     by
-        An attribute's name, a pandas expression over the attributes, or a function of a `Question`.
+        An attribute's name, an expression over the attributes, or a function of a `Question`.
         Numbers with many values are cut into bins.
     against
         A second run. Each slice then gets the paired difference in F1: `run` minus this one.
@@ -170,8 +170,8 @@ def slices(
     -------
     DataFrame
         Each `slice` with its number of `questions`, its `exact` and `f1`, and the interval from `low` to `high`. A
-        classifier has `accuracy` as its score. With `against`, the score is `f1_difference`, with a `p_value` that allows for the
-        number of slices. A run that was tuned on these questions is scored by its held-out answers.
+        classifier has `accuracy` as its score. With `against`, the score is `f1_difference`, with a `p_value` that
+        allows for the number of slices. A run that was tuned on these questions is scored by its held-out answers.
         With several runs, the first column is `run`.
 
     Examples
@@ -184,7 +184,8 @@ def slices(
     """
     study, names, other = sliced_study(questions, run, against)
     warn_of_left_out(study)
-    tables = {name: slice_table(study, name, binned(queried(study, name, by, tagger)), other) for name in names}
+    labels = {name: binned(queried(study.fair, name, by, given_tagger(tagger))) for name in names}
+    tables = {name: slice_table(study, name, labels[name], other) for name in names}
     if not is_several(run, study.questions):
         return tables[names[0]]
     return pd.concat(tables, names=["run", None]).reset_index("run").reset_index(drop=True)

@@ -17,6 +17,7 @@ from unicodedata import normalize
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.formats.cells import is_blank
 from squad_workbench.questions.loading import save_questions
+from squad_workbench.questions.offsets import locate
 from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.storage.files import PathLike
 
@@ -66,22 +67,29 @@ def same_answers(one: tuple[Answer, ...], other: tuple[Answer, ...]) -> bool:
     placed = all(answer.offset != "inferred" for answer in one + other)
     return _spans(one, placed) == _spans(other, placed)
 
+# %% ../../nbs/api/questions/corrections.ipynb #c33ea78d
+def placed_in(question: Question, label: Label) -> Label:
+    def placed(answer: Answer) -> Answer:
+        if answer.start is None or question.context.startswith(answer.text, answer.start):
+            return answer
+        found = locate(question.context, answer.text, answer.start)
+        return Answer(found.text, found.start)
+
+    return label._replace(answers=tuple(map(placed, label.answers)))
+
 # %% ../../nbs/api/questions/corrections.ipynb #66560a1b
-def counterparts(questions: Iterable[Question], others: Questions) -> dict[str, Question]:
-    """For the id of each question that `others` has too, that question of `others`."""
+def plain_text(text: str) -> str:
+    return " ".join(normalize("NFC", text).split())
 
-    @cache  # Many questions share a passage.
-    def plain(text: str) -> str:
-        return " ".join(normalize("NFC", text).split())
 
-    def content(question: Question) -> tuple[str, str]:
-        return plain(question.question), plain(question.context)
-
-    copies: dict[tuple[str, str], dict[str, Question]] = {}
+def copies_of(questions: Iterable[Question], others: Questions) -> dict[str, list[Question]]:
+    """For the id of each question that `others` has too, its copies there. One with the same id comes first."""
+    plain = cache(plain_text)  # Many questions share a passage.
+    copies: dict[tuple[str, str], list[Question]] = {}
     for other in others:
-        copies.setdefault(content(other), {})[other.id] = other
-    found = ((question.id, copies.get(content(question))) for question in questions)
-    return {id: same.get(id) or next(iter(same.values())) for id, same in found if same}
+        copies.setdefault((plain(other.question), plain(other.context)), []).append(other)
+    found = ((question.id, copies.get((plain(question.question), plain(question.context)))) for question in questions)
+    return {id: sorted(same, key=lambda other: other.id != id) for id, same in found if same}
 
 # %% ../../nbs/api/questions/corrections.ipynb #798289cc
 def _change(new: Question, old: Question, was_labelled: bool) -> str | None:
@@ -89,11 +97,11 @@ def _change(new: Question, old: Question, was_labelled: bool) -> str | None:
         return "newly_labelled"
     if new.answerable != old.answerable:
         return "now_answerable" if new.answerable else "now_unanswerable"
-    return None if same_answers(new.answers, old.answers) else "changed_answers"
+    return None if same_answers(new.answers, placed_in(new, label_of(old)).answers) else "changed_answers"
 
 
 def label_changes(new: Questions, old: Questions) -> dict[str, int]:
-    pairs = counterparts(new, old)
+    pairs = {id: copies[0] for id, copies in copies_of(new, old).items()}
     kinds = Counter(_change(new[id], before, old.labelled) for id, before in pairs.items() if new.labelled)
     counts = {kind: kinds[kind] for kind in ("changed_answers", "now_answerable", "now_unanswerable", "newly_labelled")}
     return {"shared_questions": len(pairs), "changed_labels": sum(counts.values()), **counts}

@@ -15,9 +15,18 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from squad_workbench.analysis.attributes import Rule, binned
-from squad_workbench.analysis.slicing import ALL, Rows, measured, pair_study, slice_estimate
+from squad_workbench.analysis.attributes import Rule, binned, exported_results
+from squad_workbench.analysis.slicing import (
+    ALL,
+    Rows,
+    described,
+    measured,
+    pair_study,
+    slice_estimate,
+    warn_of_left_out,
+)
 from squad_workbench.analysis.study import Study
+from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.runs.formats.imports import RunLike
 from squad_workbench.scoring.scored import Flags, Floats
@@ -66,6 +75,7 @@ class _Finding(NamedTuple):
     evidence: float
     attributes: tuple[str, ...]
     inside: Flags
+    elsewhere: Flags  # The other questions that have those attributes.
 
 
 class _Search(NamedTuple):
@@ -75,20 +85,24 @@ class _Search(NamedTuple):
     min_evidence: float
 
 # %% ../../../nbs/api/analysis/errors/discovery.ipynb #322fe6ae
+def _evidence(search: _Search, inside: Flags, among: Flags) -> float:
+    values, population = search.values[inside], search.values[among]
+    unadjusted = len(values) * _rate(values.mean(keepdims=True), population)[0]
+    return float(unadjusted / _design_effect(values, search.passages[inside], population.var()))
+
+
 def _findings(search: _Search, partition: _Partition, remaining: Flags) -> Iterator[_Finding]:
     """The cells of `partition` that are weaker than chance allows, counting only the `remaining` questions."""
-    population, rows = search.values[remaining], remaining & (partition.cells >= 0)
-    sizes = partition.sizes(rows)
-    cells = np.flatnonzero(sizes >= search.min_questions)
+    known = partition.cells >= 0
+    sizes = partition.sizes(rows := remaining & known)
+    if not len(cells := np.flatnonzero(sizes >= search.min_questions)):
+        return
     means = np.bincount(partition.cells[rows], search.values[rows])[cells] / sizes[cells]
-    for cell, unadjusted in zip(cells, sizes[cells] * _rate(means, population), strict=True):
-        if unadjusted <= search.min_evidence:
-            continue
+    for cell in cells[sizes[cells] * _rate(means, search.values[rows]) > search.min_evidence]:
         inside = partition.cells == cell
-        counted = inside & remaining
-        evidence = unadjusted / _design_effect(search.values[counted], search.passages[counted], population.var())
-        if evidence > search.min_evidence:
-            yield _Finding(float(evidence), partition.attributes, inside)
+        evidence = _evidence(search, inside & remaining, rows)
+        if evidence > search.min_evidence and _evidence(search, inside, known) > -np.log(0.05):
+            yield _Finding(evidence, partition.attributes, inside, known & ~inside)
 
 # %% ../../../nbs/api/analysis/errors/discovery.ipynb #b305fdaa
 _MAX_FINDINGS = 20
@@ -108,30 +122,37 @@ def _strongest_in_turn(search: _Search, partitions: list[_Partition]) -> Iterato
         remaining &= ~strongest.inside
 
 # %% ../../../nbs/api/analysis/errors/discovery.ipynb #007fe64b
+def _labels(study: Study, name: str, rows: Flags) -> dict[str, "pd.Categorical[str]"]:
+    table = study.attributes(name)
+    columns = [column for column in table.columns if column not in {"confidence", *exported_results(table.columns)}]
+    return {column: binned(table[column].where(rows)) for column in columns}
+
+
 def find_weak(
     study: Study,
     name: str,
     against: str | None = None,
     *,
+    rows: Rows = ALL,
     pairs: bool = True,
     min_questions: int = 20,
     level: float = 0.05,
 ) -> pd.DataFrame:
-    attributes = study.attributes(name).drop(columns="confidence", errors="ignore")
-    labels = {str(column): binned(attributes[column]) for column in attributes}
+    if against is not None and not study.judged(name, against).any():
+        raise WorkbenchError(
+            " ".join(["No question here is a fair test of both runs.", *study.left_out(name, against)])
+        )
+    study, counted = described(study, name, against, rows)
+    labels = _labels(study, name, counted & ~study.made)
     partitions = list(_partitions(labels, pairs))
     tried = max(sum(np.count_nonzero(partition.sizes() >= min_questions) for partition in partitions), 1)
     measure, values = measured(study, name, against)
-    search = _Search(values, study.passages, min_questions, min_evidence=np.log(tried / level))
-    rows = []
-    for evidence, columns, inside in _strongest_in_turn(search, partitions):
-        member = int(inside.argmax())
-        label = " and ".join(f"{column} = {labels[column][member]}" for column in columns)
-        mean, low, high, _ = slice_estimate(study, measure, values, inside)
-        elsewhere, p_adjusted = values[~inside].mean(), tried * np.exp(-evidence)
-        ids = study.base.index[inside].tolist()
-        rows.append((label, len(ids), mean, low, high, elsewhere, p_adjusted, ids))
-    return pd.DataFrame(rows, columns=["slice", "questions", measure, "low", "high", "elsewhere", "p_adjusted", "ids"])
+    search, found = _Search(values, study.passages, min_questions, min_evidence=np.log(tried / level)), []
+    for evidence, columns, inside, elsewhere in _strongest_in_turn(search, partitions):
+        label = " and ".join(f"{column} = {labels[column][int(inside.argmax())]}" for column in columns)
+        scores, ids = slice_estimate(study, measure, values, inside)[:3], study.base.index[inside].tolist()
+        found.append((label, len(ids), *scores, values[elsewhere].mean(), tried * np.exp(-evidence), ids))
+    return pd.DataFrame(found, columns=["slice", "questions", measure, "low", "high", "elsewhere", "p_adjusted", "ids"])
 
 # %% ../../../nbs/api/analysis/errors/discovery.ipynb #da67de6c
 def weak_slices(
@@ -146,7 +167,8 @@ def weak_slices(
 ) -> pd.DataFrame:
     """Search for slices where a run is worse than elsewhere, by more than chance explains.
 
-    The run's confidence is not among the attributes searched, since doubt and error always go together.
+    The run's confidence is not among the attributes searched, since doubt and error always go together. Made negatives
+    are left out, and a run that was tuned on these questions is scored by its held-out answers.
 
     Parameters
     ----------
@@ -157,7 +179,7 @@ def weak_slices(
     against
         A second run. The search is then for slices where the lead of `run` over this one is smaller than elsewhere.
     attributes
-        More attributes to search, by name. Each is a function of a `Question`, or a pandas expression.
+        More attributes to search, by name. Each is a function of a `Question`, or an expression.
     pairs
         Also try every pair of attributes.
     min_questions
@@ -169,8 +191,8 @@ def weak_slices(
     -------
     DataFrame
         The strongest finding first, and no rows if there is none. Each `slice` has its number of `questions`, its score
-        with the interval from `low` to `high`, the score `elsewhere`, a `p_adjusted` for the whole search, and its
-        `ids`.
+        with the interval from `low` to `high`, the score `elsewhere` among the questions that have its attributes, a
+        `p_adjusted` for the whole search, and its `ids`.
 
     Examples
     --------
@@ -180,4 +202,5 @@ def weak_slices(
     ['question_type = Person']
     """
     study, name, other = pair_study(questions, run, against, attributes)
+    warn_of_left_out(study)
     return find_weak(study, name, other, pairs=pairs, min_questions=min_questions, level=level)

@@ -10,19 +10,21 @@ import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from squad_workbench.analysis.queries import StoredTagger
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.questions.corrections import Label, same_answers
-from squad_workbench.questions.questions import Answer, Questions, identity
+from squad_workbench.questions.corrections import Label, placed_in, plain_text, same_answers
+from squad_workbench.questions.questions import Answer, Question, Questions, identity
 from squad_workbench.runs.matching import question_hashes
+from squad_workbench.runs.seen import content_hashes
 
-# %% ../../../nbs/api/analysis/labels/notes_file.ipynb #aa1dc969
+# %% ../../../nbs/api/analysis/labels/notes_file.ipynb #5af36100
 class Edit(NamedTuple):
     number: int
     id: str
@@ -30,33 +32,37 @@ class Edit(NamedTuple):
     before: Label | None
     after: Label
     undone: bool
+    asked: str = ""  # The question's text, to show where it can no longer be found.
 
 
-def _stored(label: Label | None) -> str | None:
+def _stored(label: Label | None, **more: str) -> str | None:
     if label is None:
         return None
     answers = [[answer.text, answer.start] for answer in label.answers]
-    return json.dumps({"answers": answers, "accepted_from": label.accepted_from})
+    return json.dumps({"answers": answers, "accepted_from": label.accepted_from, **more})
 
 
 @lru_cache(maxsize=1 << 16)  # The log is read again around each action in the dashboard.
-def _restored(text: str) -> Label:
+def _restored(text: str) -> tuple[Label, str]:
     values = json.loads(text)
-    return Label(tuple(Answer(*answer) for answer in values["answers"]), values["accepted_from"])
+    label = Label(tuple(Answer(*answer) for answer in values["answers"]), values["accepted_from"])
+    return label, values.get("asked", "")
 
 # %% ../../../nbs/api/analysis/labels/notes_file.ipynb #d0ab0da2
 _EDITS_TABLE = """CREATE TABLE IF NOT EXISTS edits (
     number INTEGER PRIMARY KEY, question TEXT, content TEXT, time TEXT, old TEXT, new TEXT, undone INTEGER DEFAULT 0)"""
 
 
-def append_edit(database: sqlite3.Connection, keys: tuple[str, str], before: Label | None, after: Label) -> None:
+def append_edit(
+    database: sqlite3.Connection, keys: tuple[str, str], before: Label | None, after: Label, asked: str
+) -> None:
     database.execute(_EDITS_TABLE)
-    values = *keys, datetime.now(UTC).isoformat(timespec="seconds"), _stored(before), _stored(after)
+    values = *keys, datetime.now(UTC).isoformat(timespec="seconds"), _stored(before), _stored(after, asked=asked)
     database.execute("INSERT INTO edits (question, content, time, old, new) VALUES (?, ?, ?, ?, ?)", values)
 
 
-def mark_undone(database: sqlite3.Connection, number: int) -> None:
-    database.execute("UPDATE edits SET undone = 1 WHERE number = ?", (number,))
+def mark_undone(database: sqlite3.Connection, number: int, undone: bool = True) -> None:
+    database.execute("UPDATE edits SET undone = ? WHERE number = ?", (undone, number))
 
 
 def logged(database: sqlite3.Connection) -> list[tuple[tuple[str, str], Edit]]:
@@ -64,10 +70,11 @@ def logged(database: sqlite3.Connection) -> list[tuple[tuple[str, str], Edit]]:
     if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'edits'").fetchone():
         return []
     rows = database.execute("SELECT question, content, number, time, old, new, undone FROM edits ORDER BY number")
-    return [
-        ((key, content), Edit(number, "", time, _restored(old) if old else None, _restored(new), bool(undone)))
-        for key, content, number, time, old, new, undone in rows
-    ]
+    found = []
+    for key, content, number, time, old, new, undone in rows:
+        before, (after, asked) = _restored(old)[0] if old else None, _restored(new)
+        found.append(((key, content), Edit(number, "", time, before, after, bool(undone), asked)))
+    return found
 
 # %% ../../../nbs/api/analysis/labels/notes_file.ipynb #4b9bee47
 def labels_in_force(questions: Questions, edits: Iterable[Edit]) -> dict[str, Label]:
@@ -109,6 +116,9 @@ def _upgrade(database: sqlite3.Connection) -> None:
 def transaction(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(path, timeout=30)) as database:
+            tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+            if tables and "notes" not in tables:
+                raise WorkbenchError(f"{path} is another program's database, and holds no notes. Choose another file.")
             if _version(database) > _VERSION:
                 raise WorkbenchError(f"{path} is from a later release. Upgrade squad-workbench.")
             if _version(database) < _VERSION and _is_writable(path):
@@ -130,27 +140,31 @@ class Keys:
     """From ids to the keys that rows hold, and back. A key reads the whole passage, so it is made only if needed."""
 
     def __init__(self, questions: Questions) -> None:
-        self._questions = questions
-        self._content_of = dict(zip(questions.ids, question_hashes(questions).tolist(), strict=True))
+        plain = cache(plain_text)
+        contents = content_hashes((plain(question.question), plain(question.context)) for question in questions)
+        self.questions, self._content_of = questions, dict(zip(questions.ids, contents, strict=True))
         self._key_of: dict[str, str] = {}
         self._ids_by_content: dict[str, list[str]] = {}
-        for id, content in self._content_of.items():
-            self._ids_by_content.setdefault(content, []).append(id)
+        for id, content, exact in zip(questions.ids, contents, question_hashes(questions).tolist(), strict=True):
+            for each in {content, exact}:
+                self._ids_by_content.setdefault(each, []).append(id)
 
     def of_id(self, id: str) -> tuple[str, str]:
         if id not in self._key_of:
-            self._key_of[id] = hashlib.sha256(identity(self._questions[id])).hexdigest()[:32]
+            self._key_of[id] = hashlib.sha256(identity(self.questions[id])).hexdigest()[:32]
         return self._key_of[id], self._content_of[id]
 
     @cached_property
     def _ids_by_key(self) -> dict[str, list[str]]:
-        return {self.of_id(id)[0]: [id] for id in self._questions.ids}
+        return {self.of_id(id)[0]: [id] for id in self.questions.ids}
+
+    def copies(self, content: str) -> list[str]:
+        return self._ids_by_content.get(content, [])
 
     def ids_of(self, row: _Row) -> list[str]:
         if row.content is None:
             return self._ids_by_key.get(row.question, [])
-        copies = self._ids_by_content.get(row.content, [])
-        if len(copies) < 2:
+        if len(copies := self.copies(row.content)) < 2:
             return copies
         return [id for id in copies if self.of_id(id)[0] == row.question] or copies
 
@@ -181,13 +195,38 @@ def read_sets(path: Path, keys: Keys, kind: str) -> dict[str, list[str]]:
                 found.setdefault(row.label, []).extend(ids)
     return {label: list(dict.fromkeys(ids)) for label, ids in found.items()}
 
+# %% ../../../nbs/api/analysis/labels/notes_file.ipynb #a40da280
+def _check_free(database: sqlite3.Connection, name: str) -> None:
+    if database.execute("SELECT 1 FROM notes WHERE kind = 'slice' AND label = ?", (name,)).fetchone():
+        raise WorkbenchError(f"There is already a slice called {name!r}. Choose another name.")
+
+
+def write_slice(path: Path, keys: Keys, name: str, ids: Iterable[str], *, overwrite: bool) -> None:
+    with transaction(path) as database:
+        if not overwrite:
+            _check_free(database, name)
+        database.execute("DELETE FROM notes WHERE kind = 'slice' AND label = ?", (name,))
+        rows = [_Row("slice", name, *keys.of_id(id)) for id in ids]
+        database.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?, ?, ?)", rows)
+
+
+def move_slice(path: Path, name: str, new_name: str) -> None:
+    with transaction(path) as database:
+        _check_free(database, new_name)
+        database.execute("UPDATE notes SET label = ? WHERE kind = 'slice' AND label = ?", (new_name, name))
+
 # %% ../../../nbs/api/analysis/labels/notes_file.ipynb #6535c4d7
+def _arguments(parts: dict[str, object]) -> dict[str, str]:
+    kinds = {"where": str, "among": str, "rewrite": str, "tagger": StoredTagger}
+    return {name: kind(text) for name, kind in kinds.items() if isinstance(text := parts.get(name), str)}
+
+
 def read_hypotheses(path: Path) -> dict[str, dict[str, str]]:
     with transaction(path) as database:
         if _version(database) < _VERSION:
             return {}
         rows = database.execute("SELECT name, parts FROM hypotheses ORDER BY rowid")
-        return {name: json.loads(parts) for name, parts in rows}
+        return {name: _arguments(json.loads(parts)) for name, parts in rows}
 
 
 def write_hypothesis(path: Path, name: str, parts: dict[str, str], *, overwrite: bool) -> None:
@@ -202,8 +241,38 @@ def remove_hypothesis(path: Path, name: str) -> None:
     with transaction(path) as database:
         database.execute("DELETE FROM hypotheses WHERE name = ?", (name,))
 
-# %% ../../../nbs/api/analysis/labels/notes_file.ipynb #0bd217f2
+# %% ../../../nbs/api/analysis/labels/notes_file.ipynb #d1319bdf
+def _on(question: Question, edit: Edit) -> Edit:
+    before = edit.before and placed_in(question, edit.before)
+    return edit._replace(id=question.id, before=before, after=placed_in(question, edit.after))
+
+
 def read_edits(path: Path, keys: Keys) -> list[Edit]:
     with transaction(path) as database:
         rows = logged(database)
-    return [edit._replace(id=id) for hashes, edit in rows for id in keys.ids_of(_Row("", "", *hashes))]
+    found: list[Edit] = []
+    answers: dict[str, tuple[Answer, ...]] = {}  # So far.
+    for (key, content), edit in rows:
+        copies = [_on(keys.questions[id], edit) for id in keys.copies(content)]
+        if len(copies) > 1:
+            now = [answers.get(each.id, keys.questions[each.id].answers) for each in copies]
+            pairs = zip(copies, now, strict=True)
+            copies = [each for each, has in pairs if each.before and same_answers(each.before.answers, has)] or copies
+            copies = [each for each in copies if keys.of_id(each.id)[0] == key] or copies
+        answers |= {each.id: each.after.answers for each in copies if not each.undone}
+        found += copies or [edit]
+    return found
+
+# %% ../../../nbs/api/analysis/labels/notes_file.ipynb #93834a3d
+def edits_not_applied(questions: Questions, edits: Sequence[Edit]) -> list[str]:
+    in_force = labels_in_force(questions, (edit for edit in edits if edit.id))
+    latest = {edit.id or edit.asked or edit.number: edit for edit in edits if not edit.undone}
+    found = []
+    for edit in latest.values():
+        label = " | ".join(repr(answer.text) for answer in edit.after.answers) or "no answer"
+        what = f"Edit {edit.number} ({label:.80}{f', for {edit.asked!r:.80}' if edit.asked else ''})"
+        if not edit.id:
+            found.append(f"{what}: no question here has its text and passage.")
+        elif edit.id not in in_force and not same_answers(edit.after.answers, questions[edit.id].answers):
+            found.append(f"{what}: the file has since given {edit.id!r} another label.")
+    return found

@@ -12,11 +12,21 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
-from unicodedata import normalize
 
-from squad_workbench.analysis.labels.notes import Notes
+from squad_workbench.analysis.labels.notes import Notes, not_applied
+from squad_workbench.analysis.labels.sheets import exported_label
 from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.questions.corrections import Label, corrected, counterparts, label_of, same_answers, save_corrected
+from squad_workbench.questions.corrections import (
+    Label,
+    copies_of,
+    corrected,
+    label_of,
+    placed_in,
+    plain_text,
+    same_answers,
+    save_corrected,
+    with_label,
+)
 from squad_workbench.questions.formats.answers import plain_marker
 from squad_workbench.questions.formats.cells import as_text, is_blank, several
 from squad_workbench.questions.formats.columns import (
@@ -49,7 +59,7 @@ def _source_rows(edits: QuestionsLike, named: Mapping[str, str], encoding: str |
 
 
 def _plain(cell: object) -> str:
-    return "" if is_blank(cell) else " ".join(normalize("NFC", as_text(cell, "a question or an id")).split())
+    return "" if is_blank(cell) else plain_text(as_text(cell, "a question or an id"))
 
 # %% ../../../nbs/api/analysis/labels/relabelling.ipynb #41e68f84
 def _with_passages(rows: Rows, named: Mapping[str, str], questions: Questions) -> Rows:
@@ -73,7 +83,7 @@ def _with_passages(rows: Rows, named: Mapping[str, str], questions: Questions) -
     return replace(rows, records=records)
 
 # %% ../../../nbs/api/analysis/labels/relabelling.ipynb #d18123df
-_FLAG = "is_impossible, as edited"
+_FLAG, _EMPTIED = "is_impossible, as edited", "the first answer is empty"
 
 
 def _edited_rows(
@@ -91,6 +101,8 @@ def _edited_rows(
         raise WorkbenchError(f"{rows.source} has no column of answers. {advice}")
     flags = roles.get("is_impossible", [])
     records = [{_FLAG if name in flags else name: cell for name, cell in row.items()} for row in rows.records]
+    for record in records if "answer" in roles else ():
+        record[_EMPTIED] = is_blank(record.get(roles["answer"][0]))
     others = {role: name for role, name in named.items() if role != "is_impossible"}
     with warnings.catch_warnings(action="ignore"):  # They are about scoring these rows, which never happens.
         return from_rows(replace(rows, records=records), Options(others, (), skip, documents))
@@ -115,6 +127,9 @@ def _has_answer(row: Question, old: Question, was_labelled: bool, markers: Colle
 # %% ../../../nbs/api/analysis/labels/relabelling.ipynb #8e664678
 def _row_label(row: Question, old: Question, was_labelled: bool, markers: Collection[str]) -> Label | None:
     """`None` if the label stays as it is."""
+    first, *later = [answer.text.strip() for answer in old.answers] or [""]
+    if first in later and row.answers and (row.answers[0].text.strip() != first or row.extra.get(_EMPTIED)):
+        row = replace(row, answers=tuple(answer for answer in row.answers if answer.text.strip() != first))
     has_answer = _has_answer(row, old, was_labelled, markers)
     if has_answer is None:
         return None
@@ -134,27 +149,68 @@ def _row_label(row: Question, old: Question, was_labelled: bool, markers: Collec
     return Label(tuple(dict.fromkeys(answers)), mark)
 
 # %% ../../../nbs/api/analysis/labels/relabelling.ipynb #d61a68e9
-def _edited_labels(questions: Questions, rows: Questions, markers: Collection[str]) -> dict[str, Label]:
-    labels, originals = dict[str, Label](), counterparts(rows, questions)
+def _merged(edited: Label, exported: Label, now: Label) -> Label | None:
+    if same_answers(now.answers, exported.answers) or same_answers(now.answers, edited.answers):
+        return edited
+    ours, base, theirs = ({answer.text.strip() for answer in label.answers} for label in (edited, exported, now))
+    if not (ours and base and theirs) or base - ours - theirs or ours == base:
+        return None
+    kept = [answer for answer in now.answers if answer.text.strip() not in base - ours]
+    added = [answer for answer in edited.answers if answer.text.strip() not in base | theirs]
+    return Label((*kept, *added), edited.accepted_from or now.accepted_from) if kept or added else None
+
+# %% ../../../nbs/api/analysis/labels/relabelling.ipynb #b8938523
+def _edit_in(
+    row: Question, copies: list[Question], labelled: bool, markers: Collection[str]
+) -> tuple[str, Label | None, bool]:
+    """The question's id, its new label if there is one, and whether another edit stands in the way."""
+    if (exported := exported_label(row)) is None:
+        return copies[0].id, _row_label(row, copies[0], labelled, markers), False
+    then, was_labelled = exported
+    old = next((each for each in copies if same_answers(each.answers, placed_in(each, then).answers)), copies[0])
+    then = placed_in(old, then)._replace(accepted_from=label_of(old).accepted_from)
+    is_as_exported = labelled == was_labelled and same_answers(old.answers, then.answers)
+    edited = _row_label(row, old if is_as_exported else with_label(old, then), was_labelled, markers)
+    if edited is None or not labelled:
+        return old.id, edited, False
+    merged = _merged(edited, then, label_of(old))
+    return old.id, merged, merged is None
+
+# %% ../../../nbs/api/analysis/labels/relabelling.ipynb #f0499ce9
+def _edited_labels(
+    questions: Questions, rows: Questions, markers: Collection[str]
+) -> tuple[dict[str, Label], list[str]]:
+    labels, clashes, originals = dict[str, Label](), [], copies_of(rows, questions)
     for row in rows:
+        where = f"{rows.name}, question {row.id!r:.60}"
         try:
-            if (old := originals.get(row.id)) is None:
+            if row.id in originals:
+                id, label, is_clash = _edit_in(row, originals[row.id], questions.labelled, markers)
+            elif exported_label(row) == (Label(()), False) and _has_answer(row, row, False, markers) is None:
+                continue  # It has no label yet.
+            else:
                 raise WorkbenchError(f"{questions.name} has no question with this text and passage. Edit only labels")
-            label = _row_label(row, old, questions.labelled, markers)
-            if label and labels.setdefault(old.id, label) != label:
+            if label and labels.setdefault(id, label) != label:
                 raise WorkbenchError("another row gives this question another label")
         except WorkbenchError as error:
-            raise WorkbenchError(f"{rows.name}, question {row.id!r:.60}: {error}.") from None
-    return labels
+            raise WorkbenchError(f"{where}: {error}.") from None
+        if is_clash:
+            now = " | ".join(repr(answer.text) for answer in questions[id].answers) or "no answer"
+            clashes.append(f"{where}: its label has become {now:.80} since the sheet was exported.")
+    return labels, clashes
+
+# %% ../../../nbs/api/analysis/labels/relabelling.ipynb #fe0d4743
+class Relabelled(Questions):
+    not_applied: tuple[str, ...] = ()
 
 
-def _warn_of_leftovers(questions: Questions, labels: Mapping[str, Label]) -> None:
-    def is_left_over(old: Question, new: Label) -> bool:
-        first = old.answers[0] if old.answers else None
-        return first in old.answers[1:] and first in new.answers[1:]
-
-    if ids := [id for id, label in labels.items() if is_left_over(questions[id], label)]:
-        warn(f"In {len(ids):,} edited rows (first: {ids[0]!r}), the replaced answer is still in a later answer column.")
+def _reported(questions: Questions, skipped: list[str]) -> Relabelled:
+    result = Relabelled(questions, name=questions.name)
+    result.warnings, result.read_from, result.not_applied = questions.warnings, questions.read_from, tuple(skipped)
+    if skipped:
+        more = [f"And {len(skipped) - 20:,} more."] if len(skipped) > 20 else []
+        warn("\n  ".join([f"Edits that were not applied: {len(skipped):,}.", *skipped[:20], *more]))
+    return result
 
 # %% ../../../nbs/api/analysis/labels/relabelling.ipynb #dd6aa275
 def _notes_file(edits: QuestionsLike) -> Path | None:
@@ -174,7 +230,7 @@ def relabel(
     encoding: str | None = None,
     skip_incomplete: bool = False,
     overwrite: bool = False,
-) -> Questions:
+) -> Relabelled:
     """Give questions the labels of an edited export, or of the dashboard's notes.
 
     Parameters
@@ -184,7 +240,7 @@ def relabel(
     edits
         Some of those questions with new answers, such as an exported spreadsheet, or a file of notes. Rows are matched
         by their question and passage, or by their question and id if there is no column of passages. An emptied answer,
-        or a true `is_impossible`, means no answer.
+        or a true `is_impossible`, means no answer. In an export, only the rows that were changed are edits.
     out
         A JSON file to write the result to.
     columns
@@ -201,7 +257,8 @@ def relabel(
     Returns
     -------
     Questions
-        All the questions, corrected. If they had no labels, only those that have one now.
+        All the questions, corrected. If they had no labels, only those that have one now. Its `not_applied` has a
+        sentence for each edit whose question is gone, or whose label has been changed by other means since.
 
     Examples
     --------
@@ -213,16 +270,16 @@ def relabel(
     if out is not None:
         Output(out, QUESTIONS_FILE, overwrite, questions, edits)
     loaded = load_questions(questions)
-    if notes := _notes_file(edits):
-        result = Notes(loaded, notes).corrected
+    if path := _notes_file(edits):
+        notes = Notes(loaded, path)
+        result = _reported(notes.corrected, not_applied(notes))
     else:
         markers = {plain_marker(marker) for marker in several(unanswerable)}
         rows = _edited_rows(loaded, edits, columns or {}, encoding, skip_incomplete)
         if not any(row.answers or as_flag(row.extra.get(_FLAG)) is not None for row in rows):
             raise WorkbenchError(f"{rows.name} has no labels. Give an answer, or set is_impossible to true.")
-        labels = _edited_labels(loaded, rows, markers)
-        _warn_of_leftovers(loaded, labels)
-        result = corrected(loaded, labels)
+        labels, clashes = _edited_labels(loaded, rows, markers)
+        result = _reported(corrected(loaded, labels), clashes)
     if len(result) < len(loaded):
         warn(f"{len(loaded) - len(result):,} of {len(loaded):,} questions have no label yet, and are left out.")
     if out is not None:

@@ -12,6 +12,8 @@ import math
 import tempfile
 import warnings
 import zipfile
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ import pandas as pd
 
 from squad_workbench.analysis.attributes import free_name
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.questions.corrections import Label
 from squad_workbench.questions.formats.columns import CELL_LIMIT
 from squad_workbench.questions.loading import QUESTIONS_FILE, load_questions, save_questions
 from squad_workbench.questions.questions import Answer, Question, Questions
@@ -51,20 +54,37 @@ def _question_cells(questions: Questions) -> pd.DataFrame:
         rows = [row | _label_cells(question, most_answers) for row, question in zip(rows, questions, strict=True)]
     return pd.DataFrame(rows, index=questions.ids, dtype=object)
 
+# %% ../../../nbs/api/analysis/labels/sheets.ipynb #e7820905
+AS_EXPORTED = "as_exported"
+
+
+def _as_exported(question: Question, labelled: bool) -> str:
+    answers = [[answer.text, answer.start] for answer in map(_trimmed_answer, question.answers)]
+    return json.dumps(answers if labelled else "unlabelled", ensure_ascii=False)
+
+
+def exported_label(row: Question) -> tuple[Label, bool] | None:
+    """A row's label when it was exported, and whether it had one. `None` if the row doesn't say."""
+    with suppress(ValueError, TypeError):
+        if (answers := json.loads(row.extra.get(AS_EXPORTED, ""))) == "unlabelled":
+            return Label(()), False
+        return Label(tuple(Answer(str(text), start and int(start)) for text, start in answers)), True
+    return None
+
 # %% ../../../nbs/api/analysis/labels/sheets.ipynb #308df514
 def _sheet(questions: Questions, table: pd.DataFrame) -> pd.DataFrame:
     cells = _question_cells(questions)
     scores = ["outcome", "exact", "f1", "cause", "answerable", "gold"] if not questions.labelled else []
-    results = table.drop(columns=["article", *cells, *scores], errors="ignore")
+    results = table.drop(columns=["article", AS_EXPORTED, *cells, *scores], errors="ignore")
     names = {
         name: name.replace("answer", "prediction", 1) for name in results.columns if name.partition(":")[0] == "answer"
     }
     for name in [name for name in names.values() if name in results]:  # The data's own columns make way.
         names[name] = free_name(name, results)
     sheet = cells.join(results.rename(columns=names))
-    front = [
-        name for name in ("id", "title", "question", "gold", "prediction", "outcome", "cause", "f1") if name in sheet
-    ]
+    sheet[AS_EXPORTED] = [_as_exported(question, questions.labelled) for question in questions]
+    first = ("id", "title", "question", "gold", "prediction", "outcome", "cause", "f1", "tags")
+    front = [name for name in first if name in sheet]
     return sheet[[*front, *(name for name in sheet if name not in front)]]
 
 # %% ../../../nbs/api/analysis/labels/sheets.ipynb #7e03b839
@@ -85,7 +105,8 @@ def _workbook(table: pd.DataFrame) -> bytes:
                 elif not pd.isna(value):
                     sheet.write_string(row, column, str(value))
         sheet.freeze_panes(1, 0)
-        sheet.set_column(0, table.shape[1] - 1, 22)
+        for column, name in enumerate(table):
+            sheet.set_column(column, column, 22, options={"hidden": name == AS_EXPORTED})
     return buffer.getvalue()
 
 # %% ../../../nbs/api/analysis/labels/sheets.ipynb #27f4ead3
@@ -129,8 +150,20 @@ def _is_our_sheet(path: Path) -> bool:
 SHEET = Kind("a sheet that was exported here", _is_our_sheet, ".xlsx")
 
 
-def export_selection(questions: Questions, table: pd.DataFrame, path: PathLike, overwrite: bool = False) -> Path:
-    """Write the questions in `table`'s index, and in a spreadsheet its columns too."""
+def _with_tags(table: pd.DataFrame, tags: Mapping[str, Collection[str]]) -> pd.DataFrame:
+    tagged = {tag: set(tags[tag]) for tag in sorted(tags)}
+    cells = [", ".join(tag for tag, ids in tagged.items() if id in ids) or None for id in table.index]
+    return table.rename(columns={"tags": free_name("tags", table)}).assign(tags=cells) if any(cells) else table
+
+
+def export_selection(
+    questions: Questions,
+    table: pd.DataFrame,
+    path: PathLike,
+    overwrite: bool = False,
+    tags: Mapping[str, Collection[str]] | None = None,
+) -> Path:
+    """Write the questions in `table`'s index, and in a spreadsheet its columns and their `tags` too."""
     path, chosen = Path(path).expanduser(), questions.subset(table.index)
     suffix = path.suffix.lower()
     if suffix not in (".json", ".xlsx"):
@@ -143,7 +176,7 @@ def export_selection(questions: Questions, table: pd.DataFrame, path: PathLike, 
             save_questions(chosen, draft)
         else:
             _check_cells(chosen)
-            draft.write_bytes(_workbook(_sheet(chosen, table)))
+            draft.write_bytes(_workbook(_sheet(chosen, _with_tags(table, tags or {}))))
         if problem := _what_changes(chosen, draft):
             advice = " Export to a .json file." if suffix == ".xlsx" else ""
             raise WorkbenchError(f"{path} was not written, because {problem}.{advice}")

@@ -11,17 +11,25 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from random import Random
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.attributes import answer_type, content_words
-from squad_workbench.analysis.probes.rewrites import Rewrite, Setting, checked_edit, edit_passage, rewritten, seeded
+from squad_workbench.analysis.probes.rewrites import (
+    Rewrite,
+    Setting,
+    checked_edit,
+    drawn,
+    edit_passage,
+    in_fixed_order,
+    rewritten,
+    seeded,
+)
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.passages import sentence_spans
-from squad_workbench.questions.questions import Question, Questions
+from squad_workbench.questions.questions import Question, Questions, once_for_each_set
 from squad_workbench.readers.reader import Reader, ReaderLike
 from squad_workbench.runs.predictions import Predictions, require
 from squad_workbench.scoring.metrics import contains_gold, exact_and_f1, gold_words, words
@@ -42,9 +50,9 @@ def _stems(text: str) -> set[str]:
 
 
 def _other_sentences(question: Question, setting: Setting) -> list[str]:
-    drawn = [other for other in setting.random.choices(setting.others, k=50) if other.context != question.context]
-    other_articles = [other for other in drawn if other.title != question.title]
-    passages = dict.fromkeys(other.context for other in other_articles or drawn)
+    some = [other for other in setting.random.choices(setting.others, k=50) if other.context != question.context]
+    other_articles = [other for other in some if other.title != question.title]
+    passages = dict.fromkeys(other.context for other in other_articles or some)
     return [passage[start:end].strip() for passage in passages for start, end in sentence_spans(passage)[:20]]
 
 
@@ -79,14 +87,10 @@ _COMMON_WORDS = frozenset(_COMMON.split())
 _NATIONALITY = re.compile(r"(?:ans?|ese|ish|ic|ists?|ism|ch)$")
 
 # %% ../../../nbs/api/analysis/probes/behaviour.ipynb #d7b75144
-_vocabularies: "WeakKeyDictionary[Questions, set[str]]" = WeakKeyDictionary()
-
-
+@once_for_each_set
 def _lower_case_words(questions: Questions) -> set[str]:
-    if questions not in _vocabularies:
-        passages = {question.context for question in questions}
-        _vocabularies[questions] = {word for passage in passages for word in re.findall(r"\b[a-z]+\b", passage)}
-    return _vocabularies[questions]
+    passages = {question.context for question in questions}
+    return {word for passage in passages for word in re.findall(r"\b[a-z]+\b", passage)}
 
 
 def _is_name(word: str, others: Questions) -> bool:
@@ -194,7 +198,9 @@ def _result(originals: Questions, cases: Questions, before: Predictions, reader:
 
 
 def _cases(test: Rewrite, right: Questions, everything: Questions, seed: int) -> Questions:
-    return rewritten(test, right, lambda question: Setting(seeded(seed, test, question), everything))
+    return rewritten(
+        test, right, lambda question: Setting(seeded(seed, test.name, question), in_fixed_order(everything))
+    )
 
 # %% ../../../nbs/api/analysis/probes/behaviour.ipynb #a6edf409
 def behaviour_tests(
@@ -240,18 +246,18 @@ def behaviour_tests(
     everything, chosen = load_questions(questions), _chosen(tests, extra or {})
     if not everything.labelled:
         raise WorkbenchError(f"Behaviour tests need labels, and {everything.name} has none.")
-    reader, drawn = Reader.load(reader), everything.sample(count, seed=seed)
-    before = reader.predict(drawn, progress=False)
+    reader, tested = Reader.load(reader), drawn(everything, count, seed)
+    before = reader.predict(tested, progress=False)
     answers = require(before, "answer", "A behaviour test")
-    right = drawn.filter(lambda question: _is_right(question, answers[question.id]))
+    right = tested.filter(lambda question: _is_right(question, answers[question.id]))
     cases = {test.name: _cases(test, right, everything, seed) for test in chosen}
     if not right:
         raise WorkbenchError(
-            f"{reader.name} gets none of the {len(drawn)} questions right, so there is nothing to test."
+            f"{reader.name} gets none of the {len(tested)} questions right, so there is nothing to test."
         )
     if not any(cases.values()):
         raise WorkbenchError(
-            f"No test applies to the {len(right)} of {len(drawn)} questions that {reader.name} gets right."
+            f"No test applies to the {len(right)} of {len(tested)} questions that {reader.name} gets right."
         )
     results = {name: _result(right, edited, before, reader) for name, edited in cases.items()}
     return pd.DataFrame.from_dict(results, orient="index").rename_axis("test")

@@ -6,7 +6,8 @@
 __all__ = ['explain']
 
 # %% ../../../nbs/api/analysis/probes/explanation.ipynb #862a326b
-from typing import Any, Literal
+import threading
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,12 @@ from scipy.special import expit
 
 from squad_workbench.analysis.attributes import WORD
 from squad_workbench.exceptions import WorkbenchError, unknown
-from squad_workbench.questions.questions import Question, Questions
+from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.readers.reader import Reader, ReaderLike, network_of
 from squad_workbench.runs.predictions import Prediction, log_odds
+
+if TYPE_CHECKING:
+    from squad_workbench.networks.question_model import QuestionModel
 
 Texts = dict[str, str]  # The `question` and the `passage`.
 
@@ -62,6 +66,64 @@ def _occlusion(reader: Reader, texts: Texts, words: pd.DataFrame, decision: Pred
     return np.repeat(falls, group_sizes)
 
 # %% ../../../nbs/api/analysis/probes/explanation.ipynb #dade95a5
+_CUDNN = threading.Lock()  # Its switch is the whole process's.
+
+
+def _word_embeddings(model: "QuestionModel") -> Any:
+    from squad_workbench.networks.bidaf import BiDAF
+
+    if isinstance(model, BiDAF):
+        return model.embedding.words
+    network: Any = model.encoder if hasattr(model, "encoder") else model.network
+    return network.get_input_embeddings()
+
+# %% ../../../nbs/api/analysis/probes/explanation.ipynb #baaa7327
+def _gradient_norms(model: "QuestionModel", batch: dict[str, Any], span: tuple[int, int] | None) -> Any:
+    import torch
+
+    held, thread = [], threading.get_ident()
+
+    def hold(module: Any, inputs: Any, output: Any) -> Any:
+        if threading.get_ident() == thread:  # Other threads may be predicting with this model.
+            output = output.detach().requires_grad_()
+            held.append(output)
+        return output
+
+    # cuDNN's LSTM has no backward pass in evaluation mode.
+    with (
+        _word_embeddings(model).register_forward_hook(hold),
+        torch.enable_grad(),
+        _CUDNN,
+        torch.backends.cudnn.flags(enabled=False),
+    ):
+        logits, null = model(batch)[0].float(), int(batch["null_index"])
+        if model.gives_spans:
+            margin = logits[null].sum() - (0 if span is None else logits[span[0], 0] + logits[span[1], 1])
+        else:
+            margin = logits[1] - logits[0]
+        return torch.autograd.grad(margin, held[0])[0].flatten(0, -2).square().sum(-1).sqrt().cpu()
+
+# %% ../../../nbs/api/analysis/probes/explanation.ipynb #7bffefd9
+def character_salience(model: "QuestionModel", question: Question, best: tuple[int, int] | None) -> tuple[Any, Any]:
+    """Each token's salience at its first character, for the question (its words single-spaced) and the passage."""
+    windows, asked = model.cut([question]), " ".join(question.question.split())
+    passage, row, span = windows.passages[0], 0, None
+    if best and (tokens := passage.tokens_of(Answer(question.context[best[0] : best[1]], best[0]))):
+        row = int(np.argmax(np.minimum(tokens[0] - windows.first, windows.first + windows.size - 1 - tokens[1])))
+        shift = int(windows.passage_column[row] - windows.first[row])
+        span = tokens[0] + shift, tokens[1] + shift
+    batch, device = model.batch(windows, [row]), next(model.parameters()).device
+    norms = _gradient_norms(model, {name: tensor.to(device) for name, tensor in batch.items()}, span)
+    norms = norms[: batch["input_ids"].shape[1]]
+    in_question, in_passage = norms[batch["question_mask"][0]].numpy(), norms[batch["passage_mask"][0]].numpy()
+    starts = [start for start, _ in model.question_offsets(asked)][: len(in_question)]
+    places = passage.starts[windows.first[row] :][: len(in_passage)]
+    return (
+        np.bincount(np.array(starts, dtype=int), in_question, len(asked) + 1),
+        np.bincount(places, in_passage, len(question.context) + 1),
+    )
+
+# %% ../../../nbs/api/analysis/probes/explanation.ipynb #d3dfcf75
 def _measured(salience: Any, spans: Any) -> list[float]:
     inside = np.flatnonzero(salience)
     first, last = inside.min(initial=len(salience)), inside.max(initial=-1)
@@ -71,7 +133,6 @@ def _measured(salience: Any, spans: Any) -> list[float]:
 def _gradient(reader: Reader, texts: Texts, words: pd.DataFrame, decision: Prediction) -> Any:
     if (model := network_of(reader)) is None:
         raise WorkbenchError(f"{reader.name} is not a single model, so it has no gradient. Use occlusion.")
-    from squad_workbench.analysis.probes.salience import character_salience
 
     best = next(((span.start or 0, span.end or 0) for span in decision.candidates), None)
     saliences = character_salience(model, Question("0", texts["question"], texts["passage"]), best)

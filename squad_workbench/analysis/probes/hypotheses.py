@@ -6,7 +6,7 @@
 __all__ = ['Hypothesis', 'hypothesis']
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #98d44807
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -21,12 +21,14 @@ from squad_workbench.analysis.probes.rewrites import (
     Rewrite,
     Setting,
     checked_edit,
+    drawn,
+    in_fixed_order,
     rewritten,
     seeded,
     text_rule,
 )
-from squad_workbench.analysis.queries import passage_entities, predicted_spans, selected
-from squad_workbench.analysis.slicing import slice_estimate
+from squad_workbench.analysis.queries import Selection, given_tagger, passage_entities, predicted_spans, selection
+from squad_workbench.analysis.slicing import ALL, Rows, described, slice_estimate
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.questions.loading import QuestionsLike
@@ -53,38 +55,62 @@ def as_rewrite(rewrite: RewriteLike) -> Rewrite:
     raise unknown("rewrite", rewrite, REWRITES)
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #adb7fb06
+READY = {
+    "Are long answers harder?": {"where": "answer_words > 5"},
+    "Is it harder when the question uses other words than the passage?": {
+        "where": "overlap < 40",
+        "among": "answerable",
+    },
+    "Are long passages harder?": {"where": "passage_words > passage_words.median()"},
+    "Does the rest of the passage distract it?": {"where": "answerable", "rewrite": "keep answer sentence"},
+    "Does it overlook a negation?": {"where": "answerable", "rewrite": "add negation"},
+}
+
+# %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #99681f2d
 class Split(NamedTuple):
     group: Flags
     rest: Flags
+    circular: Set[str] = frozenset()  # The run's own results that picked them.
 
 
-def split(study: Study, name: str, where: Rule | None, among: Rule | None, tagger: str | None) -> Split:
-    everything = np.ones(len(study.questions), dtype=bool)
-    counted = everything if among is None else selected(study, name, among, tagger)
-    inside = everything if where is None else selected(study, name, where, tagger)
-    return Split(counted & inside, counted & ~inside)
+def split(study: Study, name: str, where: Rule | None, among: Rule | None, tagger: str | None, rows: Flags) -> Split:
+    everything = Selection(np.ones_like(rows), np.zeros_like(rows), set())
+    group, limit = (everything if rule is None else selection(study, name, rule, tagger) for rule in (where, among))
+    counted = rows & limit.inside
+    return Split(counted & group.inside, counted & group.outside, group.circular | limit.circular)
 
 
 def _groups_table(study: Study, splits: dict[str, Split]) -> pd.DataFrame:
     rows = []
     for name, parts in splits.items():
-        for label, inside in parts._asdict().items():
+        for label, inside in [("group", parts.group), ("rest", parts.rest)]:
             found = slice_estimate(study, "f1", study.f1(name), inside)[:3] if inside.any() else [np.nan] * 3
             rows.append((name, label, int(inside.sum()), *found))
     return pd.DataFrame(rows, columns=["run", "group", "questions", "f1", "low", "high"])
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #e1f47f7d
-def _gap(study: Study, name: str, parts: Split) -> Estimate:
+def _gap(study: Study, name: str, *strata: Split) -> Estimate:
     """The group's F1 minus the rest's."""
-    counted = parts.group | parts.rest
-    f1, inside = study.f1(name)[counted], parts.group[counted]
-    group_mean, rest_mean = f1[inside].mean(), f1[~inside].mean()
-    deviations = np.where(inside, (f1 - group_mean) / inside.mean(), (rest_mean - f1) / (~inside).mean())
+    group, rest = (np.logical_or.reduce(side) for side in zip(*(parts[:2] for parts in strata), strict=True))
+    f1, counted, mean, deviations = study.f1(name), group | rest, 0.0, np.zeros(len(group))
+    for parts in strata:
+        for sign, side in ((1, parts.group), (-1, parts.rest)):
+            weight = sign * parts.group.sum() / group.sum()
+            mean += weight * float(f1[side].mean())
+            deviations[side] = weight * (f1[side] - f1[side].mean()) * counted.sum() / side.sum()
     units = study.groups_in(counted).number
-    if min(len(np.unique(units[side])) for side in (inside, ~inside)) < 3:  # Too few to show how a side varies.
-        return Estimate(float(group_mean - rest_mean), np.nan, np.nan, np.nan)
-    gap = estimate(group_mean - rest_mean + deviations, units)
+    if min(len(np.unique(units[side[counted]])) for side in (group, rest)) < 3:  # Too few to show how a side varies.
+        return Estimate(mean, np.nan, np.nan, np.nan)
+    gap = estimate(mean + deviations[counted], units)
     return gap._replace(low=max(gap.low, -100.0), high=min(gap.high, 100.0))
+
+# %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #8f0e4773
+def _like_for_like(study: Study, name: str, parts: Split) -> Estimate | None:
+    answerable = study.scored[name].answerable
+    kinds = [kind for kind in (answerable, ~answerable) if (kind & parts.group).any()]
+    if not all((kind & parts.rest).any() for kind in kinds):
+        return None
+    return _gap(study, name, *(Split(parts.group & kind, parts.rest & kind) for kind in kinds))
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #8ade121b
 def _run_of(reader: Reader, study: Study) -> tuple[str, bool]:
@@ -102,7 +128,7 @@ def _rewritten_group(rewrite: Rewrite, before: Study, others: Questions, tagger:
 
     def setting_of(question: Question) -> Setting:
         entities = found.get(question.context, ())
-        return Setting(seeded(seed, rewrite, question), others, predicted[question.id], entities)
+        return Setting(seeded(seed, rewrite.name, question), in_fixed_order(others), predicted[question.id], entities)
 
     return rewritten(rewrite, before.questions, setting_of)
 
@@ -127,11 +153,6 @@ def _paired(group: Study, edited: Questions, run: Predictions) -> tuple[Comparis
     return effect, _changes(before, after)
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #69ec752f
-def _needs_control(rewrite: Rewrite, effect: Comparison, changes: pd.DataFrame) -> bool:
-    could_not_break = (changes["f1_before"] < 100).all()
-    return effect.f1_difference > 0 and (rewrite.uses_prediction or bool(could_not_break))
-
-
 def _control_of(original: Question, edited: Question) -> Question:
     control = original
     if edited.question != original.question:
@@ -154,20 +175,20 @@ def _interval(low: float, high: float) -> str:
 def _about_group(study: Study, name: str, parts: Split) -> str:
     f1, answerable = study.f1(name), study.scored[name].answerable
     measured = f"{name} scores {f1[parts.group].mean():.1f} F1 on the group's {parts.group.sum():,} questions"
-    if not parts.rest.any():
+    if not parts.rest.any() or parts.circular:
         return f"{measured}."
-    gap = _gap(study, name, parts)
+    gap, alike = _gap(study, name, parts), _like_for_like(study, name, parts)
     text = (
         f"{measured} and {f1[parts.rest].mean():.1f} on the other {parts.rest.sum():,} "
         f"({gap.mean:+.1f}, {_interval(gap.low, gap.high)})."
     )
-    in_group, in_rest = answerable[parts.group].mean(), answerable[parts.rest].mean()
-    if abs(in_group - in_rest) > 0.2:
-        text += (
-            f" The group is {in_group:.0%} answerable and the rest {in_rest:.0%}, which may explain that gap: "
-            "compare like with like through 'among'."
-        )
-    return text
+    if alike is None or abs(alike.mean - gap.mean) < 0.05:
+        return text
+    return (
+        f"{text} The group is {answerable[parts.group].mean():.0%} answerable and the rest "
+        f"{answerable[parts.rest].mean():.0%}. Like for like, the gap is {alike.mean:+.1f} "
+        f"({_interval(alike.low, alike.high)})."
+    )
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #eebb7ce4
 def _about_effect(rewrite: Rewrite, effect: Comparison, changes: pd.DataFrame) -> str:
@@ -185,6 +206,12 @@ def _about_distractors(tagger: str | None) -> str:
     return "With no tagger, only a wrong prediction counts as a distractor."
 
 
+_NO_CONTROL = (
+    "Can't be told: these edits were picked by the run's own answers, and any edit changes some of those by luck. "
+    "Give a reader, or pick the group and the edit without looking at the answers."
+)
+
+
 def _judge_effect(rewrite: Rewrite, effect: Comparison) -> tuple[bool | None, str]:
     if np.isnan(effect.p_value):
         return None, "Can't be told: the rewritten questions are on fewer than three passages."
@@ -196,21 +223,28 @@ def _judge_effect(rewrite: Rewrite, effect: Comparison) -> tuple[bool | None, st
     return True, f"Supported: the rewrite really {change} F1."
 
 
-def _judge_control(lead: Comparison) -> tuple[bool, str]:
+def _judge_control(lead: Comparison, effect: Comparison) -> tuple[bool, str]:
     measured = f"{lead.f1_difference:+.1f} F1 against a meaningless edit ({_interval(lead.low, lead.high)})"
-    if lead.f1_difference > 0 and lead.p_value < 0.05:
-        return True, f"Supported: the rewrite really raises F1. It gives {measured}."
-    return False, f"Not supported: any edit may fix as many answers. The rewrite gives {measured}."
+    change, by_luck = ("raises", "fix") if effect.f1_difference > 0 else ("lowers", "break")
+    if lead.f1_difference * effect.f1_difference > 0 and lead.p_value < 0.05:
+        return True, f"Supported: the rewrite really {change} F1. It gives {measured}."
+    return False, f"Not supported: any edit may {by_luck} as many answers. The rewrite gives {measured}."
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #c6fdab19
 def _judge_group(study: Study, name: str, parts: Split) -> tuple[bool | None, str]:
-    if not parts.rest.any() or np.isnan((gap := _gap(study, name, parts)).p_value):
+    if parts.circular:
+        return None, (
+            f"Can't be told: the group is picked by the run's own results ({', '.join(sorted(parts.circular))}), so "
+            "its score follows from its definition. Describe the questions instead, or test a rewrite on the group."
+        )
+    gap = (_like_for_like(study, name, parts) or _gap(study, name, parts)) if parts.rest.any() else None
+    if gap is None or np.isnan(gap.p_value):
         return None, "Can't be told: the group or the rest has too few passages."
     if gap.p_value >= 0.05:
-        return False, "Not supported: the group differs from the rest by no more than chance could."
+        return False, "Not supported: the group differs from similar questions by no more than chance could."
     if gap.mean > 0:
-        return False, "Not supported: the group is not harder than the rest, but easier."
-    return True, "The group is really harder than the rest. Only a rewrite can show why."
+        return False, "Not supported: the group is not harder than similar questions, but easier."
+    return True, "The group is really harder than similar questions. Only a rewrite can show why."
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #55a5cc2a
 @dataclass(frozen=True)
@@ -267,6 +301,7 @@ class Trial:
     rewritten_run: RunLike | None = None
     count: int | None = None
     seed: int = 0
+    rows: Rows | None = None  # Those that pass a dashboard's filters.
 
 
 def _originals(study: Study, name: str, group: Questions, reader: Reader | None, reusable: bool) -> Study:
@@ -283,14 +318,14 @@ def _answers_to(edited: Questions, trial: Trial) -> Predictions | None:
     return None if trial.reader is None else trial.reader.predict(edited, progress=False)
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #7f29ccd8
-def _counterfactual(study: Study, name: str, group: Questions, trial: Trial, reusable: bool) -> dict[str, Any]:
+def _counterfactual(study: Study, name: str, parts: Split, trial: Trial, reusable: bool) -> dict[str, Any]:
     """The fields of a `Hypothesis` that the rewrite decides."""
     assert trial.rewrite is not None
-    drawn = group.sample(trial.count or len(group), seed=trial.seed)
-    before = _originals(study, name, drawn, trial.reader, reusable)
+    group = drawn(study.questions.subset(study.base.index[parts.group]), trial.count, trial.seed)
+    before = _originals(study, name, group, trial.reader, reusable)
     edited = _rewritten_group(trial.rewrite, before, study.questions, trial.tagger, trial.seed)
     if not edited:
-        verdict = f"Can't be told: the rewrite ({trial.rewrite.name}) changes none of the {len(drawn):,} questions."
+        verdict = f"Can't be told: the rewrite ({trial.rewrite.name}) changes none of the {len(group):,} questions."
         return {"verdict": verdict, "supported": None, "rewritten": edited}
     if (after := _answers_to(edited, trial)) is None:
         verdict = (
@@ -300,11 +335,13 @@ def _counterfactual(study: Study, name: str, group: Questions, trial: Trial, reu
         return {"verdict": verdict, "supported": None, "rewritten": edited}
     effect, changes = _paired(before, edited, after)
     supported, conclusion = _judge_effect(trial.rewrite, effect)
-    if supported and _needs_control(trial.rewrite, effect, changes):
+    is_one_sided = effect.f1_difference > 0 and (changes["f1_before"] < 100).all()  # Nothing could break.
+    if supported and (trial.rewrite.uses_prediction or parts.circular or is_one_sided):
         if trial.reader is None:
-            conclusion += " With no reader there is no control, and any edit fixes a few failures by luck."
+            supported, conclusion = None, _NO_CONTROL
         else:
-            supported, conclusion = _judge_control(_against_control(before.questions, edited, after, trial.reader))
+            lead = _against_control(before.questions, edited, after, trial.reader)
+            supported, conclusion = _judge_control(lead, effect)
     verdict = f"{conclusion} {_about_effect(trial.rewrite, effect, changes)}"
     if trial.rewrite.uses_prediction:
         verdict += f" {_about_distractors(trial.tagger)}"
@@ -313,25 +350,28 @@ def _counterfactual(study: Study, name: str, group: Questions, trial: Trial, reu
     return {"verdict": verdict, "supported": supported, "rewritten": edited, "effect": effect, "changes": changes}
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #3e388760
-def tried(study: Study, trial: Trial, name: str | None = None) -> Hypothesis:
+def tried(study: Study, trial: Trial, name: str | None = None, rows: Rows = ALL) -> Hypothesis:
     """`name` is the run that the verdict is about. By default it is the reader's, or else the first."""
     if not study.questions.labelled:
         raise WorkbenchError(f"A hypothesis needs labels, and {study.questions.name} has none.")
     own, reusable = _run_of(trial.reader, study) if trial.reader else (next(iter(study.runs)), False)
     name = name or own
     require(study.runs[name], "answer", "A hypothesis")
-    splits = {run: split(study, run, trial.where, trial.among, trial.tagger) for run in study.readers}
-    groups, parts = _groups_table(study, splits), splits[name]
+    fair, counted = described(study, name, rows=rows if trial.rows is None else trial.rows)
+    splits = {run: split(fair, run, trial.where, trial.among, trial.tagger, counted) for run in study.readers}
+    groups, parts = _groups_table(fair, splits), splits[name]
     group = study.questions.subset(study.base.index[parts.group])
     if not group:
         return Hypothesis(f"Can't be told: for {name}, no question is in the group.", None, groups, group)
     if trial.rewrite is None:
-        supported, verdict = _judge_group(study, name, parts)
+        supported, verdict = _judge_group(fair, name, parts)
         found: dict[str, Any] = {"verdict": verdict, "supported": supported}
-    else:
-        found = _counterfactual(study, name, group, trial, reusable and name == own)
-    found["verdict"] = " ".join([found["verdict"], _about_group(study, name, parts), *study.scored[name].warnings])
-    return Hypothesis(groups=groups, group=group, **found)
+    else:  # The reader's own answers on both sides, so the stored ones.
+        found = _counterfactual(study, name, parts, trial, reusable and name == own)
+    if not study.judged(name).any():
+        found |= {"verdict": "Can't be told: the run has seen these passages.", "supported": None}
+    notes = [_about_group(fair, name, parts), *study.left_out(name), *study.scored[name].warnings]
+    return Hypothesis(groups=groups, group=group, **found | {"verdict": " ".join([found["verdict"], *notes])})
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #7f9d62be
 def hypothesis(
@@ -356,8 +396,9 @@ def hypothesis(
     runs : run, or list or dict of runs
         Each is measured. The verdict is about the one that `reader` made, or else the first.
     where : str or function, optional
-        The group: a pandas expression such as `"distance > 0 and same_sentence"`, or a function of a `Question`,
-        whose `extra` holds the same attributes. By default, every question.
+        The group: an expression such as `"answer_words > 5"`, or a function of a `Question`, whose `extra` holds the
+        same attributes. By default, every question. One that lacks an attribute is in neither the group nor the rest.
+        A group that is picked by the run's own results, such as `f1` or `distance`, gets a verdict only on a rewrite.
     among : str or function, optional
         Count only these questions, so that the rest is like the group in other ways.
     rewrite : str or function, optional
@@ -400,4 +441,4 @@ def hypothesis(
     edit = None if rewrite is None else as_rewrite(rewrite)
     study = Study(questions, runs)
     live = None if reader is None or edit is None else Reader.load(reader)
-    return tried(study, Trial(where, among, edit, tagger, live, rewritten_run, count, seed))
+    return tried(study, Trial(where, among, edit, given_tagger(tagger), live, rewritten_run, count, seed))

@@ -18,7 +18,7 @@ from squad_workbench.analysis.queries import Span, distractors, gold_spans
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.offsets import locate
 from squad_workbench.questions.passages import sentences_around
-from squad_workbench.questions.questions import Answer, Question, Questions
+from squad_workbench.questions.questions import Answer, Question, Questions, once_for_each_set
 from squad_workbench.scoring.metrics import words
 from squad_workbench.steps.taggers import Entity
 
@@ -223,5 +223,18 @@ def rewritten(rewrite: Rewrite, questions: Questions, setting_of: Callable[[Ques
     return Questions(edits, name=f"{questions.name}, rewritten", labelled=questions.labelled)
 
 
-def seeded(seed: int, rewrite: Rewrite, question: Question) -> Random:
-    return Random(f"{seed}:{rewrite.name}:{question.id}")
+def seeded(seed: int, purpose: str, question: Question) -> Random:
+    return Random(f"{seed}:{purpose}:{question.question.strip()}:{question.context[:200]}")
+
+
+def drawn(questions: Questions, count: int | None, seed: int) -> Questions:
+    if count is None or count >= len(questions):
+        return questions
+    by_lot = sorted(questions, key=lambda question: seeded(seed, "draw", question).random())
+    ids = {question.id for question in by_lot[:count]}
+    return questions.filter(lambda question: question.id in ids)
+
+
+@once_for_each_set
+def in_fixed_order(questions: Questions) -> Questions:
+    return Questions(sorted(questions, key=lambda question: (question.question, question.context)))
