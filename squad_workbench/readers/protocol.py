@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Protocol, runtime_checkable
 
 import pandas as pd
@@ -22,7 +23,7 @@ from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.identity import identity_of
 from squad_workbench.readers.loading import Loaded, Task
 from squad_workbench.runs.leaves import Leaf
-from squad_workbench.runs.matching import matched
+from squad_workbench.runs.matching import matched, question_hashes
 from squad_workbench.runs.parts import Parts
 from squad_workbench.runs.predictions import (
     SPAN_COLUMNS,
@@ -144,6 +145,8 @@ def predict_shared(reader: Loaded, questions: Questions, task: Task, *, on_cpu: 
 
     state = PartialState(cpu=on_cpu)
     task = replace(task, progress=task.progress and state.is_main_process)
-    with state.split_between_processes(questions.ids) as share:
-        mine = [reader.predict(questions.subset(share), task)] if share else []
+    hashes = pd.Index(question_hashes(questions))  # Copies of a question stay together, and so are paid for once.
+    with state.split_between_processes(hashes.unique().tolist()) as share:
+        ids = list(compress(questions.ids, hashes.isin(share)))
+        mine = [reader.predict(questions.subset(ids), task)] if ids else []
     return concatenate(gather_object(mine))

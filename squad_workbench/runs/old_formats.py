@@ -87,5 +87,7 @@ def upgraded(record: Record, folder: Path, seen_by_models: Seen) -> Record:
     record = _with_one_list_of_warnings(record)
     assert record.recipe is not None
     record = replace(record, seen=seen_by_models | seen_in_training(folder) | tuned_on(record.recipe))
+    if record.seen.tuned or record.seen.chosen:
+        record = replace(record, metric="squad")
     sources = leaves(record.recipe) if isinstance(record.recipe, Chain) and seen_by_models else {}
     return replace(record, scores=_fair_scores(record), seen_by_sources=(seen_by_models,) * len(sources))

@@ -59,7 +59,7 @@ def write_package(folder: Path, recipe: Recipe) -> None:
 
 def package_files(folder: Path) -> list[Path]:
     checksums = checked_values(folder / RECIPE).get("files", {})
-    texts = [name for name in ("README.md", "requirements.txt") if (folder / name).is_file()]
+    texts = [path.name for path in folder.iterdir() if path.suffix in (".md", ".txt") and path.is_file()]
     edited = {name for name in texts if file_checksum(folder / name) != checksums.get(name)}
     listed = {RECIPE, *checksums} - edited
     files = [path for path in folder.rglob("*") if path.relative_to(folder).as_posix() in listed]

@@ -52,6 +52,8 @@ class Record:
     paces: Mapping[str, float] | None = field(default=None, metadata=_LASTING)  # Each leaf's seconds for a question.
     failures: Mapping[str, str] = field(default_factory=dict, metadata=_LASTING)  # Why each missing id has no answer.
     cost_of_failures: float = field(default=0.0, metadata=_LASTING)
+    unread: bool = field(default=False, metadata=_LASTING)  # Another tool's words, not yet read against their passages.
+    metric: str | None = field(default=None, metadata=_LASTING)  # The rules by which it was tuned.
     confidence_in: str | float | None = field(default=None, metadata=_LASTING)  # What counts as right, if calibrated.
 
     recipe: Recipe | None = None

@@ -33,7 +33,8 @@ def card_scores(run: Predictions, questions: Questions | None) -> dict[str, Any]
     """Those on `questions`, or else those that the run has stored."""
     scores, source = run.scores, run.record.questions
     if questions is not None and (source is None or not scores or provenance(questions) != source):
-        scores, source = measured(questions, run), provenance(questions)
+        kept = {key: value for key, value in scores.items() if key == "held_out_confidence_error"}
+        scores, source = kept | measured(questions, run), provenance(questions)
     is_scored = run.kind == "reader" and "f1" in scores
     return {**scores, "data": source.name, "made": source.made} if source and is_scored else {}
 
@@ -64,7 +65,8 @@ def _scores_section(scores: dict[str, Any], tuned: bool) -> Iterator[str]:
         yield "**It is not shown to score better than a reader that always abstains.**"
     made = f", {scores['made']:,} of them made from the others" if scores.get("made") else ""
     unanswerable = f"{scores.get('NoAns_total', 0):,} unanswerable{made}"
-    yield f"On {_code(scores['data'])}: {scores['total']:,} questions, with {unanswerable}."
+    rules = f"the rules {_code(scores.get('metric', 'squad'))}"
+    yield f"On {_code(scores['data'])}: {scores['total']:,} questions, with {unanswerable}, scored by {rules}."
     rows = {title: f"{scores[key]:.2f}" for key, title in _ROWS.items() if scores.get(key) is not None}
     if "held_out_low" in scores:
         rows["F1"] += f" (95% interval {scores['held_out_low']:.2f} to {scores['held_out_high']:.2f})"
@@ -126,6 +128,13 @@ Or from a shell, for passages that you have, or for a folder of documents:
 ```bash
 squad-workbench predict path/to/this/folder questions.xlsx --out predicted{flags}
 squad-workbench ask docs/ questions.txt --model path/to/this/folder --out answers{flags}
+```
+
+To answer over HTTP, install the extra `serve`, and start a server on this machine:
+
+```bash
+squad-workbench serve path/to/this/folder{flags}
+curl http://127.0.0.1:8000/ --json '{{"inputs": {{"question": "Who makes wax?", "context": "Bees make wax."}}}}'
 ```
 
 It runs in the precision below by default."""

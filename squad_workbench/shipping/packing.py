@@ -192,6 +192,37 @@ def _scores(run: Predictions, data: QuestionsLike | None) -> dict[str, Any]:
     return scores
 
 # %% ../../nbs/api/shipping/packing.ipynb #bf1aed7f
+def pack(
+    run: Predictions,
+    out: PathLike,
+    data: QuestionsLike | None,
+    head: str | type | None,
+    overwrite: bool,
+    notes: dict[str, str],
+) -> Path:
+    """`notes` are further text files for the folder, by name."""
+    recipe = map_leaves(recipe_of(run), pinned)
+    check_packable(recipe, run.name)
+    output = Output(out, PACKAGE, overwrite, run, data, model_paths(recipe))
+    scores = _scores(run, data)
+    _check_not_mute(recipe, scores, run.name)
+    originals = _trials(recipe, head)
+    with output.draft() as draft:
+        packed = gather(recipe, draft)
+        _check_copies(originals, _trials(located(packed, draft), head), run.name)
+        texts = {
+            "requirements.txt": "\n".join(requirements(packed, draft)) + "\n",
+            "README.md": card(run, recipe, scores, wheel=write_wheel(draft).name, heads=own_heads(draft)),
+        }
+        for name, text in (texts | notes).items():
+            (draft / name).write_text(text, encoding="utf-8")
+        write_package(draft, packed)
+        output.publish(draft)
+    for message in caveats(run, scores):
+        warn(message)
+    return output.path
+
+# %% ../../nbs/api/shipping/packing.ipynb #c183d3c5
 def package(
     run: RunLike,
     out: PathLike,
@@ -231,21 +262,4 @@ def package(
     >>> sw.Reader.load(sw.package(run, "shipped", overwrite=True)).name
     'shipped'
     """
-    out, loaded = Path(out).expanduser(), load_predictions(run)
-    recipe = map_leaves(recipe_of(loaded), pinned)
-    check_packable(recipe, loaded.name)
-    output = Output(out, PACKAGE, overwrite, loaded, data, model_paths(recipe))
-    scores = _scores(loaded, data)
-    _check_not_mute(recipe, scores, loaded.name)
-    originals = _trials(recipe, head)
-    with output.draft() as draft:
-        packed = gather(recipe, draft)
-        _check_copies(originals, _trials(located(packed, draft), head), loaded.name)
-        (draft / "requirements.txt").write_text("\n".join(requirements(packed, draft)) + "\n", encoding="utf-8")
-        text = card(loaded, recipe, scores, wheel=write_wheel(draft).name, heads=own_heads(draft))
-        (draft / "README.md").write_text(text, encoding="utf-8")
-        write_package(draft, packed)
-        output.publish(draft)
-    for message in caveats(loaded, scores):
-        warn(message)
-    return out
+    return pack(load_predictions(run), out, data, head, overwrite, notes={})

@@ -16,7 +16,7 @@ from squad_workbench.questions.passages import holds
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.calibration import chance_of, logits_of
-from squad_workbench.scoring.metrics import exact_and_f1, golds_of, words
+from squad_workbench.scoring.metrics import exact_and_f1, golds_of, rules_of
 from squad_workbench.scoring.scored import Flags, Floats
 from squad_workbench.steps.reranking import entity_matches
 from squad_workbench.steps.step import Inputs, Step, assemble
@@ -39,7 +39,8 @@ class _Options(NamedTuple):
 def _wording(spans: pd.DataFrame, questions: Questions) -> Floats:
     found = []
     for row, text, start in zip(spans["row"].tolist(), spans["text"], spans["start"].fillna(0).tolist(), strict=True):
-        question, said = questions[row], words(text)
+        question, words = questions[row], rules_of(questions[row]).words
+        said = words(text)
         repeated = sum(word in words(question.question) for word in said) / max(len(said), 1)
         found.append((np.log1p(len(said)), repeated, holds(question.context, text, start)))
     return np.array(found, dtype=float).reshape(-1, 3)

@@ -18,12 +18,13 @@ from scipy.special import expit
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.questions.offsets import find_text
+from squad_workbench.questions.passages import UNSPACED
 from squad_workbench.questions.question_types import question_type
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.formats.imports import RunLike
 from squad_workbench.runs.predictions import Predictions, log_odds, with_scores
 from squad_workbench.runs.recipes import MAX_ODDS
-from squad_workbench.scoring.metrics import exact_and_f1, gold_words
+from squad_workbench.scoring.metrics import exact_and_f1, golds_of
 from squad_workbench.scoring.scored import Flags, Floats, score
 from squad_workbench.steps.results import finished, prepared, run_step
 from squad_workbench.steps.step import (
@@ -81,7 +82,7 @@ def _in_expected_entity(passage: str, found: dict[str, Any], labels: dict[str, s
 
 # %% ../../nbs/api/steps/reranking.ipynb #ac40529b
 def _count_words(text: str, start: int | None, inside: Flags) -> tuple[int, int]:
-    words = list(re.finditer(r"\S+", text))
+    words = list(re.finditer(rf"[{UNSPACED}]|[^\s{UNSPACED}]+", text))
     if start is None:  # The span is not in the passage.
         return 0, len(words)
     matching = sum(bool(inside[start + word.start() : start + word.end()].any()) for word in words)
@@ -166,7 +167,7 @@ _STRENGTHS = (0.0, 0.5, 1.0, 2.0, 4.0)
 
 def _f1_at_each_strength(step: "Rerank", inputs: Inputs) -> Floats:
     """`(strengths, questions)`."""
-    golds = [gold_words(answer.text for answer in question.answers) for question in inputs.questions]
+    golds = golds_of(inputs.questions)
     f1 = []
     for strength in _STRENGTHS:
         answers = replace(step, strengths=dict.fromkeys(EXPECTED, strength)).answers(inputs)

@@ -19,12 +19,13 @@ from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.folder import RUN
 from squad_workbench.runs.formats.imports import RunsLike, named_runs
 from squad_workbench.runs.matching import id_index, label_hashes, matched, stamped
-from squad_workbench.runs.predictions import Predictions, warnings_of, with_scores, with_warnings
+from squad_workbench.runs.predictions import Predictions, warnings_of, with_record, with_scores, with_warnings
 from squad_workbench.runs.recipes import Chain, applied_threshold, is_tuned
 from squad_workbench.runs.seen import all_seen, among
 from squad_workbench.scoring.calibration import span_is_right
 from squad_workbench.scoring.doubts import changed_labels
 from squad_workbench.scoring.fairness import fair
+from squad_workbench.scoring.metrics import metric_of
 from squad_workbench.scoring.official import held_out_scores, official_scores
 from squad_workbench.scoring.resampling import groups_of
 from squad_workbench.scoring.scored import score
@@ -78,7 +79,11 @@ def has_gaps(evaluator: Evaluator) -> bool:
 def measured(questions: Questions, result: Predictions) -> dict[str, Any]:
     scored = score(questions, result, quiet=True)
     scores = held_out_scores(questions, fair(questions, result)) | official_scores(scored)
-    return scores | {"resampled": groups_of(questions).unit, "warnings": list(scored.warnings)}
+    return scores | {
+        "metric": metric_of(questions),
+        "resampled": groups_of(questions).unit,
+        "warnings": list(scored.warnings),
+    }
 
 # %% ../../nbs/api/steps/results.ipynb #7c72f15e
 def _inherited_warnings(evaluator: Evaluator) -> list[str | None]:
@@ -105,10 +110,13 @@ def _held_out_column(evaluator: Evaluator, recipe: Chain, result: Predictions) -
     return answers.mask(among(evaluator.questions, beyond_reach))
 
 # %% ../../nbs/api/steps/results.ipynb #be438a3e
+FEWEST_TO_CALIBRATE = 30
+
+
 def _calibrated(result: Predictions, recipe: Chain, evaluator: Evaluator, right: str | float) -> Predictions:
     questions, judged = evaluator.questions, fair(evaluator.questions, result)
     below = below_thresholds(result, recipe, evaluator)
-    if judged.rows.sum() < 30 or "null_odds" not in below.table:
+    if judged.rows.sum() < FEWEST_TO_CALIBRATE or "null_odds" not in below.table:
         return result
     evidence = evidence_of(questions, below, right)
     tuning = replace(recipe.tuning, confidence=asdict(evidence.fit(judged.rows)))
@@ -123,7 +131,11 @@ def _calibrated(result: Predictions, recipe: Chain, evaluator: Evaluator, right:
 
 # %% ../../nbs/api/steps/results.ipynb #edf92ea5
 def scored_result(
-    evaluator: Evaluator, recipe: Chain, questions: Questions | None = None, right: str | float = "exact"
+    evaluator: Evaluator,
+    recipe: Chain,
+    questions: Questions | None = None,
+    right: str | float = "exact",
+    calibrate: bool = False,
 ) -> Predictions:
     """Scored on `questions`, which may hold more than the runs cover. By default they are the evaluator's."""
     questions = evaluator.questions if questions is None else questions
@@ -136,6 +148,8 @@ def scored_result(
         result.table["held_out_answer"] = _held_out_column(evaluator, recipe, result)
         if is_tuned(recipe):
             result.table["label_hash"] = label_hashes(evaluator.questions)
+            result = with_record(result, metric=metric_of(evaluator.questions))
+        if is_tuned(recipe) or calibrate:
             result = _calibrated(result, recipe, evaluator, right)
         scores |= measured(questions, result)
         if step_of(recipe).changes_one_run and (rows := fair(questions, result).rows).any():

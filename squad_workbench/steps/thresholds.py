@@ -26,7 +26,15 @@ from squad_workbench.scoring.fairness import fair
 from squad_workbench.scoring.guarantee import last_cut_to_pass, ordered_cuts, passage_correlation
 from squad_workbench.scoring.resampling import numbered
 from squad_workbench.scoring.scored import Flags, Floats, Scored, score
-from squad_workbench.steps.results import finished, prepared, run_step
+from squad_workbench.steps.evaluator import Evaluator, chain
+from squad_workbench.steps.results import (
+    FEWEST_TO_CALIBRATE,
+    finished,
+    prepared,
+    require_labels,
+    run_step,
+    scored_result,
+)
 from squad_workbench.steps.step import Inputs, Step, own_cut, own_odds, with_odds
 from squad_workbench.storage.files import PathLike
 
@@ -74,9 +82,8 @@ def _as_payoffs(scored: Scored, wrong_cost: float) -> Scored:
 def _covering(curve: pd.DataFrame, share: float) -> pd.DataFrame:
     enough = curve[curve["coverage"] >= 100 * share - 1e-9]
     if enough.empty:
-        raise WorkbenchError(
-            f"The run kept a span for only {curve['coverage'].max():.0f}% of the questions, so it can't answer {share:.0%}."
-        )
+        most = curve["coverage"].max()
+        raise WorkbenchError(f"The run has a span for only {most:.0f}% of the questions, so can't answer {share:.0%}.")
     return enough
 
 # %% ../../nbs/api/steps/thresholds.ipynb #3832a743
@@ -208,6 +215,15 @@ def _by_coverage(questions: Questions, run: Predictions, rule: str | float) -> l
     return table
 
 
+def _only_calibrated(questions: Questions, evaluator: Evaluator, right: str | float) -> Predictions:
+    require_labels(questions, "A confidence")
+    recipe = chain(Threshold(threshold=own_cut(evaluator.runs[0])), *evaluator.recipes)
+    result = scored_result(evaluator, recipe, questions, right, calibrate=True)
+    if result.record.confidence_in is None:
+        raise WorkbenchError(f"A confidence needs {FEWEST_TO_CALIBRATE} or more questions that are new to the reader.")
+    return result
+
+
 def _check_needs(min_precision: float | None, min_coverage: float | None, wrong_cost: float | None) -> None:
     precision, coverage = option("min_precision", "--min-precision"), option("min_coverage", "--min-coverage")
     cost = option("wrong_cost", "--wrong-cost")
@@ -234,6 +250,7 @@ def threshold(
     min_precision: float | None = None,
     right: str | float = "exact",
     best: bool = False,
+    keep: bool = False,
     overwrite: bool = False,
 ) -> Predictions:
     """Tune where a run abstains, and give each of its decisions a confidence.
@@ -262,6 +279,8 @@ def threshold(
     best : bool
         Always take the very best threshold on these questions. By default, unless its gain is beyond doubt, the peak
         of the smoothed curve is taken, which lasts better.
+    keep : bool
+        Leave every decision as it is, and only give it a confidence.
     overwrite : bool
         Replace a run that is already at `out`.
 
@@ -283,11 +302,16 @@ def threshold(
     if metric not in ("f1", "exact"):
         raise unknown("metric", metric, ["f1", "exact"])
     _check_needs(min_precision, min_coverage, wrong_cost)
+    if keep and (best or (min_precision, min_coverage, wrong_cost) != (None, None, None)):
+        raise WorkbenchError(f"{option('keep', '--keep')} moves no threshold, so give it no option that would.")
     questions, evaluator = prepared(questions, [run], out, overwrite)
     step: Step = Threshold(metric=metric, cautious=not best, min_coverage=min_coverage, wrong_cost=wrong_cost)
     if min_precision is not None:
         step = MinPrecision(min_precision=min_precision, right=right)
-    result = run_step(step, questions, evaluator, tune=True, right=right)
+    if keep:
+        result = _only_calibrated(questions, evaluator, right)
+    else:
+        result = run_step(step, questions, evaluator, tune=True, right=right)
     scores = _precision_scores(result, evaluator.questions, right)
     scores["by_coverage"] = _by_coverage(evaluator.questions, evaluator.runs[0], right)
     if min_precision is not None:

@@ -69,6 +69,7 @@ def fit_abstainer(features: Floats, null_score: Floats, answer_f1: Floats) -> tu
 class Block:
     answers: pd.DataFrame  # `row`, `text` and `start`, sorted by row.
     sparse_shares: Any  # Most answers come from only one or two members.
+    questions: Questions
 
     @property
     def shares(self) -> Floats:
@@ -81,7 +82,7 @@ class Block:
 
     @cached_property
     def expected_f1(self) -> Floats:
-        return np.asfortranarray(pairwise_f1(self.row, self.answers["text"]) @ self.shares)
+        return np.asfortranarray(pairwise_f1(self.row, self.answers["text"], self.questions) @ self.shares)
 
     def support(self, select: str) -> Floats:
         return self.shares if select == "probability" else self.expected_f1
@@ -125,7 +126,8 @@ def _merged(members: list[pd.DataFrame], questions: Questions, merge: str) -> Bl
     answers = spans[["row", "text", "start"]].take(_firsts(answer_number))
     shares = np.zeros((len(answers), len(members)))
     np.add.at(shares, (answer_number, spans["member"]), spans["share"].to_numpy())
-    return Block(answers.astype({"row": "int32", "start": "Int32"}).reset_index(drop=True), sparse.csc_array(shares))
+    answers = answers.astype({"row": "int32", "start": "Int32"}).reset_index(drop=True)
+    return Block(answers, sparse.csc_array(shares), questions)
 
 
 def collect_ballots(inputs: Inputs, merge: str) -> Ballots:
