@@ -1,6 +1,8 @@
 # The public names. Editors and type checkers read this file, and so does the package, to import each on first use.
 # `name as name` is how a stub says that a name is exported.
 
+from .adapting.adaptation import adapt as adapt
+from .adapting.summary import Adaptation as Adaptation
 from .analysis.errors.advice import next_steps as next_steps
 from .analysis.probes.behaviour import behaviour_tests as behaviour_tests
 from .analysis.comparison import compare as compare

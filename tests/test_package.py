@@ -24,6 +24,7 @@ LAYERS = [
     "training",
     "dashboards",
     "asking",
+    "adapting",
     "reproduction",
     "tour",
     "cli",

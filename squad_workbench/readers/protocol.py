@@ -15,15 +15,14 @@ from itertools import compress
 from typing import Protocol, runtime_checkable
 
 import pandas as pd
-from tqdm.auto import tqdm
 
-from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.exceptions import WorkbenchError, progress_bar
 from squad_workbench.questions.offsets import find_text
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.identity import identity_of
 from squad_workbench.readers.loading import Loaded, Task
 from squad_workbench.runs.leaves import Leaf
-from squad_workbench.runs.matching import matched, question_hashes
+from squad_workbench.runs.matching import id_index, matched, question_hashes
 from squad_workbench.runs.parts import Parts
 from squad_workbench.runs.predictions import (
     SPAN_COLUMNS,
@@ -74,7 +73,9 @@ class MemberReader(Loaded):
         parts = Parts(task.parts / identity_of(self.reader), self.leaf.key) if task.parts else None
         done = []
         try:
-            with tqdm(total=len(questions), desc="Predicting", unit=" questions", disable=not task.progress) as bar:
+            with progress_bar(
+                total=len(questions), desc="Predicting", unit=" questions", disable=not task.progress
+            ) as bar:
                 for rows in blocks(len(questions), 32):
                     predict = partial(checked_predictions, self.reader, chunk := questions[rows])
                     done.append(parts.recall(chunk, predict) if parts else predict())
@@ -149,4 +150,6 @@ def predict_shared(reader: Loaded, questions: Questions, task: Task, *, on_cpu: 
     with state.split_between_processes(hashes.unique().tolist()) as share:
         ids = list(compress(questions.ids, hashes.isin(share)))
         mine = [reader.predict(questions.subset(ids), task)] if ids else []
-    return concatenate(gather_object(mine))
+    run = concatenate(gather_object(mine))
+    run.table = run.table.loc[id_index(questions).intersection(run.table.index, sort=False)]
+    return run

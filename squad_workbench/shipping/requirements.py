@@ -28,7 +28,8 @@ _ALWAYS = [
     "tqdm",
 ]
 _TABLES = ["chardet", "openpyxl", "xlsxwriter"]
-_DOCUMENTS = ["beautifulsoup4", "bm25s", "inscriptis", "markdown-it-py", "pypdfium2", "pystemmer"]
+_DOCUMENTS = ["liteparse", "mammoth", "markdown-it-py", "mdit-py-plugins", "pypdfium2", "python-pptx", "selectolax"]
+_SEARCH = ["bm25s", "pystemmer", "regex"]
 
 
 def _pinned(name: str) -> str:
@@ -44,6 +45,7 @@ def requirements(recipe: Recipe, folder: Path) -> list[str]:
         *_ALWAYS,
         *_TABLES,
         *_DOCUMENTS,
+        *_SEARCH,
         *(name for leaf in all_leaves(recipe).values() for name in leaf.requirements(folder)),
     }
     if any(tagger.startswith("spacy") for tagger in taggers_of(recipe)):

@@ -18,9 +18,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from tqdm.auto import tqdm
-
-from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra, option, unknown
+from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra, option, progress_bar, unknown
 from squad_workbench.questions.passages import sentence_spans
 from squad_workbench.storage.cache import Cache
 
@@ -238,7 +236,7 @@ def entities(name: str, passages: Iterable[str]) -> dict[str, list[Entity]]:
     """The entities that the tagger `name` finds in each passage."""
     stored = Cache("entities", f"{name} {load_tagger(name).version or _THIS_PROCESS}", limit_gb=0.2)
     found = {}
-    for passage in tqdm(dict.fromkeys(passages), desc="Tagging", unit="passage", delay=2, leave=False):
+    for passage in progress_bar(dict.fromkeys(passages), desc="Tagging", unit="passage", delay=2, leave=False):
         tags = json.loads(stored.recall(passage, partial(_tagged, name, passage)))
         found[passage] = [(start, end, kind) for start, end, kind in tags]
     return found
