@@ -13,15 +13,19 @@ import re
 import sqlite3
 import threading
 import time
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import asdict, dataclass, replace
 from importlib.util import find_spec
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from squad_workbench.exceptions import WorkbenchError, missing_extra, option
 from squad_workbench.runs.folder import REPLIES
-from squad_workbench.runs.formats.replies import without_thoughts
+from squad_workbench.runs.formats.replies import without_markup, without_thoughts
 from squad_workbench.runs.leaves import EndpointLeaf
 
 # %% ../../nbs/api/readers/chat_client.ipynb #00d95b3d
@@ -46,10 +50,12 @@ class Reply:
     latency: float
     log_probability: float | None = None
     first_tokens: list[tuple[str, float]] | None = None  # The one that it took, then the other likely ones.
+    sampled: bool = False  # The server refused a temperature of 0.
+    null_odds: float | None = None  # For a reply that is known only from a run's table.
 
     @property
     def is_blank(self) -> bool:
-        return self.finish in ("content_filter", "error", "abort") or not without_thoughts(self.text)
+        return self.finish.startswith(("content_filter", "error", "abort")) or not without_thoughts(self.text)
 
 # %% ../../nbs/api/readers/chat_client.ipynb #74959857
 class Journal:
@@ -62,9 +68,12 @@ class Journal:
         self._database = sqlite3.connect(place, timeout=60, check_same_thread=False, isolation_level=None)
         self._database.execute("create table if not exists replies (key text primary key, reply text)")
         if earlier and (earlier / REPLIES).is_file():
-            self._database.execute("attach ? as earlier", [str(earlier / REPLIES)])
-            self._database.execute("insert or ignore into replies select * from earlier.replies")
-            self._database.execute("detach earlier")
+            try:
+                self._database.execute("attach ? as earlier", [str(earlier / REPLIES)])
+                self._database.execute("insert or ignore into replies select * from earlier.replies")
+                self._database.execute("detach earlier")
+            except sqlite3.DatabaseError as error:
+                raise WorkbenchError(f"{earlier / REPLIES} is damaged ({error}). Delete it to go on.") from None
 
     def get(self, key: str) -> Reply | None:
         with self._lock:
@@ -77,6 +86,10 @@ class Journal:
 
     def close(self) -> None:
         self._database.close()
+
+
+def prompt_key(leaf: EndpointLeaf, prompt: str) -> str:
+    return hashlib.sha256(json.dumps([leaf.base_url, leaf.endpoint, prompt]).encode()).hexdigest()
 
 # %% ../../nbs/api/readers/chat_client.ipynb #f1415cd7
 class TooLongError(Exception):
@@ -91,23 +104,43 @@ class ServerError(NoReplyError):
     """The fault is the server's, and not the question's."""
 
 
-_TOO_LONG = re.compile(r"context[ _](length|size|window)|(prompt|input) is too long|maximum model length", re.I)
+class CutOffError(NoReplyError):
+    """The reply reached its limit of tokens, as it does when a model spends them all on thinking."""
+
+# %% ../../nbs/api/readers/chat_client.ipynb #f2204ad8
+def _answer_tokens(tokens: list[Any], text: str, has_thoughts: bool) -> list[Any]:
+    pieces = [bytes(token.bytes or token.token.encode(errors="replace")) for token in tokens]
+    whole, answer = b"".join(pieces), without_markup(text).encode(errors="replace")
+    starts = [0, *accumulate(map(len, pieces))]
+    for first in reversed(range(len(tokens))):
+        word = pieces[first].lstrip(b' \t\r\n"*:>{')
+        begins = [at for at in range(starts[first], starts[first + 1] - len(word) + 1) if whole.startswith(answer, at)]
+        if answer and begins and begins[0] < starts[first + 1]:
+            after = next(place for place, start in enumerate(starts) if start >= begins[0] + len(answer))
+            return tokens[first : after + 1]  # The next token says that the answer ends there.
+    return tokens if not has_thoughts and answer == text.strip().encode(errors="replace") else []
+
+# %% ../../nbs/api/readers/chat_client.ipynb #5b62db52
+def _counts(usage: Any) -> tuple[int | None, int | None]:
+    if not usage:
+        return None, None
+    if usage.total_tokens and usage.prompt_tokens is not None:
+        return usage.prompt_tokens, max(usage.completion_tokens or 0, usage.total_tokens - usage.prompt_tokens)
+    return usage.prompt_tokens, usage.completion_tokens
 
 
 def _reply(completion: Any, limit: int, latency: float) -> Reply:
     try:
-        choice, usage = completion.choices[0], completion.usage
-        text = choice.message.content or ""
-        tokens = choice.logprobs.content if choice.logprobs else None
-        counts: tuple[Any, Any] = (usage.prompt_tokens, usage.completion_tokens) if usage else (None, None)
-        if not isinstance(text, str):
-            raise TypeError(text)
-        if not tokens:
-            return Reply(text, choice.finish_reason or "stop", limit, *counts, latency)
+        choice = completion.choices[0]
+        content = (choice.message and choice.message.content) or ""
+        text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        reply = Reply(text, choice.finish_reason or "stop", limit, *_counts(completion.usage), latency)
+        thoughts = any(getattr(choice.message, name, None) for name in ("reasoning", "reasoning_content"))
+        if not (tokens := _answer_tokens((choice.logprobs and choice.logprobs.content) or [], text, thoughts)):
+            return reply
         others = [each for each in tokens[0].top_logprobs or [] if each.token != tokens[0].token]
         first = [(each.token, each.logprob) for each in [tokens[0], *others]]
-        total = sum(token.logprob for token in tokens)
-        return Reply(text, choice.finish_reason or "stop", limit, *counts, latency, total, first)
+        return replace(reply, log_probability=sum(token.logprob for token in tokens), first_tokens=first)
     except (AttributeError, IndexError, TypeError):
         raise ServerError("the server's response is not a chat completion") from None
 
@@ -135,26 +168,40 @@ class ChatClient:
         key = self.client.api_key  # A short one is a placeholder, such as "x", and may be part of an answer.
         return text.replace(key, "[key]") if len(key) >= 8 else text
 
-# %% ../../nbs/api/readers/chat_client.ipynb #cbb4c05a
+# %% ../../nbs/api/readers/chat_client.ipynb #403ee957
+_TOO_LONG = re.compile(
+    r"context[ _](length|size|window)|(prompt|input) is too long|maximum model length|input token count.*exceeds", re.I
+)
+_BAD_KEY = re.compile(r"API[ _]key[ _](not valid|invalid|expired)|(valid|incorrect) API key", re.I)
+
+
+def _complaint(error: Any) -> str:
+    body = error.body[0] if isinstance(error.body, list) and error.body else error.body
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
+        body = inner
+    status = getattr(error, "status_code", None)
+    return f"{status}: {body}" if status and body else str(error)
+
+
 def _explained(chat: ChatClient, error: Any) -> Exception:
-    status, url = getattr(error, "status_code", None), chat.leaf.base_url
-    message = " ".join(chat.redacted(str(error)).split())[:300]
-    if status == 401:  # The server's own words may quote a part of the key.
-        return WorkbenchError(f"{url} refused the key (401). Set OPENAI_API_KEY.")
+    status, url, complaint = getattr(error, "status_code", None), chat.leaf.base_url, _complaint(error)
+    message = " ".join(chat.redacted(complaint).split())[:300].rstrip(".")
+    if status == 401 or _BAD_KEY.search(complaint):  # The server's own words may quote a part of the key.
+        return WorkbenchError(f"{url} refused the key ({status}). Set OPENAI_API_KEY.")
     if status == 404 or (status and 300 <= status < 400):
         return WorkbenchError(f"{url} doesn't serve {chat.leaf.endpoint!r}. Check the name and the URL. {message}")
     if status is None and not chat.has_replied:
         return WorkbenchError(f"Cannot reach {url}: {message}")
-    if status == 413 or (status != 429 and _TOO_LONG.search(str(error))):
+    if status == 413 or (status != 429 and _TOO_LONG.search(f"{complaint} {error.code}")):
         return TooLongError()
     return NoReplyError(message) if status == 400 and chat.has_replied else ServerError(message)
 
-
+# %% ../../nbs/api/readers/chat_client.ipynb #a24dbe11
 def _requested(chat: ChatClient, prompt: str) -> Reply:
     import openai
 
     options: dict[str, Any] = chat.options
-    began = time.monotonic()
+    began, limit = time.monotonic(), chat.leaf.max_answer_tokens
     try:
         completion = chat.client.chat.completions.create(
             model=chat.leaf.endpoint, messages=[{"role": "user", "content": prompt}], **options
@@ -162,24 +209,81 @@ def _requested(chat: ChatClient, prompt: str) -> Reply:
     except json.JSONDecodeError:
         raise ServerError("the server's response is not JSON") from None
     except openai.APIError as error:
-        explained, accepted = _explained(chat, error), _accepted(options, str(error))
-        if getattr(error, "status_code", None) not in (400, 403, 422) or isinstance(explained, TooLongError):
-            raise explained from None
-        if accepted == options:
+        if "output limit was reached" in _complaint(error):  # OpenAI's reasoning models may say so with an error.
+            return Reply("", "length", limit, None, None, time.monotonic() - began)
+        explained, accepted = _explained(chat, error), _accepted(options, f"{_complaint(error)} {error.param}")
+        is_about_options = getattr(error, "status_code", None) in (400, 403, 422) and accepted != options
+        if not is_about_options or isinstance(explained, TooLongError):
             raise explained from None
         chat.options = accepted
         return _requested(chat, prompt)
-    return _reply(completion, chat.leaf.max_answer_tokens, time.monotonic() - began)
+    return replace(_reply(completion, limit, time.monotonic() - began), sampled="temperature" not in options)
 
 # %% ../../nbs/api/readers/chat_client.ipynb #783da406
 def ask(chat: ChatClient, journal: Journal, prompt: str) -> Reply:
-    leaf = chat.leaf
-    key = hashlib.sha256(json.dumps([leaf.base_url, leaf.endpoint, prompt]).encode()).hexdigest()
-    reply = journal.get(key)
-    if reply is None or (reply.finish == "length" and reply.limit < leaf.max_answer_tokens):
+    reply = journal.get(key := prompt_key(chat.leaf, prompt))
+    if reply is None or (reply.finish == "length" and reply.limit < chat.leaf.max_answer_tokens):
         reply = _requested(chat, prompt)
         reply = replace(reply, text=chat.redacted(reply.text))
         if reply.finish == "length" or not reply.is_blank:
             journal.add(key, reply)
     chat.has_replied = True
     return reply
+
+
+def check_usable(reply: Reply) -> None:
+    if reply.finish == "length":
+        how = "cut off" if without_thoughts(reply.text) else "still thinking"
+        limit = option("max_answer_tokens", "--max-answer-tokens")
+        raise CutOffError(f"the reply was {how} at {reply.limit:,} tokens; raise {limit}")
+    if reply.is_blank:
+        raise NoReplyError(f"the reply was empty or withheld ({reply.finish})")
+
+# %% ../../nbs/api/readers/chat_client.ipynb #5f340589
+class _Tally:
+    def __init__(self, name: str) -> None:
+        self.name, self.lock, self.done, self.cut_off, self.failed_in_a_row = name, threading.Lock(), 0, 0, 0
+
+    def count(self, outcome: object) -> None:
+        with self.lock:
+            self.done, self.cut_off = self.done + 1, self.cut_off + isinstance(outcome, CutOffError)
+            self.failed_in_a_row = self.failed_in_a_row + 1 if isinstance(outcome, ServerError) else 0
+            if self.failed_in_a_row >= 20:
+                problem = "failed on 20 questions in a row"
+            elif isinstance(outcome, CutOffError) and self.cut_off >= 5 and 2 * self.cut_off > self.done:
+                problem = f"did not finish {self.cut_off} of its first {self.done} replies"
+            else:
+                return
+        raise WorkbenchError(
+            f"{self.name} {problem}: {outcome}. The replies so far are kept, and are not paid for again."
+        )
+
+# %% ../../nbs/api/readers/chat_client.ipynb #28d8d4e4
+T, R = TypeVar("T"), TypeVar("R")
+
+
+def outcomes(
+    name: str, work: Callable[[T], R], items: Sequence[T], concurrency: int
+) -> Generator[R | NoReplyError, None, None]:
+    """For each item, in order, what `work` gives or why it gave nothing."""
+    pool, tally, stops, context = ThreadPoolExecutor(concurrency), _Tally(name), list[Exception](), copy_context()
+
+    def attempt(item: T) -> R | NoReplyError:
+        if stops:
+            raise stops[0]
+        outcome: R | NoReplyError
+        try:
+            try:
+                outcome = work(item)
+            except NoReplyError as error:
+                outcome = error
+            tally.count(outcome)
+        except WorkbenchError as error:
+            stops.append(error)
+            raise
+        return outcome
+
+    try:
+        yield from pool.map(lambda item: context.copy().run(attempt, item), items)  # It says how to name an option.
+    finally:
+        pool.shutdown(cancel_futures=True)

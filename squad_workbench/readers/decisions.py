@@ -76,6 +76,8 @@ def decide(readings: Sequence[Reading], **columns: Any) -> Decision:
 
 def as_run(decisions: Mapping[str, Decision]) -> Predictions:
     table = pd.DataFrame([decision.row for decision in decisions.values()], index=list(decisions))
+    if not decisions:
+        return Predictions(pd.DataFrame({"answer": pd.Series(dtype="str")}))
     spans = [(id, *astuple(span)) for id, decision in decisions.items() for span in decision.spans]
     return Predictions(table.dropna(axis="columns", how="all"), pd.DataFrame(spans, columns=list(SPAN_COLUMNS)))
 

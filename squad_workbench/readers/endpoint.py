@@ -6,35 +6,38 @@
 __all__ = []
 
 # %% ../../nbs/api/readers/endpoint.ipynb #1e839b86
-from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
+import os
+from collections.abc import Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
-from threading import Event
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
-from squad_workbench.exceptions import WorkbenchError, option, warn
-from squad_workbench.questions.formats.cells import several
+from squad_workbench.exceptions import WorkbenchError, option, progress_bar, warn
+from squad_workbench.questions.formats.cells import is_missing, several
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.chat_client import (
     ChatClient,
     Journal,
     NoReplyError,
     Reply,
-    ServerError,
     TooLongError,
     ask,
+    check_usable,
     checked_url,
+    outcomes,
+    prompt_key,
 )
 from squad_workbench.readers.decisions import Decision, Reading, as_run, decide, halves, moved
 from squad_workbench.readers.loading import Loaded, Loading, Task, flag
-from squad_workbench.runs.formats.replies import filled, span_of
+from squad_workbench.runs.folder import REPLIES, is_run
+from squad_workbench.runs.formats.replies import filled, span_of, without_markup
 from squad_workbench.runs.leaves import EndpointLeaf
-from squad_workbench.runs.predictions import Predictions, with_record
+from squad_workbench.runs.matching import matched
+from squad_workbench.runs.predictions import Predictions, read_run, recipe_of, with_record, with_warnings
+from squad_workbench.runs.recipes import leaves
 
 # %% ../../nbs/api/readers/endpoint.ipynb #2ec22cb4
 def _starts_refusal(token: str) -> bool:
@@ -43,9 +46,11 @@ def _starts_refusal(token: str) -> bool:
 
 
 def _null_odds(reply: Reply, answered: bool) -> float:
-    if not reply.first_tokens or len(reply.first_tokens) < 2 or reply.log_probability is None or "think>" in reply.text:
+    if not reply.first_tokens or len(reply.first_tokens) < 2 or reply.log_probability is None:
+        return np.nan if reply.null_odds is None else reply.null_odds
+    (token, taken), *others = reply.first_tokens
+    if token.isascii() and token.strip(' \n"*:>{')[:1] not in without_markup(reply.text)[:8]:  # It is a thought's.
         return np.nan
-    (_, taken), *others = reply.first_tokens
     unlisted = min(score for _, score in others)
     refusals = [score for token, score in others if _starts_refusal(token)]
     if answered:
@@ -61,11 +66,7 @@ def _whole_reply(chat: ChatClient, journal: Journal, prompt: str, paid: list[Rep
     paid.append(reply := ask(chat, journal, prompt))
     if 256 <= (reply.prompt_tokens or 0) < len(prompt.split()):
         raise TooLongError
-    if reply.finish == "length":
-        limit = option("max_answer_tokens", "--max-answer-tokens")
-        raise NoReplyError(f"the reply was cut off at {reply.limit} tokens; raise {limit}")
-    if reply.is_blank:
-        raise NoReplyError(f"the reply was empty or withheld ({reply.finish})")
+    check_usable(reply)
     return reply
 
 
@@ -84,7 +85,7 @@ def _readings(
     return [Reading(reply.text, span is not None, [(moved(span, window.start), -odds)] if span else [], odds)]
 
 # %% ../../nbs/api/readers/endpoint.ipynb #d16d7303
-def _bill(paid: Sequence[Reply], price: tuple[float, float] | None) -> dict[str, float]:
+def _bill(paid: Sequence[Reply], price: tuple[float, float] | None) -> dict[str, Any]:
     counts = np.array([(reply.prompt_tokens, reply.reply_tokens) for reply in paid], dtype=float).reshape(-1, 2)
     tokens = counts.sum(axis=0)
     return {
@@ -92,61 +93,62 @@ def _bill(paid: Sequence[Reply], price: tuple[float, float] | None) -> dict[str,
         "reply_tokens": tokens[1],
         "cost": float(tokens @ price) / 1e6 if price else np.nan,
         "latency": sum(reply.latency for reply in paid),
+        "sampled": any(reply.sampled for reply in paid),
     }
 
 
-@dataclass(frozen=True)
-class _Failure:
-    reason: str
-    cost: float
-    is_servers: bool = False
-
-
-def _outcome(chat: ChatClient, journal: Journal, stop: Event, question: Question) -> Decision | _Failure:
-    if stop.is_set():
-        return _Failure("the run had stopped", 0.0)
-    paid: list[Reply] = []
-    try:
-        readings = _readings(chat, journal, question, slice(0, len(question.context)), paid)
-    except NoReplyError as error:
-        return _Failure(str(error), _bill(paid, chat.leaf.price)["cost"], isinstance(error, ServerError))
-    except WorkbenchError:
-        stop.set()
-        raise
-    return decide(readings, **_bill(paid, chat.leaf.price))
+def _as_copy(decision: Decision) -> Decision:
+    free = {name: 0 * decision.row[name] for name in ("prompt_tokens", "reply_tokens", "cost")}
+    return replace(decision, row=decision.row | free)
 
 # %% ../../nbs/api/readers/endpoint.ipynb #4c6f6850
-def _outcomes(
-    chat: ChatClient, journal: Journal, questions: Questions, concurrency: int
-) -> Generator[Decision | _Failure, None, None]:
-    pool, stop, failed_in_a_row = ThreadPoolExecutor(concurrency), Event(), 0
-    try:
-        for outcome in pool.map(partial(_outcome, chat, journal, stop), questions):
-            failed_in_a_row = failed_in_a_row + 1 if isinstance(outcome, _Failure) and outcome.is_servers else 0
-            if isinstance(outcome, _Failure) and failed_in_a_row == 20:
-                raise WorkbenchError(
-                    f"{chat.leaf.name} failed on 20 questions in a row: {outcome.reason}. "
-                    "The replies so far are kept, and the same call goes on from them."
-                )
-            yield outcome
-    finally:
-        pool.shutdown(cancel_futures=True)
+def _recall(journal: Journal, earlier: Path, leaf: EndpointLeaf, questions: Questions) -> None:
+    run = matched(questions, read_run(earlier))
+    for key, then in leaves(recipe_of(run)).items():
+        if (
+            not isinstance(then, EndpointLeaf)
+            or replace(then, max_answer_tokens=leaf.max_answer_tokens).key != leaf.key
+        ):
+            continue
+        for id, row in run.sources.get(key, run).table.dropna(subset="reply").to_dict("index").items():
+            known = {str(name): value for name, value in row.items() if not is_missing(value)}
+            text = known["reply"] if known["windows"] == 1 else known["answer"] or "unanswerable"
+            counts = known.get("prompt_tokens"), known.get("reply_tokens")
+            reply = Reply(
+                text, "stop", then.max_answer_tokens, *counts, known["latency"], null_odds=known.get("null_odds")
+            )
+            question = questions[str(id)]
+            if journal.get(entry := prompt_key(leaf, filled(leaf.prompt, question.question, question.context))) is None:
+                journal.add(entry, reply)
 
 
-def _with_failures(run: Predictions, failures: dict[str, _Failure], name: str) -> Predictions:
-    id, first = next(iter(failures.items()))
-    if not len(run):
-        raise WorkbenchError(f"{name} gave no answer: {first.reason}.")
+def _journal_for(leaf: EndpointLeaf, questions: Questions, task: Task) -> Journal:
+    journal = Journal(task.parts, task.earlier)
+    if task.earlier and is_run(task.earlier) and not (task.earlier / REPLIES).exists():
+        with suppress(WorkbenchError, KeyError):  # It is damaged, or about other questions.
+            _recall(journal, task.earlier, leaf, questions)
+    return journal
+
+# %% ../../nbs/api/readers/endpoint.ipynb #f2932a17
+def _with_failures(run: Predictions, failures: dict[str, str], cost: float, name: str) -> Predictions:
+    id, reason = next(iter(failures.items()))
+    if not len(run) and "RANK" not in os.environ:  # Under a launcher, this is only one share.
+        raise WorkbenchError(f"{name} gave no answer: {reason}.")
     message = (
-        f"{name} gave no usable reply to {len(failures):,} questions, such as {id!r}: {first.reason}. They are missing "
+        f"{name} gave no usable reply to {len(failures):,} questions, such as {id!r}: {reason}. They are missing "
         f"from the run. The same call with {option('overwrite=True', '--overwrite')} asks only for them."
     )
     warn(message)
-    cost = float(np.nansum([failure.cost for failure in failures.values()]))
-    reasons = {id: failure.reason for id, failure in failures.items()}
-    return with_record(run, failures=reasons, cost_of_failures=cost, warnings=(message,))
+    return with_record(with_warnings(run, message), failures=failures, cost_of_failures=cost)
 
-# %% ../../nbs/api/readers/endpoint.ipynb #a6386993
+
+def _with_sampling_noted(run: Predictions, name: str) -> Predictions:
+    if "sampled" not in run.table or not run.table["sampled"].any():
+        return Predictions(run.table.drop(columns="sampled", errors="ignore"), run.candidates)
+    warn(message := f"{name} refuses a temperature of 0, so its replies are sampled. Another run may score otherwise.")
+    return with_warnings(run, message)
+
+# %% ../../nbs/api/readers/endpoint.ipynb #81300a83
 @dataclass(frozen=True)
 class EndpointReader(Loaded):
     leaf: EndpointLeaf
@@ -155,15 +157,27 @@ class EndpointReader(Loaded):
     memory: Journal = field(default_factory=lambda: Journal(None))  # For calls that have no folder.
 
     def predict(self, questions: Questions, task: Task) -> Predictions:
-        with (
-            closing(Journal(task.parts, task.earlier)) if task.parts else nullcontext(self.memory) as journal,
-            closing(_outcomes(self.chat, journal, questions, self.concurrency)) as found,
-        ):
-            bar = tqdm(found, total=len(questions), desc="Asking", unit=" questions", disable=not task.progress)
-            outcomes = dict(zip(questions.ids, bar, strict=True))
-        run = as_run({id: outcome for id, outcome in outcomes.items() if isinstance(outcome, Decision)})
-        if failures := {id: outcome for id, outcome in outcomes.items() if isinstance(outcome, _Failure)}:
-            return _with_failures(run, failures, self.leaf.name)
+        firsts: dict[tuple[str, str], Question] = {}
+        first_of = {q.id: firsts.setdefault((q.question, q.context), q).id for q in questions}
+        paid: dict[str, list[Reply]] = {question.id: [] for question in firsts.values()}
+        with closing(_journal_for(self.leaf, questions, task)) if task.parts else nullcontext(self.memory) as journal:
+
+            def read(question: Question) -> Decision:
+                readings = _readings(self.chat, journal, question, slice(0, len(question.context)), paid[question.id])
+                return decide(readings, **_bill(paid[question.id], self.leaf.price))
+
+            with closing(outcomes(self.leaf.name, read, list(firsts.values()), self.concurrency)) as coming:
+                bar = progress_bar(coming, total=len(paid), desc="Asking", unit=" questions", disable=not task.progress)
+                found = dict(zip(paid, bar, strict=True))
+        decisions = {
+            id: outcome if id == first else _as_copy(outcome)
+            for id, first in first_of.items()
+            if isinstance(outcome := found[first], Decision)
+        }
+        run = _with_sampling_noted(as_run(decisions), self.leaf.name)
+        if failures := {id: str(found[first]) for id, first in first_of.items() if id not in decisions}:
+            cost = np.nansum([_bill(paid.get(id, []), self.leaf.price)["cost"] for id in failures])
+            return _with_failures(run, failures, float(cost), self.leaf.name)
         return run
 
 # %% ../../nbs/api/readers/endpoint.ipynb #a39c53cd

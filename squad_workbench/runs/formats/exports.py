@@ -16,10 +16,18 @@ import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.runs.formats.imports import RunLike, load_predictions
-from squad_workbench.runs.formats.sidecars import SIDECAR, needs_sidecar, sidecar_of, sidecar_text
+from squad_workbench.runs.formats.sidecars import (
+    SIDECAR,
+    guarded,
+    is_marked,
+    marked_as_tuned,
+    needs_sidecar,
+    sidecar_of,
+    sidecar_text,
+)
 from squad_workbench.runs.predictions import Predictions, require
 from squad_workbench.storage.files import PathLike, read_bytes, read_json_values
-from squad_workbench.storage.outputs import Kind, Output, framed_by
+from squad_workbench.storage.outputs import Kind, Output
 
 # %% ../../../nbs/api/runs/formats/exports.ipynb #fc41e0c4
 def _plain(value: Any) -> Any:
@@ -43,14 +51,14 @@ def _json_lines(run: Predictions) -> str:
 def _n_best(run: Predictions) -> dict[str, list[dict[str, Any]]]:
     if run.candidates.empty:
         raise WorkbenchError(f"An n-best file needs candidate spans, and the run {run.name!r} has none.")
-    lists: dict[Any, list[Any]] = {id: [] for id in run}
+    lists: dict[Any, list[Any]] = {id: [] for id in run.table["answer"].dropna().index}
     for span in _records(run.candidates):
         lists[span.pop("id")].append(span)
     if "null_probability" in run.table:
-        for id, probability in run.table["null_probability"].dropna().items():
+        for id, probability in run.table["null_probability"].reindex(list(lists)).dropna().items():
             place = sum((span["probability"] or 0) >= probability for span in lists[id])
             lists[id].insert(place, {"text": "", "start": None, "end": None, "probability": probability})
-    for id, answer in run.table["answer"].items():
+    for id, answer in run.table["answer"].dropna().items():
         if all(entry["text"] != answer for entry in lists[id]):
             lists[id].append({"text": answer, "start": None, "end": None, "probability": None})
         lists[id].sort(key=lambda entry: entry["text"] != answer)
@@ -58,12 +66,12 @@ def _n_best(run: Predictions) -> dict[str, list[dict[str, Any]]]:
 
 
 def _csv(run: Predictions) -> str:
-    answers = require(run, "answer", "A submission")
-    return answers.rename_axis("Id").rename("Predicted").to_csv(lineterminator="\r\n")
+    answers = require(run, "answer", "A submission").dropna().map(guarded)
+    return answers.rename(guarded).rename_axis("Id").rename("Predicted").to_csv(lineterminator="\r\n")
 
 
 FORMATS: dict[str, Callable[[Predictions], str]] = {
-    "predictions": lambda run: _json(require(run, "answer", "A predictions file").to_dict()),
+    "predictions": lambda run: _json(require(run, "answer", "A predictions file").dropna().to_dict()),
     "null-odds": lambda run: _json(require(run, "null_odds", "A null-odds file").dropna().to_dict()),
     "nbest": lambda run: _json(_n_best(run)),
     "jsonl": _json_lines,
@@ -78,9 +86,8 @@ def _is_json_export(path: Path) -> bool:
         return False
     lists = [value for value in first.values() if isinstance(value, list)]
     is_n_best = all(isinstance(entry, dict) and "text" in entry for entries in lists for entry in entries)
-    return (
-        is_n_best and len({type(value) for value in first.values()}) <= 1 and _json(first).encode() == read_bytes(path)
-    )
+    is_uniform = len({type(value) for value in first.values()}) <= 1
+    return is_n_best and is_uniform and _json(first).encode().rstrip() == read_bytes(path).rstrip()
 
 
 def _is_lines_export(path: Path) -> bool:
@@ -93,7 +100,9 @@ def _is_lines_export(path: Path) -> bool:
 
 _JSON = Kind("an export", _is_json_export, ".json")
 _KINDS = {
-    "csv": Kind("an export", framed_by(b"Id,Predicted\r\n"), ".csv"),
+    "csv": Kind(
+        "an export", lambda path: read_bytes(path)[:16].replace(b'"', b"").startswith(b"Id,Predicted\r\n"), ".csv"
+    ),
     "jsonl": Kind("an export", _is_lines_export, ".jsonl"),
 }
 
@@ -142,4 +151,4 @@ def export(
         Output(sidecar, SIDECAR, overwrite=True).write(sidecar_text(loaded))
     elif sidecar.is_file() and SIDECAR.is_at(sidecar):
         sidecar.unlink()
-    return output.write(text)
+    return output.write(marked_as_tuned(text) if format != "null-odds" and is_marked(loaded) else text)

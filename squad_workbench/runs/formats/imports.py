@@ -17,7 +17,7 @@ from typing import Any
 import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.questions.formats.cells import LISTS, several
+from squad_workbench.questions.formats.cells import LISTS, lookup, several
 from squad_workbench.questions.formats.rows import (
     ID_NAMES,
     UNNAMED,
@@ -30,12 +30,12 @@ from squad_workbench.questions.formats.rows import (
 from squad_workbench.questions.formats.tables import file_and_sheet, is_table, path_and_sheet, read_table
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.folder import is_run
-from squad_workbench.runs.formats.replies import abstains
+from squad_workbench.runs.formats.replies import bare_answer, with_markup_read, without_failures
 from squad_workbench.runs.formats.scripts import from_answers, from_folder, with_siblings
-from squad_workbench.runs.formats.sidecars import sidecar_of, with_sidecar
+from squad_workbench.runs.formats.sidecars import with_sidecar, without_guards
 from squad_workbench.runs.formats.tabular import Named, from_rows, prediction_header
 from squad_workbench.runs.packages import is_package
-from squad_workbench.runs.predictions import Predictions, lasting_record, read_run, with_warnings
+from squad_workbench.runs.predictions import Predictions, lasting_record, read_run, with_record
 from squad_workbench.storage.files import File, PathLike, extension, read_json_values, read_parquet
 from squad_workbench.storage.outputs import paths_of
 
@@ -76,8 +76,8 @@ def _records(value: Any, named: Named) -> list[Any] | None:
 
 # %% ../../../nbs/api/runs/formats/imports.ipynb #103d373e
 def _unwrapped(value: Mapping[str, Any]) -> Any:
-    for key in ("predictions", "results", "data"):
-        rows = value.get(key)
+    for key in ("predictions", "results", "results.results", "samples", "data"):
+        rows = lookup(value, key) if key.partition(".")[0] in value else None
         if isinstance(rows, list) and rows and all(isinstance(row, Mapping) for row in rows):
             return rows
     return value
@@ -89,7 +89,7 @@ def _parsed(value: Any, source: str, named: Named) -> Predictions:
     if isinstance(value, Mapping):
         value = _unwrapped(value)
     if isinstance(value, Rows):
-        return from_rows(value, named)
+        return from_rows(without_guards(value), named)
     if isinstance(value, Mapping) and not value:
         raise WorkbenchError("it is empty")
     records = _records(value, named)
@@ -118,16 +118,16 @@ def _from_path(path: Path, part: str | None, named: Named, encoding: str | None)
         if is_package(path):
             raise WorkbenchError(f"{path} is a package, which holds no predictions. Make a run of it with predict.")
         with _importing(path):
-            run = from_folder(path, encoding).renamed(_name_of(path.resolve()))
-        return reduce(with_sidecar, sorted(path.glob("*predictions*.record")), run)
+            run = with_record(from_folder(path, encoding), name=_name_of(path.resolve()), unread=True)
+        return reduce(with_sidecar, sorted(path.glob("*predictions*.json")), run)
     file, sheet = file_and_sheet(path, part)
     value = _read_file(file, sheet, named, encoding)
     with _importing(path):
         run = _parsed(value, file.name, named)
         if file is path and isinstance(value, dict):
             run = with_siblings(run, path, encoding)
-    run = with_sidecar(run, sidecar_of(path))
-    return run.renamed(sheet or _name_of(Path(part) if part else path.resolve()) or path.stem)
+    name = sheet or _name_of(Path(part) if part else path.resolve()) or path.stem
+    return with_sidecar(with_record(run, name=name, unread=True), path)
 
 # %% ../../../nbs/api/runs/formats/imports.ipynb #13e7a5c9
 def _opened(source: Any, named: Named, encoding: str | None) -> Predictions:
@@ -137,11 +137,15 @@ def _opened(source: Any, named: Named, encoding: str | None) -> Predictions:
         run.read_from = paths_of(path)
     else:
         with _importing(f"this {type(source).__name__}"):
-            run = _parsed(source, type(source).__name__, named).renamed("run")
-    return run
+            run = _parsed(source, type(source).__name__, named)
+        run = with_record(run, name="run", unread=True)
+    if not run.record.unread or run.record.format_version or "answer" not in run.table:
+        return run
+    return with_markup_read(run if run.record.by_row_order else without_failures(run))
 
 # %% ../../../nbs/api/runs/formats/imports.ipynb #cb00be5e
 def _plain(texts: "pd.Series[str]") -> "pd.Series[str]":
+    texts = texts.map(bare_answer, na_action="ignore").astype("string")
     return texts.str.replace("’", "'").str.strip(" \t\r\n.!\"'*[]<>()").str.lower()
 
 
@@ -157,19 +161,7 @@ def _with_abstentions(run: Predictions, phrases: list[str]) -> Predictions:
     read.read_from = run.read_from
     return read
 
-# %% ../../../nbs/api/runs/formats/imports.ipynb #ae79a415
-def _with_refusals_read(run: Predictions) -> Predictions:
-    answers = run.table["answer"].dropna()
-    refusals = [text for text in answers[answers.str.contains("unanswerable", case=False)] if abstains(text)]
-    if not refusals:
-        return run
-    read = _with_abstentions(run, refusals)
-    if "reply" not in read.table:
-        read.table["reply"] = run.table["answer"]
-    message = f"{len(refusals):,} answers of {run.name}, such as {refusals[0]!r:.60}, are read as abstentions."
-    return with_warnings(read, message)
-
-# %% ../../../nbs/api/runs/formats/imports.ipynb #77ac62b8
+# %% ../../../nbs/api/runs/formats/imports.ipynb #4bdd34d3
 def load_predictions(
     source: RunLike,
     *,
@@ -184,22 +176,24 @@ def load_predictions(
     ----------
     source
         A run folder; a dict or JSON file of answers or n-best lists by id; a folder from the BERT or Hugging Face
-        scripts; or a table, DataFrame or list with a row for each question. A table of `id` and `null_probability`
-        is a verifier. Rows without ids are matched to the questions by their order.
+        scripts; a log from Inspect, promptfoo or lm-eval; or a table, DataFrame or list with a row for each question.
+        A table of `id` and `null_probability` is a verifier.
+        Rows without ids are matched to the questions by their order.
     abstentions
-        Phrases that mean "no answer", such as `["I don't know"]`, in any letter case. Another tool's "unanswerable"
-        and "The question is unanswerable." always do.
+        Further phrases that mean "no answer", such as `["Pass"]`, in any letter case. The usual ones, such as
+        "unanswerable" and "The passage doesn't say", need no naming.
     id_field
         The column of ids, if it has an unusual name. A nested field is named by a dotted path.
     answer_field
         The column of answers, if it has an unusual name, such as `"response.choices.0.text"`.
     encoding
-        The encoding of a file that is not UTF-8, such as `"cp1250"`. By default it is detected, with a warning.
+        The encoding of a file that is not UTF-8, such as `"cp1250"`. By default it is detected.
 
     Returns
     -------
     Predictions
-        The run. Its `table` and `candidates` keep the source's other columns, such as `latency` or `cost`.
+        The run. Its `table` and `candidates` keep the source's other columns, such as `latency` or `cost`. Where an
+        answer was taken out of a longer reply, the column `reply` has the source's own words.
 
     Examples
     --------
@@ -210,12 +204,8 @@ def load_predictions(
     """
     named = {role: name for role, name in [("id", id_field), ("answer", answer_field)] if name}
     run = source if isinstance(source, Predictions) else _opened(source, named, encoding)
-    if "answer" not in run.table:
-        return run
-    is_foreign = run is not source and run.record.format_version is None
-    if phrases := several(abstentions):
-        run = _with_abstentions(run, phrases)
-    return _with_refusals_read(run) if is_foreign else run
+    phrases = several(abstentions)
+    return _with_abstentions(run, phrases) if phrases and "answer" in run.table else run
 
 # %% ../../../nbs/api/runs/formats/imports.ipynb #6eebd724
 def named_runs(runs: RunsLike, load: Callable[[Any], Predictions] = load_predictions) -> dict[str, Predictions]:

@@ -8,11 +8,19 @@ __all__ = []
 # %% ../../../nbs/api/runs/formats/replies.ipynb #2625972d
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.questions.offsets import find_text
-from squad_workbench.runs.predictions import Candidate
+from squad_workbench.questions.formats.answers import means_no_answer
+from squad_workbench.questions.formats.cells import as_list, as_text, parse_structure
+from squad_workbench.questions.offsets import find_text, passage_spelling
+from squad_workbench.questions.passages import folded, folded_passage, holds
+from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.predictions import Candidate, Predictions, take, text_column, with_record, with_warnings
 from squad_workbench.storage.files import PathLike, read_text
 
 # %% ../../../nbs/api/runs/formats/replies.ipynb #024a27ee
@@ -38,60 +46,214 @@ def filled(template: str, question: str, passage: str) -> str:
     return _FIELD.sub(lambda field: question if field[1] == "question" else passage, template)
 
 # %% ../../../nbs/api/runs/formats/replies.ipynb #c1b0cb37
+_TAGS = "think|thinking|thoughts?|reasoning|seed:think"
+_OPENS = re.compile(rf"<(?:{_TAGS})>|\[THINK\]|◁think▷|<\|channel\|?>(?:analysis|thought)")
+_CLOSES = re.compile(rf"</(?:{_TAGS})>|\[/THINK\]|◁/think▷|<channel\|>|<\|channel\|>final<\|message\|>")
+_THOUGHT = re.compile(f"(?:{_OPENS.pattern}).*?(?:{_CLOSES.pattern})", re.DOTALL)
+
+
+def without_thoughts(reply: str) -> str:
+    """What a reasoning model says aloud. It is empty if its thoughts never end."""
+    return _OPENS.split(_CLOSES.split(_THOUGHT.sub("", reply))[-1])[0].strip()
+
+
+def with_thought_closed(prompt: str) -> str:
+    """Close a thought that a chat template leaves open, so that the reply starts with the answer."""
+    opened = re.search(rf"<({_TAGS})>\s*\Z", prompt)
+    return f"{prompt}\n</{opened[1]}>\n\n" if opened else prompt
+
+# %% ../../../nbs/api/runs/formats/replies.ipynb #ead2db8b
+_TAGGED = re.compile(
+    r"<(?:final_)?answer>(.*?)(?:</(?:final_)?answer>|\Z)|\\boxed\{(?:\\text\{)?([^{}]*)\}", re.I | re.S
+)
+_LABELLED = re.compile(r"^[ *_#>-]*(?:final |short )?answer[ *_]*[:：][ *_]*\s*(.*)", re.I | re.M)
+_FENCED = re.compile(r"```\w*\n(.*?)\s*```", re.S)
+
+
+def _in_json(text: str) -> str | None:
+    given = parse_structure(text[text.find("{") : text.rfind("}") + 1])
+    if not isinstance(given, dict):
+        return None
+    fields = {str(name).lower().replace(" ", "_"): value for name, value in given.items()}
+    if fields.get("answerable") is False or True in (fields.get("is_impossible"), fields.get("unanswerable")):
+        return ""
+    names = [name for name in ("final_answer", "answer", "answers", "prediction", "span", "text") if name in fields]
+    with suppress(WorkbenchError, IndexError, UnicodeError):  # It holds no answer that is text.
+        first = next(iter(as_list(fields[names[0]])), "")
+        return as_text(first.get("text") if isinstance(first, dict) else first, "an answer")
+    return None
+
+
+def without_markup(reply: str) -> str:
+    text = without_thoughts(reply)
+    if tagged := _TAGGED.findall(text):
+        return "".join(tagged[-1]).strip()
+    if (field := _in_json(text)) is not None:
+        return field.strip()
+    if labelled := _LABELLED.findall(text):
+        return str(labelled[-1]).strip()
+    return fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
+
+# %% ../../../nbs/api/runs/formats/replies.ipynb #3a10b56b
 _SOURCE = r"(?:the|this) (?:given |provided )?(?:passage|text|context|article|paragraph|document|information)"
-_FROM_SOURCE = rf"(?:based on|according to|from|given) {_SOURCE}(?: provided| given)?,? "
-_OPENING = rf"(?:(?:i'm |i am )?sorry,? (?:but )?|unfortunately,? )?(?:{_FROM_SOURCE})?"
-_REFUSALS = (
-    r"(?:(?:(?:the|this|that|your) (?:question|answer)|it|this) is:? \W?)?unanswerable",
-    r"(?:(?:the|this|that|your) (?:question|answer)|it|this) (?:cannot|can't|can not) be (?:answered|determined|found)",
-    r"there is (?:no answer|(?:no|not enough) information)",
+_FROM_SOURCE = rf"(?:based on|according to|from|given|in|by|with) {_SOURCE}(?: provided| given)?"
+_OPENING = rf"(?:(?:i'm |i am )?sorry,? (?:but )?|unfortunately,? )?(?:{_FROM_SOURCE},? )?"
+_IT = r"(?:(?:the|this|that|your) (?:question|answer)|it|this)"
+_CANNOT = r"(?:cannot|can't|can not) be (?:answered|determined|found)"
+_STATED = "found|mentioned|stated|specified|provided|given|available|present"
+_OPENINGS = (
+    rf"(?:{_IT} is:? \W?)?unanswerable",
+    rf"(?:{_IT} )?{_CANNOT}",
+    r"there is (?:no answer|no mention|(?:no|not enough) information)",
     rf"{_SOURCE}(?: provided)? (?:does not|doesn't) (?:say|state|mention|specify|provide|contain|answer|give)",
+    rf"{_SOURCE}(?: provided)? (?:gives|provides|contains|offers|makes) no",
     rf"(?:the answer|it|this) is not (?:\w+ )?in {_SOURCE}",
+    rf"(?:[^.,;:\n]* (?:is|are) )?not (?:explicitly )?(?:{_STATED}) in {_SOURCE}",
+    r"(?:no|not enough|insufficient) information(?: (?:is )?\w+)?\W*$",
     r"i (?:do not|don't) know\W*$",
     r"i (?:cannot|can't|am unable to) (?:answer|determine|find)",
 )
-_REFUSAL = re.compile(rf"\W*(?:answer:\W*)?{_OPENING}(?:{'|'.join(_REFUSALS)})(?!\w)", re.IGNORECASE)
+_OPENS_SO = re.compile(rf"\W*{_OPENING}(?:{'|'.join(_OPENINGS)})(?!\w)", re.I)
+_ENDS_SO = re.compile(rf"(?:\b{_IT} (?:is \W*unanswerable|{_CANNOT})|\n\W*unanswerable)(?: {_FROM_SOURCE})?\W*$", re.I)
 
 
 def abstains(reply: str) -> bool:
-    return bool(_REFUSAL.match(reply.replace("’", "'")))
+    text = reply.replace("’", "'")
+    return bool(_OPENS_SO.match(text) or _ENDS_SO.search(text))
 
-# %% ../../../nbs/api/runs/formats/replies.ipynb #ead2db8b
-_FULL_STOP = re.compile(r"(?<!\.[^\W\d])\.$")  # Not that of "U.S."
-_LEAD_IN = re.compile(r"^\W*(?:(?:the |final |short )?answer(?: to (?:the|your) question)?(?: is\b:?|\W*:))\s*", re.I)
+# %% ../../../nbs/api/runs/formats/replies.ipynb #21abf308
+_FULL_STOP = re.compile(r"(?<!\.[^\W\d])[.。]$")  # Not that of "U.S."
+_LEAD_IN = re.compile(
+    r"\A(?:\W*|.*(?:[.,\n]|\b(?:so|thus|therefore)) *(?=the ))(?:the )?(?:final |short |correct )?answer"
+    r"(?: to (?:the|your) question)?(?: is\b:?|\W*:)\s*",
+    re.I | re.S,
+)
+_EXPLANATION = re.compile(r"\n\W*(?:explanation|reason|reasoning|evidence|source|quote)\W*:.*", re.I | re.S)
 
 
-def _unwrapped(reply: str) -> list[str]:
+def _forms(reply: str) -> list[str]:
     """The reply, and then ever barer forms of it."""
-    answer = _FULL_STOP.sub("", _LEAD_IN.sub("", reply))
-    forms = [_FULL_STOP.sub("", reply), answer, _FULL_STOP.sub("", answer.strip(" \t\"'“”‘’*`"))]
-    return [form for form in forms if form]
+    plain = without_markup(reply)
+    answer = _FULL_STOP.sub("", _EXPLANATION.sub("", _LEAD_IN.sub("", plain)).strip())
+    forms = [without_thoughts(reply), plain, answer, answer.strip(" \t\"'“”„‘’«»「」*`")]
+    return [form for form in dict.fromkeys(_FULL_STOP.sub("", form) for form in forms) if form]
 
 
 def bare_answer(reply: str) -> str:
-    return [reply, *_unwrapped(reply)][-1]
+    return [reply, *_forms(reply)][-1]
+
+# %% ../../../nbs/api/runs/formats/replies.ipynb #5d80dbbe
+def _as_words(passage: str, text: str) -> str | None:
+    pieces = re.findall(r"\w+|\S", text)
+    if not pieces or not holds(folded_passage(passage), folded(max(pieces, key=len))):
+        return None
+    loosely = r"\s*".join(map(re.escape, pieces))
+    found = re.search(rf"(?<!\w){loosely}(?!\w)", passage, re.IGNORECASE)
+    return found[0] if found else None
 
 
 def _in_passage(passage: str, text: str) -> Candidate | None:
-    loosely = r"\s*".join(map(re.escape, re.findall(r"\w+|\S", text)))
-    if found := re.search(rf"(?<!\w){loosely}(?!\w)", passage, re.IGNORECASE):
-        text = text if text in passage else found[0]
+    if not holds(passage, text := passage_spelling(passage, text)):
+        text = _as_words(passage, text) or text
     start = find_text(passage, text)
     return None if start is None else Candidate(text, start, start + len(text), None)
 
-# %% ../../../nbs/api/runs/formats/replies.ipynb #fb2edfff
-def without_thoughts(reply: str) -> str:
-    """What follows a reasoning model's thoughts. It is empty if they never end."""
-    spoken = reply.rpartition("</think>")[2]
-    return spoken.partition("<think>")[0].strip()
-
-
+# %% ../../../nbs/api/runs/formats/replies.ipynb #b5720c9d
 def span_of(reply: str, passage: str) -> Candidate | None:
     """The answer that a reply gives, or `None` if it abstains."""
-    reply = without_thoughts(reply)
-    forms = _unwrapped(reply)
-    is_bare_word = bool(forms) and forms[-1].lower() == "unanswerable"
-    if not forms or is_bare_word or (abstains(reply) and forms[-1] not in passage):
+    forms, plain = _forms(reply), without_markup(reply)
+    if not forms or not plain or (bare := forms[-1]).lower() == "unanswerable":
+        return None
+    if means_no_answer(bare, passage) or ((abstains(plain) or abstains(bare)) and not _as_words(passage, bare)):
         return None
     placed = (_in_passage(passage, form) for form in forms)
-    return next((span for span in placed if span), Candidate(forms[-1], None, None, None))
+    return next((span for span in placed if span), Candidate(bare, None, None, None))
+
+# %% ../../../nbs/api/runs/formats/replies.ipynb #d81c2c40
+_MAY_BE_MARKED = re.compile(r"[<{`\[◁]|answer", re.I)
+
+
+def _first_reading(reply: str) -> str:
+    if not _MAY_BE_MARKED.search(reply) or not without_thoughts(reply):
+        return reply
+    text = without_markup(reply)
+    if "unanswerable" in text.lower() and abstains(text):
+        return ""
+    return reply if text == reply.strip() else text
+
+
+def _with_answers(run: Predictions, replies: list[str], answers: list[str | None]) -> Predictions:
+    read = with_record(run)
+    read.table = run.table.assign(answer=text_column(answers))
+    if "reply" not in run.table:
+        read.table["reply"] = text_column(replies)
+    return read
+
+
+def with_markup_read(run: Predictions) -> Predictions:
+    replies = run.table["answer"].tolist()
+    answers = [_first_reading(reply) if isinstance(reply, str) else reply for reply in replies]
+    if answers == replies or "reply" in run.table or len(run.candidates):
+        return run
+    return _with_answers(run, replies, answers)
+
+# %% ../../../nbs/api/runs/formats/replies.ipynb #48781e94
+def _answer_in(reply: str, passage: str) -> str | None:
+    """`None` if the reply never came to an answer."""
+    if not reply or holds(passage, reply):
+        return passage_spelling(passage, reply)  # There is no 3.5 in "3.50".
+    if not without_thoughts(reply):
+        return None
+    if (span := span_of(reply, passage)) is None:
+        return ""
+    has_same_letters = re.sub(r"\W", "", folded(span.text)) == re.sub(r"\W", "", folded(reply))
+    return reply if has_same_letters and len(span.text.split()) != len(reply.split()) else span.text
+
+
+def _own_words(run: Predictions) -> list[str]:
+    answers = run.table["answer"].tolist()
+    replies = run.table["reply"].tolist() if "reply" in run.table else answers
+    return [
+        reply if reply is not answer and isinstance(reply, str) and _first_reading(reply) == answer else answer
+        for reply, answer in zip(replies, answers, strict=True)
+    ]
+
+
+def _candidates_read(questions: Questions, spans: pd.DataFrame, changed: list[str]) -> pd.DataFrame:
+    if not len(rows := np.flatnonzero(spans["id"].isin(changed))):
+        return spans
+    spans = spans.copy()
+    for row in spans.index[rows]:
+        passage, text = questions[str(spans["id"][row])].context, spans["text"][row]
+        if (answer := _answer_in(text, passage) or "") != text:
+            start = find_text(passage, answer)
+            spans.loc[row, "text"], spans.loc[row, "start"] = answer, start
+            spans.loc[row, "end"] = None if start is None else start + len(answer)
+    return spans[spans["text"] != ""].reset_index(drop=True)
+
+# %% ../../../nbs/api/runs/formats/replies.ipynb #d139394d
+def without_failures(run: Predictions) -> Predictions:
+    if not (failed := run.table["answer"].isna().to_numpy()).any():
+        return run
+    reasons = dict.fromkeys(run.table.index[failed], "the reply is null, or never comes to an answer")
+    return with_record(take(run, np.flatnonzero(~failed)), failures={**run.record.failures, **reasons})
+
+
+def with_replies_read(questions: Questions, run: Predictions) -> Predictions:
+    """For a run that is under the ids of `questions`."""
+    run = with_record(run, unread=False)
+    if "answer" not in run.table:
+        return run
+    replies, ids = _own_words(run), list(run)
+    rows = zip(ids, replies, strict=True)
+    answers = [_answer_in(reply, questions[id].context) if isinstance(reply, str) else None for id, reply in rows]
+    if changed := [id for id, old, new in zip(ids, run.table["answer"].tolist(), answers, strict=True) if old != new]:
+        read = _with_answers(run, replies, answers)
+        run = Predictions(read.table, _candidates_read(questions, run.candidates, changed), run.record)
+        run.read_from = read.read_from
+    if refusals := [reply for reply, answer in zip(replies, answers, strict=True) if answer == "" and reply]:
+        example = bare_answer(refusals[0])
+        run = with_warnings(
+            run, f"{len(refusals):,} answers of {run.name}, such as {example!r:.60}, are read as abstentions."
+        )
+    return without_failures(run)

@@ -7,16 +7,25 @@ __all__ = []
 
 # %% ../../../nbs/api/runs/formats/sidecars.ipynb #5f47906b
 import json
+import re
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.questions.formats.rows import Rows
+from squad_workbench.questions.passages import folded, folded_passage, holds
+from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.folder import FORMAT_VERSION, checked_values
-from squad_workbench.runs.predictions import Predictions, text_column, with_record
+from squad_workbench.runs.formats.replies import with_replies_read
+from squad_workbench.runs.predictions import Predictions, text_column, with_record, with_warnings
 from squad_workbench.runs.record import parse_record
+from squad_workbench.runs.seen import Seen, passage_hashes
 from squad_workbench.storage.checksums import values_checksum
+from squad_workbench.storage.files import read_bytes
 from squad_workbench.storage.outputs import Kind, framed_by
 
 # %% ../../../nbs/api/runs/formats/sidecars.ipynb #a4116bd1
@@ -36,23 +45,104 @@ def sidecar_text(run: Predictions) -> str:
     table = run.table.filter(["answer", *_COLUMNS])
     rows = table.astype(object).where(table.notna(), None).reset_index().to_dict("list")
     values = {"format_version": FORMAT_VERSION, "seen": run.record.seen.to_json(), "rows": rows}
+    values["unread"] = run.record.unread
     return json.dumps(values | {"checksum": values_checksum(values)}) + "\n"
 
-# %% ../../../nbs/api/runs/formats/sidecars.ipynb #51cc727f
-def with_sidecar(run: Predictions, sidecar: Path) -> Predictions:
-    if not sidecar.is_file() or not SIDECAR.is_at(sidecar):
+# %% ../../../nbs/api/runs/formats/sidecars.ipynb #d73043b3
+_HEADER, _MARKED_HEADER, _MARKED_END = "Id,Predicted\r\n", 'Id,"Predicted"\r\n', " \t \t\n"
+_EVERYTHING = Seen(tuned=frozenset({"everything"}))
+
+
+def marked_as_tuned(text: str) -> str:
+    if text.startswith(_HEADER):
+        return _MARKED_HEADER + text.removeprefix(_HEADER)
+    return text.removesuffix("\n") + _MARKED_END
+
+
+def is_marked(run: Predictions) -> bool:
+    tuned = run.record.seen.tuned
+    return bool(tuned) and ("held_out_answer" in run.table or _EVERYTHING.tuned <= tuned)
+
+
+def _without_sidecar(run: Predictions, export: Path) -> Predictions:
+    content = b"" if export.suffix.lower() == ".zip" else read_bytes(export).replace(b"\r\n", b"\n")
+    if not content.startswith(_MARKED_HEADER.replace("\r", "").encode()) and not content.endswith(_MARKED_END.encode()):
         return run
+    message = f"{export.name} is a tuned run's export. Its held-out answers are in {sidecar_of(export).name}, which is missing."
+    return with_warnings(with_record(run, seen=run.record.seen | _EVERYTHING, unread=True), message)
+
+# %% ../../../nbs/api/runs/formats/sidecars.ipynb #c87f0e52
+def with_sidecar(run: Predictions, export: Path) -> Predictions:
+    if not (sidecar := sidecar_of(export)).is_file() or not SIDECAR.is_at(sidecar):
+        return _without_sidecar(run, export)
     values = checked_values(sidecar)
     try:
         stored = pd.DataFrame(values["rows"]).set_index("id")
     except (KeyError, TypeError, ValueError):
         raise WorkbenchError(f"{sidecar} is damaged: it has no rows. Export the run again.") from None
-    if not run.table.index.isin(stored.index).all():  # Another tool has written other questions' answers there.
-        return run
-    stored = stored.reindex(run.table.index)
+    seen = run.record.seen | parse_record({"seen": values.get("seen", {})}, sidecar).seen
+    stored = stored.reindex(run.table.index)  # The file may have gained rows, or be one of a folder's.
     if "held_out_answer" in stored and "answer" in run.table:
         stored["held_out_answer"] = stored["held_out_answer"].where(stored["answer"] == run.table["answer"])
-    columns: dict[str, Any] = {name: text_column(stored[name]) for name in _COLUMNS if name in stored}
-    whole = with_record(run, seen=parse_record({"seen": values.get("seen", {})}, sidecar).seen)
+        stored["held_out_answer"] = stored["held_out_answer"].fillna(run.table["answer"][stored["answer"].isna()])
+    stored = stored.filter(_COLUMNS).dropna(axis="columns", how="all").combine_first(run.table.filter(_COLUMNS))
+    columns: dict[str, Any] = {name: text_column(stored[name].reindex(run.table.index)) for name in stored.columns}
+    whole = with_record(run, seen=seen, unread=bool(values.get("unread")) or _EVERYTHING.tuned <= seen.tuned)
     whole.table = run.table.assign(**columns)
     return whole
+
+# %% ../../../nbs/api/runs/formats/sidecars.ipynb #8223d56c
+def _from_other_passages(questions: Questions, answers: dict[str, str]) -> int:
+    strays = {
+        folded(text)
+        for id, text in answers.items()
+        if not holds(questions[id].context, text) and not holds(folded_passage(questions[id].context), folded(text))
+    }
+    if len(strays) < max(2, len(answers) / 20):
+        return 0
+    passages = [folded(passage) for passage in {question.context for question in questions}]
+    tried = sorted(strays)[:: len(strays) // 20 + 1]
+    found = sum(any(text in passage for passage in passages) for text in tried)
+    return len(strays) if found >= 0.8 * len(tried) else 0
+
+
+def _of_other_questions(questions: Questions, answers: dict[str, str]) -> int:
+    golds = Counter(text for question in questions for text in {answer.text for answer in question.answers})
+    anywhere = (Counter(answers.values()) & golds).total()
+    moved = anywhere - sum(any(text == gold.text for gold in questions[id].answers) for id, text in answers.items())
+    return moved if anywhere >= 0.8 * len(answers) and moved >= max(3, len(answers) / 5) else 0
+
+
+def _check_order(questions: Questions, run: Predictions) -> None:
+    answers = {str(id): text for id, text in run.table["answer"].items() if text}
+    if count := _from_other_passages(questions, answers) or _of_other_questions(questions, answers):
+        raise WorkbenchError(
+            f"{run.name} is matched to {questions.name} by row number alone, and {count:,} of its answers belong to "
+            "other rows. Put the rows back in the order in which they were predicted, or give both files ids."
+        )
+
+# %% ../../../nbs/api/runs/formats/sidecars.ipynb #4a2e9678
+def read_against(questions: Questions, run: Predictions, *, by_position: bool) -> Predictions:
+    run, seen = with_replies_read(questions, run), run.record.seen
+    if by_position and "answer" in run.table and "question_hash" not in run.table:
+        _check_order(questions, run)
+    if _EVERYTHING.tuned <= seen.tuned:
+        return with_record(run, seen=replace(seen, tuned=(seen.tuned - _EVERYTHING.tuned) | passage_hashes(questions)))
+    return run
+
+# %% ../../../nbs/api/runs/formats/sidecars.ipynb #9a99fc84
+_FORMULA = re.compile(r"(?!-?\d+(?:\.\d+)?\Z)'*(?:\s*[=+\-@]|[\t\r])")
+
+
+def guarded(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def without_guards(rows: Rows) -> Rows:
+    if rows.names != ["Id", "Predicted"] or not rows.all_text:
+        return rows
+    records = [
+        {name: cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell for name, cell in row.items()}
+        for row in rows.records
+    ]
+    return replace(rows, records=records)

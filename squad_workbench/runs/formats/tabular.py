@@ -9,6 +9,7 @@ __all__ = []
 import re
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -21,6 +22,7 @@ from squad_workbench.questions.formats.cells import (
     as_text,
     changed_cell,
     is_blank,
+    is_missing,
     parse_structure,
 )
 from squad_workbench.questions.formats.columns import ROLES
@@ -28,13 +30,14 @@ from squad_workbench.questions.formats.rows import (
     ID_NAMES,
     UNNAMED,
     Rows,
+    has_path,
     listed,
     named_columns,
     plain_name,
     usual_columns,
 )
 from squad_workbench.questions.formats.tables import Header, header_names
-from squad_workbench.runs.formats.values import as_answer, extra_column, from_n_best, null_warnings, number_column
+from squad_workbench.runs.formats.scripts import as_answer, extra_column, from_n_best, number_column, with_nulls_read
 from squad_workbench.runs.matching import row_names
 from squad_workbench.runs.predictions import Predictions, log_odds, text_column
 from squad_workbench.runs.record import Record
@@ -62,9 +65,25 @@ def prediction_header(named: Named) -> Header:
     names = {role: header_names(named[role]) if role in named else usual[role] for role in usual}
     return Header(names, {role: _field_option(role) for role in dict.fromkeys(["answer", *named])})
 
-# %% ../../../nbs/api/runs/formats/tabular.ipynb #12f1a356
+# %% ../../../nbs/api/runs/formats/tabular.ipynb #7a02418c
+_HARNESSES = [
+    {"answer": "output.completion"},  # Inspect
+    {"answer": "response.output", "id": "vars.id"},  # promptfoo
+    {"answer": "filtered_resps.0", "id": "doc.id"},  # lm-eval
+]
+
+
+def _harness_roles(rows: Rows, named: Named) -> dict[str, str]:
+    for paths in _HARNESSES:
+        field = paths["answer"].partition(".")[0]
+        is_meant = named["answer"].startswith(field) if "answer" in named else not usual_columns(rows, _USUAL["answer"])
+        if is_meant and field in rows.names and has_path(rows, paths["answer"]):
+            return {role: path for role, path in paths.items() if has_path(rows, path)}
+    return {}
+
+
 def _roles(rows: Rows, named: Named) -> dict[str, Any]:
-    roles = {role: named_columns(rows, name)[0] for role, name in named.items()}
+    roles = _harness_roles(rows, named) | {role: named_columns(rows, name)[0] for role, name in named.items()}
     for role, usual in _USUAL.items():
         found = [name for name in usual_columns(rows, usual) if name not in roles.values()]
         if role in roles or not found:
@@ -110,7 +129,7 @@ def _check_not_gold(rows: Rows, roles: Mapping[str, Any]) -> None:
     rivals = [each for each in rows.names if _MODEL_OUTPUT.search(plain_name(each)) and each not in roles.values()]
     if rivals := [each for each in rivals if not _is_numeric(rows, each)]:
         raise WorkbenchError(f"either {name!r} or {rivals[0]!r:.40} could be the prediction. Name it with {advice}")
-    if not usual_columns(rows, ["gold", "gold_answer"]) and _holds_questions(rows, roles):
+    if not usual_columns(rows, ["gold", "gold_answer", "ground_truth"]) and _holds_questions(rows, roles):
         raise WorkbenchError(
             f"it holds questions, so {name!r} may not be a prediction. Its columns are {listed(rows.names)}. "
             f"If one of them is a model's answer, name it with {advice}"
@@ -138,8 +157,7 @@ def _ids(rows: Rows, roles: Mapping[str, Any]) -> list[str]:
 
 # %% ../../../nbs/api/runs/formats/tabular.ipynb #4295de35
 def _answer_cells(rows: Rows, name: Any) -> list[Any]:
-    lacking = None if name in rows.names else ""  # A row that lacks a path is left out, below.
-    cells = [lacking if cell is ABSENT else cell for cell in rows.column(name)]
+    cells = [None if cell is ABSENT else cell for cell in rows.column(name)]
     for number, cell in enumerate(cells):
         if isinstance(cell, Formatted):
             raise WorkbenchError(f"{rows.place(number)}: {changed_cell('prediction', cell)}")
@@ -156,10 +174,14 @@ def _answers(ids: list[str], cells: list[Any]) -> Predictions:
     return Predictions(pd.DataFrame({"answer": list(map(as_answer, cells, ids))}, index=ids))
 
 # %% ../../../nbs/api/runs/formats/tabular.ipynb #1c6b2fb9
-def _answered(rows: Rows, roles: Mapping[str, Any]) -> list[bool]:
-    if "answer" not in roles or roles["answer"] in rows.names:
-        return [True] * len(rows.records)
-    return [cell is not ABSENT for cell in rows.column(roles["answer"])]
+def _failed(rows: Rows, name: Any) -> list[bool]:
+    errors = rows.column("error") if "error" in rows.names else [None] * len(rows.records)
+    return [
+        (cell is ABSENT and name not in rows.names)
+        or (isinstance(error, Mapping) and is_blank(cell))
+        or (isinstance(error, str) and bool(error) and (cell is ABSENT or is_missing(cell)))
+        for cell, error in zip(rows.column(name), errors, strict=True)
+    ]
 
 # %% ../../../nbs/api/runs/formats/tabular.ipynb #f0662861
 def _null_columns(rows: Rows, roles: Mapping[str, Any], ids: list[str]) -> dict[str, Any]:
@@ -213,6 +235,8 @@ def from_rows(rows: Rows, named: Named) -> Predictions:
     is_label_studio = {"data", "annotations"} <= set(rows.names)  # Its export has a field called `predictions`.
     if not named and (is_label_studio or {"paragraphs", "qas"} & set(rows.names)):
         raise WorkbenchError(f"it holds questions, not predictions. Its fields are {listed(rows.names)}")
+    if {"doc_id", "doc"} <= set(rows.names) and all(isinstance(place, int) for place in rows.column("doc_id")):
+        rows = replace(rows, records=sorted(rows.records, key=lambda row: row["doc_id"]))  # lm-eval's are shuffled.
     roles = _roles(rows, named)
     if "answer" not in named and plain_name(roles.get("answer")) in ("answer", "text"):
         _check_not_gold(rows, roles)
@@ -220,9 +244,6 @@ def from_rows(rows: Rows, named: Named) -> Predictions:
     cells = _answer_cells(rows, roles["answer"]) if "answer" in roles else []
     run = _answers(ids, cells) if "answer" in roles else Predictions(pd.DataFrame(index=ids))
     columns = _null_columns(rows, roles, ids) | _extras(rows, roles) | _hashes(rows, roles)
-    answered, warnings = _answered(rows, roles), null_warnings(cells)
-    if not all(answered):
-        warnings.append(f"{rows.source}: {answered.count(False):,} rows have no {roles['answer']}, and are left out.")
-    record = Record(by_row_order=ids == row_names(len(ids)), warnings=tuple(warnings))
-    table = run.table.join(pd.DataFrame(columns, index=run.table.index))[answered]
-    return Predictions(table, run.candidates, record)
+    table = run.table.join(pd.DataFrame(columns, index=run.table.index))
+    run = Predictions(table, run.candidates, Record(by_row_order=ids == row_names(len(ids))))
+    return with_nulls_read(run, cells, _failed(rows, roles["answer"])) if "answer" in roles else run
