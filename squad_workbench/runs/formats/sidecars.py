@@ -68,7 +68,7 @@ def _without_sidecar(run: Predictions, export: Path) -> Predictions:
     content = b"" if export.suffix.lower() == ".zip" else read_bytes(export).replace(b"\r\n", b"\n")
     if not content.startswith(_MARKED_HEADER.replace("\r", "").encode()) and not content.endswith(_MARKED_END.encode()):
         return run
-    message = f"{export.name} is a tuned run's export. Its held-out answers are in {sidecar_of(export).name}, which is missing."
+    message = f"{export.name} was tuned, and {sidecar_of(export).name}, which has its held-out answers, is missing."
     return with_warnings(with_record(run, seen=run.record.seen | _EVERYTHING, unread=True), message)
 
 # %% ../../../nbs/api/runs/formats/sidecars.ipynb #c87f0e52
@@ -80,6 +80,8 @@ def with_sidecar(run: Predictions, export: Path) -> Predictions:
         stored = pd.DataFrame(values["rows"]).set_index("id")
     except (KeyError, TypeError, ValueError):
         raise WorkbenchError(f"{sidecar} is damaged: it has no rows. Export the run again.") from None
+    if not run.table.index.isin(stored.index).any():  # Another tool has written other questions' answers there.
+        return _without_sidecar(run, export)
     seen = run.record.seen | parse_record({"seen": values.get("seen", {})}, sidecar).seen
     stored = stored.reindex(run.table.index)  # The file may have gained rows, or be one of a folder's.
     if "held_out_answer" in stored and "answer" in run.table:
