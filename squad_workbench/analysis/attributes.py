@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from squad_workbench.analysis.expressions import evaluated
 from squad_workbench.questions.augmentation import FUNCTION_WORDS
+from squad_workbench.questions.languages import language_of
 from squad_workbench.questions.passages import sentences_around
 from squad_workbench.questions.question_types import question_type
 from squad_workbench.questions.questions import Question, Questions
@@ -114,7 +115,9 @@ def attribute_columns(questions: Questions) -> pd.DataFrame:
         "overlap": [_overlap(question) for question in questions],
         "negation": [bool(NEGATION.search(question.question)) for question in questions],
     }
-    own = own_columns(questions, taken=RESERVED | set(columns))
+    own, languages = own_columns(questions, taken=RESERVED | set(columns)), list(map(language_of, questions))
+    if "language" not in own and len(set(languages)) > 1:
+        columns["language"] = languages
     return pd.DataFrame(columns).join(own).set_axis(questions.ids)
 
 # %% ../../nbs/api/analysis/attributes.ipynb #dcf60659

@@ -15,14 +15,17 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.errors.causes import cause_table
+from squad_workbench.analysis.labels.notes import Notes, checks_in
 from squad_workbench.analysis.slicing import mean_of
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.runs.formats.imports import RunLike, named_runs
 from squad_workbench.runs.predictions import Predictions, require
+from squad_workbench.scoring.metrics import metric_of
 from squad_workbench.scoring.resampling import Estimate, bootstrap_variance, bounded, estimate_from, p_text
 from squad_workbench.scoring.scored import Floats
+from squad_workbench.storage.files import PathLike
 
 # %% ../../nbs/api/analysis/comparison.ipynb #5bd74269
 def paired(a: Floats, b: Floats, articles: Any) -> Estimate:
@@ -63,8 +66,12 @@ class Comparison:
         The score of answering nothing.
     tuned_f1_difference : float
         The difference between the stored answers, if a side was tuned or trained here. Otherwise NaN.
-    questions : int
-        How many were compared.
+    accepted_difference, accepted_low, accepted_high : float
+        The difference in the share that a person would accept, and its interval. NaN without enough checks.
+    questions, checked : int
+        How many were compared, and on how many of them a person's checks count.
+    metric : str
+        The name of the rules of scoring, which follow the questions' language.
     identical : bool
         Whether every answer is the same.
     matrix : dict
@@ -98,7 +105,12 @@ class Comparison:
     abstention_b: float = np.nan
     always_abstain_f1: float = np.nan
     tuned_f1_difference: float = np.nan
+    accepted_difference: float = np.nan
+    accepted_low: float = np.nan
+    accepted_high: float = np.nan
+    checked: int = 0
     questions: int
+    metric: str
     identical: bool
     matrix: dict[str, float]
     causes: pd.DataFrame = field(repr=False, compare=False)
@@ -254,6 +266,7 @@ def _counted(a: Side, b: Side) -> Comparison:
     answers = np.vstack([a.each(Study.answers), b.each(Study.answers)])
     return Comparison(
         questions=answers.shape[1],
+        metric=metric_of(b.study.questions),
         identical=bool((answers == answers[0]).all() and a.each(Study.f1).mean() == b.each(Study.f1).mean()),
         matrix=_matrix(a, b),
         causes=_causes(a, b),
@@ -283,6 +296,18 @@ def compare_sides(a: Side, b: Side, pairs: int = 1) -> Comparison:
     return replace(found, verdict=f"{_conclusion(a.label, b.label, found, spans, resampled, tried)} {_beside(found)}")
 
 # %% ../../nbs/api/analysis/comparison.ipynb #8cfb46cd
+def _with_acceptance(found: Comparison, a: Side, b: Side) -> Comparison:
+    if (accepted := a.study.accepted(a.names, b.names, a.rows)) is None:
+        return found
+    mean, low, high, _ = accepted.estimate
+    verdict = (
+        f"{found.verdict} In the share that a person would accept, the difference is {mean:+.1f} points "
+        f"({low:+.1f} to {high:+.1f}, from {accepted.checked:,} checked questions)."
+    )
+    shares: Any = {"accepted_difference": mean, "accepted_low": low, "accepted_high": high}
+    return replace(found, verdict=verdict, checked=accepted.checked, **shares)
+
+
 def _stored_difference(a: Side, b: Side) -> float:
     return float(a.each(Study.f1).mean() - b.each(Study.f1).mean())
 
@@ -296,7 +321,8 @@ def compare_in(
         verdict = " ".join(["No verdict: no question here is a fair test of both sides.", *left_out])
         return replace(_counted(*stored), verdict=verdict, tuned_f1_difference=_stored_difference(*stored))
     pairs = best_of * comb(2 + len(set(study.readers) - {*a, *b}), 2)
-    found = compare_sides(Side(study.fair, a, judged), Side(study.fair, b, judged), pairs)
+    sides = Side(study.fair, a, judged), Side(study.fair, b, judged)
+    found = _with_acceptance(compare_sides(*sides, pairs), *sides)
     tuned = [name for name in (*a, *b) if study.is_tuned(name)]
     if not (tuned or left_out):
         return found
@@ -330,6 +356,7 @@ def compare(
     shared: bool = False,
     held_out: bool = True,
     best_of: int = 1,
+    notes: Notes | PathLike | None = None,
 ) -> Comparison:
     """Say whether one run is really better than another.
 
@@ -346,6 +373,9 @@ def compare(
         a model was trained or chosen on. Without this, such a run's stored answers are scored, and get no verdict.
     best_of : int
         How many runs you tried on these questions before you picked this one. A sweep's runs know their own number.
+    notes : Notes or path, optional
+        The dashboard's notes. If they hold a person's checks of answers, the verdict also gives the difference in the
+        share that a person would accept.
 
     Returns
     -------
@@ -366,6 +396,7 @@ def compare(
     runs = named_runs([*side_a, *side_b])
     names_a, names_b = list(runs)[: len(side_a)], list(runs)[len(side_a) :]
     study = Study(questions, runs, shared=shared)
+    study = study.with_checks(checks_in(study.questions, notes))
 
     warnings = [message for names in (names_a, names_b) for message in _mixed_settings([runs[name] for name in names])]
     if len({scored.missing.tobytes() for scored in study.scored.values()}) > 1:

@@ -32,7 +32,7 @@ from squad_workbench.questions.passages import sentences_around
 from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import leaves
-from squad_workbench.scoring.metrics import words
+from squad_workbench.scoring.metrics import rules_of
 from squad_workbench.scoring.scored import Flags
 from squad_workbench.steps.taggers import Entity, entities, full_name, named_tagger
 
@@ -45,6 +45,7 @@ OUTCOME_MEANINGS = {
     "answer_position": "How far into the passage the gold answer starts, from 0 to 100",
     "overlap": "The share of the question's content words in the gold answer's sentence, from 0 to 100",
     "negation": "Whether the question has a word such as not, never or without",
+    "language": "The code of the question's language, where the set has several",
     "answer, null_odds, confidence": "The run's answer, its odds of no answer, and the probability of its decision",
     "exact, f1, outcome, cause": "The run's scores from 0 to 100, what happened, and why it lost points",
     "windows": "How many windows the reader needed for the passage",
@@ -156,7 +157,8 @@ def given_tagger(tagger: str | None) -> str | None:
     return tagger
 
 # %% ../../nbs/api/analysis/queries.ipynb #a9ba1d06
-def entity_type(passage: str, span: Span | None, found: Sequence[Entity]) -> str:
+def entity_type(question: Question, span: Span | None, found: Sequence[Entity]) -> str:
+    passage, words = question.context, rules_of(question).words
     for start, end, kind in found:
         if span and span.overlaps(Span(start, end)) and words(passage[start:end]) == words(passage[slice(*span)]):
             return kind
@@ -164,11 +166,11 @@ def entity_type(passage: str, span: Span | None, found: Sequence[Entity]) -> str
 
 
 def gold_entity(question: Question, found: Sequence[Entity]) -> str:
-    return next(filter(None, (entity_type(question.context, span, found) for span in gold_spans(question))), "")
+    return next(filter(None, (entity_type(question, span, found) for span in gold_spans(question))), "")
 
 # %% ../../nbs/api/analysis/queries.ipynb #b945bdaa
 def distractors(question: Question, found: Sequence[Entity]) -> list[Span]:
-    gold_type = gold_entity(question, found)
+    gold_type, words = gold_entity(question, found), rules_of(question).words
     golds = [set(words(answer.text)) for answer in question.answers]
     spans = []
     for start, end, kind in found:
@@ -186,10 +188,10 @@ def _listed(text: str, found: Sequence[Entity]) -> str:
 def _about_entities(question: Question, predicted: Span | None, found: Sequence[Entity]) -> dict[str, Any]:
     passage, gold_type = question.context, gold_entity(question, found)
     others = distractors(question, found)
-    distinct = {words(passage[start:end]) for start, end in others}
+    distinct = {rules_of(question).words(passage[start:end]) for start, end in others}
     return {
         "gold_entity": gold_type,
-        "predicted_entity": entity_type(passage, predicted, found),
+        "predicted_entity": entity_type(question, predicted, found),
         "same_type_distractors": len(distinct) if gold_type else np.nan,
         "distractor_distance": _distance(question, others),
         "passage_entities": _listed(passage, found),

@@ -18,7 +18,7 @@ from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.runs.formats.imports import RunsLike
-from squad_workbench.scoring.metrics import words
+from squad_workbench.scoring.metrics import golds_of
 from squad_workbench.scoring.scored import Flags
 
 # %% ../../nbs/api/analysis/ranking.ipynb #1b01a6e3
@@ -65,7 +65,7 @@ def ranking(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False) -
         These are held out, on the number of `questions` where every run may be judged. Beside them stand
         `answerable_f1`, the percentage of `abstention`, `always_abstain_f1` and, for a run that was tuned or trained
         here, the `tuned_f1` of its stored answers. `behind_best` is the paired difference from the best run, with its
-        `p_value`. `p_adjusted` allows for the number of runs, and `tied` marks the best and those not shown to be worse.
+        `p_value`. `p_adjusted` allows for the number of runs. `tied` marks the best, and those not shown to be worse.
 
     Examples
     --------
@@ -81,7 +81,8 @@ def ranking(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False) -
 # %% ../../nbs/api/analysis/ranking.ipynb #ccdb1c93
 def normalised(study: Study, names: list[str]) -> NDArray[np.object_]:
     """`(runs, questions)` answers as the metric sees them."""
-    answers = np.array([[" ".join(words(answer)) for answer in study.answers(name)] for name in names], dtype=object)
+    pairs = (zip(study.answers(name), golds_of(study.questions), strict=True) for name in names)
+    answers = np.array([[" ".join(golds.rules.words(text)) for text, golds in run] for run in pairs], dtype=object)
     for run, name in enumerate(names):
         answers[run, study.scored[name].missing] = f"?{run}"  # Normalising removes punctuation, so this is unique.
     return answers

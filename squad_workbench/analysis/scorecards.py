@@ -12,17 +12,26 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
+from squad_workbench.analysis.labels.notes import Notes, checks_in
 from squad_workbench.analysis.ranking import common_rows
 from squad_workbench.analysis.slicing import ALL, Rows, headline, mean_of, warn_of_left_out
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike
-from squad_workbench.questions.passages import folded, folded_passage, holds, occurrences, once_for_each_passage
+from squad_workbench.questions.passages import (
+    UNSPACED,
+    folded,
+    folded_passage,
+    holds,
+    occurrences,
+    once_for_each_passage,
+)
 from squad_workbench.runs.formats.imports import RunsLike
 from squad_workbench.runs.formats.replies import bare_answer
 from squad_workbench.runs.paces import seconds_per_question
 from squad_workbench.scoring.metrics import contains_gold, golds_of
 from squad_workbench.scoring.scored import Flags
+from squad_workbench.storage.files import PathLike
 
 # %% ../../nbs/api/analysis/scorecards.ipynb #c4081d98
 _NO_CLAIM = frozenset(
@@ -33,9 +42,12 @@ _NO_CLAIM = frozenset(
 )
 
 
+_TOKEN = re.compile(rf"\d+(?:\.\d+)?|[{UNSPACED}]|[^\W\d_{UNSPACED}]+")
+
+
 def _tokens(text: str) -> list[str]:
     plain = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
-    return re.findall(r"\d+(?:\.\d+)?|[^\W\d_]+", re.sub(r"(?<=\d),(?=\d{3})", "", plain))
+    return _TOKEN.findall(re.sub(r"(?<=\d),(?=\d{3})", "", plain))
 
 # %% ../../nbs/api/analysis/scorecards.ipynb #89126f90
 @once_for_each_passage
@@ -62,8 +74,10 @@ def is_supported(answer: str, passage: str, question: str = "") -> bool:
     in_question = {token.lower() for token in _tokens(question)}
     question_stems = {token[:5] for token in in_question}
     claims = [token for token in _tokens(text) if token.lower() not in _NO_CLAIM]
-    names = {token.lower() for token in claims if not token.islower()}
-    others = [token[:5] in passage_stems or token[:5] in question_stems for token in claims if token.islower()]
+    names = {token.lower() for token in claims if token[0].isdigit() or token != token.lower()}
+    others = [
+        token[:5] in passage_stems or token[:5] in question_stems for token in claims if token.lower() not in names
+    ]
     uses_passage = any(token.lower()[:5] in passage_stems for token in claims)
     return uses_passage and names - in_question <= in_passage and 2 * sum(others) >= len(others)
 
@@ -109,6 +123,13 @@ def _expense(study: Study, name: str, rows: Rows) -> dict[str, float]:
     }
 
 # %% ../../nbs/api/analysis/scorecards.ipynb #0eec83c0
+def _accepted(study: Study, name: str, rows: Flags) -> dict[str, float]:
+    if not rows.any() or (found := study.accepted([name], rows=rows)) is None:
+        return {}
+    share, low, high, _ = found.estimate
+    return {"accepted": share, "accepted_low": low, "accepted_high": high, "checked": found.checked}
+
+
 def scorecard_of(study: Study, rows: Rows = ALL) -> pd.DataFrame:
     if not study.questions.labelled:
         raise WorkbenchError(f"A scorecard needs labels, and {study.questions.name} has none.")
@@ -118,13 +139,16 @@ def scorecard_of(study: Study, rows: Rows = ALL) -> pd.DataFrame:
     for name in study.readers:
         scores = headline(study, name, common)
         scores["held_out_f1"] = scores["f1"] if study.is_tuned(name) else np.nan
-        behaviour = _behaviour(study.fair, name, study.judged(name, rows=common))
+        judged = study.judged(name, rows=common)
+        behaviour = _accepted(study.fair, name, judged) | _behaviour(study.fair, name, judged)
         found.append({"name": name, **scores, **behaviour, **_expense(study, name, rows)})
     table = pd.DataFrame(found).drop(columns="exact")
     return table[[*table.columns.drop("questions"), "questions"]]
 
 # %% ../../nbs/api/analysis/scorecards.ipynb #5c40be49
-def scorecard(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False) -> pd.DataFrame:
+def scorecard(
+    questions: QuestionsLike, runs: RunsLike, *, shared: bool = False, notes: Notes | PathLike | None = None
+) -> pd.DataFrame:
     """Put runs side by side: accuracy, honesty, time and cost.
 
     Parameters
@@ -135,6 +159,9 @@ def scorecard(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False)
         One or more runs that give answers, as a list, or as a dict that names them.
     shared
         Use only the questions that every run covers. Otherwise a missing prediction scores 0.
+    notes
+        The dashboard's notes, or their file, with a person's checks of answers. A run that has ten or more `checked`
+        gets the share that a person would have `accepted`, from `accepted_low` to `accepted_high`.
 
     Returns
     -------
@@ -156,4 +183,4 @@ def scorecard(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False)
     """
     study = Study(questions, runs, shared=shared)
     warn_of_left_out(study)
-    return scorecard_of(study)
+    return scorecard_of(study.with_checks(checks_in(study.questions, notes)))

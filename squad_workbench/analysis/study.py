@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../nbs/api/analysis/study.ipynb #4205b117
 import copy
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar, cast
 
@@ -34,6 +34,7 @@ from squad_workbench.questions.questions import Questions, home_passages, made_k
 from squad_workbench.runs.formats.imports import RunLike, RunsLike, named_runs
 from squad_workbench.runs.matching import matched
 from squad_workbench.runs.predictions import Predictions, blocks, candidates_by_row, require
+from squad_workbench.scoring.acceptance import Acceptance, Checks, accepted_share
 from squad_workbench.scoring.curves import held_out_abstentions, threshold_curve
 from squad_workbench.scoring.fairness import Fair, fair
 from squad_workbench.scoring.resampling import MIN_ARTICLES, Groups, groups_of, numbered
@@ -49,6 +50,7 @@ class _Data:
     questions: Questions
     rules: Mapping[str, Rule]
     labels: Mapping[str, Label] = field(default_factory=dict)  # Those that were edited since.
+    checks: Checks = field(default_factory=dict)  # A person's verdicts on answers.
     memory: Memory = field(default_factory=dict)
 
 
@@ -57,6 +59,7 @@ class _Entry:
     run: Predictions
     scored: Scored
     threshold: float | None = None  # `None` keeps the run's own decisions.
+    calibrated: str = "confidence"  # The run's column that would go with these answers.
     memory: Memory = field(default_factory=dict)
 
 
@@ -88,11 +91,13 @@ def _held_out(data: _Data, entry: _Entry, fold: Any) -> _Entry:
     memory: Memory = {"seen": replace(seen, is_cross_validated=False)}  # These answers are fair as they are.
     if seen.is_cross_validated:
         scored = score(data.questions, seen.run, quiet=True)
-        return _Entry(entry.run, replace(scored, odds=stored.odds, warnings=stored.warnings), memory=memory)
+        return _Entry(
+            entry.run, replace(scored, odds=stored.odds, warnings=stored.warnings), None, "held_out_confidence", memory
+        )
     abstained = stored.abstained.copy()
     if len(np.unique(fold[seen.rows])) > 1:
         abstained[seen.rows] = held_out_abstentions(stored.take(seen.rows), fold[seen.rows])
-    return _Entry(entry.run, replace(stored, abstained=abstained), memory=memory)
+    return _Entry(entry.run, replace(stored, abstained=abstained), None, "", memory)
 
 # %% ../../nbs/api/analysis/study.ipynb #cb41e121
 def _fair_entry(data: _Data, entry: _Entry, fold: Callable[[], Any]) -> _Entry:
@@ -128,7 +133,7 @@ def _best_candidates(run: Predictions) -> pd.DataFrame:
     return best.set_index(run.table.index[best["row"]])
 
 
-def _confidence(study: "Study", name: str) -> Floats:
+def _probability(study: "Study", name: str) -> Floats:
     run = study.runs[name]
     null = pd.Series(expit(study.scored[name].odds), study.base.index)
     span = 1 - null
@@ -199,6 +204,9 @@ class Study:
         entries = {name: _relabelled(entry, questions, rows) for name, entry in self._entries.items()}
         return self._with(entries, replace(self._data, questions=questions, labels=dict(labels), memory=memory))
 
+    def with_checks(self, checks: Checks) -> Self:
+        return self._with(self._entries, replace(self._data, checks=dict(checks)))
+
     # Fairness
 
     def _fair_entry(self, name: str) -> _Entry:
@@ -231,7 +239,18 @@ class Study:
         rows = self.judged(name)
         return float(self.fair.f1(name)[rows].mean()) if rows.any() else np.nan
 
+    def accepted(self, names: Sequence[str], minus: Sequence[str] = (), rows: Any = slice(None)) -> Acceptance | None:
+        """The share of these runs' decisions that a person would accept. `None` until enough have been checked."""
+        if not self.checks:
+            return None
+        given = [[self._given(name) for name in side] for side in (names, minus)]
+        return accepted_share(self.questions, self.checks, self.groups_in(rows).number, given[0], given[1], rows)
+
     # The questions
+
+    @property
+    def checks(self) -> Checks:
+        return self._data.checks
 
     @property
     def source(self) -> Questions:
@@ -302,14 +321,24 @@ class Study:
     def answers(self, name: str) -> Any:
         return np.where(self.abstains(name), "", self.scored[name].spans)
 
+    def _given(self, name: str) -> list[str | None]:
+        return [None if gap else text for text, gap in zip(self.answers(name), self.scored[name].missing, strict=True)]
+
     def f1(self, name: str) -> Floats:
         return 100 * self.scored[name].f1(self.thresholds[name])
 
     def right(self, name: str) -> Any:
         return self.scored[name].exact(self.thresholds[name]) == 1
 
+    def is_calibrated(self, name: str) -> bool:
+        entry = self._entries[name]
+        is_fitted = entry.run.record.confidence_in is not None and entry.calibrated in entry.run.table
+        return is_fitted and entry.threshold is None
+
     def confidence(self, name: str) -> Floats:
-        return _confidence(self, name)
+        if not self.is_calibrated(name):
+            return _probability(self, name)
+        return self.runs[name].table[self._entries[name].calibrated].reindex(self.base.index).to_numpy(dtype=float)
 
     def curve(self, name: str) -> pd.DataFrame:
         if not self.scored[name].has_odds:

@@ -11,16 +11,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.slicing import ALL, Rows
+from squad_workbench.analysis.slicing import ALL, Rows, described, warn_of_left_out
 from squad_workbench.analysis.study import Study, study_of
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.runs.formats.imports import RunLike
+from squad_workbench.scoring.calibration import span_is_right
 
 # %% ../../nbs/api/analysis/trust.ipynb #1c0535e5
 def decisions(study: Study, name: str, rows: Rows = ALL) -> pd.DataFrame:
     """For each question, the run's `confidence` from 0 to 1, and whether it was `right`."""
-    table: pd.DataFrame = pd.DataFrame({"confidence": study.confidence(name), "right": study.right(name)})[rows]
+    study, rows = described(study, name, rows=rows)
+    right, rule = study.right(name), study.runs[name].record.confidence_in
+    if rule is not None and study.is_calibrated(name):
+        right = np.where(study.abstains(name), right, span_is_right(study.questions, study.scored[name], rule))
+    table: pd.DataFrame = pd.DataFrame({"confidence": study.confidence(name), "right": right})[rows]
     if table["confidence"].isna().all():
         raise WorkbenchError(f"Confidence needs null odds or an n-best list, and the run {name!r} has only answers.")
     return table
@@ -65,6 +70,7 @@ def reliability(questions: QuestionsLike, run: RunLike) -> pd.DataFrame:
     28
     """
     study, name = study_of(questions, run)
+    warn_of_left_out(study)
     return reliability_of(decisions(study, name))
 
 # %% ../../nbs/api/analysis/trust.ipynb #e43411cc
@@ -101,4 +107,5 @@ def risk_coverage(questions: QuestionsLike, run: RunLike) -> pd.DataFrame:
     0        0.88     100.0  39.65
     """
     study, name = study_of(questions, run)
+    warn_of_left_out(study)
     return risk_of(decisions(study, name))

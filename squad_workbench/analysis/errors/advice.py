@@ -8,7 +8,9 @@ __all__ = ['next_steps']
 # %% ../../../nbs/api/analysis/errors/advice.ipynb #cdc6d9c1
 import os
 import shlex
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -16,16 +18,23 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from squad_workbench.analysis.attributes import word_count
+from squad_workbench.analysis.comparison import difference_of
+from squad_workbench.analysis.errors.diagnosis import losses_of
 from squad_workbench.analysis.study import Study, study_of
-from squad_workbench.questions.loading import QuestionsLike
+from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.passages import SOURCES
-from squad_workbench.runs.formats.imports import RunLike
+from squad_workbench.runs.formats.imports import RunLike, load_predictions
 from squad_workbench.runs.leaves import ModelLeaf
-from squad_workbench.runs.predictions import recipe_of, require
+from squad_workbench.runs.matching import matched
+from squad_workbench.runs.predictions import Predictions, recipe_of, require
 from squad_workbench.runs.recipes import GeneratorLeaf, leaves
-from squad_workbench.scoring.curves import held_out_abstentions
-from squad_workbench.scoring.resampling import estimate
-from squad_workbench.scoring.scored import Floats
+from squad_workbench.scoring.resampling import Estimate
+from squad_workbench.scoring.scored import Flags, Floats
+from squad_workbench.steps.evaluator import chain, held_out_answers, tuned
+from squad_workbench.steps.results import evaluator_for
+from squad_workbench.steps.thresholds import Threshold
 
 # %% ../../../nbs/api/analysis/errors/advice.ipynb #7496c314
 class NextStep(NamedTuple):
@@ -54,6 +63,44 @@ class Names:
     def with_negatives(self) -> str:
         return f"{Path(self.data).stem}-negatives.json"
 
+# %% ../../../nbs/api/analysis/errors/advice.ipynb #9be8c2fc
+def as_argument(source: object, unknown: str) -> str:
+    if not isinstance(source, str | os.PathLike):
+        return unknown
+    name = os.path.expanduser(source)  # noqa: PTH111 (Path would drop a leading "./")
+    return f"./{name}" if name.startswith("-") else str(name)
+
+
+def _file_of(places: Sequence[Path | str], holds_it: Callable[[Path | str], bool], unknown: str) -> str:
+    for place in places:
+        with suppress(WorkbenchError, OSError), warnings.catch_warnings(action="ignore"):
+            if holds_it(place):
+                is_near = isinstance(place, Path) and place.is_relative_to(Path.cwd())
+                return as_argument(Path(place).relative_to(Path.cwd()) if is_near else place, unknown)
+    return unknown
+
+# %% ../../../nbs/api/analysis/errors/advice.ipynb #41c49aff
+def _names_of(study: Study, name: str) -> Names:
+    questions, run = study.source, study.runs[name]
+
+    def holds_run(place: Path | str) -> bool:
+        columns = ["answer", "null_odds"]
+        return matched(questions, load_predictions(place)).table.filter(columns).equals(run.table.filter(columns))
+
+    data = _file_of(
+        questions.read_from or ["sample"], lambda place: list(load_questions(place)) == list(questions), "DATA"
+    )
+    places = [place for place in (*run.read_from, Path(run.name).resolve()) if place not in questions.read_from]
+    return Names(data, _file_of(places, holds_run, "RUN"))
+
+
+def _with_saving(step: NextStep) -> NextStep:
+    unsaved = [word for word in ("DATA", "RUN") if word in step.command.split()]
+    if not unsaved:
+        return step
+    how = {"DATA": "the questions as DATA with sw.save_questions", "RUN": "the run as RUN with its save method"}
+    return step._replace(evidence=f"{step.evidence} First save {' and '.join(how[word] for word in unsaved)}.")
+
 # %% ../../../nbs/api/analysis/errors/advice.ipynb #5870b8d4
 def _negatives(study: Study, name: str, names: Names) -> NextStep | None:
     if not study.scored[name].answerable.all():
@@ -67,16 +114,26 @@ def _negatives(study: Study, name: str, names: Names) -> NextStep | None:
 
 
 def _training_negatives(study: Study, name: str, names: Names) -> NextStep | None:
-    training = study.runs[name].info.get("training", {})
-    false_answers = ~study.scored[name].answerable & ~study.abstains(name)
-    if training.get("unanswerable") != 0 or not false_answers.any():
+    training, unanswerable = study.runs[name].record.training, ~study.scored[name].answerable & ~study.made
+    if training.get("unanswerable") != 0 or not (answered := unanswerable & ~study.abstains(name)).any():
         return None
     evidence = (
-        f"It was trained without unanswerable questions, and answers {false_answers.sum():,} of the "
-        f"{(~study.scored[name].answerable).sum():,} here. Add some to TRAIN, {training['questions']['name']}, "
-        "and train again."
+        f"It was trained without unanswerable questions, and answers {answered.sum():,} of the {unanswerable.sum():,} "
+        "here. Add some to its training questions, and train again."
     )
-    return NextStep("Train with negatives", evidence, _command("negatives", "TRAIN", "--out", "train-negatives.json"))
+    train = training["questions"]["name"]
+    command = _command("negatives", as_argument(train, ""), "--out", Names(train).with_negatives)
+    return NextStep("Train with negatives", evidence, command)
+
+# %% ../../../nbs/api/analysis/errors/advice.ipynb #e71602f9
+def _made_negatives(study: Study, name: str, names: Names) -> NextStep | None:
+    if (answered := (study.made & (study.answers(name) != "")).sum()) < 3:
+        return None
+    evidence = (
+        f"It answers {answered:,} of the {study.made.sum():,} made negatives, and may be right on many. "
+        "Correct their labels in the Label view before you count them as errors."
+    )
+    return NextStep("Read the made negatives", evidence, _command("lab", names.data, names.run, *names.reading))
 
 # %% ../../../nbs/api/analysis/errors/advice.ipynb #5d4ae513
 def _answer_tokens(study: Study, name: str) -> Floats:
@@ -86,7 +143,7 @@ def _answer_tokens(study: Study, name: str) -> Floats:
     for question, first in zip(study.questions, recorded.to_numpy(float, na_value=0), strict=True):
         if question.answerable:
             shortest = min((answer.text for answer in question.answers), key=len)
-            tokens.append(max(first * len(shortest) / max(len(question.answers[0].text), 1), len(shortest.split())))
+            tokens.append(max(first * len(shortest) / max(len(question.answers[0].text), 1), word_count(shortest)))
     return np.array(tokens)
 
 
@@ -115,23 +172,46 @@ def _threshold_commands(study: Study, name: str, names: Names) -> str:
     return f"{predict}\n{_command('threshold', names.with_negatives, again, *out)}"
 
 # %% ../../../nbs/api/analysis/errors/advice.ipynb #63805098
+def _held_out_abstentions(study: Study, name: str) -> Flags | None:
+    """Those of `threshold`, or `None` where it would leave the run as it is."""
+    run = study.runs[name]
+    bare = Predictions(run.table.filter(["answer", "null_odds"]), run.candidates)  # No earlier step is run again.
+    evaluator = evaluator_for(study.questions, [bare])
+    try:
+        recipe = tuned(evaluator, chain(Threshold(cautious=True), *evaluator.recipes))
+        answers = held_out_answers(evaluator, recipe).reindex(study.base.index)
+    except WorkbenchError:  # One passage is too little to hold any out.
+        return None
+    return None if recipe.parameters["left_because"] else (answers == "").to_numpy(dtype=bool)
+
+
+def _gain(study: Study, new: Floats, old: Floats, rows: Flags) -> Estimate:
+    return difference_of(new[None, rows], old[None, rows], study.groups_in(rows).number)
+
+# %% ../../../nbs/api/analysis/errors/advice.ipynb #1b3f0253
 def _threshold(study: Study, name: str, names: Names) -> NextStep | None:
-    scored, now = study.scored[name], study.abstains(name)
-    if not scored.has_odds or not scored.answerable.any() or len(np.unique(study.groups.fold[~scored.missing])) < 2:
+    scored, now, rows = study.scored[name], study.abstains(name), study.judged(name)
+    if not scored.has_odds or not (rows & scored.answerable).any() or study.at({}).is_tuned(name):
         return None
-    tuned = study.once("held-out abstentions", name, lambda: held_out_abstentions(scored, study.groups.fold))
-    gain = estimate(100 * np.where(tuned, scored.null_score, scored.span_f1) - study.f1(name), study.groups.number)
-    if not gain.low > 0:
+    if (then := study.once("held-out abstentions", name, lambda: _held_out_abstentions(study, name))) is None:
         return None
-    if tuned.sum() < now.sum():
-        withheld = now & scored.answerable
+    f1, real = 100 * np.where(then, scored.null_score, scored.span_f1), rows & ~study.made
+    gain = _gain(study, f1, study.f1(name), rows)
+    proofs = gain, _gain(study, f1, study.f1(name), real), _gain(study, f1, 100 * ~scored.answerable, rows)
+    if not all(proof.low > 0 for proof in proofs):
+        return None
+    if then[rows].sum() < now[rows].sum():
+        withheld = rows & now & ~then
+        if scored.answerable.all() and f1[withheld].mean() < 50:
+            return None
         step = "Abstain less"
-        evidence = f"It abstains on {withheld.sum():,} answerable questions, and its best span is right on "
-        evidence += f"{(withheld & (scored.span_f1 >= 0.5)).sum():,} of them."
+        evidence = f"A threshold would give {withheld.sum():,} more answers, which score {f1[withheld].mean():.0f} F1."
     else:
-        step, evidence = "Abstain more", f"It answers {(~now & ~scored.answerable).sum():,} unanswerable questions."
+        dropped = real & then & ~now
+        step, wrong = "Abstain more", (dropped & ~scored.answerable).sum()
+        evidence = f"A threshold would withhold {dropped.sum():,} answers, and {wrong:,} of those questions have none."
     if not scored.answerable.all():
-        evidence += f" Held out, a threshold gains {gain.mean:.1f} F1 ({gain.low:.1f} to {gain.high:.1f})."
+        evidence += f" Held out, it gains {gain.mean:.2f} F1 ({gain.low:.2f} to {gain.high:.2f})."
     return NextStep(step, evidence, _threshold_commands(study, name, names))
 
 # %% ../../../nbs/api/analysis/errors/advice.ipynb #ed9c2d69
@@ -145,7 +225,7 @@ def _fine_tune(study: Study, name: str, names: Names) -> NextStep | None:
         return None
     if (Path(first.model) / "reader.json").is_file():  # It was trained here.
         return None
-    losses = study.losses(name).set_index("cause").loc[_BOUNDARIES].sum()
+    losses = losses_of(study, name).set_index("cause").loc[_BOUNDARIES].sum()
     if losses["f1_lost"] < 8 or losses["questions"] < 10:
         return None
     evidence = (
@@ -167,26 +247,25 @@ def _more_passages(study: Study, name: str, names: Names) -> NextStep | None:
     is_replayed = all(isinstance(leaf, ModelLeaf) for leaf in leaves(recipe_of(study.runs[name])).values())
     model = names.run if is_replayed else "MODEL"
     was_asked = SOURCES in study.questions[0].extra
-    start = ["ask", "DOCS", names.data, "--model", model] if was_asked else ["predict", model, names.data]
+    documents = as_argument(study.runs[name].record.asked.get("folder"), "DOCS")
+    start = ["ask", documents, names.data, "--model", model] if was_asked else ["predict", model, names.data]
     options = ["--out", names.new_run("more"), "--top-k", 2 * retrieval.most, *names.reading]
+    if within := study.runs[name].record.asked.get("within"):
+        options += ["--within", within]
     return NextStep("Read more passages", evidence, _command(*start, *options))
 
 # %% ../../../nbs/api/analysis/errors/advice.ipynb #0a4ef93a
-_RULES = (_negatives, _training_negatives, _more_passages, _longer_answers, _threshold, _fine_tune)
+_RULES = (_negatives, _made_negatives, _training_negatives, _more_passages, _longer_answers, _threshold, _fine_tune)
 
 
 def next_steps_of(study: Study, name: str, names: Names | None = None) -> list[NextStep]:
     require(study.runs[name], "answer", "Advice")
     if not study.questions.labelled:
         return []
-    return [step for rule in _RULES if (step := rule(study, name, names or Names()))]
-
-
-def as_argument(source: object, unknown: str) -> str:
-    if not isinstance(source, str | os.PathLike):
-        return unknown
-    name = os.path.expanduser(source)  # noqa: PTH111 (Path would drop a leading "./")
-    return f"./{name}" if name.startswith("-") else str(name)
+    if not (rules := [rule for rule in _RULES if rule(study, name, Names())]):
+        return []
+    names = names or study.once("names", name, lambda: _names_of(study, name))  # It reads the files, so only if needed.
+    return [_with_saving(step) for rule in rules if (step := rule(study, name, names))]
 
 # %% ../../../nbs/api/analysis/errors/advice.ipynb #6c896b5f
 def next_steps(questions: QuestionsLike, run: RunLike, *, threshold: float | None = None) -> pd.DataFrame:
@@ -213,5 +292,4 @@ def next_steps(questions: QuestionsLike, run: RunLike, *, threshold: float | Non
     'squad-workbench negatives DATA --out DATA-negatives.json'
     """
     study, name = study_of(questions, run, threshold)
-    names = Names(as_argument(questions, "DATA"), as_argument(run, "RUN"))
-    return pd.DataFrame(next_steps_of(study, name, names), columns=list(NextStep._fields))
+    return pd.DataFrame(next_steps_of(study, name), columns=list(NextStep._fields))

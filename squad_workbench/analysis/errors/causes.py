@@ -16,14 +16,15 @@ from numpy.typing import NDArray
 from squad_workbench.questions.offsets import find_text, locate
 from squad_workbench.questions.passages import folded, folded_passage, holds, remembered, sentences_around
 from squad_workbench.questions.questions import Question, Questions, made_kind
-from squad_workbench.scoring.metrics import contains_gold, exact_and_f1, gold_words, word_f1, words
+from squad_workbench.scoring.metrics import exact_and_f1, golds_for, spaced, word_f1
 from squad_workbench.scoring.scored import Flags, Scored
 
 # %% ../../../nbs/api/analysis/errors/causes.ipynb #fee6a0f4
+MADE_NEGATIVE = "Answered a made negative"
 CAUSES = {
     "Took the plausible answer": "The question is unanswerable, and the run gave the data's tempting answer",
     "Answered an unanswerable question": "The question is unanswerable, and the run gave some other span",
-    "Answered a made negative": "The question was made to have no answer, but may have one: read it before you count it",
+    MADE_NEGATIVE: "The question was made to have no answer, but may have one: read it before you count it",
     "Abstained, best span right": "Its best span has an F1 of a half or more, so a higher threshold would score",
     "Abstained, span wrong or unknown": "Its best span has an F1 under a half, or the run did not keep it",
     "Span too long": "It holds a gold answer and more",
@@ -73,13 +74,11 @@ def place_of(question: Question, text: str, start: int | None = None) -> Place |
 
 # %% ../../../nbs/api/analysis/errors/causes.ipynb #755766b5
 def _cause_by_words(question: Question, text: str) -> str | None:
-    golds = gold_words(answer.text for answer in question.answers)
-    closest = max(sorted(golds), key=lambda gold: word_f1(words(text), gold))
-    if contains_gold(" ".join(closest), {words(text)}):
+    golds = golds_for(question)
+    said = golds.rules.words(text)
+    if spaced(said) in spaced(max(sorted(golds), key=lambda gold: word_f1(said, gold))):
         return "Span too short"
-    if contains_gold(text, golds):
-        return "Span too long"
-    return None
+    return "Span too long" if any(spaced(gold) in spaced(said) for gold in golds) else None
 
 # %% ../../../nbs/api/analysis/errors/causes.ipynb #27c70595
 def _cause_by_place(question: Question, place: Place) -> str:
@@ -100,11 +99,11 @@ def _cause_by_place(question: Question, place: Place) -> str:
 # %% ../../../nbs/api/analysis/errors/causes.ipynb #22b815b1
 def span_cause(question: Question, text: str, start: int | None = None) -> str:
     """Why giving `text` would be wrong."""
-    is_unanswerable = () in gold_words(answer.text for answer in question.answers)  # Its gold answer has no words.
+    is_unanswerable = () in golds_for(question)  # Its gold answer has no words.
     if is_unanswerable and made_kind(question):
-        return "Answered a made negative"
+        return MADE_NEGATIVE
     if is_unanswerable:
-        _, f1 = exact_and_f1(text, gold_words(answer.text for answer in question.plausible_answers))
+        _, f1 = exact_and_f1(text, golds_for(question, question.plausible_answers))
         return "Took the plausible answer" if f1 >= 0.5 else "Answered an unanswerable question"
     place = place_of(question, text, start)
     if place is None:

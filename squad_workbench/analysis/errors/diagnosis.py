@@ -9,6 +9,7 @@ __all__ = ['outcomes', 'errors', 'headroom']
 import numpy as np
 import pandas as pd
 
+from squad_workbench.analysis.errors.causes import MADE_NEGATIVE
 from squad_workbench.analysis.slicing import ALL, Rows, described, warn_of_left_out
 from squad_workbench.analysis.study import Study, study_of
 from squad_workbench.questions.loading import QuestionsLike
@@ -69,7 +70,8 @@ def errors(questions: QuestionsLike, run: RunLike, *, threshold: float | None = 
     -------
     DataFrame
         Each `cause`, with its number of `questions` and its `f1_lost`. The losses add up to 100 minus F1, which
-        for a run that was tuned on these questions is the held-out F1.
+        for a run that was tuned on these questions is the held-out F1. Answers to made negatives come last whatever
+        they cost, since many of them are right.
 
     Examples
     --------
@@ -80,7 +82,8 @@ def errors(questions: QuestionsLike, run: RunLike, *, threshold: float | None = 
     """
     study, name = study_of(questions, run, threshold)
     warn_of_left_out(study)
-    return losses_of(study, name).sort_values("f1_lost", ascending=False, ignore_index=True)
+    losses = losses_of(study, name).sort_values("f1_lost", ascending=False)
+    return losses.sort_values("cause", key=lambda cause: cause == MADE_NEGATIVE, kind="stable", ignore_index=True)
 
 # %% ../../../nbs/api/analysis/errors/diagnosis.ipynb #f69bc172
 def _best_of_n(study: Study, name: str) -> Floats:

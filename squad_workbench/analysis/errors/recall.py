@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../../nbs/api/analysis/errors/recall.ipynb #94a0a6d5
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,14 +21,13 @@ from squad_workbench.questions.passages import (
     folded,
     folded_passage,
     holds,
-    once_for_each_passage,
     passage_spans,
 )
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.predictions import Predictions, candidates_by_row, recipe_of
 from squad_workbench.runs.recipes import applied_threshold
-from squad_workbench.scoring.metrics import exact_and_f1, gold_words, spaced, words
+from squad_workbench.scoring.metrics import Rules, exact_and_f1, golds_for, spaced
 from squad_workbench.scoring.scored import Flags, Floats, Scored
 
 # %% ../../../nbs/api/analysis/errors/recall.ipynb #08cb3d81
@@ -46,17 +45,17 @@ def find_answer(text: str, passage: str) -> Span | None:
     return next((span for span in spans if not any(_INSIDE_A_WORD.match(passage, edge) for edge in span)), None)
 
 
-@once_for_each_passage
-def _passage_words(passage: str) -> str:
-    return spaced(words(passage))
+@lru_cache(maxsize=64)
+def _passage_words(passage: str, rules: Rules) -> str:
+    return spaced(rules.words(passage))
 
 
 def _holds_answer(question: Question, start: int, end: int) -> bool:
     marked = [answer for answer in question.answers if answer.offset != "inferred"]
     if any(answer.start is not None and start <= answer.start <= end - len(answer.text) for answer in marked):
         return True
-    passage, golds = question.context[start:end], gold_words(answer.text for answer in question.answers)
-    if any(holds(_passage_words(passage), spaced(gold)) for gold in golds):
+    passage, golds = question.context[start:end], golds_for(question)
+    if any(holds(_passage_words(passage, golds.rules), spaced(gold)) for gold in golds):
         return True
     return any(find_answer(answer.text, passage) for answer in question.answers)
 
@@ -92,7 +91,7 @@ class Retrieval:
 
 
 def _rank(question: Question, read: list[Span]) -> float:
-    if not read or () in gold_words(answer.text for answer in question.answers):
+    if not read or () in golds_for(question):
         return np.nan
     rank = next((rank for rank, span in enumerate(read, 1) if _holds_answer(question, *span)), np.inf)
     is_bad_label = (
@@ -109,7 +108,7 @@ def retrieval_of(questions: Questions, run: Predictions) -> Retrieval:
 # %% ../../../nbs/api/analysis/errors/recall.ipynb #f69dfbba
 def _f1_with_fewer(questions: Questions, model: Predictions, threshold: float, retrieval: Retrieval) -> Floats:
     """(questions, passages), from 0 to 1."""
-    golds = [gold_words(answer.text for answer in question.answers) for question in questions]
+    golds = [golds_for(question) for question in questions]
     f1 = np.zeros((len(questions), retrieval.most))
     places = pd.Index(questions.ids).get_indexer(model.table.index)
     f1[places] = [[() in golds[place]] for place in places]  # Until a span is found, it abstains.

@@ -13,6 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 from squad_workbench.analysis.labels.notes_file import (
+    VERDICTS,
     Edit,
     Keys,
     append_edit,
@@ -21,6 +22,7 @@ from squad_workbench.analysis.labels.notes_file import (
     labels_in_force,
     mark_undone,
     move_slice,
+    read_checks,
     read_edits,
     read_hypotheses,
     read_sets,
@@ -37,9 +39,6 @@ from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.storage.files import PathLike
 
 # %% ../../../nbs/api/analysis/labels/notes.ipynb #d7a028bb
-_VERDICTS = {"accepted": True, "rejected": False}
-
-
 def _placed(question: Question, answer: str | Answer) -> Answer:
     text, start = (answer, None) if isinstance(answer, str) else (answer.text, answer.start)
     placed = locate(question.context, text, start)
@@ -202,14 +201,13 @@ class Notes:
         >>> notes.checks
         {('lighthouse-01', 'Miss Varga'): True}
         """
-        for kind, verdict in _VERDICTS.items():
+        for kind, verdict in VERDICTS.items():
             self._change(kind, answer, add=[id] if accepted == verdict else [], remove=[id])
 
     @property
     def checks(self) -> dict[tuple[str, str], bool]:
-        """Whether each checked answer was accepted, under its question's id and its text."""
-        sets = ((yes, answer, ids) for kind, yes in _VERDICTS.items() for answer, ids in self._read(kind).items())
-        return {(id, answer): yes for yes, answer, ids in sets for id in ids}
+        """Whether each checked answer was accepted, under its question's id and its text, oldest first."""
+        return read_checks(self.path, self._keys) if self.path.exists() else {}
 
     def save_hypothesis(
         self,

@@ -195,6 +195,15 @@ def read_sets(path: Path, keys: Keys, kind: str) -> dict[str, list[str]]:
                 found.setdefault(row.label, []).extend(ids)
     return {label: list(dict.fromkeys(ids)) for label, ids in found.items()}
 
+# %% ../../../nbs/api/analysis/labels/notes_file.ipynb #e3811b82
+VERDICTS = {"accepted": True, "rejected": False}
+
+
+def read_checks(path: Path, keys: Keys) -> dict[tuple[str, str], bool]:
+    with transaction(path) as database:
+        rows = [row for row in _rows(database, path, keys) if row.kind in VERDICTS]
+    return {(id, row.label): VERDICTS[row.kind] for row in rows for id in keys.ids_of(row)}
+
 # %% ../../../nbs/api/analysis/labels/notes_file.ipynb #a40da280
 def _check_free(database: sqlite3.Connection, name: str) -> None:
     if database.execute("SELECT 1 FROM notes WHERE kind = 'slice' AND label = ?", (name,)).fetchone():

@@ -32,7 +32,7 @@ from squad_workbench.questions.passages import sentence_spans
 from squad_workbench.questions.questions import Question, Questions, once_for_each_set
 from squad_workbench.readers.reader import Reader, ReaderLike
 from squad_workbench.runs.predictions import Predictions, require
-from squad_workbench.scoring.metrics import contains_gold, exact_and_f1, gold_words, words
+from squad_workbench.scoring.metrics import Golds, contains_gold, exact_and_f1, golds_for
 from squad_workbench.scoring.resampling import bounded, estimate, groups_of
 
 # %% ../../../nbs/api/analysis/probes/behaviour.ipynb #cadf0db6
@@ -152,11 +152,11 @@ Perturbation = Callable[[Question, Random, Questions], Question | None]
 
 # %% ../../../nbs/api/analysis/probes/behaviour.ipynb #f8de74d2
 def _is_right(question: Question, answer: str) -> bool:
-    golds = gold_words(gold.text for gold in question.answers)
+    golds = golds_for(question)
     if exact_and_f1(answer, golds)[1] >= 0.5:
         return True
-    short_enough = {gold for gold in golds if gold and len(words(answer)) <= len(gold) + 5}
-    return contains_gold(answer, short_enough)
+    short_enough = tuple(gold for gold in golds if gold and len(golds.rules.words(answer)) <= len(gold) + 5)
+    return contains_gold(answer, Golds(short_enough, golds.rules))
 
 # %% ../../../nbs/api/analysis/probes/behaviour.ipynb #48fbf6ef
 def _own_test(name: str, perturb: Perturbation) -> Rewrite:

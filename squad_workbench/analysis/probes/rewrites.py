@@ -19,7 +19,7 @@ from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.offsets import locate
 from squad_workbench.questions.passages import sentences_around
 from squad_workbench.questions.questions import Answer, Question, Questions, once_for_each_set
-from squad_workbench.scoring.metrics import words
+from squad_workbench.scoring.metrics import rules_of, spaced
 from squad_workbench.steps.taggers import Entity
 
 # %% ../../../nbs/api/analysis/probes/rewrites.ipynb #45e2a7af
@@ -102,7 +102,8 @@ def text_rule(rule: str) -> Rewrite | None:
     return Rewrite(rule.strip(), edit)
 
 # %% ../../../nbs/api/analysis/probes/rewrites.ipynb #2edbca56
-def _relocated(answer: Answer, old: str, new: str) -> Answer | None:
+def _relocated(answer: Answer, original: Question, new: str) -> Answer | None:
+    old, words = original.context, rules_of(original).words
     unchanged = len(os.path.commonprefix([old, new]))  # noqa: RUF071, as these are texts and not paths.
     start = answer.start
     if start is not None and start + len(answer.text) > unchanged and not new.startswith(answer.text, start):
@@ -110,7 +111,7 @@ def _relocated(answer: Answer, old: str, new: str) -> Answer | None:
     found = locate(new, answer.text, start)
     if found.text in new:
         return found
-    is_only_respelt = bool(words(answer.text)) and f" {' '.join(words(answer.text))} " in f" {' '.join(words(new))} "
+    is_only_respelt = bool(words(answer.text)) and spaced(words(answer.text)) in spaced(words(new))
     return Answer(answer.text, None) if is_only_respelt else None
 
 
@@ -123,7 +124,7 @@ def checked_edit(name: str, original: Question, edited: object) -> Question | No
         raise WorkbenchError(f"{name!r} must return a Question, text or None, not {type(edited).__name__}.")
 
     def relocated(answers: Iterable[Answer]) -> tuple[Answer, ...]:
-        return tuple(found for answer in answers if (found := _relocated(answer, original.context, edited.context)))
+        return tuple(found for answer in answers if (found := _relocated(answer, original, edited.context)))
 
     answers = relocated(edited.answers)
     if edited.answers and not answers:
