@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.exceptions import WorkbenchError, option
+from squad_workbench.questions.languages import FUNCTION_WORDS
 from squad_workbench.questions.loading import QUESTIONS_FILE, QuestionsLike, load_questions, save_questions
 from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.storage.files import PathLike
@@ -78,20 +79,6 @@ def _synonyms_in(folder: Path | None) -> Synonyms:
 
 # %% ../../nbs/api/questions/augmentation.ipynb #a1021e78
 _WORD = re.compile(r"[\w\u0300-\u036f]+(?:['’]\w+)*")
-FUNCTION_WORDS = frozenset(
-    re.findall(
-        r"\w+",
-        """a about above across after against all along also although am among an and any are around as at be because
-        been before behind being below beside between both but by can could did do does down during each either else
-        even ever every few for from had has have having he her here hers him his how i if in inside into is it its just
-        least less like many may me might mine more most much must my near neither never no none nor not now of off on
-        once only onto or other our out outside over own past per same shall she should since so some still such than
-        that the their them then there these they this those though through till to too toward under until up upon us
-        very via was we were what when where whether which while who whom whose why will with within without would yet
-        you your one two three four five six seven eight nine ten eleven twelve twenty hundred thousand million billion
-        first second third""",
-    )
-)
 
 
 def _swapped(passage: str, kept: set[int], rate: float, seed: int, synonyms: Synonyms) -> str:

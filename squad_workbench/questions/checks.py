@@ -6,12 +6,13 @@
 __all__ = ['check']
 
 # %% ../../nbs/api/questions/checks.ipynb #89c4ad81
-import re
 from collections import Counter
+from typing import Any
 
 from squad_workbench.exceptions import warn
 from squad_workbench.questions.corrections import label_changes, label_of
 from squad_workbench.questions.formats.columns import column_option
+from squad_workbench.questions.languages import language_of
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.passages import BREAK
 from squad_workbench.questions.questions import Questions
@@ -39,19 +40,7 @@ def warn_of_unlocated(questions: Questions) -> None:
         warn(f"These answers could not be placed in their passage: {', '.join(shown)}")
 
 # %% ../../nbs/api/questions/checks.ipynb #783a20fd
-_NO_SPACES = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}")
-
-
-def unspaced_answers(questions: Questions) -> int:
-    return sum(any(_NO_SPACES.search(answer.text) for answer in question.answers) for question in questions)
-
-
-def warn_of_script(unspaced: int, questions: int) -> None:
-    if unspaced >= max(questions / 20, 1):
-        warn(f"{unspaced:,} answers are in a script without spaces, where F1 is little more than exact match.")
-
-# %% ../../nbs/api/questions/checks.ipynb #b461e8a3
-def check(questions: QuestionsLike, *, against: QuestionsLike | None = None) -> dict[str, int]:
+def check(questions: QuestionsLike, *, against: QuestionsLike | None = None) -> dict[str, Any]:
     """Count what a set of questions holds, and what loading had to repair.
 
     Parameters
@@ -65,7 +54,7 @@ def check(questions: QuestionsLike, *, against: QuestionsLike | None = None) -> 
     Returns
     -------
     dict
-        Counts by name, such as `unanswerable`, `repaired_offsets` and `unlocated_answers`.
+        Counts by name, such as `unanswerable`, `repaired_offsets` and `unlocated_answers`, and the `languages`.
 
     Examples
     --------
@@ -74,10 +63,11 @@ def check(questions: QuestionsLike, *, against: QuestionsLike | None = None) -> 
     """
     loaded = load_questions(questions)
     offsets = Counter("unlocated" if a.start is None else a.offset for question in loaded for a in question.answers)
-    counts = {
+    counts: dict[str, Any] = {
         "questions": len(loaded),
         "articles": len(loaded.articles),
         "passages": len({question.context for question in loaded}),
+        "languages": ", ".join(code for code, _ in Counter(map(language_of, loaded)).most_common()),
         "labelled": loaded.labelled,
         "unanswerable": sum(not question.answerable for question in loaded) if loaded.labelled else 0,
         "repaired_offsets": offsets["repaired"],
@@ -89,7 +79,6 @@ def check(questions: QuestionsLike, *, against: QuestionsLike | None = None) -> 
         },
         "duplicate_questions": len(loaded) - len({(q.question.strip(), q.context) for q in loaded}),
         "long_answers": sum(min((len(a.text.split()) for a in q.answers), default=0) > 30 for q in loaded),
-        "unspaced_answers": unspaced_answers(loaded),
         "accepted_labels": sum(bool(label_of(question).accepted_from) for question in loaded),
     }
     if against is None:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.questions.passages import UNSPACED
 from squad_workbench.questions.questions import Question
 
 # %% ../../nbs/api/questions/languages.ipynb #dc2150f5
@@ -129,7 +130,7 @@ _OPENING = 1000  # Characters.
 
 @lru_cache(maxsize=4096)
 def _clear_language(opening: str) -> str | None:
-    if 100 * (opening.count(" the ") + opening.count(" and ") + opening.count(" of ")) > len(opening):
+    if opening.isascii() and sum(map(opening.count, (" the ", " and ", " of "))) > 2 + len(opening) / 100:
         return "en"
     votes = _votes(opening)
     best = max(votes, key=votes.__getitem__)
@@ -151,3 +152,29 @@ def language_of(question: Question) -> str:
                 return code
     opening = question.context[:_OPENING]
     return _clear_language(opening) or _likeliest_language(opening, question.question[:_OPENING])
+
+# %% ../../nbs/api/questions/languages.ipynb #ff2b7b78
+FUNCTION_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        """a about above across after against all along also although am among an and any are around as at be because
+        been before behind being below beside between both but by can could did do does down during each either else
+        even ever every few for from had has have having he her here hers him his how i if in inside into is it its just
+        least less like many may me might mine more most much must my near neither never no none nor not now of off on
+        once only onto or other our out outside over own past per same shall she should since so some still such than
+        that the their them then there these they this those though through till to too toward under until up upon us
+        very via was we were what when where whether which while who whom whose why will with within without would yet
+        you your one two three four five six seven eight nine ten eleven twelve twenty hundred thousand million billion
+        first second third""",
+    )
+)
+
+# %% ../../nbs/api/questions/languages.ipynb #5dbaa08e
+_JOINED = f"{UNSPACED}\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\uac00-\ud7a3"
+_PAIR = re.compile(f"(?=([{_JOINED}]{{2}}))")
+_LONG_WORD = re.compile(rf"(?:[^\W{_JOINED}]|[\u0300-\u036f\u0900-\u0963\u0980-\u0dff]){{3,}}")
+
+
+def content_words(text: str, language: str = "en") -> set[str]:
+    words = {*_LONG_WORD.findall(text.lower()), *_PAIR.findall(text)}
+    return words - (FUNCTION_WORDS if language == "en" else _VOCABULARIES.get(language, frozenset()))

@@ -8,6 +8,7 @@ __all__ = ['load_questions', 'save_questions']
 # %% ../../nbs/api/questions/loading.ipynb #51e8cc5b
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -15,18 +16,18 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
+from squad_workbench.exceptions import WorkbenchError, first_line
 from squad_workbench.questions.formats.answers import plain_marker
 from squad_workbench.questions.formats.cells import several
-from squad_workbench.questions.formats.columns import Documents, check_roles
-from squad_workbench.questions.formats.layouts import flattened
+from squad_workbench.questions.formats.columns import Documents, check_roles, question_header
+from squad_workbench.questions.formats.layouts import flattened, top_level
 from squad_workbench.questions.formats.records import Options, from_rows
-from squad_workbench.questions.formats.rows import Rows
-from squad_workbench.questions.formats.sources import file_rows, folder_rows, hub_parts, hub_rows, memory_rows
-from squad_workbench.questions.formats.tables import file_and_sheet, path_and_sheet
+from squad_workbench.questions.formats.rows import Rows, frame_records, listed
+from squad_workbench.questions.formats.tables import file_and_sheet, is_table, path_and_sheet, read_table
 from squad_workbench.questions.languages import checked_language, with_language
 from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.questions.sample import sample
-from squad_workbench.storage.files import File, PathLike
+from squad_workbench.storage.files import DATA_FILES, File, PathLike, extension, read_json_values, read_parquet
 from squad_workbench.storage.outputs import Kind, Output, framed_by, paths_of
 
 # %% ../../nbs/api/questions/loading.ipynb #d798f465
@@ -38,6 +39,77 @@ class Table(Protocol):
 
 
 QuestionsLike = Questions | PathLike | Table | Iterable[Mapping[str, Any]] | Mapping[str, Any]
+
+# %% ../../nbs/api/questions/loading.ipynb #1f9ff430
+def file_rows(file: File, sheet: str | None, named: Mapping[str, str], encoding: str | None) -> Rows:
+    if is_table(file):
+        return read_table(file, question_header(named), sheet, encoding)
+    if extension(file) == ".parquet":
+        return Rows(file.name, frame_records(read_parquet(file, [named.get("context", "context"), "passage"])))
+    return top_level(read_json_values(file, encoding), file.name, named)
+
+# %% ../../nbs/api/questions/loading.ipynb #aa4df9d6
+def hub_parts(source: str, split: str | None) -> list[str] | None:
+    """The name, the config if there is one, and the split; or `None` if this is not a hub name."""
+    name, *parts = re.split(r":(?![^\[]*\])", source)
+    if split:
+        parts.append(split)
+    is_file = extension(Path(name)) in (*DATA_FILES, ".zip") or (not parts and Path(name).suffix)
+    if is_file or len(parts) > 2 or not re.fullmatch(r"[\w-]+/[\w.-]+", name):
+        return None
+    if not parts:
+        raise WorkbenchError(f"{name} is not a file. If it is a hub data set, add its split: {name}:validation.")
+    return [name, *parts]
+
+# %% ../../nbs/api/questions/loading.ipynb #40043a78
+def hub_rows(source: str, parts: list[str]) -> Rows:
+    import datasets
+
+    *name_and_config, split = parts
+    try:
+        return Rows(source, list(datasets.load_dataset(*name_and_config, split=split)))
+    except Exception as error:  # The hub, its HTTP client and Arrow share no base class.
+        problem = first_line(error)
+        if configs := re.search(r"Config name is missing.*?\[(.+?)\]", str(error), re.DOTALL):
+            names = re.findall("'(.+?)'", configs[1])
+            problem = f"it has the configs {listed(names)}. Name one, as in {parts[0]}:{names[0]}:{split}."
+        raise WorkbenchError(f"Cannot load {':'.join(parts)} from the Hugging Face Hub: {problem}") from error
+
+# %% ../../nbs/api/questions/loading.ipynb #2cd0661f
+def _split_of(splits: Mapping[str, Any], split: str | None, advice: str) -> Any:
+    if split is None and len(splits) == 1:
+        return next(iter(splits.values()))
+    if split is None or split not in splits:
+        raise WorkbenchError(f"Choose one of the splits {listed(splits)}, as in {advice}.")
+    return splits[split]
+
+
+def folder_rows(folder: Path, split: str | None) -> Rows:
+    if not (folder / "dataset_dict.json").is_file() and not (folder / "state.json").is_file():
+        raise WorkbenchError(f"{folder} is a folder, and not one that save_to_disk wrote. Name the file of questions.")
+    import datasets
+
+    try:
+        saved = datasets.load_from_disk(str(folder))
+    except Exception as error:  # Arrow's errors and the library's own share no base class.
+        raise WorkbenchError(f"Cannot read the data set in {folder}: {first_line(error)}") from None
+    if isinstance(saved, Mapping):
+        saved = _split_of(saved, split, f"{folder}:{next(iter(saved), 'train')}")
+    return Rows(folder.resolve().name + (f":{split}" if split else ""), list(saved))
+
+# %% ../../nbs/api/questions/loading.ipynb #21bd426d
+def memory_rows(source: Any, split: str | None, named: Mapping[str, str]) -> Rows:
+    name = type(source).__name__
+    if isinstance(source, Mapping):
+        is_splits = bool(source) and all(len(getattr(part, "shape", ())) == 2 for part in source.values())
+        if split is None and not is_splits:
+            return top_level([source], name, named)
+        source = _split_of(source, split, f"split={next(iter(source), 'train')!r}")
+    if hasattr(source, "iloc") and hasattr(source, "columns"):
+        return Rows(name, frame_records(source))
+    if not isinstance(source, Iterable):
+        raise WorkbenchError(f"Cannot read questions from a value of type {type(source).__name__}.")
+    return Rows(name, list(source))
 
 # %% ../../nbs/api/questions/loading.ipynb #2d3dc265
 def source_rows(
@@ -53,7 +125,7 @@ def source_rows(
     file, sheet = file_and_sheet(path, part or split)
     return file_rows(file, sheet, named, encoding), Documents(cast(File, file.parent), encoding)
 
-# %% ../../nbs/api/questions/loading.ipynb #f924bd91
+# %% ../../nbs/api/questions/loading.ipynb #014d7fa6
 def load_questions(
     source: QuestionsLike,
     *,
@@ -80,7 +152,8 @@ def load_questions(
         a dotted path. The roles are id, title, question, context, document, answer, answer_start, answer_end,
         is_impossible, plausible_answers and language.
     unanswerable
-        Gold answers that mean "no answer", such as `["N/A", "-"]`, in any letter case. An empty answer always does.
+        Further gold answers that mean "no answer", in any letter case. An empty answer always does, and so do the usual
+        ones, such as `N/A` or `not in passage`, where the passage lacks those words.
     encoding
         The encoding of a file that is not UTF-8, such as `"cp1250"`. By default it is detected.
     skip_incomplete
@@ -99,8 +172,8 @@ def load_questions(
     Examples
     --------
     >>> rows = [{"Frage": "What is made?", "context": "Bees make wax.", "answer": "wax"},
-    ...         {"Frage": "Who buys it?", "context": "Bees make wax.", "answer": "N/A"}]
-    >>> questions = sw.load_questions(rows, columns={"question": "Frage"}, unanswerable=["N/A"])
+    ...         {"Frage": "Who buys it?", "context": "Bees make wax.", "answer": "weiß nicht"}]
+    >>> questions = sw.load_questions(rows, columns={"question": "Frage"}, unanswerable=["weiß nicht"])
     >>> [question.answerable for question in questions]
     [True, False]
     """

@@ -9,7 +9,16 @@ __all__ = []
 import re
 import unicodedata
 
-from squad_workbench.questions.passages import NEARBY, UNSPACED, holds, occurrences, once_for_each_passage, remembered
+from squad_workbench.questions.passages import (
+    NEARBY,
+    UNSPACED,
+    folded,
+    folded_passage,
+    holds,
+    occurrences,
+    once_for_each_passage,
+    remembered,
+)
 from squad_workbench.questions.questions import Answer
 
 # %% ../../nbs/api/questions/offsets.ipynb #c9ebffd9
@@ -106,6 +115,17 @@ def find_text(context: str, text: str) -> int | None:
             as_words.append(start)
     return as_words[0] if as_words else next(occurrences(context, text), None)
 
+# %% ../../nbs/api/questions/offsets.ipynb #0fcf8a33
+@remembered
+def _whole_places(context: str, text: str) -> list[int]:
+    spans = ((start, start + len(text)) for start in occurrences(context, text))
+    return [start for start, end in spans if is_whole_words(context, start, end) and is_alone(context, start, end)]
+
+
+def find_near(context: str, text: str, hint: int | None) -> int | None:
+    places = _whole_places(context, text) if text else []
+    return min(places, key=lambda start: abs(start - (hint or 0))) if places else find_text(context, text)
+
 # %% ../../nbs/api/questions/offsets.ipynb #1cfeea4f
 @remembered
 def _as_in_passage(context: str, text: str) -> str | None:
@@ -126,13 +146,24 @@ def passage_spelling(context: str, text: str) -> str:
         return text.removesuffix(".0")
     return found[0] if len(found) == 1 else text
 
-# %% ../../nbs/api/questions/offsets.ipynb #4ac3db8f
+# %% ../../nbs/api/questions/offsets.ipynb #48ae31a4
+def _in_another_case(context: str, text: str, start: int | None) -> int | None:
+    """Where the passage has `text` in another letter case: at `start`, or anywhere if it lacks `text` as typed."""
+    if start is not None and start >= 0 and folded(context[start : start + len(text)]) == folded(text):
+        return start
+    if holds(context, text, start) or not _whole_places(folded_passage(context), folded(text)):
+        return None
+    return find_near(folded_passage(context), folded(text), start)
+
+
 def locate(context: str, text: str, start: int | None) -> Answer:
     """The answer with a checked offset. It keeps its text, and has no offset, where it can't be placed."""
+    if start is not None and start >= 0 and context.startswith(text, start):
+        return Answer(text, start)
     if not holds(context, text, start) and (spelt := _as_in_passage(context, text)):
         return Answer(spelt, locate(context, spelt, start).start, "repaired")
+    if (there := _in_another_case(context, text, start)) is not None:
+        return Answer(context[there : there + len(text)], there, "repaired")
     if start is None or start < 0:
         return Answer(text, find_text(context, text), "inferred")
-    if context.startswith(text, start):
-        return Answer(text, start)
     return Answer(text, _nearest(context, text, start), "repaired")

@@ -263,15 +263,23 @@ class Questions(Sequence[Question]):
         rows = random.Random(seed).sample(range(len(self)), min(count, len(self)))
         return self._with(self._items[row] for row in sorted(rows))
 
-    def split(self, held_out: float = 0.2, *, seed: int = 0) -> "tuple[Questions, Questions]":
-        """Two parts that share no article and no passage.
+    def split(
+        self, held_out: float = 0.2, *, seed: int = 0, by: Literal["document", "passage"] = "document"
+    ) -> "tuple[Questions, Questions]":
+        """Two parts that share no document and no passage.
+
+        A question from `ask` has several passages. It goes with the one that holds its answer, and loses those that
+        belong to the other part.
 
         Parameters
         ----------
         held_out
-            The share of the articles to hold out, between 0 and 1. A passage without a title counts as an article.
+            The share of the documents to hold out, between 0 and 1.
         seed
             The same seed gives the same parts.
+        by
+            What stays on one side. A `"document"` is known by its title or its `document` column, and a passage that
+            has neither counts as one. `"passage"` serves a set that has only one document.
 
         Returns
         -------
@@ -284,13 +292,9 @@ class Questions(Sequence[Question]):
         >>> set(train.articles) & set(dev.articles)
         set()
         """
-        apart = _held_out_passages(self, held_out, seed)
-        side = {id: passage in apart for id, passage in zip(self.ids, home_passages(self), strict=True)}
-        whole = self.filter(lambda question: side[question.id] == side[_source(self, question).id])
-        if len(whole) < len(self):
-            problem = f"{len(self) - len(whole):,} made negatives have their question and passage on different sides"
-            warn(f"{problem}, and are left out. Split first, and add negatives to each part.")
-        return whole.filter(lambda question: not side[question.id]), whole.filter(lambda question: side[question.id])
+        from squad_workbench.questions.splits import split
+
+        return split(self, held_out, seed, by)
 
     def to_frame(self) -> "pd.DataFrame":
         """The questions as a table, which `load_questions` reads back.
@@ -342,13 +346,13 @@ def source_id(question: Question) -> str | None:
     return None if id is None else str(int(id) if isinstance(id, float) and id.is_integer() else id)
 
 
-def _source(questions: Questions, question: Question) -> Question:
+def source_of(questions: Questions, question: Question) -> Question:
     return questions._by_id.get(source_id(question) or "", question) if made_kind(question) else question
 
 
 def home_passages(questions: Questions) -> list[str]:
     """Each question's passage, or the one that it was cut from."""
-    return [(_source(questions, q) if made_kind(q) == SENTENCE_REMOVED else q).context for q in questions]
+    return [(source_of(questions, q) if made_kind(q) == SENTENCE_REMOVED else q).context for q in questions]
 
 # %% ../../nbs/api/questions/questions.ipynb #d9a57a82
 def once_for_each_set(compute: Callable[[Questions], T]) -> Callable[[Questions], T]:
@@ -361,31 +365,6 @@ def once_for_each_set(compute: Callable[[Questions], T]) -> Callable[[Questions]
         return known[questions]
 
     return recall
-
-# %% ../../nbs/api/questions/questions.ipynb #3f57ec82
-def _groups(questions: Questions) -> dict[str, str]:
-    """For each passage, the name of the group that must stay together: a title, or the passage if it has none."""
-    titles: dict[str, set[str]] = {}
-    for question, passage in zip(questions, home_passages(questions), strict=True):
-        titles.setdefault(passage, set()).update([question.title] if question.title else [])
-    together = {title: {title} for title in questions.articles}
-    for shared in titles.values():
-        if len(shared) > 1:
-            joined = set().union(*(together[title] for title in shared))
-            together |= dict.fromkeys(joined, joined)
-    return {passage: min(together[min(names)]) if names else passage for passage, names in titles.items()}
-
-# %% ../../nbs/api/questions/questions.ipynb #fa62639f
-def _held_out_passages(questions: Questions, share: float, seed: int) -> set[str]:
-    group_of = _groups(questions)
-    groups = sorted(set(group_of.values()))
-    if not 0 < share < 1 or len(groups) < 2:
-        raise WorkbenchError(
-            f"A split needs two or more articles and a share between 0 and 1; got {len(groups)} and {share}."
-        )
-    count = min(max(round(share * len(groups)), 1), len(groups) - 1)  # Neither side is left empty.
-    held_out = set(random.Random(seed).sample(groups, count))
-    return {passage for passage, group in group_of.items() if group in held_out}
 
 # %% ../../nbs/api/questions/questions.ipynb #700413c0
 def free_id(id: str, taken: Container[str]) -> str:

@@ -18,7 +18,7 @@ import numpy as np
 from squad_workbench.questions.offsets import locate
 from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.runs.matching import question_hashes
-from squad_workbench.scoring.metrics import words
+from squad_workbench.scoring.metrics import rules_of
 from squad_workbench.scoring.resampling import Estimate, bootstrap_variance, bounded, estimate_from
 
 # %% ../../nbs/api/scoring/acceptance.ipynb #4f7aef74
@@ -62,7 +62,7 @@ Key = tuple[str, ...]
 
 
 def answer_key(question: Question, text: str) -> Key:
-    return words(text)
+    return rules_of(question).words(text)
 
 
 def _settled(question: Question, text: str | None) -> bool | None:

@@ -7,22 +7,17 @@ __all__ = []
 
 # %% ../../nbs/api/scoring/doubts.ipynb #0aa77d91
 from collections import Counter
-from itertools import compress
 from textwrap import shorten
 from typing import Any
-from unicodedata import normalize
-
-import pandas as pd
 
 from squad_workbench.exceptions import option
 from squad_workbench.questions.corrections import label_of
-from squad_workbench.questions.offsets import NUMBER, significant_digits, spellings
 from squad_workbench.questions.passages import holds
-from squad_workbench.questions.questions import Question, Questions, once_for_each_set
+from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.matching import has_row_numbers, id_index, relabelled
-from squad_workbench.runs.predictions import Predictions, of_first_candidates, warnings_of
+from squad_workbench.runs.predictions import Predictions, warnings_of
+from squad_workbench.scoring.acceptance import judged_labels
 from squad_workbench.scoring.fairness import fair
-from squad_workbench.scoring.metrics import exact_and_f1, gold_words
 
 # %% ../../nbs/api/scoring/doubts.ipynb #86927cf5
 def missing_predictions(questions: Questions, run: Predictions, missing: Any) -> str | None:
@@ -52,72 +47,17 @@ def _seen_here(questions: Questions, run: Predictions) -> str | None:
     return fair(questions, run).left_out if run.record.seen else None
 
 # %% ../../nbs/api/scoring/doubts.ipynb #57f5a0db
-Absent = list[tuple[str, str]]  # Each answer that its passage lacks, with that passage.
-
-
-@once_for_each_set
-def _gold_starts(questions: Questions) -> "pd.Series[int]":
-    answers = (question.answers or question.plausible_answers for question in questions)
-    return pd.Series([found[0].start if found else None for found in answers], id_index(questions), dtype="Int64")
-
-
-def _absent(questions: Questions, run: Predictions, spans: Any) -> Absent:
-    own_starts = of_first_candidates(run, "start").reindex(id_index(questions))
-    starts = own_starts.fillna(_gold_starts(questions)).fillna(0).tolist()  # Where to look first.
-    passages = [question.context for question in questions]
-    found = zip(spans, passages, starts, strict=True)
-    return [(span, passage) for span, passage, start in found if not holds(passage, span, start)]
-
-# %% ../../nbs/api/scoring/doubts.ipynb #e46b6e5b
-def _respelt(name: str, absent: Absent) -> str | None:
-    count = sum(any(holds(passage, normalize(form, span)) for form in ("NFC", "NFD")) for span, passage in absent)
-    if not count:
+def _abstains_in_words(questions: Questions, name: str, spans: Any) -> str | None:
+    least = max(3, len(questions) / 100)
+    frequent = {span for span, count in Counter(spans).items() if span and count >= least}
+    pairs = zip(questions, spans, strict=True)
+    absent = Counter(span for question, span in pairs if span in frequent and not holds(question.context, span))
+    if max(absent.values(), default=0) < least:
         return None
-    return f"{name} encodes accents otherwise than the passage in {count:,} answers, which costs them points."
-
-
-def _abstains_in_words(name: str, absent: Absent, total: int) -> str | None:
-    for phrase, count in Counter(span for span, _ in absent).most_common(1):
-        if count >= max(3, total / 100):
-            return (
-                f"{name} answers {phrase!r} {count:,} times where the passage lacks it. If that means no answer, "
-                f"name it with {option('abstentions=[…] in load_predictions', '--abstention')}."
-            )
-    return None
-
-# %% ../../nbs/api/scoring/doubts.ipynb #5d067e6e
-def _rows_moved(questions: Questions, run: Predictions, absent: Absent) -> str | None:
-    if "question_hash" in run.table or len(absent) < max(2, len(questions) / 20) or not has_row_numbers(questions):
-        return None
-    passages = {question.context for question in questions}
-    tried = [span for span, _ in absent[:20]]
-    found_elsewhere = sum(any(span in passage for passage in passages) for span in tried)
-    if found_elsewhere < 0.8 * len(tried):
-        return None
+    [(phrase, count)] = absent.most_common(1)
     return (
-        f"{len(absent):,} answers of {run.name} are not in their own passage, and seem to come from other rows. "
-        "It is matched by row number alone: if rows were sorted, inserted or deleted, its scores are wrong."
-    )
-
-# %% ../../nbs/api/scoring/doubts.ipynb #7c2692a9
-def _respelt_gold(question: Question, number: str) -> str | None:
-    golds = [answer.text for answer in question.answers]
-    if number in golds or significant_digits(number) not in map(significant_digits, golds):
-        return None
-    in_passage = spellings(number, question.context)
-    if number in in_passage or exact_and_f1(number, gold_words(golds))[0]:
-        return None
-    return next((gold for gold in golds if gold in in_passage), None)
-
-
-def _respelt_numbers(questions: Questions, name: str, spans: Any) -> str | None:
-    numbers = compress(zip(questions, spans, strict=True), map(NUMBER.fullmatch, spans))
-    pairs = [(number, gold) for question, number in numbers if (gold := _respelt_gold(question, number))]
-    if not pairs:
-        return None
-    return (
-        f"{name} has {len(pairs):,} answers such as {pairs[0][0]!r} for {pairs[0][1]!r}, which are scored as wrong. "
-        "pandas or a spreadsheet probably made them numbers: keep that column as text, and save it again."
+        f"{name} answers {phrase!r} {count:,} times where the passage lacks it. If that means no answer, "
+        f"name it with {option('abstentions=[…] in load_predictions', '--abstention')}."
     )
 
 # %% ../../nbs/api/scoring/doubts.ipynb #14dba50f
@@ -132,18 +72,22 @@ def accepted_labels(questions: Questions) -> str | None:
     )
 
 # %% ../../nbs/api/scoring/doubts.ipynb #46811e71
+def _judged(questions: Questions, run: Predictions) -> str | None:
+    if run.kind != "reader" or not any(question.extra for question in questions):
+        return None
+    answers = run.table["answer"].reindex(id_index(questions))
+    return judged_labels(questions, run.name, [text if isinstance(text, str) else None for text in answers])
+
+# %% ../../nbs/api/scoring/doubts.ipynb #aa65b1cd
 def doubts(questions: Questions, run: Predictions, missing: Any, spans: Any) -> list[str]:
     """Every warning about a matched run's score. `missing` and `spans` have an entry for each question."""
-    absent = _absent(questions, run, spans)
     found = [
         *warnings_of(run),
         missing_predictions(questions, run, missing),
         changed_labels(questions, run),
         accepted_labels(questions),
+        _judged(questions, run),
         _seen_here(questions, run),
-        _respelt(run.name, absent),
-        _respelt_numbers(questions, run.name, spans),
-        _abstains_in_words(run.name, absent, len(questions)),
-        _rows_moved(questions, run, absent),
+        _abstains_in_words(questions, run.name, spans),
     ]
     return list(dict.fromkeys(message for message in found if message))

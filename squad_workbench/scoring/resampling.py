@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from squad_workbench.questions.passages import BREAK
 from squad_workbench.questions.questions import Questions, home_passages
-from squad_workbench.scoring.scored import Floats
 
+Floats = NDArray[np.float64]
 FOLDS, MIN_ARTICLES = 5, 10
 
 # %% ../../nbs/api/scoring/resampling.ipynb #c0d60c76
@@ -34,9 +35,16 @@ def numbered(texts: Sequence[str], *, sort: bool = False) -> NDArray[np.intp]:
     return np.array([number_of[text] for text in texts], dtype=np.intp)
 
 
+def _first_passages(questions: Questions) -> list[str]:
+    """No two searches find quite the same passages, so a question from `ask` goes by its best one."""
+    contexts = home_passages(questions)
+    first = {context: context.partition(BREAK)[0] for context in set(contexts)}
+    return [first[context] for context in contexts]
+
+
 def groups_of(questions: Questions) -> Groups:
     titled = len(questions.articles) >= MIN_ARTICLES and all(question.title for question in questions)
-    keys = [question.title for question in questions] if titled else home_passages(questions)
+    keys = [question.title for question in questions] if titled else _first_passages(questions)
     return Groups(numbered(keys, sort=True), "article" if titled else "passage")
 
 # %% ../../nbs/api/scoring/resampling.ipynb #6202e033

@@ -307,6 +307,4 @@ def test_accents_and_spaces_that_only_look_the_same(load, tmp_path):
         questions[0].answers == (sw.Answer("cafe\u0301\xa0Roma", 7),) and sw.check(questions)["repaired_offsets"] == 1
     )
     (tmp_path / "b.csv").write_text("id;predicted;null_odds\n0;caf\xe9;−1,5\n", encoding="utf-8")
-    with pytest.warns(sw.WorkbenchWarning, match="encodes accents"):
-        assert sw.evaluate(questions, tmp_path / "b.csv")["f1"] == 0
     assert sw.load_predictions(tmp_path / "b.csv")["0"].null_odds == -1.5

@@ -1,5 +1,6 @@
 """Files in the shapes that people bring: each is read rightly, or the user is told."""
 
+import io
 import json
 import zipfile
 
@@ -9,7 +10,7 @@ import pytest
 
 import squad_workbench as sw
 from squad_workbench.exceptions import naming_flags
-from squad_workbench.questions.formats.cells import parse_structure
+from squad_workbench.questions.formats.cells import inert, parse_structure
 
 pytestmark = pytest.mark.filterwarnings("error::squad_workbench.exceptions.WorkbenchWarning")
 
@@ -63,19 +64,93 @@ def test_a_published_marker_needs_no_option(load, marker):
     assert texts(flat) == [["1902"], []] and sw.check(flat)["marked_unanswerable"] == 1
 
 
-def test_other_markers_are_named_in_a_warning_whose_advice_works(load):
-    content = table("1902", "N/A", "n/a", "-", "No answer.", "none")
-    with pytest.warns(sw.WorkbenchWarning, match=r"4 times.*unanswerable=\['N/A', '-', 'No answer.'\]"):
-        questions = load("a.csv", content)
-    assert all(question.answerable for question in questions) and questions[:2].warnings
-    with (
-        naming_flags(),
-        pytest.warns(sw.WorkbenchWarning, match="--unanswerable N/A --unanswerable=- --unanswerable 'No"),
-    ):
+def test_a_usual_marker_needs_no_option_unless_the_passage_has_its_words(load):
+    markers = ["N/A", "n/a", "-", "No answer.", "not in passage", "keine Antwort", "无答案", "null"]
+    questions = load("a.csv", table("1902", "none", *markers))
+    assert texts(questions) == [["1902"], ["none"], *[[]] * len(markers)]
+    assert sw.check(questions)["marked_unanswerable"] == len(markers)
+
+
+def test_an_unknown_marker_stops_with_advice_that_works(load):
+    content = table("1902", "Brinnock", "ferry", "Zoë", "ei tietoa", "ei tietoa")
+    with naming_flags(), pytest.raises(sw.WorkbenchError, match=r"--unanswerable 'ei tietoa'.*--unanswerable ''"):
         load("a.csv", content)
-    markers = ["N/A", "-", "no answer"]
-    for marked in (load("a.csv", content, unanswerable=markers), sw.load_questions(questions, unanswerable=markers)):
-        assert texts(marked) == [["1902"], [], [], [], [], ["none"]] and not marked.warnings
+    assert texts(load("a.csv", content, unanswerable="Ei tietoa"))[3:] == [["Zoë"], [], []]
+    with pytest.warns(sw.WorkbenchWarning, match="'ei tietoa' is given 2 times"):
+        kept = load("a.csv", content, unanswerable="")
+    assert texts(kept)[-1] == ["ei tietoa"] and not sw.load_questions(kept, unanswerable="ei tietoa").warnings
+    with pytest.warns(sw.WorkbenchWarning, match="'Yes' is given 2 times"):
+        assert len(load("a.csv", table("1902", "Yes", "Yes"))) == 3
+
+
+def test_an_answer_in_another_letter_case_is_placed():
+    passage = "Barley is ground by Ansa Teel, who sells barley."
+    cases = [("ansa teel", 20), ("ansa teel", None), ("barley", 0), ("barley", None), ("ANS", None)]
+    rows = [
+        {"id": n, "question": "?", "context": passage, "answer": a, "answer_start": at}
+        for n, (a, at) in enumerate(cases)
+    ]
+    placed = [(q.answers[0].text, q.answers[0].start) for q in sw.load_questions(rows)]
+    assert placed == [("Ansa Teel", 20), ("Ansa Teel", 20), ("Barley", 0), ("barley", 41), ("ANS", None)]
+
+
+def test_haystacks_not_given_is_unanswerable(load):
+    answers = [{"text": "1902", "answer_start": 38}, {"text": "", "answer_start": 0, "answer_category": "NOT_GIVEN"}]
+    qas = [{"id": n, "question": "?", "is_impossible": False, "answers": [a]} for n, a in enumerate(answers)]
+    assert texts(load("a.json", {"data": [{"paragraphs": [{"context": PASSAGE, "qas": qas}]}]})) == [["1902"], []]
+
+
+def test_argillas_export_needs_no_option(load):
+    def record(id, *responses):
+        fields = {"question": f"{id}?", "context": PASSAGE}
+        return {"id": id, "fields": fields, "metadata": {"topic": "sea"}, "responses": {"span": list(responses)}}
+
+    year = {"value": [{"label": "answer", "start": 38, "end": 42}]}
+    done = [record("a", year), record("b", {"value": []})]
+    with pytest.warns(sw.WorkbenchWarning, match="2 tasks have no annotation"):
+        questions = load("a.json", [*done, record("c"), record("d", year | {"status": "discarded"})])
+    assert texts(questions) == [["1902"], []] and questions["a"].extra == {"topic": "sea"}
+    columns = {"question": "fields.question", "context": "fields.context", "answer": "responses.span.0.value"}
+    assert texts(load("a.json", done, columns=columns)) == [["1902"], []]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [["question", "contexts", "answer", "ground_truth"], ["user_input", "retrieved_contexts", "response", "reference"]],
+)
+def test_ragas_gold_is_not_the_models_answer(load, header):
+    content = pd.DataFrame([["When?", ["It rained.", PASSAGE], "1066", "1902"]], columns=header).to_csv(index=False)
+    [question] = load("a.csv", content)
+    assert question.context[question.answers[0].start :].startswith("1902") and question.context.startswith("It r")
+
+
+def test_a_citation_or_a_flag_is_not_the_gold_answer(load):
+    frame = pd.DataFrame({"question": ["When?"], "context": PASSAGE, "answer": "1902", "reference": "p. 4"})
+    assert texts(load("a.csv", frame.to_csv(index=False))) == [["1902"]]
+    with pytest.raises(sw.WorkbenchError, match="either 'answer' or 'gold'"):
+        load("a.csv", frame.assign(gold=True).to_csv(index=False))
+
+
+def test_a_document_outside_the_tables_folder_needs_the_users_word(tmp_path):
+    (folder := tmp_path / "sent").mkdir()
+    (private := tmp_path / "private.txt").write_text(PASSAGE, encoding="utf-8")
+    (folder / "link.txt").symlink_to(private)
+    (folder / "up").symlink_to(tmp_path)
+    for name in ("../private.txt", "..\\private.txt", str(private), "link.txt", "up/private.txt"):
+        pd.DataFrame({"question": ["When?"], "file": name, "answer": "1902"}).to_csv(folder / "a.csv", index=False)
+        with pytest.raises(sw.WorkbenchError, match=r"is outside the folder.*read_outside=True"):
+            sw.load_questions(folder / "a.csv")
+        assert sw.load_questions(folder / "a.csv", read_outside=True)[0].context == PASSAGE
+
+
+def test_cells_that_were_kept_from_being_formulas_read_back_the_same(load):
+    answers = ["=1+1", "'=1+1", "@home", "+ tax", "-5", "'Tis"]
+    passage = f"- {' and '.join(answers)}"
+    content = table(*map(inert, answers), context=inert(passage))
+    cells = pd.read_csv(io.StringIO(content), dtype=str).to_numpy().ravel()
+    assert [cell for cell in cells if cell[0] in "=+-@"] == ["-5"]
+    questions = load("a.csv", content)
+    assert texts(questions) == [[answer] for answer in answers] and questions[0].context == passage
 
 
 def test_a_marker_may_be_an_error_cell_or_a_number(sheet):
@@ -212,8 +287,9 @@ def test_records_may_differ_in_their_fields():
     asked = {"question": "When?", "context": PASSAGE}
     assert texts(sw.load_questions([asked, asked | {"Gold": "1902"}], columns={"answer": "gold"})) == [[], ["1902"]]
     assert texts(sw.load_questions([asked | {"answers": ["1902"]}, asked | {"answer": "1902"}])) == [["1902"]] * 2
-    with pytest.raises(sw.WorkbenchError, match="either 'answer' or 'gold'"):
-        sw.load_questions([asked, asked | {"answer": "Zoë", "gold": "1902"}])
+    assert texts(sw.load_questions([asked, asked | {"answer": "Zoë", "gold": "1902"}])) == [[], ["1902"]]
+    with pytest.raises(sw.WorkbenchError, match="either 'gold' or 'ground_truth'"):
+        sw.load_questions([asked, asked | {"ground_truth": "Zoë", "gold": "1902"}])
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.json"])

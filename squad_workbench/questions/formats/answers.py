@@ -84,6 +84,8 @@ def is_span(item: Any) -> bool:
 def _item_entries(item: Any) -> list[_Entry]:
     if not isinstance(item, Mapping):
         return [_Entry(None, int(item[0]), int(item[1]))] if is_span(item) else [_Entry(t) for t in as_list(item)]
+    if item.get("answer_category") == "NOT_GIVEN":
+        return [_Entry("NOT_GIVEN")]
     if "text" not in item and not is_span(item):
         raise WorkbenchError(f"an answer needs a 'text', or a 'start' and an 'end', and this has {listed(item)}")
     return _parallel(as_list(item.get("text")), _field(item, _STARTS), _field(item, _ENDS))
@@ -157,15 +159,17 @@ def plain_marker(text: object) -> str:
     return plain.rstrip(".") or plain
 
 
-PUBLISHED_MARKERS = frozenset({"ANSWERNOTFOUND", "CANNOTANSWER", "No Answer Present."})
+PUBLISHED_MARKERS = frozenset({"ANSWERNOTFOUND", "CANNOTANSWER", "No Answer Present.", "NOT_GIVEN"})
 
 
 def _is_marker(text: Any, markers: Collection[str]) -> bool:
     return text in PUBLISHED_MARKERS or (bool(markers) and plain_marker(as_text(text, "an answer")) in markers)
 
 # %% ../../../nbs/api/questions/formats/answers.ipynb #0cbc49dd
+ORDINARY_WORDS = ("na", "nd", "none", "null", "nil", "nan", "unknown", "impossible", "empty")
 _NO_ANSWER = (
-    r"#?n[/.]?a|n/?d|none|null|nil|nan|unknown|unanswerable|impossible|empty|no[ _-]?answer( found| given| present)?",
+    *ORDINARY_WORDS,
+    r"#?n[/.]a|n/d|unanswerable|no[ _-]?answer( found| given| present)?",
     r"(answer )?not[ _](answerable|found|given|mentioned|stated|specified|provided|available|applicable)",
     r"(answer )?not (\w+ )?in (the )?(passage|text|context|document|paragraph)|cannot be (answered|determined)",
     r"keine? (antwort|angaben?)|nicht (beantwortbar|angegeben|im text)|unbeantwortbar|k\. ?a",

@@ -71,6 +71,18 @@ class Lost(Formatted):
 def changed_cell(role: str, cell: str) -> str:
     return f"the spreadsheet turned the {role} into {cell!r:.40}. Format that column as text, and type it again"
 
+# %% ../../../nbs/api/questions/formats/cells.ipynb #a92b58d8
+_FORMULA = re.compile(r"(?![-+]\d[\d.,]*%?$)'*\s*[=+@-]")
+
+
+def inert(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def as_typed(cell: str) -> str:
+    """The text of which `inert` made this cell."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
 # %% ../../../nbs/api/questions/formats/cells.ipynb #55e84f87
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+(e[-+]\d\d)?|e-\d\d)?", re.ASCII)
 

@@ -25,13 +25,18 @@ from squad_workbench.storage.files import File, read_text
 Roles = dict[str, list[Any]]  # For each role that the rows have, its column. Several are alternatives: see `_chosen`.
 
 # %% ../../../nbs/api/questions/formats/columns.ipynb #3d6773d6
+GOLD_NAMES = [  # Names that no model's answer would have.
+    *("gold", "gold_answer", "gold_answers", "ground_truth", "ground_truths", "reference_answer"),
+    *("expected_answer", "expected_output", "true_answer", "correct_answer"),
+]
+PASSAGE_LISTS = ["contexts", "retrieved_contexts", "reference_contexts"]  # Ragas keeps several passages in a cell.
 ROLES = {
     "id": list(ID_NAMES),
     "title": ["title"],
-    "question": ["question", "questions", "query"],
-    "context": ["context", "passage", "paragraph", "text"],
+    "question": ["question", "questions", "query", "user_input"],
+    "context": ["context", "passage", "paragraph", "text", *PASSAGE_LISTS],
     "document": ["document", "document_path", "context_path", "passage_path", "path", "file", "filename"],
-    "answer": ["answers", "answer", "answer_text", "answers.text", "gold", "gold_answer"],
+    "answer": ["answers", "answer", "answer_text", "answers.text", *GOLD_NAMES],
     "answer_start": ["answer_start", "answer_starts", "start", "offset"],
     "answer_end": ["answer_end", "answer_ends", "end"],
     "is_impossible": ["is_impossible"],
@@ -88,16 +93,27 @@ def _meet(rows: Rows, names: list[Any]) -> bool:
     return len(names) > 1 and any(sum(name in record for name in names) > 1 for record in rows.records)
 
 # %% ../../../nbs/api/questions/formats/columns.ipynb #c92e34c8
+def _is_flag_column(rows: Rows, name: Any) -> bool:
+    return {str(cell).lower() for cell in rows.column(name) if not is_blank(cell)} <= {"true", "false", "0", "1"}
+
+
+def _answer_rivals(rows: Rows, found: list[Any]) -> list[Any]:
+    first = plain_name(found[0])
+    if first == "answers" and any(structure(row.get(found[0])) is not None for row in rows.records):
+        return [name for name in found if plain_name(name) == first or not _meet(rows, [found[0], name])]
+    golds = [name for name in found if plain_name(name) in GOLD_NAMES and not _is_flag_column(rows, name)]
+    return golds if golds and _meet(rows, found) else found
+
+# %% ../../../nbs/api/questions/formats/columns.ipynb #d04e3242
 def _rivals(rows: Rows, role: str, found: list[Any]) -> list[Any]:
     """The columns that have as good a claim to `role` as the first one found."""
     first = plain_name(found[0])
-    same_name = [name for name in found if plain_name(name) == first]
     if role == "answer":
-        has_lists = first == "answers" and any(structure(row.get(found[0])) is not None for row in rows.records)
-        return [name for name in found if name in same_name or not has_lists or not _meet(rows, [found[0], name])]
-    if role == "context" and first == "paragraph":
-        return found + usual_columns(rows, ROLES["document"])
-    return found if role == "context" and first != "context" else same_name
+        return _answer_rivals(rows, found)
+    if role != "context" or first in ("context", *PASSAGE_LISTS):
+        return [name for name in found if plain_name(name) == first]
+    single = [name for name in found if plain_name(name) not in PASSAGE_LISTS]
+    return single + usual_columns(rows, ROLES["document"]) if first == "paragraph" else single
 
 # %% ../../../nbs/api/questions/formats/columns.ipynb #62595979
 def _chosen(rows: Rows, role: str, rivals: list[Any]) -> list[Any]:
@@ -113,6 +129,8 @@ def _usual_names(rows: Rows, named: Mapping[str, str]) -> dict[str, list[str]]:
     usual = {role: names for role, names in ROLES.items() if role not in named}
     if "document" in named:
         usual.pop("context", None)
+    if "answer" in usual and usual_columns(rows, ["user_input"]):
+        usual["answer"] = [*usual["answer"], "reference"]
     if not rows.all_text and not named and {"question", "context"} <= set(rows.names):
         usual["document"] = ["document"]
         if usual_columns(rows, ["answer", "answers"]):

@@ -109,6 +109,22 @@ def annotation_records(rows: Sequence[Record], source: str, named: Mapping[str, 
         tasks[id] = _Task({key: cell for key, cell in row.items() if key not in (*_BOOKKEEPING, *controls)}, regions)
     return list(_records(list(tasks.values()), source, named))
 
+# %% ../../../nbs/api/questions/formats/layouts.ipynb #baf5a9f6
+def _argilla_task(record: Record, answer_names: Collection[str]) -> _Task:
+    responses = (record.get("responses") or {}).items()
+    given = [
+        (name, r["value"]) for name, each in responses for r in each if r.get("status", "submitted") == "submitted"
+    ]
+    marked = [region for _, value in given for region in _regions_in(value)]
+    typed = [{"text": value} for name, value in given if isinstance(value, str) and plain_name(name) in answer_names]
+    data = {**(record.get("metadata") or {}), **({"id": record["id"]} if "id" in record else {}), **record["fields"]}
+    return _Task(data, (marked or typed) if given else None)
+
+
+def _argilla_records(exported: Sequence[Record], source: str, named: Mapping[str, str]) -> list[Record]:
+    answer_names = [plain_name(named["answer"])] if "answer" in named else ROLES["answer"]
+    return list(_records([_argilla_task(record, answer_names) for record in exported], source, named))
+
 # %% ../../../nbs/api/questions/formats/layouts.ipynb #8b3f0530
 def _children(node: Record, key: str, place: str) -> list[Any]:
     children = node.get(key)
@@ -197,6 +213,9 @@ def flattened(rows: Rows, named: Mapping[str, str]) -> Rows:
         if "qas" in rows.names or rows.names == ["header"]:
             with _damaged(source, "MRQA"):
                 return Rows(source, list(_paragraphs(records, source)), nested=True)
+        if {"fields", "responses"} <= set(rows.names) and not any("." in name for name in named.values()):
+            with _damaged(source, "Argilla's export"):
+                return Rows(source, _argilla_records(records, source, named))
     with _damaged(source, "Label Studio's export"):
         has_tasks = "data" in rows.names and any(isinstance(record.get("data"), Mapping) for record in records)
         names_a_path = any(name.startswith("data.") for name in named.values())

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from squad_workbench.exceptions import WorkbenchError, option, warn
-from squad_workbench.questions.formats.answers import plain_marker, read_answers
+from squad_workbench.questions.formats.answers import ORDINARY_WORDS, means_no_answer, plain_marker, read_answers
 from squad_workbench.questions.formats.cells import (
     ABSENT,
     LISTS,
@@ -26,12 +26,19 @@ from squad_workbench.questions.formats.cells import (
     parse_structure,
     typed_column,
 )
-from squad_workbench.questions.formats.columns import ROLES, Documents, Roles, find_roles, passage_warnings
-from squad_workbench.questions.formats.rows import UNNAMED, Record, Rows
+from squad_workbench.questions.formats.columns import (
+    PASSAGE_LISTS,
+    ROLES,
+    Documents,
+    Roles,
+    find_roles,
+    passage_warnings,
+    structure,
+)
+from squad_workbench.questions.formats.rows import UNNAMED, Record, Rows, plain_name
 from squad_workbench.questions.languages import LANGUAGE
-from squad_workbench.questions.offsets import find_text, is_whole_words
-from squad_workbench.questions.passages import SOURCES, holds
-from squad_workbench.questions.questions import Question, Questions
+from squad_workbench.questions.passages import BREAK, SOURCES, holds
+from squad_workbench.questions.questions import Answer, Question, Questions
 
 # %% ../../../nbs/api/questions/formats/records.ipynb #3c495927
 Findings = Mapping[str, Sequence[str]]  # For each kind of finding, the places that have it.
@@ -56,45 +63,41 @@ def finding_warnings(findings: Findings, total: int) -> list[str]:
     ]
 
 # %% ../../../nbs/api/questions/formats/records.ipynb #392956ee
-_USUAL_MARKER = re.compile(
-    r"\W*(#?n[/.]?a|n/?d|none|null|nil|nan|unknown|unanswerable|impossible|empty|"
-    r"no[ _-]?answer( found| given)?|not[ _](answerable|found|given|mentioned|stated|available|applicable))?\W*"
-)
-
-
-def _looks_like_marker(question: Question) -> bool:
-    text = question.answers[0].text
-    if question.answers[0].offset == "given" or not _USUAL_MARKER.fullmatch(text.casefold()):
-        return False
-    if re.fullmatch(r"[-–—?./_\s]+", text):
-        return True
-    start = find_text(question.context, text)
-    return start is None or not is_whole_words(question.context, start, start + len(text))
-
-# %% ../../../nbs/api/questions/formats/records.ipynb #79cf0deb
 def _marker_advice(markers: list[str]) -> str:
     flags = [f"--unanswerable{'=' if marker.startswith('-') else ' '}{shlex.quote(marker)}" for marker in markers]
     return option(f"unanswerable={markers!r}", " ".join(flags))
 
 
-def answer_warnings(questions: Sequence[Question]) -> list[str]:
-    answerable = [question for question in questions if question.answerable]
-    on_own_passage = (q for q in answerable if SOURCES not in q.extra)  # A search may miss, and that is no fault here.
-    absent = Counter(q.answers[0].text for q in on_own_passage if all(answer.start is None for answer in q.answers))
-    suspects = Counter(question.answers[0].text for question in answerable if _looks_like_marker(question))
-    suspects |= Counter({text: count for text, count in absent.items() if count >= max(3, len(answerable) / 100)})
-    warnings = []
-    if suspects:
-        markers = list({plain_marker(text): text[:40] for text in reversed(suspects)}.values())[::-1][:6]
-        named = " or ".join(f"{text!r:.40}" for text in list(suspects)[:6])
-        warnings.append(
-            f"the answer {named} is given {suspects.total():,} times, and is scored as text to find. "
-            f"If that means no answer, say so with {_marker_advice(markers)}."
+def _suspects(questions: Sequence[Question]) -> Counter[str]:
+    absent = [q for q in questions if q.answers and all(answer.start is None for answer in q.answers)]
+    counts = Counter(q.answers[0].text for q in absent if SOURCES not in q.extra)  # A search may miss.
+    recurring = {text: count for text, count in counts.items() if count >= max(2, len(questions) / 100)}
+    return Counter(q.answers[0].text for q in absent if plain_marker(q.answers[0].text) in ORDINARY_WORDS) | Counter(
+        recurring
+    )
+
+
+def _marker_doubt(suspects: Counter[str]) -> str:
+    markers = [text[:40] for text, _ in suspects.most_common(6)]
+    named = " or ".join(map(repr, markers))
+    return (
+        f"the answer {named} is given {suspects.total():,} times, and is not in the passage. "
+        f"If that means no answer, say so with {_marker_advice(markers)}."
+    )
+
+# %% ../../../nbs/api/questions/formats/records.ipynb #79cf0deb
+def answer_warnings(questions: Sequence[Question], source: str, may_stop: bool) -> list[str]:
+    answered = [question for question in questions if question.answerable and SOURCES not in question.extra]
+    absent = sum(all(answer.start is None for answer in question.answers) for question in answered)
+    suspects = _suspects(questions)
+    if absent - suspects.total() > len(answered) / 2:
+        return [f"{absent:,} of {len(answered):,} answers are not in their passage. Check the columns."]
+    likely = sum(count for text, count in suspects.items() if not re.fullmatch(r"yes|no|[\W\d]+", plain_marker(text)))
+    if may_stop and absent < len(answered) == len(questions) <= 20 * likely:
+        raise WorkbenchError(
+            f"{source}: {_marker_doubt(suspects)} If it is a real answer, give {_marker_advice([''])}."
         )
-    others = sum(count for text, count in absent.items() if text not in suspects)
-    if others > len(answerable) / 2:
-        warnings.append(f"{others:,} of {len(answerable):,} answers are not in their passage. Check the columns.")
-    return warnings
+    return [_marker_doubt(suspects)] if suspects else []
 
 # %% ../../../nbs/api/questions/formats/records.ipynb #f380f54c
 MAX_PASSAGE = 5_000_000  # Characters: longer than any novel.
@@ -215,12 +218,24 @@ def check_passage(passage: str) -> str:
     return passage
 
 # %% ../../../nbs/api/questions/formats/records.ipynb #2f85f8c9
+def _without_markers(answers: tuple[Answer, ...], context: str, is_retrieved: bool) -> tuple[Answer, ...]:
+    def is_marker(answer: Answer) -> bool:
+        if answer.offset == "given" or (is_retrieved and plain_marker(answer.text) in ORDINARY_WORDS):
+            return False
+        return means_no_answer(answer.text, context)
+
+    return tuple(answer for answer in answers if not is_marker(answer))
+
+# %% ../../../nbs/api/questions/formats/records.ipynb #be2d7350
 def _labels(fields: Fields, context: str, markers: Collection[str], findings: set[str]) -> tuple[Any, Any]:
     """The row's answers, and its plausible answers."""
     offsets = fields.get("answer_start"), fields.get("answer_end")
     answers = read_answers(fields.get("answer"), context, findings, markers, *offsets)
     for number, cell in fields["more_answers"]:
         answers += read_answers(cell, context, findings, markers, fields["more_starts"].get(number))
+    if (real := _without_markers(answers, context, SOURCES in fields["extra"])) != answers:
+        answers = real
+        findings.add("marked_unanswerable")
     plausible_cell = fields.get("plausible_answers", [])
     plausible = read_answers(plausible_cell, context, set(), markers, fields.get("plausible_start"))
     impossible = as_flag(fields.get("is_impossible"))
@@ -265,9 +280,19 @@ def _repeats(questions: Iterable[Question]) -> list[str]:
     return [q.id for q in placed if first.setdefault((q.question, q.context), q).answers != q.answers]
 
 # %% ../../../nbs/api/questions/formats/records.ipynb #65a53e75
+def _joined_passages(cell: Any) -> Any:
+    """A list of passages is joined as `ask` joins those that it finds."""
+    passages = structure(cell)
+    return BREAK.join(passages) if isinstance(passages, LISTS) and all(isinstance(p, str) for p in passages) else cell
+
+
 def _prepared(rows: Rows, options: Options) -> list[Fields]:
-    table = _fields(rows, find_roles(rows, options.columns))
+    roles = find_roles(rows, options.columns)
+    table = _fields(rows, roles)
+    has_lists = any(plain_name(name) in PASSAGE_LISTS for name in roles.get("context", ()))
     for number, fields in enumerate(table):
+        if has_lists:
+            fields["context"] = _joined_passages(fields.get("context"))
         try:
             if "document" in fields:
                 _read_document(fields, options.documents)
@@ -329,7 +354,8 @@ def from_rows(rows: Rows, options: Options) -> Questions:
     if not questions:
         raise WorkbenchError(f"{rows.source} holds no questions.")
     result = Questions(questions, name=rows.source, labelled=_is_labelled(questions, places, rows.source))
-    warnings = finding_warnings(places, len(rows.records)) + answer_warnings(questions)
+    may_stop = not rows.nested and not options.markers
+    warnings = finding_warnings(places, len(rows.records)) + answer_warnings(questions, rows.source, may_stop)
     if rows.all_text:
         warnings += passage_warnings({question.context for question in questions}, options.documents, rows.source)
     result.warnings = tuple(f"{rows.source}: {warning}" for warning in warnings)

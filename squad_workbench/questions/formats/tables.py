@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.exceptions import MissingColumn, WorkbenchError, unknown
+from squad_workbench.questions.formats.cells import as_typed
 from squad_workbench.questions.formats.rows import Rows, listed, plain_name
 from squad_workbench.questions.formats.workbooks import read_sheets
 from squad_workbench.storage.files import File, PathLike, extension, read_bytes, read_text, reading, unzipped
@@ -140,7 +141,7 @@ def _text_grid(path: File, header: Header, encoding: str | None) -> Grid:
     found = header.find(rows)
     if found is None:
         raise _no_header(path, header, rows)
-    return split_lines(lines, *choices[found])
+    return {place: list(map(as_typed, cells)) for place, cells in split_lines(lines, *choices[found]).items()}
 
 # %% ../../../nbs/api/questions/formats/tables.ipynb #c1022bd1
 def _workbook_grid(path: File, header: Header, sheet: str | None) -> Grid:
