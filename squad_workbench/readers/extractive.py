@@ -17,6 +17,7 @@ from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.networks.cpu.fastest import advice, fastest_for
 from squad_workbench.networks.devices import choose_device, has_bf16, needing_memory, precision_for
 from squad_workbench.networks.frozen_states import weights_hash
+from squad_workbench.networks.hub import at_revision
 from squad_workbench.networks.inference import infer, infer_one
 from squad_workbench.networks.question_model import QuestionModel
 from squad_workbench.networks.store import load_model
@@ -95,7 +96,9 @@ def load_extractive(leaf: ModelLeaf, loading: Loading) -> ModelReader:
     where, precision = choose_device(options.get("device"), asked)
     Windowing().updated(**windowing)  # Refuses bad values before a download.
     check_model_files(Path(leaf.model))
-    model, revision = load_model(leaf.model, options.get("head"))
+    is_unpinned = "@" not in leaf.model and not Path(leaf.model).is_absolute() and not Path(leaf.model).is_dir()
+    place = at_revision(leaf.model, leaf.revision) if is_unpinned else leaf.model  # As the run had it.
+    model, revision = load_model(place, options.get("head"))
     if leaf.revision not in (None, revision):
         warn(f"{leaf.model} has changed since the run was made, so its answers may differ.")
     model.configure(**{name: getattr(leaf, name) for name in asdict(Windowing())})

@@ -204,6 +204,19 @@ class LoadedRecipe:
         return replace(self, loaded={key: reader.with_top_k(top_k) for key, reader in self.loaded.items()})
 
 # %% ../../nbs/api/readers/recipe_reader.ipynb #04cb5bed
+def _check_same_weights(recipe: Recipe, loaded: Mapping[str, Loaded]) -> None:
+    """A threshold or a confidence means nothing on other weights."""
+    if not any(step.tuning.tuned_on or step.tuning.confidence for step in chains(recipe)):
+        return
+    for key, leaf in all_leaves(recipe).items():
+        before = leaf.to_json().get("revision")
+        if key in loaded and before not in (None, loaded[key].leaf.to_json().get("revision")):
+            raise WorkbenchError(
+                f"{leaf.weights} has changed since the run's steps were tuned on it. Predict with the model as it is "
+                "now, and tune them again."
+            )
+
+
 def load_recipe(source: object, given: LoadOptions, members: Members) -> LoadedRecipe:
     options = given_options(given)
     proposals = load_predictions(options["candidates"]) if "candidates" in options else None
@@ -211,6 +224,7 @@ def load_recipe(source: object, given: LoadOptions, members: Members) -> LoadedR
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     name = path.resolve().name.removeprefix("openai:") if path else cast(Any, source).name
     loaded = _load_leaves(recipe, options, keeps_precision=path is not None and is_package(path))
+    _check_same_weights(recipe, loaded)
     if not isinstance(recipe, Chain) and not loaded and not members:
         recipe.check_named()
         raise WorkbenchError(f"{name} holds {recipe.what}, not a model.")

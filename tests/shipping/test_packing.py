@@ -203,7 +203,10 @@ def test_what_has_no_weights_or_other_ones_is_refused(model, few, tmp_path):
     stanza.info["recipe"]["step"]["taggers"] = ["stanza"]
     options = {"train": few, "dev": few, "out": tmp_path / "a", "encoder": model, "max_steps": 1, "overwrite": True}
     stale = sw.fit("fine-tune", **options)
+    stale_fit = sw.threshold(QUESTIONS, predicted(tmp_path / "a"))
     sw.fit("fine-tune", **options, warmup=0, seed=1)
+    with pytest.raises(sw.WorkbenchError, match="changed since the run's steps were tuned"):
+        sw.Reader.load(stale_fit)
     for refused, reason in [
         (sw.ensemble(QUESTIONS, [run, noisy(0, QUESTIONS)]), "another tool's predictions"),
         (predicted(hashing_reader()), "your own code"),
