@@ -8,22 +8,23 @@ __all__ = ['negatives']
 # %% ../../nbs/api/questions/negatives.ipynb #26222e24
 import random
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.questions.augmentation import FUNCTION_WORDS
-from squad_workbench.questions.languages import language_columns
+from squad_workbench.questions.languages import FUNCTION_WORDS, content_words, language_columns, language_of
 from squad_workbench.questions.loading import QUESTIONS_FILE, QuestionsLike, load_questions, save_questions
-from squad_workbench.questions.passages import BREAK, sentence_spans
+from squad_workbench.questions.passages import BREAK, sentence_spans, sentences_around
 from squad_workbench.questions.questions import (
     MADE,
     MADE_FROM,
+    OTHER_TOPIC,
     SENTENCE_REMOVED,
     SIMILAR_PASSAGE,
     Question,
@@ -44,10 +45,6 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
 
 
-def _content_words(text: str) -> list[str]:
-    return [word for word in _words(text) if word not in FUNCTION_WORDS]
-
-
 @lru_cache(maxsize=4096)
 def _plain(text: str) -> str:
     return " ".join(word for word in _words(text) if word not in ("a", "an", "the"))
@@ -66,6 +63,29 @@ def holds_answer(passage: str, question: Question) -> bool:
     return any(_sentence_holds(sentence, answer.text) for sentence in sentences for answer in question.answers)
 
 # %% ../../nbs/api/questions/negatives.ipynb #855c2f3d
+@lru_cache(maxsize=1 << 14)
+def _stems(text: str, language: str) -> frozenset[str]:
+    return frozenset(re.sub("(?<=...)(?:ing|ed|es|e|s)$", "", word)[:5] for word in content_words(text, language))
+
+
+def _question_stems(question: Question) -> frozenset[str]:
+    return _stems(question.question, language_of(question))
+
+
+def _ask_alike(first: Question, second: Question) -> bool:
+    one, other = _question_stems(first), _question_stems(second)
+    return _plain(first.question) == _plain(second.question) or 2 * len(one & other) > len(one | other)
+
+
+def _answer_sentences(question: Question) -> str:
+    spans = [
+        sentences_around(question.context, a.start, a.start + len(a.text))
+        for a in question.answers
+        if a.start is not None
+    ]
+    return " ".join(question.context[start:end] for start, end in spans)
+
+# %% ../../nbs/api/questions/negatives.ipynb #8152ee49
 def _sentences_by_section(context: str) -> list[list[tuple[int, int]]]:
     """One section, or one for each passage that `ask` joined."""
     sections, offset = [], 0
@@ -75,6 +95,14 @@ def _sentences_by_section(context: str) -> list[list[tuple[int, int]]]:
     return sections
 
 
+def _still_matches(question: Question, rest: str) -> bool:
+    def shared(text: str) -> int:
+        return len(_question_stems(question) & _stems(text, language_of(question)))
+
+    best = max(shared(rest[start:end]) for start, end in sentence_spans(rest))
+    return best >= max(shared(_answer_sentences(question)), 1)
+
+# %% ../../nbs/api/questions/negatives.ipynb #baa71e02
 def without_answer(question: Question) -> str | None:
     passage, sections = question.context, _sentences_by_section(question.context)
     places = [(a.start, a.start + len(a.text)) for a in question.answers if a.start is not None]
@@ -89,7 +117,7 @@ def without_answer(question: Question) -> str | None:
     rest = BREAK.join(filter(None, ("".join(sentences).strip() for sentences in kept)))
     if 2 * sum(map(len, kept)) < sum(map(len, sections)) or not rest or holds_answer(rest, question):
         return None
-    return rest
+    return None if _still_matches(question, rest) else rest
 
 # %% ../../nbs/api/questions/negatives.ipynb #8a9c972f
 def _asked(question: Question) -> tuple[str, str]:
@@ -97,39 +125,63 @@ def _asked(question: Question) -> tuple[str, str]:
 
 
 class Passages:
-    """The passages of some questions, each represented by one question on it."""
+    """The passages of some questions, as TF-IDF vectors."""
 
     def __init__(self, questions: list[Question]) -> None:
-        self.owners = list({question.context: question for question in questions}.values())
-        self.titles = np.array([owner.title for owner in self.owners], dtype=object)
-
-    @cached_property
-    def _index(self) -> tuple[Any, Any]:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        vectorizer = TfidfVectorizer(analyzer=lambda text: _content_words(text) or [""], sublinear_tf=True)
-        return vectorizer, vectorizer.fit_transform([owner.context for owner in self.owners]).T.tocsr()
+        by_passage = defaultdict(list)
+        for question in questions:
+            by_passage[question.context].append(question)
+        self.questions, self.row = list(by_passage.values()), {text: row for row, text in enumerate(by_passage)}
+        self.titles = np.array([own[0].title for own in self.questions], dtype=object)
+        texts = [_stems(own[0].context, language_of(own[0])) for own in self.questions]
+        topics = [text.union(*map(_question_stems, own)) for text, own in zip(texts, self.questions, strict=True)]
+        self.vectorizer = TfidfVectorizer(analyzer=lambda stems: sorted(stems) or [""])
+        self.topics = self.vectorizer.fit_transform(topics).T.tocsr()  # (stems, passages)
+        self.holds = (self.vectorizer.transform(texts) > 0).T.tocsr()
 
-    def like(self, question: Question, most: int = 20) -> list[Question]:
-        """The owners of the passages that share words with the question, the likeliest first."""
-        vectorizer, by_word = self._index
-        likeness = vectorizer.transform([question.question]) @ by_word
-        rows = likeness.indices
-        elsewhere = self.titles[rows] != question.title
-        return [self.owners[row] for row in rows[np.lexsort([rows, -likeness.data, elsewhere])][:most]]
+    def coverage(self, question: Question) -> Any:
+        """The share of the question's weight that each passage has."""
+        return (self.vectorizer.transform([_question_stems(question)]).power(2) @ self.holds).toarray()[0]
 
-# %% ../../nbs/api/questions/negatives.ipynb #3ed516a7
-def _options(question: Question, kind: str, passages: Passages) -> Iterator[Question]:
-    """The question on other passages, the hardest first."""
-    if kind == SENTENCE_REMOVED:
-        if rest := without_answer(question):
-            yield replace(question, context=rest)
-        return
-    for owner in passages.like(question):
-        if owner.context != question.context and not holds_answer(owner.context, question):
-            yield replace(question, context=owner.context, title=owner.title)
+    def likeness(self, question: Question) -> Any:
+        stems = _question_stems(question) | _stems(_answer_sentences(question), language_of(question))
+        return (self.vectorizer.transform([stems]) @ self.topics).toarray()[0]
+
+# %% ../../nbs/api/questions/negatives.ipynb #96616eaa
+_RIVALS, _MARGIN, _TRIED = 2, 0.75, 20
 
 
+def other_passages(question: Question, passages: Passages) -> tuple[str, list[Question]]:
+    """The kind of negative that suits the question, and a question on each passage to try, in order."""
+    coverage, own = passages.coverage(question), passages.row[question.context]
+    if coverage[own] > 0 and (coverage >= coverage[own]).sum() - 1 <= _RIVALS:
+        kind, rows = SIMILAR_PASSAGE, np.flatnonzero((coverage > 0) & (coverage < _MARGIN * coverage[own]))
+        order = -coverage[rows]
+    else:
+        likeness = passages.likeness(question) + coverage
+        kind, rows = OTHER_TOPIC, np.flatnonzero(likeness <= np.quantile(likeness, 0.25))
+        order = np.random.default_rng(zlib.crc32(question.id.encode())).random(len(rows))  # No passage takes them all.
+    rows = rows[np.lexsort([order, passages.titles[rows] != question.title])][:_TRIED]
+    asked = (passages.questions[row] for row in rows if row != own)
+    return kind, [there[0] for there in asked if not any(q.answerable and _ask_alike(q, question) for q in there)]
+
+# %% ../../nbs/api/questions/negatives.ipynb #46dfe983
+def _shortened(question: Question, passages: Passages) -> Iterator[tuple[str, Question]]:
+    if rest := without_answer(question):
+        neighbours = passages.questions[passages.row[question.context]]
+        if not any(_ask_alike(other, question) and holds_answer(rest, other) for other in neighbours):
+            yield SENTENCE_REMOVED, replace(question, context=rest)
+
+
+def _moved(question: Question, passages: Passages) -> Iterator[tuple[str, Question]]:
+    kind, owners = other_passages(question, passages)
+    for owner in owners:
+        if language_of(owner) == language_of(question) and not holds_answer(owner.context, question):
+            yield kind, replace(question, context=owner.context, title=owner.title)
+
+# %% ../../nbs/api/questions/negatives.ipynb #6db38dab
 def _marked(moved: Question, kind: str, id: str) -> Question:
     """Other columns may describe the old passage or answer, so only the split and the language are kept."""
     split = {name: value for name, value in moved.extra.items() if name.casefold() == "split"}
@@ -144,11 +196,11 @@ def _split_of(question: Question) -> str:
 def _passages_by_split(questions: Questions) -> dict[str, Passages]:
     splits = defaultdict(list)
     for question in sorted(questions, key=lambda question: question.id):
-        if made_kind(question) != SENTENCE_REMOVED:
+        if question.answerable or made_kind(question) != SENTENCE_REMOVED:
             splits[_split_of(question)].append(question)
     return {split: Passages(members) for split, members in splits.items()}
 
-# %% ../../nbs/api/questions/negatives.ipynb #46dfe983
+# %% ../../nbs/api/questions/negatives.ipynb #5c451612
 def _made(questions: Questions, count: int, seed: int) -> list[Question]:
     passages, asked, ids = _passages_by_split(questions), set(map(_asked, questions)), set(questions.ids)
     used = {source_id(question) for question in questions}
@@ -158,8 +210,8 @@ def _made(questions: Questions, count: int, seed: int) -> list[Question]:
     for source in sources:
         if len(made) == count:
             break
-        kinds = (SENTENCE_REMOVED, SIMILAR_PASSAGE) if len(made) % 2 else (SIMILAR_PASSAGE, SENTENCE_REMOVED)
-        options = ((kind, moved) for kind in kinds for moved in _options(source, kind, passages[_split_of(source)]))
+        ways = (_shortened, _moved) if len(made) % 2 else (_moved, _shortened)
+        options = (option for way in ways for option in way(source, passages[_split_of(source)]))
         for kind, moved in options:
             if _asked(moved) not in asked:
                 made.append(_marked(moved, kind, free_id(f"{source.id}-negative", ids)))
@@ -175,14 +227,15 @@ def _check_sources(questions: Questions, share: float) -> None:
     if not any(question.answerable for question in questions):
         raise WorkbenchError(f"{questions.name} has no question with a gold answer, which a negative is made from.")
 
-# %% ../../nbs/api/questions/negatives.ipynb #6db38dab
+# %% ../../nbs/api/questions/negatives.ipynb #4997fec4
 def negatives(
     questions: QuestionsLike, out: PathLike | None = None, *, share: float = 0.5, seed: int = 0, overwrite: bool = False
 ) -> Questions:
-    """Add hard unanswerable questions: real ones, asked of a passage that lacks the answer.
+    """Add unanswerable questions: real ones, asked of a passage that lacks the answer.
 
-    Half get the most similar other passage, and half their own without the answer's sentence. Only the passages of
-    `questions` are used, so split first and add negatives to each part.
+    Up to half get their own passage without the answer's sentence, and the rest another passage: a similar one, or
+    one on another topic where many passages could answer the question. Only the passages of `questions` are used, so
+    split first and add negatives to each part.
 
     Parameters
     ----------
@@ -196,13 +249,13 @@ def negatives(
     seed
         The same seed makes the same negatives.
     overwrite
-        Replace `out` if it exists.
+        Replace an earlier file of saved questions at `out`.
 
     Returns
     -------
     Questions
-        The questions, and then the negatives. Each has two extra columns: `made` is `"similar passage"` or
-        `"sentence removed"`, and `made_from` is its source's id.
+        The questions, and then the negatives. Each has two extra columns: `made` is `"similar passage"`,
+        `"other topic"` or `"sentence removed"`, and `made_from` is its source's id.
 
     Examples
     --------
@@ -218,7 +271,7 @@ def negatives(
     wanted = round(share * sum(question.answerable for question in original))
     made = _made(original, wanted, seed)
     if len(made) < wanted:
-        reason = "The other questions have one already, or no passage that is like theirs and lacks the answer."
+        reason = "The other questions have one already, or no other passage that seems to lack the answer."
         warn(f"Only {len(made):,} of {wanted:,} negatives could be made. {reason}")
     result = original._with([*original, *made])
     if out is not None:

@@ -331,13 +331,13 @@ def _flat(question: Question, labelled: bool) -> dict[str, Any]:
 
 # %% ../../nbs/api/questions/questions.ipynb #067db5cf
 MADE, MADE_FROM = "made", "made_from"  # The extra columns of a made negative.
-SIMILAR_PASSAGE, SENTENCE_REMOVED = "similar passage", "sentence removed"
+SIMILAR_PASSAGE, OTHER_TOPIC, SENTENCE_REMOVED = "similar passage", "other topic", "sentence removed"
 
 
 def made_kind(question: Question) -> str:
     """How a negative was made, or `""` for any other question."""
     kind = question.extra.get(MADE)
-    return kind if isinstance(kind, str) and kind in (SIMILAR_PASSAGE, SENTENCE_REMOVED) else ""
+    return kind if isinstance(kind, str) and kind in (SIMILAR_PASSAGE, OTHER_TOPIC, SENTENCE_REMOVED) else ""
 
 
 def source_id(question: Question) -> str | None:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from squad_workbench.questions.questions import Questions, once_for_each_set
-from squad_workbench.scoring.metrics import ENGLISH, Rules, golds_of
+from squad_workbench.scoring.metrics import Rules, golds_of
 from squad_workbench.scoring.scored import Floats
 
 Numbers = NDArray[np.intp]
@@ -64,9 +64,9 @@ def _bags(rows: Numbers, owners: Numbers, numbers: Numbers) -> tuple[Any, Number
     return sparse.csr_array((np.ones(len(columns)), columns, row_starts), (len(rows), len(columns))), sizes
 
 # %% ../../nbs/api/scoring/bags.ipynb #7f5853be
-def pairwise_f1(rows: Numbers, texts: "pd.Series[str]", questions: Questions | None = None) -> Any:
+def pairwise_f1(rows: Numbers, texts: "pd.Series[str]", questions: Questions) -> Any:
     """A sparse matrix of the F1 between every two answers to a question."""
-    owners, numbers = _numbered_words(texts, rows, [ENGLISH] if questions is None else _rules_by_row(questions))
+    owners, numbers = _numbered_words(texts, rows, _rules_by_row(questions))
     wordless = np.flatnonzero(np.bincount(owners, minlength=len(texts)) == 0)
     stand_ins = numbers.max(initial=0) + 1 + pd.factorize(texts.iloc[wordless])[0]
     places = owners.searchsorted(wordless)

@@ -16,8 +16,10 @@ from squad_workbench.questions.passages import holds
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.matching import has_row_numbers, id_index, relabelled
 from squad_workbench.runs.predictions import Predictions, warnings_of
+from squad_workbench.runs.seen import among
 from squad_workbench.scoring.acceptance import judged_labels
 from squad_workbench.scoring.fairness import fair
+from squad_workbench.scoring.metrics import metric_of
 
 # %% ../../nbs/api/scoring/doubts.ipynb #86927cf5
 def missing_predictions(questions: Questions, run: Predictions, missing: Any) -> str | None:
@@ -29,7 +31,9 @@ def missing_predictions(questions: Questions, run: Predictions, missing: Any) ->
         f"{run.name} has no prediction for {missing.sum():,} of {len(missing):,} questions, such as "
         f"{example!r}. They are scored as wrong."
     )
-    if "question_hash" in run.table:
+    if reason := run.record.failures.get(first.id):
+        message += f" The reason for that one: {reason.rstrip('.')}."
+    elif "question_hash" in run.table:
         message += " It was not made on their text: if they are new or edited, predict again."
     return message
 
@@ -40,6 +44,19 @@ def changed_labels(questions: Questions, run: Predictions) -> str | None:
     return (
         f"The labels of {count:,} questions have changed since {run.name} was tuned. Its fitted values, stored scores "
         "and held-out answers belong to the old labels: tune it again."
+    )
+
+
+def _changed_rules(questions: Questions, run: Predictions) -> str | None:
+    seen = run.record.seen
+    if not run.record.metric or set(metric_of(questions).split(" + ")) <= set(run.record.metric.split(" + ")):
+        return None
+    if not among(questions, seen.tuned | seen.chosen).any():
+        return None
+    return (
+        f"{run.name} was tuned under the scoring rules {run.record.metric}, and these questions are scored by "
+        f"{metric_of(questions)}. Its fitted values, stored scores and held-out answers belong to the old rules: "
+        "tune it again."
     )
 
 
@@ -85,6 +102,7 @@ def doubts(questions: Questions, run: Predictions, missing: Any, spans: Any) -> 
         *warnings_of(run),
         missing_predictions(questions, run, missing),
         changed_labels(questions, run),
+        _changed_rules(questions, run),
         accepted_labels(questions),
         _judged(questions, run),
         _seen_here(questions, run),

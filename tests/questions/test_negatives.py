@@ -26,7 +26,8 @@ def test_a_negative_asks_its_sources_question_without_the_answer(questions):
     both = sw.negatives(questions)
     assert list(both[: len(questions)]) == list(questions)
     kinds = Counter(question.extra["made"] for question in made_in(both))
-    assert kinds.total() == round(len(questions) / 2) and min(kinds.values()) > kinds.total() / 3
+    assert kinds.total() == round(len(questions) / 2)
+    assert min(kinds["similar passage"], kinds["sentence removed"]) > kinds.total() / 4  # These are specific questions.
     for new in made_in(both):
         source = both[new.extra["made_from"]]
         assert not new.answerable and new.question == source.question
@@ -42,8 +43,9 @@ def test_the_seed_decides_and_the_order_does_not():
 def test_the_marks_survive_a_file_and_a_table(tmp_path):
     both = sw.negatives(ANSWERABLE, tmp_path / "both.json")
     both.to_frame().to_csv(tmp_path / "both.csv", index=False)
+    both.to_frame().to_parquet(tmp_path / "both.parquet")
     marks = {question.id: dict(question.extra) for question in made_in(both)}
-    for name in ("both.json", "both.csv"):
+    for name in ("both.json", "both.csv", "both.parquet"):
         assert {q.id: dict(q.extra) for q in made_in(sw.load_questions(tmp_path / name))} == marks
 
 
@@ -80,6 +82,27 @@ def test_a_question_that_every_passage_answers_is_not_moved():
     invoices = [one(str(n), "What is the total?", f"The total is {n}0 euros.", f"{n}0 euros") for n in range(1, 5)]
     with pytest.warns(sw.WorkbenchWarning, match="Only 0 of 4"):
         assert len(sw.negatives(sw.Questions(invoices), share=1)) == 4
+
+
+def test_an_open_question_is_not_moved_to_a_passage_that_answers_it_in_other_words():
+    partners = ["advertisers", "insurers", "banks", "the police", "our auditors"]
+    sharing = [
+        one(name, f"Is data shared{'?' * n}", f"We share data with {name}.", name) for n, name in enumerate(partners)
+    ]
+    unasked = [one("x", "Who are couriers?", "Couriers are firms that we share data with.", "firms")]
+    others = [
+        one(city, "Where is the office?", f"Our office is in {city}.", city) for city in ("Leeds", "Bonn", "Lund")
+    ]
+    with warnings.catch_warnings(action="ignore"):
+        made = made_in(sw.negatives(sw.Questions([*sharing, *unasked, *others]), share=1))
+    moved = [new for new in made if new.extra["made_from"] in partners]
+    assert len(moved) >= 3 and all("office" in new.context and new.extra["made"] == "other topic" for new in moved)
+
+
+def test_a_sentence_that_matches_as_well_as_the_answers_is_not_left_behind():
+    passage = "We store your name. We also store your address. Write to us. We reply."
+    with pytest.warns(sw.WorkbenchWarning, match="Only 0 of 1"):
+        sw.negatives(sw.Questions([one("1", "What do you store?", passage, "name")]), share=1)
 
 
 def test_a_restated_answer_is_removed_too():

@@ -14,34 +14,40 @@ import squad_workbench as sw
 from squad_workbench.questions.offsets import find_text, locate
 from squad_workbench.questions.passages import LONG_PASSAGE, folded, holds, sentence_spans, sentences_around
 from squad_workbench.scoring.bags import f1_of_texts, pairwise_f1
-from squad_workbench.scoring.metrics import exact_and_f1, gold_words, word_f1, words
+from squad_workbench.scoring.metrics import exact_and_f1, golds_for, rules_of, word_f1
 from squad_workbench.steps.voting import top_places
 
 PIECES = ["wax", "Wax", "the", "A", "1,000", "1", "ΟΔΟΣ", "οδος", "İz", "ß", "é", "e\u0301", "北京", "😀", "\0"]
 GAPS = [" ", " ", " ", "\n", "\xa0", "-", "—", ".", ". "]
 texts = st.lists(st.sampled_from(PIECES + GAPS), max_size=8).map("".join)
 answers = st.lists(st.tuples(st.integers(0, 2), texts), max_size=12)
+languages = st.lists(st.sampled_from(["en", "en", "de", "zh", "ja", "fi"]), min_size=3, max_size=3)
 
 
 def columns(pairs):
     return np.array([row for row, _ in pairs], dtype=np.intp), pd.Series([text for _, text in pairs], dtype="str")
 
 
-@given(st.lists(st.lists(texts, max_size=3), min_size=3, max_size=3), answers)
-def test_f1_in_bulk_is_the_metrics(golds, pairs):
-    questions = sw.Questions(
-        sw.Question(id=str(row), question="?", context="wax", answers=tuple(sw.Answer(text, None) for text in own))
-        for row, own in enumerate(golds)
+def asked(languages, golds=((), (), ())):
+    return sw.Questions(
+        sw.Question(str(row), "?", "wax", tuple(map(sw.Answer, own)), extra={"language": language})
+        for row, (own, language) in enumerate(zip(golds, languages, strict=True))
     )
-    expected = [exact_and_f1(text, gold_words(golds[row]))[1] for row, text in pairs]
+
+
+@given(st.lists(st.lists(texts, max_size=3), min_size=3, max_size=3), answers, languages)
+def test_f1_in_bulk_is_the_metrics(golds, pairs, languages):
+    questions = asked(languages, golds)
+    expected = [exact_and_f1(text, golds_for(questions[row]))[1] for row, text in pairs]
     assert f1_of_texts(questions, *columns(pairs)).tolist() == expected
 
 
-@given(answers)
-def test_f1_between_answers_is_the_metrics(pairs):
-    bags = [(row, words(text) or (text,)) for row, text in pairs]
+@given(answers, languages)
+def test_f1_between_answers_is_the_metrics(pairs, languages):
+    questions = asked(languages)
+    bags = [(row, rules_of(questions[row]).words(text) or (text,)) for row, text in pairs]
     expected = [word_f1(one, other) * (row == other_row) for row, one in bags for other_row, other in bags]
-    assert pairwise_f1(*columns(pairs)).toarray().ravel().tolist() == pytest.approx(expected)
+    assert pairwise_f1(*columns(pairs), questions).toarray().ravel().tolist() == pytest.approx(expected)
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from([-1.0, 0.0, 0.25, 1.0]))), st.integers(1, 3))

@@ -3,6 +3,7 @@
 import json
 import string
 import unicodedata
+import warnings
 from collections import Counter
 
 import numpy as np
@@ -63,6 +64,16 @@ def test_a_named_language_wins_and_survives_a_file(tmp_path):
     assert sw.evaluate(first.assign(language="Python"), {"0": "Hard"})["metric"] == "squad"
     with pytest.raises(sw.WorkbenchError, match="not a known language"):
         sw.load_questions(first, language="klingon")
+
+
+def test_a_run_that_was_tuned_under_other_rules_says_so(tmp_path):
+    run = sw.Predictions(pd.DataFrame({"answer": RUN, "null_odds": -1.0}))
+    with warnings.catch_warnings(action="ignore"):
+        sw.threshold(sw.load_questions(SHEET, language="en"), run, out=tmp_path / "old")
+        fresh = sw.threshold(MIXED, run)
+    with pytest.warns(sw.WorkbenchWarning, match="tuned under the scoring rules squad, and these"):
+        sw.evaluate(MIXED, tmp_path / "old")
+    assert not any("scoring rules" in message for message in score(MIXED, fresh, quiet=True).warnings)
 
 
 def test_a_yes_or_no_question_has_its_own_type():
