@@ -21,6 +21,7 @@ from squad_workbench.questions.offsets import find_text
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.identity import identity_of
 from squad_workbench.readers.loading import Loaded, Task
+from squad_workbench.runs.formats.replies import with_replies_read
 from squad_workbench.runs.leaves import Leaf
 from squad_workbench.runs.matching import id_index, matched, question_hashes
 from squad_workbench.runs.parts import Parts
@@ -135,7 +136,8 @@ class FunctionReader:
             spans += [(question.id, *astuple(span)) for span in prediction.candidates]
         table = pd.DataFrame(rows, index=questions.ids, columns=["answer", "null_odds", "null_probability"])
         table = table.astype({"null_odds": float, "null_probability": float}).dropna(axis="columns", how="all")
-        return Predictions(table, pd.DataFrame(spans, columns=list(SPAN_COLUMNS)), {"name": self.name})
+        run = Predictions(table, pd.DataFrame(spans, columns=list(SPAN_COLUMNS)), {"name": self.name})
+        return with_record(with_replies_read(questions, run), warnings=())
 
 # %% ../../nbs/api/readers/protocol.ipynb #10fc4504
 def predict_shared(reader: Loaded, questions: Questions, task: Task, *, on_cpu: bool) -> Predictions:

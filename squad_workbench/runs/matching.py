@@ -16,6 +16,7 @@ import pandas as pd
 from squad_workbench.exceptions import WorkbenchError, option
 from squad_workbench.questions.passages import holds
 from squad_workbench.questions.questions import Questions, made_kind, once_for_each_set
+from squad_workbench.runs.formats.sidecars import read_against
 from squad_workbench.runs.predictions import Predictions, take, with_record, with_warnings
 from squad_workbench.runs.record import Provenance, warned
 from squad_workbench.runs.seen import content_hashes, text_hash
@@ -148,6 +149,8 @@ def _doubt(questions: Questions, run: Predictions, covered: Any) -> str | None:
             return None
         if made_on.count == len(shared):
             other = f"{made_on.name}, whose text differs from that of {questions.name}"
+            if has_row_numbers(questions):
+                raise WorkbenchError(f"{run.name} was predicted on {other}, and rows may have moved. Predict again.")
             return f"{run.name} was predicted on {other}. {advice}"
     if made_on or run.record.format_version == 1:
         return f"{run.name} has no hashes of its questions (format 1), so they can't be confirmed. {advice}"
@@ -168,12 +171,11 @@ def _matched_by_id(questions: Questions, run: Predictions, rows: Any) -> Predict
     return part
 
 # %% ../../nbs/api/runs/matching.ipynb #3721aa81
-def matched(questions: Questions, run: Predictions) -> Predictions:
-    """The run's predictions for these questions, under their ids and in their order. An edited question has none."""
+def _under_ids(questions: Questions, run: Predictions) -> Predictions:
     if run.record.by_row_order:
         run = in_row_order(questions, run)
     hashed = "question_hash" in run.table
-    if not len(questions) or not (len(run) or hashed):
+    if not len(questions) or not (len(run) or hashed or run.record.failures):
         raise WorkbenchError(f"There is nothing to score: {len(questions)} questions and {len(run)} predictions.")
     ids = id_index(questions)
     rows_by_id = run.table.index.get_indexer(ids)
@@ -188,6 +190,14 @@ def matched(questions: Questions, run: Predictions) -> Predictions:
     if run.table.index.equals(ids) and np.array_equal(rows, rows_by_id):
         return run
     return take(run, rows[rows >= 0], ids[rows >= 0])
+
+
+def matched(questions: Questions, run: Predictions) -> Predictions:
+    """The run's predictions for these questions, under their ids and in their order. An edited question has none."""
+    part = _under_ids(questions, run)
+    if not part.record.unread:
+        return part
+    return read_against(questions, part, by_position=run.record.by_row_order or has_row_numbers(questions))
 
 # %% ../../nbs/api/runs/matching.ipynb #8165cc50
 def relabelled(questions: Questions, run: Predictions) -> int:

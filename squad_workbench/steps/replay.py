@@ -59,7 +59,9 @@ def _gather(replay: Replay, recipe: Recipe, questions: Questions) -> None:
     """Have every leaf read what it must. A step can't do without any of those answers."""
     if not isinstance(recipe, Chain):
         _read(replay, recipe, questions)
-        if failures := replay.known[recipe.key].record.failures:
+        run = replay.known[recipe.key]
+        lacking = set(questions.ids).difference(run.table.index)
+        if failures := {id: reason for id, reason in run.record.failures.items() if id in lacking}:
             id, reason = next(iter(failures.items()))
             raise WorkbenchError(f"The recipe needs {recipe.name}'s answer to {id!r}, which failed: {reason}.")
         return

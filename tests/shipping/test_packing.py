@@ -15,7 +15,8 @@ from packaging.utils import canonicalize_name
 import squad_workbench as sw
 from squad_workbench.cli.main import main
 from squad_workbench.runs.leaves import EndpointLeaf
-from squad_workbench.runs.predictions import write_run
+from squad_workbench.runs.predictions import recipe_of, with_record, write_run
+from squad_workbench.runs.recipes import Chain
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")]
 QUESTIONS = sw.sample()[::8]
@@ -199,8 +200,9 @@ def test_the_card_names_a_head_only_if_a_model_has_one(model, few, tmp_path):
 
 def test_what_has_no_weights_or_other_ones_is_refused(model, few, tmp_path):
     run = predicted(model)
-    stanza = sw.threshold(QUESTIONS, run)
-    stanza.info["recipe"]["step"]["taggers"] = ["stanza"]
+    stanza = with_record(
+        sw.threshold(QUESTIONS, run), recipe=Chain("rerank", {"taggers": ["stanza"]}, (recipe_of(run),))
+    )
     options = {"train": few, "dev": few, "out": tmp_path / "a", "encoder": model, "max_steps": 1, "overwrite": True}
     stale = sw.fit("fine-tune", **options)
     stale_fit = sw.threshold(QUESTIONS, predicted(tmp_path / "a"))

@@ -93,6 +93,7 @@ def test_where_a_member_lacks_a_question_the_others_decide(tune, tmp_path):
         assert sw.ensemble(SAMPLE, [whole, part], weights=[1, 0]).table["answer"].equals(whole.table["answer"])
     assert sw.threshold(SAMPLE, tmp_path / "vote").scores["held_out_total"] == len(SAMPLE)
 
+
 def test_a_reader_can_be_calibrated_without_moving_its_threshold(tmp_path):
     reader = hashing_reader()
     run = reader.predict(SAMPLE)
