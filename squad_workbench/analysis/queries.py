@@ -16,13 +16,13 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.attributes import (
+    WORD,
     Rule,
     computed,
     content_words,
     exported_results,
     joined,
     rule_name,
-    word_count,
 )
 from squad_workbench.analysis.expressions import names_in, without_unknown
 from squad_workbench.analysis.study import Study
@@ -30,8 +30,7 @@ from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.offsets import find_text
 from squad_workbench.questions.passages import sentences_around
 from squad_workbench.questions.questions import Answer, Question, Questions
-from squad_workbench.runs.predictions import recipe_of
-from squad_workbench.runs.recipes import leaves
+from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.metrics import rules_of
 from squad_workbench.scoring.scored import Flags
 from squad_workbench.steps.taggers import Entity, entities, full_name, named_tagger
@@ -114,7 +113,7 @@ def _distance(question: Question, spans: Sequence[Span]) -> float:
     """The words between the nearest of these spans and a gold answer."""
     pairs = product(gold_spans(question), spans)
     gaps = (question.context[min(gold.end, span.end) : max(gold.start, span.start)] for gold, span in pairs)
-    return min(map(word_count, gaps), default=np.nan)
+    return min((sum(bool(re.search(r"\w", word)) for word in WORD.findall(gap)) for gap in gaps), default=np.nan)
 
 
 def _about_prediction(question: Question, predicted: Span | None) -> dict[str, Any]:
@@ -287,11 +286,17 @@ def queried(study: Study, name: str, rule: Rule, tagger: str | None = None) -> "
 _OF_THE_ANSWER = {*OF_EACH_RUN, *PREDICTION_MEANINGS, "cause", "confidence", "predicted_entity"} - {"golds"}
 
 
-def _own_results(study: Study, name: str) -> set[str]:
-    readers = {other: leaves(recipe_of(run)).keys() for other, run in study.runs.items()}
-    kin = [other for other in readers if other == name or readers[other] & readers[name]]
-    of_kin = {f"{column_prefix(other)}_{column}" for other in kin for column in OF_EACH_RUN}
-    return _OF_THE_ANSWER.difference(study.data_attributes) | of_kin | exported_results(study.data_attributes)
+def _spans_behind(run: Predictions) -> set[tuple[str, ...]]:
+    return {tuple(each.best_spans.sort_index()) for each in (run, *run.sources.values()) if each.kind == "reader"}
+
+
+def _circular(study: Study, name: str, used: set[str]) -> set[str]:
+    own = _OF_THE_ANSWER.difference(study.data_attributes) | exported_results(study.data_attributes)
+    for other, run in study.runs.items():
+        columns = used & {f"{column_prefix(other)}_{column}" for column in OF_EACH_RUN}
+        if columns and _spans_behind(run) & _spans_behind(study.runs[name]):
+            own |= columns
+    return used & own
 
 
 class Selection(NamedTuple):
@@ -308,4 +313,4 @@ def selection(study: Study, name: str, rule: Rule, tagger: str | None = None) ->
             "Compare it with something, as in 'passage_words > 200'."
         )
     inside = np.asarray(values.astype("boolean").fillna(False), dtype=bool)
-    return Selection(inside, values.notna().to_numpy() & ~inside, used & _own_results(study, name))
+    return Selection(inside, values.notna().to_numpy() & ~inside, _circular(study, name, used))

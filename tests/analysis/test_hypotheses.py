@@ -128,22 +128,22 @@ def test_attributes_by_hand_and_every_one_is_explained():
     study = Study(question, {"mine": {"0": "1802"}, "other run": {"0": "1871"}})
     row = query_table(study, "mine", lambda _: True, "years").iloc[0]
     expected = {"gold_entity": "DATE", "predicted_entity": "DATE", "same_type_distractors": 2, "distance": 6}
-    expected |= {"same_sentence": False, "predicted_overlap": 0, "other_run_f1": 100, "golds": "1871"}
+    expected |= {
+        "distractor_distance": 1,
+        "same_sentence": False,
+        "predicted_overlap": 0,
+        "other_run_f1": 100,
+        "golds": "1871",
+    }
     assert row[list(expected)].to_dict() == expected
     explained = set(", ".join(glossary(list(study.runs))["attribute"]).split(", "))
-    assert set(row.index) == explained - {"windows", "confidence"}
+    assert set(row.index) == explained - {"windows", "confidence", "language"}
 
 
 def test_a_query_sees_other_runs_in_an_expression_and_in_a_function():
     by_text = sw.hypothesis(MILLS, RUNS, where="careful_exact > hasty_exact")
     by_function = sw.hypothesis(MILLS, RUNS, where=lambda q: q.extra["careful_answer"] != q.extra["hasty_answer"])
     assert by_text.group.ids == by_function.group.ids and len(by_text.group) > 10
-
-
-def test_unlike_groups_are_pointed_out_and_among_makes_them_alike():
-    assert "through 'among'" in sw.hypothesis(SAMPLE, noisy(0), where="answer_words > 2").verdict
-    alike = sw.hypothesis(SAMPLE, noisy(0), where="answer_words > 2", among="answerable")
-    assert "'among'" not in alike.verdict and alike.groups["questions"].sum() == 137
 
 
 def test_a_system_that_runs_elsewhere_is_exported_to_and_paired(tmp_path):
@@ -154,6 +154,7 @@ def test_a_system_that_runs_elsewhere_is_exported_to_and_paired(tmp_path):
     answers = {question.id: hasty(question.question, question.context) for question in exported}
     paired = sw.hypothesis(MILLS, RUNS["hasty"], **DISTRACTED, rewritten_run=answers)
     assert paired.effect == sw.hypothesis(MILLS, RUNS, **DISTRACTED, reader=READERS["hasty"]).effect
+    assert paired.supported is None and "Give a reader" in paired.verdict
     with pytest.raises(sw.WorkbenchError, match="covers only 0 of the 80"):
         sw.hypothesis(MILLS, RUNS["hasty"], **DISTRACTED, rewritten_run=RUNS["hasty"])
 

@@ -8,6 +8,7 @@ import pytest
 from helpers import python
 
 import squad_workbench as sw
+from squad_workbench.analysis.labels.sheets import export_selection
 
 SAMPLE = sw.sample()
 KEEPER, EMPTY = SAMPLE["lighthouse-01"], next(question for question in SAMPLE if not question.answerable)
@@ -68,10 +69,11 @@ def test_a_doubtful_edit_is_refused_and_nothing_is_written(edited, tmp_path, cel
     assert not (tmp_path / "out.json").exists()
 
 
-def test_a_replaced_answer_that_a_later_column_repeats_is_pointed_out(edited):
+@pytest.mark.parametrize("gold", ["Callum Roe", None])
+def test_a_replaced_answer_takes_its_repeats_with_it(edited, gold):
     twice = [replace(KEEPER, answers=KEEPER.answers[:1] * 2)]
-    with pytest.warns(sw.WorkbenchWarning, match="still in a later answer column"):
-        sw.relabel(sw.Questions(twice), edited({(KEEPER.id, "gold"): "Callum Roe"}, twice))
+    [result] = sw.relabel(sw.Questions(twice), edited({(KEEPER.id, "gold"): gold}, twice))
+    assert [answer.text for answer in result.answers] == ([gold] if gold else [])
 
 
 @pytest.mark.parametrize("columns", [{}, {"gold": ""}])
@@ -135,3 +137,69 @@ def test_a_sheet_without_passages_is_matched_by_question_and_id(tmp_path):
     ]:
         with pytest.raises(sw.WorkbenchError, match=message):
             applied(f'question,gold\n"{question}",Callum Roe\n')
+
+
+def respaced(change):
+    def moved(question):
+        passage = change(question.context)
+        answers = tuple(sw.Answer(a.text, a.start + len(passage) - len(passage.lstrip())) for a in question.answers)
+        return replace(question, context=passage, answers=answers)
+
+    return sw.Questions(map(moved, SAMPLE))
+
+
+@pytest.mark.parametrize("change", ["{} ".format, "  {}\r\n".format])
+def test_an_edit_survives_a_change_of_white_space_in_its_passage(tmp_path, change):
+    sw.Notes(SAMPLE, tmp_path / "notes.sqlite").label(KEEPER.id, "Callum Roe")
+    result = sw.relabel(respaced(change), tmp_path / "notes.sqlite")
+    [answer] = result[KEEPER.id].answers
+    assert result[KEEPER.id].context[answer.start : answer.end] == "Callum Roe" and not result.not_applied
+
+
+def test_an_edit_that_cannot_be_applied_is_counted_and_shown(tmp_path):
+    notes = sw.Notes(SAMPLE, tmp_path / "notes.sqlite")
+    notes.label(KEEPER.id, "Callum Roe")
+    newer = sw.Questions([replace(KEEPER, answers=())])
+    for questions, reason in [(respaced("{} The end.".format), "no question here"), (newer, "another label")]:
+        with pytest.warns(sw.WorkbenchWarning, match=f"not applied: 1.\n.*Callum Roe.*{reason}"):
+            assert len(sw.relabel(questions, notes.path).not_applied) == 1
+
+
+def test_an_edit_follows_its_copy_when_duplicate_rows_are_swapped(tmp_path, edited):
+    def rows(*golds):
+        return sw.load_questions([{"question": "Who?", "context": "Ines, Otto or Kai.", "gold": g} for g in golds])
+
+    sw.Notes(rows("Ines", "Otto"), tmp_path / "mine.sqlite").label("0", "Kai")
+    for edits in (tmp_path / "mine.sqlite", edited({("0", "gold"): "Kai"}, rows("Ines", "Otto"))):
+        assert [q.answers[0].text for q in sw.relabel(rows("Otto", "Ines"), edits)] == ["Otto", "Kai"]
+
+
+def test_a_second_sheet_from_one_export_keeps_the_fixes_of_the_first(edited, tmp_path):
+    keeper = replace(KEEPER, answers=KEEPER.answers[:1])
+    questions, word = sw.Questions([keeper, EMPTY]), EMPTY.context.split()[1]
+
+    def applied(base, cells):
+        (tmp_path / "sheet.xlsx").unlink(missing_ok=True)
+        return sw.relabel(base, edited(cells, questions))
+
+    first = applied(questions, {(keeper.id, "gold"): "Callum Roe"})
+    both = applied(first, {(EMPTY.id, "gold"): word})
+    assert [q.answers[0].text for q in both] == ["Callum Roe", word] and not both.not_applied
+    clash = applied(first, {(keeper.id, "gold"): None})
+    assert list(clash) == list(first) and "has become 'Callum Roe'" in clash.not_applied[0]
+
+
+def test_a_slice_is_renamed_whole_while_a_part_of_it_is_open(tmp_path):
+    whole, part = (sw.Notes(questions, tmp_path / "notes.sqlite") for questions in (SAMPLE, SAMPLE[:3]))
+    whole.save_slice("old", SAMPLE.ids[:10])
+    part.rename_slice("old", "new")
+    assert whole.slices == {"new": SAMPLE.ids[:10]}
+
+
+def test_tags_are_in_the_exported_sheet(tmp_path):
+    table, tags = (
+        sw.outcomes(sw.Questions([KEEPER, EMPTY]), {KEEPER.id: "", EMPTY.id: ""}),
+        {"odd": [KEEPER.id], "=hard": [KEEPER.id]},
+    )
+    again = sw.load_questions(export_selection(SAMPLE, table, tmp_path / "tagged.xlsx", tags=tags))
+    assert again[KEEPER.id].extra["tags"] == "=hard, odd"

@@ -4,6 +4,7 @@ from helpers import hashing_reader
 
 import squad_workbench as sw
 from squad_workbench.analysis.scorecards import is_supported
+from squad_workbench.scoring.acceptance import answers_to_check
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 SAMPLE = sw.sample()
@@ -18,6 +19,7 @@ PASSAGE = "Zoë Martin invented the 1,200-ton press in 1961. 北京是首都。"
         ("It weighed 1200 tons.", True),
         ("Her invention was a press.", True),
         ("北京", True),
+        ("首都是北京", True),
         ("196", False),
         ("Zoë Smith", False),
         ("The press was invented in 1962.", False),
@@ -55,3 +57,19 @@ def test_an_imported_refusal_abstains_and_keeps_its_words():
 def test_a_partial_run_costs_as_much_for_each_question_that_it_read():
     card = sw.scorecard(SAMPLE, {"part": [{"id": id, "answer": "", "cost": 0.5} for id in SAMPLE.ids[:10]]}).iloc[0]
     assert (card["cost"], card["cost_per_question"]) == (5, 0.5)
+
+
+def test_a_persons_checks_give_the_share_that_would_be_accepted(tmp_path):
+    gold = {q.id: q.answers[0].text if q.answers else "" for q in SAMPLE}
+    wordy, notes = {id: text and f"surely {text}" for id, text in gold.items()}, sw.Notes(SAMPLE, tmp_path / "notes")
+    silent = dict.fromkeys(gold, "")
+    for id, text in answers_to_check(SAMPLE, [list(wordy.values())], {})[:20]:
+        notes.check(id, text, False)
+        notes.check(id, text, True)
+    card, found = (
+        sw.scorecard(SAMPLE, [wordy], notes=notes).iloc[0],
+        sw.compare(SAMPLE, wordy, silent, notes=notes.path),
+    )
+    assert card["accepted_low"] < card["accepted"] == 100 and card["checked"] == found.checked == 20
+    assert found.accepted_difference == pytest.approx(100 * 137 / 227) and "a person would accept" in found.verdict
+    assert "accepted" not in sw.scorecard(SAMPLE, [wordy])

@@ -230,12 +230,10 @@ def _fine_tune(study: Study, name: str, names: Names) -> NextStep | None:
         return None
     evidence = (
         f"{losses['questions']:,.0f} answers are in the right place with the wrong span, which costs "
-        f"{losses['f1_lost']:.1f} F1. TRAIN is a few hundred labelled questions on other documents, with negatives."
+        f"{losses['f1_lost']:.1f} F1. adapt trains on some of the documents, and measures the gain on the others."
     )
-    options = ["--dev", names.data, "--out", names.new_run("adapted"), "-p", "encoder", first.model, *names.reading]
-    if first.top_k:
-        options += ["-p", "top_k", str(first.top_k)]
-    return NextStep("Fine-tune", evidence, _command("train", "fine-tune", "--train", "TRAIN", *options))
+    options = ["--out", names.new_run("adapted"), "--model", first.model, *names.reading]
+    return NextStep("Fine-tune", evidence, _command("adapt", names.data, *options))
 
 # %% ../../../nbs/api/analysis/errors/advice.ipynb #448bbe32
 def _more_passages(study: Study, name: str, names: Names) -> NextStep | None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import cast
 
 from squad_workbench.analysis.labels.notes import Notes, not_applied
-from squad_workbench.analysis.labels.sheets import exported_label
+from squad_workbench.analysis.labels.sheets import AS_EXPORTED, exported_label
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.questions.corrections import (
     Label,
@@ -63,7 +63,8 @@ def _plain(cell: object) -> str:
 
 # %% ../../../nbs/api/analysis/labels/relabelling.ipynb #41e68f84
 def _with_passages(rows: Rows, named: Mapping[str, str], questions: Questions) -> Rows:
-    if {"context", "document"} & set(named) or usual_columns(rows, ROLES["context"] + ROLES["document"]):
+    passage_columns = ROLES["context"] + ([] if AS_EXPORTED in rows.records[0] else ROLES["document"])
+    if {"context", "document"} & set(named) or usual_columns(rows, passage_columns):
         return rows
     roles = find_roles(replace(rows, records=[{**row, "context": ""} for row in rows.records]), named)
     ids = rows.column(roles["id"][0]) if "id" in roles else [None] * len(rows.records)
@@ -83,7 +84,7 @@ def _with_passages(rows: Rows, named: Mapping[str, str], questions: Questions) -
     return replace(rows, records=records)
 
 # %% ../../../nbs/api/analysis/labels/relabelling.ipynb #d18123df
-_FLAG, _EMPTIED = "is_impossible, as edited", "the first answer is empty"
+_FLAG, _FIRST = "is_impossible, as edited", "the first answer, as edited"
 
 
 def _edited_rows(
@@ -102,7 +103,7 @@ def _edited_rows(
     flags = roles.get("is_impossible", [])
     records = [{_FLAG if name in flags else name: cell for name, cell in row.items()} for row in rows.records]
     for record in records if "answer" in roles else ():
-        record[_EMPTIED] = is_blank(record.get(roles["answer"][0]))
+        record[_FIRST] = "empty" if is_blank(record.get(roles["answer"][0])) else "filled"
     others = {role: name for role, name in named.items() if role != "is_impossible"}
     with warnings.catch_warnings(action="ignore"):  # They are about scoring these rows, which never happens.
         return from_rows(replace(rows, records=records), Options(others, (), skip, documents))
@@ -128,7 +129,7 @@ def _has_answer(row: Question, old: Question, was_labelled: bool, markers: Colle
 def _row_label(row: Question, old: Question, was_labelled: bool, markers: Collection[str]) -> Label | None:
     """`None` if the label stays as it is."""
     first, *later = [answer.text.strip() for answer in old.answers] or [""]
-    if first in later and row.answers and (row.answers[0].text.strip() != first or row.extra.get(_EMPTIED)):
+    if first in later and row.answers and (row.answers[0].text.strip() != first or row.extra.get(_FIRST) == "empty"):
         row = replace(row, answers=tuple(answer for answer in row.answers if answer.text.strip() != first))
     has_answer = _has_answer(row, old, was_labelled, markers)
     if has_answer is None:
