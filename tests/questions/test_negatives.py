@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 import squad_workbench as sw
+from squad_workbench.questions.questions import made_kind
 from squad_workbench.scoring.resampling import groups_of
 
 ANSWERABLE = sw.sample().filter(lambda question: question.answerable)
@@ -14,7 +15,7 @@ UNTITLED = sw.Questions(replace(question, title="") for question in ANSWERABLE)
 
 
 def made_in(questions):
-    return [question for question in questions if question.extra.get("made")]
+    return [question for question in questions if made_kind(question)]
 
 
 def one(id, question, passage, answer, **extra):
