@@ -10,6 +10,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -40,15 +41,33 @@ def _fastest_precision(device: torch.device) -> str:
     return "fp16" if major == 7 else "fp32"
 
 # %% ../../nbs/api/networks/devices.ipynb #92883742
+def _why_unusable(error: Exception) -> str:
+    if "no kernel image" not in str(error):
+        return first_line(error)[:200]
+    major, minor = torch.cuda.get_device_capability()
+    return (
+        f"torch {torch.__version__} was built without this GPU's architecture (compute capability {major}.{minor}). "
+        "Install a build that has it, such as the one for CUDA 12.6 for a V100, or choose the device cpu."
+    )
+
+
 def _usable_device(name: str) -> torch.device:
     try:
         device = torch.device(name)
         if device == torch.device("cuda") and "LOCAL_RANK" in os.environ:
             device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % max(torch.cuda.device_count(), 1))
-        torch.empty(1, device=device)
+        torch.ones(1, device=device).add(1).item()
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise WorkbenchError(f"Cannot use the device {name!r}: {first_line(error)[:200]}") from None
+        raise WorkbenchError(f"Cannot use the device {name!r}: {_why_unusable(error)}") from None
     return device
+
+# %% ../../nbs/api/networks/devices.ipynb #fc4c662b
+@cache
+def _keep_to_the_quota() -> None:
+    from joblib import cpu_count
+
+    if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > cpu_count():
+        torch.set_num_threads(cpu_count())
 
 
 def choose_device(device: str | None, precision: str | None) -> tuple[torch.device, str]:
@@ -57,6 +76,7 @@ def choose_device(device: str | None, precision: str | None) -> tuple[torch.devi
         raise unknown("precision", precision, PRECISIONS)
     if not device:
         device = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
+    _keep_to_the_quota()
     chosen = _usable_device(device)
     if precision == "int8" and chosen.type != "cpu":
         raise WorkbenchError(f"int8 is for CPUs. On {device}, leave the precision at its default.")

@@ -12,9 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.networks.frozen_states import StateCache, rounded
-from squad_workbench.networks.heads import HeadName, Masks, checked_head, head_hash
+from squad_workbench.networks.heads import HeadName, Masks, checked_head, head_hash, head_outputs
 from squad_workbench.networks.hub import quietly
 from squad_workbench.networks.pretrained import PretrainedReader, TransformerModel, trial_batch
 from squad_workbench.networks.windows import Batch
@@ -56,15 +55,13 @@ class SpanModel(EncoderModel):
         name = head if isinstance(head, str) else head.__name__
         self._description = {"head": name, "head_hash": head_hash(head), "options": options}
 
-    def forward(self, batch: Batch) -> Tensor:
+    def outputs(self, batch: Batch) -> dict[str, Any]:
         masks = Masks(batch["attention_mask"], batch["question_mask"], batch["passage_mask"])
-        logits, expected = self.head(self.hidden(batch), masks), (*masks.tokens.shape, 2)
-        if not isinstance(logits, Tensor) or logits.shape != expected:
-            got = tuple(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
-            raise WorkbenchError(
-                f"A head must return a tensor of shape (windows, tokens, 2), here {expected}; got {got}."
-            )
-        return logits
+        return head_outputs(self.head, self.hidden(batch), masks)
+
+    def forward(self, batch: Batch) -> Tensor:
+        logits: Tensor = self.outputs(batch)["logits"]
+        return logits[..., :2]
 
     def describe(self) -> dict[str, Any]:
         return {**super().describe(), **self._description}
@@ -99,8 +96,9 @@ class Classifier(EncoderModel):
     def describe(self) -> dict[str, Any]:
         return {**super().describe(), "reads_last": self.reads_last}
 
-    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        return functional.cross_entropy(logits.float(), (batch["span"][:, 0] == batch["null_index"]).long())
+    def loss(self, logits: Tensor, batch: Batch, smoothing: float = 0.0) -> Tensor:
+        unanswerable = (batch["span"][:, 0] == batch["null_index"]).long()
+        return functional.cross_entropy(logits.float(), unanswerable, label_smoothing=smoothing)
 
 # %% ../../nbs/api/networks/encoded.ipynb #0427b200
 @torch.no_grad()

@@ -22,7 +22,7 @@ def weights_hash(module: nn.Module) -> str:
     digest = hashlib.sha256()
     for name, tensor in module.state_dict().items():
         digest.update(name.encode())
-        digest.update(tensor.detach().cpu().contiguous().numpy().data)
+        digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)  # NumPy has no bf16.
     return digest.hexdigest()[:16]
 
 # %% ../../nbs/api/networks/frozen_states.ipynb #6c587c7e

@@ -9,7 +9,7 @@ __all__ = ['Masks']
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from pathlib import Path
 from types import ModuleType
@@ -182,25 +182,29 @@ HEADS: dict[str, type[nn.Module]] = {
 HeadName = str | type
 
 # %% ../../nbs/api/networks/heads.ipynb #43622b99
-def _from_file(path: Path, name: str) -> Any:
-    module = ModuleType(f"_squad_workbench_head_{hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]}")
+def from_file(reference: str, what: str) -> Any:
+    """The object that `file.py:name` names. `what` is its role, for an error."""
+    file, _, name = reference.rpartition(":")
+    path = Path(file)
+    module = ModuleType(f"_squad_workbench_own_{hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]}")
     module.__file__, sys.modules[module.__name__] = str(path.resolve()), module
     try:
         exec(compile(path.read_bytes(), path, "exec"), vars(module))  # An import could reuse stale bytecode.
     except Exception as error:
-        raise WorkbenchError(f"Cannot load the head in {path}: {type(error).__name__}: {first_line(error)}") from error
+        raise WorkbenchError(
+            f"Cannot load the {what} in {path}: {type(error).__name__}: {first_line(error)}"
+        ) from error
     if not hasattr(module, name):
-        raise unknown(f"class in {path}:", name, [key for key, item in vars(module).items() if inspect.isclass(item)])
+        raise unknown(f"{what} in {path}:", name, [key for key, item in vars(module).items() if callable(item)])
     return getattr(module, name)
 
 
 def head_class(head: HeadName) -> type[nn.Module]:
     found: Any = head
     if isinstance(head, str):
-        path, _, name = head.rpartition(":")
-        if head not in HEADS and not path.endswith(".py"):
+        if head not in HEADS and ".py:" not in head:
             raise unknown("head", head, [*HEADS, "file.py:Class"])
-        found = HEADS.get(head) or _from_file(Path(path), name)
+        found = HEADS.get(head) or from_file(head, "head")
     if not (inspect.isclass(found) and issubclass(found, nn.Module)):
         raise WorkbenchError(f"The head {head!r} is not a subclass of torch.nn.Module.")
     return found
@@ -228,3 +232,25 @@ def checked_head(head: HeadName, options: dict[str, Any]) -> type[nn.Module]:
     except TypeError as error:
         raise WorkbenchError(f"Cannot build the head {found.__name__}(hidden_size, **{options}): {error}.") from None
     return found
+
+# %% ../../nbs/api/networks/heads.ipynb #e932b256
+def head_outputs(head: nn.Module, hidden: Tensor, masks: Masks) -> dict[str, Any]:
+    returned = head(hidden, masks)
+    outputs = dict(returned) if isinstance(returned, Mapping) else {"logits": returned}
+    logits = outputs.get("logits")
+    if not isinstance(logits, Tensor) or logits.shape[:-1] != masks.tokens.shape or logits.shape[-1] < 2:
+        got = tuple(logits.shape) if isinstance(logits, Tensor) else f"a {type(returned).__name__}"
+        raise WorkbenchError(
+            f"A head must return a tensor of shape (windows, tokens, 2), here {(*masks.tokens.shape, 2)}; got {got}. "
+            'It may also give more than two logits, or a dict with that tensor under "logits".'
+        )
+    return outputs
+
+# %% ../../nbs/api/networks/heads.ipynb #31a919ad
+@torch.no_grad()
+def head_trial(head: nn.Module, width: int, device: torch.device) -> list[float]:
+    column = torch.arange(64, device=device)[None]
+    masks = Masks(column >= 0, (column > 0) & (column < 9), column > 9)
+    states = torch.arange(64.0 * width, device=device).sin().view(1, 64, width)
+    logits: Tensor = head_outputs(head.eval(), states, masks)["logits"]
+    return logits[0, ::7, :2].flatten().tolist()

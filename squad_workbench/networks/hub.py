@@ -78,6 +78,8 @@ def _explained(name: str, error: Exception) -> str:
 def from_pretrained(auto: Any, name: str, *, cache_first: bool = True, **options: Any) -> Any:
     """`auto.from_pretrained`, with errors that say what to do."""
     repository, revision = split_revision(name)
+    if auto.__name__.startswith("AutoModel"):
+        options["use_kernels"] = False
     load = partial(auto.from_pretrained, repository, revision=revision, trust_remote_code=False, **options)
     try:
         with quietly():

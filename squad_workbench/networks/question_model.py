@@ -12,16 +12,19 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.networks.windows import Batch, Cutter, Windowing, Windows
 from squad_workbench.questions.questions import Question
 
 # %% ../../nbs/api/networks/question_model.ipynb #377944f2
-def span_loss(logits: Tensor, batch: Batch) -> Tensor:
-    masked = logits.float().masked_fill(~batch["attention_mask"][..., None], -torch.inf)  # (windows, tokens, 2)
-    return functional.cross_entropy(masked, batch["span"], reduction="none").sum(-1).mean()
+def span_loss(logits: Tensor, batch: Batch, smoothing: float = 0.0) -> Tensor:
+    log_p = logits.float().masked_fill(~batch["attention_mask"][..., None], -torch.inf).log_softmax(1)
+    loss = -log_p.gather(1, batch["span"][:, None])[:, 0]  # (windows, 2)
+    if smoothing:
+        allowed = batch["passage_mask"].scatter(1, batch["null_index"][:, None], True)[..., None]
+        loss = (1 - smoothing) * loss - smoothing * log_p.masked_fill(~allowed, 0).sum(1) / allowed.sum(1)
+    return loss.sum(-1).mean()
 
 # %% ../../nbs/api/networks/question_model.ipynb #0a8ca528
 class QuestionModel(nn.Module):
@@ -61,8 +64,12 @@ class QuestionModel(nn.Module):
     def batch(self, windows: Windows, rows: Any) -> Batch:
         return windows.batch(rows)
 
-    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        return span_loss(logits, batch)
+    def outputs(self, batch: Batch) -> dict[str, Any]:
+        """For a loss: all the `logits`, and whatever else a head returned."""
+        return {"logits": self(batch)}
+
+    def loss(self, logits: Tensor, batch: Batch, smoothing: float = 0.0) -> Tensor:
+        return span_loss(logits[..., :2], batch, smoothing)
 
     def speed_up(self, precision: str, compile: bool, auto: bool = False) -> None:
         """Get ready to predict in this precision, or compiled."""

@@ -14,6 +14,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
@@ -24,7 +25,7 @@ from squad_workbench.networks import families
 from squad_workbench.networks.bidaf import BiDAF
 from squad_workbench.networks.encoded import Classifier, EncoderModel, SpanModel, reads_alike
 from squad_workbench.networks.frozen_states import weights_hash
-from squad_workbench.networks.heads import HEADS, HeadName, Linear, head_hash
+from squad_workbench.networks.heads import HEADS, HeadName, Linear, head_trial
 from squad_workbench.networks.hub import from_pretrained, hub_revision, load_tokenizer, quietly
 from squad_workbench.networks.pretrained import SAFELY, PretrainedReader, load_reader
 from squad_workbench.networks.question_model import QuestionModel
@@ -76,6 +77,8 @@ def save_model(model: QuestionModel, folder: Path) -> str:
     folder.mkdir(exist_ok=True)
     windowing, revision = asdict(model.windowing), weights_hash(model)
     description = {"kind": model.kind, "revision": revision, "windowing": windowing, "network": model.describe()}
+    if isinstance(model, SpanModel) and model.describe()["head_hash"]:
+        description["head_trial"] = head_trial(model.head, model.width, next(model.parameters()).device)
     with quietly():
         if network := _as_pretrained(model):
             network.save_pretrained(folder, save_original_format=False)
@@ -98,9 +101,20 @@ def _stored_head(network: dict[str, Any], given: HeadName | None, name: str) -> 
             f"{name} was trained with the head {network['head']}, and a run never executes stored code. "
             f"Name that head again: {option(in_python, '--head file.py:Class')}."
         )
-    if head_hash(given) != network["head_hash"]:
-        warn(f"The source of the head {network['head']} has changed since {name} was trained.")
     return given
+
+
+def _check_same_head(model: SpanModel, description: dict[str, Any], name: str) -> None:
+    network = description["network"]
+    if model.describe()["head_hash"] == network["head_hash"]:
+        return
+    changed = f"The source of the head {network['head']} has changed since {name} was trained"
+    if "head_trial" not in description:  # Formats 1 and 2.
+        warn(f"{changed}.")
+    elif not np.allclose(
+        head_trial(model.head, model.width, torch.device("cpu")), description["head_trial"], 0.01, 0.01
+    ):
+        raise WorkbenchError(f"{changed}, and it now gives other logits. Name the head as it was, or train again.")
 
 # %% ../../nbs/api/networks/store.ipynb #c30c834e
 def _untrained(name: str, kind: str, network: dict[str, Any], head: HeadName | None) -> QuestionModel:
@@ -141,5 +155,7 @@ def load_model(name: str, head: HeadName | None = None) -> tuple[QuestionModel, 
         raise WorkbenchError(f"{Path(name) / 'reader.json'} {problem}.") from None
     if kind != PretrainedReader.kind:
         load_weights(model, Path(name) / "weights.safetensors")
+    if isinstance(model, SpanModel):
+        _check_same_head(model, description, name)
     model.windowing = windowing
     return model.eval(), revision

@@ -25,8 +25,8 @@ from squad_workbench.reproduction.method_scores import (
     standing_for,
 )
 from squad_workbench.reproduction.papers import METHODS, in_groups
-from squad_workbench.reproduction.tables import Table, with_interval
 from squad_workbench.steps.verifier import verifier_grid
+from squad_workbench.training.write_up import Table, with_interval
 
 # %% ../../nbs/api/reproduction/contents.ipynb #ad111152
 _WARM = (

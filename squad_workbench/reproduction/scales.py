@@ -27,9 +27,9 @@ from squad_workbench.questions.augmentation import wordnet_synonyms
 from squad_workbench.questions.questions import Questions
 from squad_workbench.training.building import is_fine_tuned
 from squad_workbench.training.jobs import Job
-from squad_workbench.training.plans import Trial, read_plan
 from squad_workbench.training.presets import preset
 from squad_workbench.training.settings import INCIDENTAL, ONLY_FOR, Settings
+from squad_workbench.training.sweeps import Trial, read_plan
 
 # %% ../../nbs/api/reproduction/scales.ipynb #9ac0e7c6
 SCALES = ("trial", "laptop", "full")

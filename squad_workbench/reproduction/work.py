@@ -27,8 +27,7 @@ from squad_workbench.steps.thresholds import threshold
 from squad_workbench.steps.verifier import verify
 from squad_workbench.training.callbacks import say
 from squad_workbench.training.jobs import Job, make_job
-from squad_workbench.training.plans import read_plan
-from squad_workbench.training.sweeps import sweep, trial_folder
+from squad_workbench.training.sweeps import read_plan, run_trials, trial_folder
 
 # %% ../../nbs/api/reproduction/work.ipynb #004baaa0
 def step_entry(method: Method, entries: Mapping[str, Entry], taggers: Mapping[str, str]) -> Entry:
@@ -142,10 +141,9 @@ class Work:
 def train_seed(work: Work, chosen: Collection[str], seed: int, train: QuestionsLike, dev: QuestionsLike) -> None:
     if not (trainings := work.untrained(chosen, [seed])):
         return
-    entries = {each.model.method: each.model.plan_entry(seed) for each in trainings}
-    table = sweep({"runs": list(entries.values())}, work.runs, train=train, dev=dev)
-    errors = table["error"].dropna().to_dict() if "error" in table else {}
-    work.problems |= {method: errors[entry["name"]] for method, entry in entries.items() if entry["name"] in errors}
+    trials = read_plan({"runs": [each.model.plan_entry(seed) for each in trainings]})[0]
+    outcomes = zip(trainings, run_trials(trials, train, dev, work.runs), strict=True)
+    work.problems |= {each.model.method: outcome for each, outcome in outcomes if isinstance(outcome, str)}
 
 
 def run_steps(work: Work, chosen: Collection[str], seed: int) -> None:

@@ -19,12 +19,7 @@ from squad_workbench.networks.question_model import QuestionModel
 from squad_workbench.networks.windows import Batch, Ints, Labels, Windows, label
 from squad_workbench.questions.passages import Span, passage_spans
 from squad_workbench.questions.questions import Question, Questions
-from squad_workbench.readers.extractive import ModelReader
-from squad_workbench.readers.loading import Task
-from squad_workbench.readers.protocol import predict_shared
 from squad_workbench.retrieval.excerpts import excerpt
-from squad_workbench.runs.leaves import ModelLeaf
-from squad_workbench.runs.predictions import Predictions
 from squad_workbench.training.settings import Settings
 
 # %% ../../nbs/api/training/batching.ipynb #287d628c
@@ -68,7 +63,8 @@ class TrainingWindows(Dataset[int]):
         return int(self.labels.rows[index])
 
     def collate(self, rows: list[int] | Ints) -> Batch:
-        return {**self.model.batch(self.windows, rows), "span": torch.from_numpy(self.labels.spans[rows])}
+        batch, span = self.model.batch(self.windows, rows), torch.from_numpy(self.labels.spans[rows])
+        return {**batch, "span": span, "answerable": span[:, 0] != batch["null_index"]}
 
     def collate_with_rows(self, rows: list[int]) -> dict[str, Batch | list[int]]:
         """The windows' numbers come along, in case the batch has to be split."""
@@ -123,9 +119,3 @@ def training_passages(questions: Questions, settings: Settings) -> Questions:
             spans = _training_spans(question, settings.top_k, settings.empty_windows)
             parts += [excerpt(question, span, question.id) for span in spans]
     return Questions((replace(part, id=str(row)) for row, part in enumerate(parts)), name=questions.name)
-
-# %% ../../nbs/api/training/batching.ipynb #c9ae0c27
-def predict_dev(model: QuestionModel, dev: Questions, precision: str, top_k: int | None) -> Predictions:
-    leaf = ModelLeaf("", precision=precision, n_best=20, top_k=top_k or None)
-    on_cpu = next(model.parameters()).device.type == "cpu"
-    return predict_shared(ModelReader(model, leaf, ""), dev, Task(), on_cpu=on_cpu)

@@ -134,14 +134,18 @@ def _answer_limit(model: QuestionModel, train: Questions) -> int:
     return max(min(int(needed), model.windowing.max_length), model.windowing.max_answer_tokens)
 
 
+def cache_states(model: QuestionModel, precision: str, limit_gb: float) -> None:
+    if isinstance(model, EncoderModel) and model.frozen and limit_gb:
+        key = f"{model.encoder.config.model_type}-{weights_hash(model.encoder)}-{precision}"
+        model.cache = StateCache(key, limit_gb)
+
+
 def build_model(settings: Settings, train: Questions, precision: str = "fp32") -> QuestionModel:
     model = _bidaf(settings, train) if settings.model == "bidaf" else _on_encoder(settings)
     model.configure(**settings.model_dump(include={"max_length", "overlap", "max_question_tokens"}))
     longest = settings.max_answer_tokens
     model.configure(max_answer_tokens=_answer_limit(model, train) if longest == "auto" else longest)
-    if isinstance(model, EncoderModel) and model.frozen and settings.cache_gb:
-        key = f"{model.encoder.config.model_type}-{weights_hash(model.encoder)}-{precision}"
-        model.cache = StateCache(key, settings.cache_gb)
+    cache_states(model, precision, settings.cache_gb)
     if isinstance(model, TransformerModel) and settings.compile:
         model.base_network().compile(dynamic=True)  # In place, so the weights keep their names.
         model.threads_help = False

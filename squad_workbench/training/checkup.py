@@ -36,7 +36,8 @@ from squad_workbench.questions.loading import load_questions
 from squad_workbench.questions.questions import Questions
 from squad_workbench.readers.reader import Reader
 from squad_workbench.runs.predictions import Predictions
-from squad_workbench.training.fitting import fit
+from squad_workbench.training.fitting import fit_job
+from squad_workbench.training.jobs import make_job
 from squad_workbench.training.notebook_runs import train
 
 # %% ../../nbs/api/training/checkup.ipynb #552f962a
@@ -128,14 +129,19 @@ def _check_close(one: Predictions, other: Predictions, precision: str, what: str
 # %% ../../nbs/api/training/checkup.ipynb #81986b5c
 def _try_model(questions: Questions, out: Path, device: str, precision: str, preset: str, **settings: Any) -> str:
     schedule: dict[str, Any] = {"max_steps": 30, "eval_steps": 30, "batch_size": 6, "learning_rate": 1e-2}
-    trained = fit(
-        preset, train=questions, dev=questions, out=out, device=device, precision=precision, **schedule, **settings
-    )
-    losses = [log["loss"] for log in trained.info["history"] if "loss" in log]
+    schedule["keep"] = "best"  # So that its one evaluation is of the model in memory.
+    job = make_job(preset, questions, questions, {"device": device, "precision": precision, **schedule, **settings})
+    trained = fit_job(job, out, resume=False, overwrite=False)
+    losses = [log["loss"] for log in trained.record.history if "loss" in log]
     if not losses[-1] < 0.75 * losses[0]:
         raise WorkbenchError(f"It did not learn: its loss went from {losses[0]:.2f} to {losses[-1]:.2f}.")
+    metric = "accuracy" if trained.kind == "classifier" else "f1"
+    [in_memory] = [log[f"eval_{metric}"] for log in trained.record.history if "eval_f1" in log]
+    if trained.scores[metric] < in_memory - 40:  # Rounding may change the answer to a question or two of the six.
+        raise WorkbenchError(
+            f"It scored {in_memory:.0f} when trained, and {trained.scores[metric]:.0f} after reloading."
+        )
     reloaded = Reader.load(out, device=device, precision=precision).predict(questions, progress=False)
-    _check_close(trained, reloaded, precision, "after reloading")
     on_cpu = Reader.load(out, device="cpu", precision="fp32").predict(questions, progress=False)
     gap = _check_close(reloaded, on_cpu, precision, "from the CPU's in fp32")
     return f"Loss {losses[0]:.2f} to {losses[-1]:.2f}; odds within {gap:.3f} of the CPU's"

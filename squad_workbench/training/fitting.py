@@ -7,22 +7,27 @@ __all__ = ['fit']
 
 # %% ../../nbs/api/training/fitting.ipynb #405ebdcc
 import os
+import pickle
+import subprocess
+import sys
+import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
+from squad_workbench.exceptions import WorkbenchError, first_line, plain_warnings
 from squad_workbench.networks.devices import choose_device, needing_memory, precision_for
-from squad_workbench.networks.question_model import QuestionModel
-from squad_workbench.networks.store import model_folder, save_model, saving
+from squad_workbench.networks.store import model_folder, saving
 from squad_workbench.questions.augmentation import augment
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.folder import seen_by_model
-from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.matching import provenance, stamped
 from squad_workbench.runs.predictions import Predictions, read_run, with_record, with_scores, write_run
 from squad_workbench.runs.record import Record, Timing
@@ -32,11 +37,10 @@ from squad_workbench.scoring.official import held_out_scores, summary
 from squad_workbench.scoring.scored import score
 from squad_workbench.storage.files import PathLike
 from squad_workbench.storage.outputs import locked, rank
-from squad_workbench.training.batching import TrainingWindows, predict_dev, training_passages
+from squad_workbench.training.batching import training_passages
 from squad_workbench.training.building import build_model
-from squad_workbench.training.callbacks import say
-from squad_workbench.training.jobs import Job, make_job, warn_of_overlap, workspace
-from squad_workbench.training.launching import check_launch, launch
+from squad_workbench.training.callbacks import Following, say
+from squad_workbench.training.jobs import Job, make_job, warn_of_overlap, workspace, write_progress
 from squad_workbench.training.settings import Settings, SettingValue
 from squad_workbench.training.trainer import ReaderTrainer, train_to_the_end
 
@@ -51,95 +55,151 @@ def _training_data(job: Job) -> tuple[Questions, dict[str, float]]:
     return doubled, {"changed_share": doubled.changed_share}
 
 # %% ../../nbs/api/training/fitting.ipynb #ae0ba9f9
-def _training_record(job: Job, data: TrainingWindows, kept_step: int) -> dict[str, Any]:
+def _training_record(job: Job, trainer: ReaderTrainer) -> dict[str, Any]:
     return {
         "preset": job.preset,
         "settings": job.settings.recorded(),
         "identity": job.identity,
-        "kept_step": kept_step,
+        "max_steps": trainer.args.max_steps,
         "questions": asdict(provenance(job.train)),
         "unanswerable": sum(not question.answerable for question in job.train),
-        "windows": len(data),
-        "unlocated_answers": data.labels.unlocated,
-        "answers_in_no_window": data.labels.too_long,
+        "windows": len(trainer.data),
+        "unlocated_answers": trainer.data.labels.unlocated,
+        "answers_in_no_window": trainer.data.labels.too_long,
     }
 
-
-def _seen(job: Job, record: Record) -> Seen:
-    """What the model has learnt from or was picked on, here or in the run that it started from."""
+# %% ../../nbs/api/training/fitting.ipynb #1495d367
+def _seen(job: Job, watched: Questions, record: Record) -> Seen:
     earlier = Seen() if job.settings.model == "bidaf" else seen_by_model(Path(model_folder(job.settings.encoder)))
     was_picked = job.settings.keep == "best" and sum("eval_f1" in log for log in record.history) > 1
-    return earlier | Seen(passage_hashes(job.train), passage_hashes(job.dev) if was_picked else frozenset())
+    return earlier | Seen(passage_hashes(job.train), passage_hashes(watched) if was_picked else frozenset())
 
 
-def _save(job: Job, model: QuestionModel, run: Predictions, folder: Path, record: Record) -> None:
-    assert record.timing is not None
-    seen = _seen(job, record)
+def _write(run: Predictions, dev: Questions, folder: Path) -> None:
+    scored, judged = score(dev, run), fair(dev, run)
+    warnings = [*scored.warnings, *filter(None, [judged.left_out])]
+    scores = held_out_scores(dev, judged) | summary(scored) | {"warnings": warnings}
     with saving(folder):
-        revision = save_model(model, folder / "model")
-        write_seen(folder / "model", seen)
-    settings = {**asdict(model.windowing), "precision": record.timing.precision, "top_k": job.settings.top_k or None}
-    leaf = ModelLeaf(str(folder.resolve() / "model"), revision, **settings)
-    run = with_record(run, record, recipe=leaf, seen=seen)
-    scored = score(job.dev, run)
-    scores = held_out_scores(job.dev, fair(job.dev, run)) | summary(scored) | {"warnings": list(scored.warnings)}
-    with saving(folder):
-        write_run(stamped(with_scores(run, scores), job.dev), folder)
+        write_seen(folder / "model", run.record.seen)
+        write_run(stamped(with_scores(run, scores), dev), folder)
 
-# %% ../../nbs/api/training/fitting.ipynb #1495d367
-def _dev_predictions(job: Job, trainer: ReaderTrainer, step: int) -> Predictions:
-    if len(trainer.dev) == len(job.dev) and step in trainer.evaluated:
-        return trainer.evaluated[step]
-    if not rank():
-        say(f"Predicting {len(job.dev):,} dev questions with the weights of step {step:,}")
-    return predict_dev(trainer.with_loss.model, job.dev, trainer.precision, job.settings.top_k)
+# %% ../../nbs/api/training/fitting.ipynb #5526c32f
+def _live_curves(name: str) -> Following | None:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if not hasattr(shell, "kernel") or not find_spec("matplotlib"):
+        return None
+    from IPython.display import DisplayHandle
+
+    from squad_workbench.training.write_up import as_picture, curves_figure
+
+    handle: Any = cast(Any, DisplayHandle)()
+    handle.display({"text/plain": "The curves will appear here."}, raw=True)
+    return Following(
+        lambda history: handle.update(as_picture(curves_figure("How is training going?", {name: [history]}))), 10
+    )
 
 # %% ../../nbs/api/training/fitting.ipynb #3d988268
-def _fit(job: Job, folder: Path) -> None:
-    began = time.monotonic()
-    settings = job.settings
+def _fit(job: Job, folder: Path, live: bool) -> None:
+    began, settings = time.monotonic(), job.settings
     device, precision = choose_device(settings.device, settings.precision)
     train, augmentation = _training_data(job)
     train = training_passages(train, settings)
     model = build_model(settings, train, precision)
     precision = precision_for(model, precision)
-    watched = job.dev.sample(settings.eval_questions or len(job.dev))
-    trainer = ReaderTrainer(model, settings, train, watched, folder, (device, precision))
+    trainer = ReaderTrainer(model, settings, train, job.dev, folder, (device, precision))
+    training = _training_record(job, trainer) | augmentation
     if not rank():
         warn_of_overlap(job)
         say(f"Training on {len(trainer.data):,} windows for {trainer.args.max_steps:,} steps, {device} {precision}")
+        trainer.add_callback(Following(partial(write_progress, folder, training), 2))
+    if live and (curves := _live_curves(folder.stem)):
+        trainer.add_callback(curves)
 
     with needing_memory(device, "Lower batch_size and raise gradient_accumulation, or lower max_length."):
-        step, history = train_to_the_end(trainer, settings.keep)
-    run = _dev_predictions(job, trainer, step)
-
+        run, step = train_to_the_end(trainer)
     if not rank():
-        training = _training_record(job, trainer.data, step) | augmentation
         timing = Timing(round(time.monotonic() - began, 1), device.type, precision, trainer.args.world_size)
-        _save(job, model, run, folder, Record(training=training, timing=timing, history=tuple(history)))
+        training, seen = training | {"kept_step": step}, _seen(job, trainer.watched, run.record)
+        _write(with_record(run, name=folder.stem, training=training, timing=timing, seen=seen), job.dev, folder)
     trainer.accelerator.wait_for_everyone()
 
 # %% ../../nbs/api/training/fitting.ipynb #d78b77a3
-def fit_into(job: Job, folder: Path) -> None:
+def _check_launch(settings: Settings) -> None:
+    if objects := settings.objects():
+        raise WorkbenchError(f"Other processes can't see the {objects[0]} in this one. Name it as file.py:name.")
+    if settings.device == "mps":
+        raise WorkbenchError("A Mac has one GPU, so on mps, processes must be 1.")
+    gpus = torch.cuda.device_count()
+    if settings.device != "cpu" and 0 < gpus < settings.processes:
+        raise WorkbenchError(f"processes is {settings.processes}, but this machine has {gpus} GPUs.")
+
+# %% ../../nbs/api/training/fitting.ipynb #6f851122
+def work() -> None:
+    """What each launched process runs."""
+    private = Path(sys.argv[1])
+    plain_warnings()
+    try:
+        pickle.loads((private / "work").read_bytes())()
+    except Exception as error:
+        kind = "" if isinstance(error, WorkbenchError) else f"{type(error).__name__}: "
+        (private / f"cause-{rank()}").write_text(kind + first_line(error), "utf-8")
+        raise
+    torch.distributed.destroy_process_group()
+
+# %% ../../nbs/api/training/fitting.ipynb #6c935665
+def _torchrun(processes: int, private: Path) -> list[str]:
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", str(processes)]
+    loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+    worker = [
+        "--no-python",
+        sys.executable,
+        "-c",
+        "import squad_workbench.training.fitting as module; module.work()",
+        str(private),
+    ]
+    return [*torchrun, *loopback, *worker]
+
+# %% ../../nbs/api/training/fitting.ipynb #7780d387
+def _launch(function: Callable[[], None], processes: int) -> None:
+    """Call `function` in each of several new processes, and pass on what they say."""
+    with tempfile.TemporaryDirectory() as scratch:
+        private = Path(scratch)
+        (private / "work").write_bytes(pickle.dumps(function))
+        with subprocess.Popen(_torchrun(processes, private), stderr=subprocess.PIPE, text=True) as torchrun:
+            try:
+                for line in torchrun.stderr or ():
+                    if not any(private.glob("cause-*")):  # After that comes only torchrun's own traceback.
+                        say(line.rstrip())
+            except BaseException:
+                torchrun.terminate()
+                raise
+        if causes := list(private.glob("cause-*")):
+            first = min(causes, key=lambda path: path.stat().st_mtime_ns)
+            raise WorkbenchError(first.read_text("utf-8"))
+        if torchrun.returncode:
+            raise WorkbenchError(f"torchrun exited with {torchrun.returncode}.")
+
+# %% ../../nbs/api/training/fitting.ipynb #3b2cfe27
+def fit_into(job: Job, folder: Path, *, live: bool = False) -> None:
     """Train, from any checkpoint in `folder`, and write the run's files there."""
     if job.settings.processes > 1 and "RANK" not in os.environ:
-        check_launch(job.settings)
-        launch(partial(fit_into, job, folder), job.settings.processes)
+        _check_launch(job.settings)
+        _launch(partial(fit_into, job, folder), job.settings.processes)
     elif rank():
-        _fit(job, folder)
+        _fit(job, folder, live=False)
     else:
         with locked(folder, "fitting", wait=0):
-            _fit(job, folder)
+            _fit(job, folder, live)
 
 
-def fit_job(job: Job, out: Path, *, resume: bool, overwrite: bool) -> Predictions:
+def fit_job(job: Job, out: Path, *, resume: bool, overwrite: bool, live: bool = False) -> Predictions:
     with workspace(job, out, resume=resume, overwrite=overwrite) as folder:
-        fit_into(job, folder)
+        fit_into(job, folder, live=live)
     if torch.distributed.is_initialized():  # The other processes wait until the first has published.
         torch.distributed.barrier()
     return read_run(out)
 
-# %% ../../nbs/api/training/fitting.ipynb #867d6e8c
+# %% ../../nbs/api/training/fitting.ipynb #8b4ca112
 def fit(
     preset: str | Settings,
     *,
@@ -150,7 +210,7 @@ def fit(
     overwrite: bool = False,
     **overrides: SettingValue,
 ) -> Predictions:
-    """Train a model in this process, and save it as a run.
+    """Train a model in this process, and save it as a run. In a notebook, its curves are drawn as it trains.
 
     Parameters
     ----------
@@ -167,12 +227,13 @@ def fit(
     overwrite
         Replace a finished run, or restart an unfinished one. Your own files in the folder are kept.
     **overrides
-        Any of the `Settings`, such as `epochs=3` or `encoder="deepset/roberta-base-squad2"`.
+        Any of the `Settings`, such as `epochs=3` or `encoder="deepset/roberta-base-squad2"`. `head` may be a
+        class, and `loss` a function of `outputs` and `batch`.
 
     Returns
     -------
     Predictions
-        The model's predictions on `dev`. `Reader.load(out)` loads the model itself.
+        The saved model's predictions on `dev`. `Reader.load(out)` loads the model itself.
 
     Examples
     --------
@@ -181,4 +242,4 @@ def fit(
     >>> len(run)
     8
     """
-    return fit_job(make_job(preset, train, dev, overrides), Path(out), resume=resume, overwrite=overwrite)
+    return fit_job(make_job(preset, train, dev, overrides), Path(out), resume=resume, overwrite=overwrite, live=True)

@@ -9,18 +9,21 @@ __all__ = ['training_notebook', 'train']
 import os
 import sys
 import tempfile
+import uuid
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from squad_workbench.exceptions import WorkbenchError, first_line
+from pydantic import TypeAdapter, ValidationError
+
+from squad_workbench.exceptions import WorkbenchError, first_line, plain_warnings, unknown, warn
 from squad_workbench.questions.loading import QuestionsLike, load_questions, save_questions
 from squad_workbench.runs.predictions import Predictions, read_run
 from squad_workbench.storage.files import PathLike
-from squad_workbench.storage.outputs import rank
+from squad_workbench.storage.outputs import partial_folder, rank
 from squad_workbench.training.jobs import Job, make_job, workspace
-from squad_workbench.training.settings import SettingValue
+from squad_workbench.training.settings import Settings, SettingValue
 
 # %% ../../nbs/api/training/notebook_runs.ipynb #1e54b064
 def _kernel_manager(environment: Mapping[str, str]) -> type:
@@ -111,8 +114,11 @@ def train_job(
 
             fit_into(job, folder)
         else:
+            if (report := folder / "report.ipynb").exists():  # The workspace has cleared any report of ours.
+                kept = report.rename(report.with_stem(f"report.kept-{uuid.uuid4().hex[:8]}"))
+                warn(f"The run has a report.ipynb of its own, so yours is kept as {kept.name}.")
             parameters = {**parameters, "out": str(out), "managed": True}
-            execute(training_notebook(), folder / "report.ipynb", parameters, environment, log)
+            execute(training_notebook(), report, parameters, environment, log)
 
 # %% ../../nbs/api/training/notebook_runs.ipynb #854ed320
 def train(
@@ -145,7 +151,7 @@ def train(
     overwrite
         Replace a finished run, or restart an unfinished one. Your own files in the folder are kept.
     **overrides
-        Any of the `Settings`, such as `epochs=3`. Name a head of your own as `"file.py:Class"`.
+        Any of the `Settings`, such as `epochs=3`. Name a head or a loss of your own as `"file.py:name"`.
 
     Returns
     -------
@@ -157,9 +163,9 @@ def train(
     --------
     >>> run = sw.train("albert", train="train.json", dev="dev.json", out="runs/albert", seed=1)  # doctest: +SKIP
     """
-    if not isinstance(preset, str) or isinstance(overrides.get("head"), type):
+    if not isinstance(preset, str) or any(map(callable, overrides.values())):
         raise WorkbenchError(
-            "papermill takes only names: a preset's, and a head as file.py:Class. Use fit for objects."
+            "papermill takes only names: a preset's, and a head or a loss as file.py:name. Use fit for objects."
         )
     with tempfile.TemporaryDirectory() as scratch:
         train_file, dev_file = as_file(train, "train", Path(scratch)), as_file(dev, "dev", Path(scratch))
@@ -167,3 +173,41 @@ def train(
         parameters = {"preset": preset, "train": train_file, "dev": dev_file, **as_parameters(job, overrides)}
         train_job(job, parameters, Path(out), resume=resume, overwrite=overwrite, environment={}, log=sys.stderr)
     return None if rank() else read_run(Path(out))
+
+# %% ../../nbs/api/training/notebook_runs.ipynb #f276a418
+_OWN = ("preset", "train", "dev", "out", "resume", "overwrite", "managed")
+
+
+def _flag(name: str, value: Any) -> bool:
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValidationError:
+        raise WorkbenchError(f"The parameter {name} must be true or false, not {value!r}.") from None
+
+
+def _check_names(parameters: Mapping[str, Any]) -> None:
+    known = [*_OWN, *Settings.model_fields]
+    for name in parameters:
+        if name not in known:
+            raise unknown("parameter", name, known)
+    if "out" not in parameters:
+        raise WorkbenchError("Name the run's folder: -p out DIR.")
+
+# %% ../../nbs/api/training/notebook_runs.ipynb #129f66c7
+class NotebookJob:
+    def __init__(self, parameters: Mapping[str, Any]) -> None:
+        plain_warnings()
+        _check_names(parameters)
+        self._out = Path(str(parameters["out"]))
+        self._flags = {name: _flag(name, parameters.get(name, False)) for name in ("resume", "overwrite", "managed")}
+        overrides = {name: value for name, value in parameters.items() if name not in _OWN}
+        self._job = make_job(parameters["preset"], parameters.get("train"), parameters.get("dev"), overrides)
+        self.preset, self.settings, self.dev = parameters["preset"], self._job.settings, self._job.dev
+
+    def run(self) -> Predictions:
+        from squad_workbench.training.fitting import fit_into, fit_job
+
+        if not self._flags["managed"]:
+            return fit_job(self._job, self._out, resume=self._flags["resume"], overwrite=self._flags["overwrite"])
+        fit_into(self._job, partial_folder(self._out))
+        return read_run(partial_folder(self._out)).renamed(self._out.name)

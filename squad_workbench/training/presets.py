@@ -21,7 +21,7 @@ _LARGE = {"encoder": "albert/albert-large-v2", "learning_rate": 5e-6, "batch_siz
 _FAST = {"batch_size": 96, "learning_rate": 7e-5, "warmup": 0.1, "checkpoint_steps": 2000}
 _FINE_TUNE = {
     **{"encoder": "deepset/tinyroberta-squad2", "max_answer_tokens": "auto", "top_k": 5, "empty_windows": 1},
-    **{"epochs": 1, "batch_size": 4, "warmup": 0.1, "weight_decay": 0.01, "keep": "last"},
+    **{"epochs": 1, "batch_size": 4, "warmup": 0.1, "weight_decay": 0.01},
 }
 _BIDAF = {
     **{"model": "bidaf", "epochs": 30, "batch_size": 64, "max_answer_tokens": 15, "weight_average": 0.999},
@@ -37,7 +37,7 @@ PRESETS: dict[str, tuple[dict[str, Any], str]] = {
     "albert-linear5": ({"head": "linear5"}, "A: 78.35 / 81.52"),
     "albert-highway": ({"head": "highway", "epochs": 3}, "A: 78.30 / 81.21"),
     "bert-extra-layers": ({**_B, "head": "transformer", "encoder_dropout": 0.2}, "B: 72.52 / 75.61"),
-    "bert-lstm": ({**_B, "head": "lstm"}, "B: 0.15 / 4.01 (a bug)"),
+    "bert-lstm": ({**_B, "head": "lstm"}, "B: 0.15 / 4.01 (B suspects its predictions file)"),
     "bert-bilstm": ({**_B, "head": "bilstm"}, "B: 72.52 / 75.61"),
     "bert-bilstm-dropout": ({**_B, "head": "bilstm", "dropout": 0.2}, "B, test set: 72.46 / 75.79"),
     "albert-augmented": (_AUGMENTED, "A: 76.01 / 79.60"),

@@ -8,6 +8,7 @@ __all__ = ['Settings']
 # %% ../../nbs/api/training/settings.ipynb #6ff6b30c
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal, Self
 
@@ -15,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 from squad_workbench.exceptions import WorkbenchError, unknown
 
-SettingValue = str | float | bool | os.PathLike[str] | type | dict[str, Any] | None
+SettingValue = str | float | bool | os.PathLike[str] | Callable[..., Any] | dict[str, Any] | None
 
 # %% ../../nbs/api/training/settings.ipynb #71ef7160
 class Settings(BaseModel):
@@ -57,6 +58,12 @@ class Settings(BaseModel):
     change_answers: bool = Field(False, description="Let those synonyms into answers")
     wordnet: str | None = Field(None, description="WordNet's folder, in place of nltk's download")
 
+    loss: str | Callable[..., Any] | None = Field(
+        None, description="`answerability`, `file.py:function`, or a function of `outputs` and `batch`"
+    )
+    loss_options: dict[str, Any] = Field({}, description="Keyword arguments of that loss, such as `weight`")
+    label_smoothing: float = Field(0, ge=0, lt=1, description="The share of each label that is spread over the others")
+
     epochs: float = Field(2, gt=0, description="Passes over the training data")
     max_steps: PositiveInt | None = Field(None, description="Optimiser steps, in place of `epochs`")
     max_minutes: float | None = Field(None, gt=0, description="Stop after this long, wherever the schedule is")
@@ -78,7 +85,7 @@ class Settings(BaseModel):
     )
     checkpoint_steps: PositiveInt = Field(500, description="Steps between checkpoints; each evaluation makes one too")
     max_checkpoints: int = Field(2, ge=2, description="Checkpoints on disk, the best among them")
-    report_to: str = Field("none", description="Trainer's trackers, such as `wandb,tensorboard`")
+    report_to: str = Field("none", description="Trainer's trackers, such as `tensorboard,mlflow`")
     device: Literal["cpu", "cuda", "mps"] | None = Field(None, description="By default CUDA where there is one")
     precision: Literal["auto", "fp32", "bf16", "fp16"] | None = Field(
         None, description="By default a GPU's fastest; `auto`: a CPU's too"
@@ -100,6 +107,10 @@ class Settings(BaseModel):
         for name, models in ONLY_FOR.items():
             if self.model not in models and getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"The setting {name} does not apply to the model {self.model!r}")
+        if self.loss_options and self.loss is None:
+            raise ValueError("The setting loss_options needs a loss")
+        if self.loss == "answerability" and self.model == "classifier":
+            raise ValueError("The answerability loss is for readers, as a classifier learns nothing else")
         if self.batch_size % self.processes:
             raise ValueError(f"batch_size ({self.batch_size}) must be a multiple of processes ({self.processes})")
         return self
@@ -109,8 +120,12 @@ class Settings(BaseModel):
         return {name: value for name, value in named.items() if value is not None} | self.head_options
 
     def recorded(self) -> dict[str, Any]:
-        """The settings as plain values, for JSON. A head that is a class appears by its name."""
-        return {**self.model_dump(), "head": self.head if isinstance(self.head, str) else self.head.__name__}
+        """The settings as plain values, for JSON. A class or a function appears by its name."""
+        return {name: name_of(value) if callable(value) else value for name, value in self}
+
+    def objects(self) -> list[str]:
+        """The settings that are a class or a function, which no other process can see."""
+        return [name for name, value in self if callable(value)]
 
 # %% ../../nbs/api/training/settings.ipynb #07e18757
 ONLY_FOR = {
@@ -121,6 +136,10 @@ ONLY_FOR = {
 INCIDENTAL = frozenset(
     {"cache_gb", "checkpoint_steps", "max_checkpoints", "report_to", "device", "compile", "processes"}
 )
+
+
+def name_of(value: Any) -> str:
+    return str(getattr(value, "__name__", type(value).__name__)).strip("<>")
 
 
 def _plain(value: Any) -> Any:

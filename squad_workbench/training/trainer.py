@@ -8,97 +8,41 @@ __all__ = []
 # %% ../../nbs/api/training/trainer.ipynb #baf1e4fc
 import json
 import math
-import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
+from accelerate.utils import gather_object
 from torch import Tensor
 from transformers import PrinterCallback, Trainer, TrainingArguments
 
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
 from squad_workbench.networks.devices import attention_for_any_shape, is_out_of_memory
 from squad_workbench.networks.question_model import QuestionModel
-from squad_workbench.networks.store import load_weights, save_weights, saving
+from squad_workbench.networks.store import load_weights, save_model, save_weights, saving
 from squad_workbench.networks.windows import Ints
 from squad_workbench.questions.questions import Questions
-from squad_workbench.runs.predictions import Predictions
+from squad_workbench.readers.extractive import ModelReader, load_extractive
+from squad_workbench.readers.loading import Loading, Task
+from squad_workbench.readers.protocol import predict_shared
+from squad_workbench.runs.leaves import ModelLeaf
+from squad_workbench.runs.predictions import Predictions, with_record
 from squad_workbench.scoring.official import collapse, summary
 from squad_workbench.scoring.scored import score
-from squad_workbench.training.batching import LengthGrouped, TrainingWindows, predict_dev
-from squad_workbench.training.callbacks import (
-    ModelWithLoss,
-    Progress,
-    Steps,
-    StopOnDivergence,
-    TimeLimit,
-    evaluating,
-    say,
-    swap_average,
-)
-from squad_workbench.training.jobs import checkpoints_in
+from squad_workbench.training.batching import LengthGrouped, TrainingWindows
+from squad_workbench.training.building import cache_states
+from squad_workbench.training.callbacks import Progress, Steps, StopOnDivergence, TimeLimit, say
+from squad_workbench.training.jobs import checkpoints_in, erase_checkpoint
+from squad_workbench.training.losses import ModelWithLoss, evaluating
 from squad_workbench.training.settings import Settings
 
-# %% ../../nbs/api/training/trainer.ipynb #6c151a9f
-def split_batch(rows: list[int], pieces: int) -> list[tuple[Ints, float]]:
-    """Each piece's windows, and its share of the batch."""
-    parts = np.array_split(rows, min(pieces, len(rows)))
-    return [(part, len(part) / len(rows)) for part in parts]
-
-# %% ../../nbs/api/training/trainer.ipynb #918cfb51
-class _BatchesOfStep:
-    def __init__(self) -> None:
-        self.step = -1
-        self.batches: list[list[int]] = []
-
-    def add(self, step: int, rows: list[int]) -> None:
-        if step != self.step:
-            self.step = step
-            self.batches = []
-        self.batches.append(rows)
-
-# %% ../../nbs/api/training/trainer.ipynb #6c473c40
-class PiecewiseTrainer(Trainer):
-    def __init__(self, model: Any, args: Any, data: TrainingWindows, **options: Any) -> None:
-        super().__init__(model, args, train_dataset=data, data_collator=data.collate_with_rows, **options)
-        self.data = data
-        self.pieces = 1
-        self._this_step = _BatchesOfStep()
-
-    def _backward(self, model: Any, rows: list[int]) -> Tensor:
-        losses = []
-        for piece, share in split_batch(rows, self.pieces):
-            losses.append(super().training_step(model, {"batch": self.data.collate(piece), "share": share}))
-        return torch.stack(losses).sum()
-
-    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
-        rows = inputs["rows"]
-        self._this_step.add(self.state.global_step, rows)
-        batches = [rows]
-        while True:
-            try:
-                if self.pieces == 1:
-                    return super().training_step(model, {"batch": inputs["batch"]})
-                losses = [self._backward(model, batch) for batch in batches]
-                return losses[-1]  # Trainer has counted the earlier batches' losses already.
-            except RuntimeError as error:
-                if not is_out_of_memory(error) or self.args.world_size > 1 or self.pieces >= len(rows):
-                    raise
-            model.zero_grad()
-            batches = self._this_step.batches
-            self.pieces *= 2
-            warn(f"{self.args.device} ran out of memory, so each batch now goes through in {self.pieces} pieces.")
-
-# %% ../../nbs/api/training/trainer.ipynb #0a8639dd
-def scale_the_loss(trainer: Trainer) -> None:
-    trainer.accelerator.native_amp = True
-    trainer.accelerator.scaler = torch.amp.GradScaler(trainer.args.device.type, init_scale=2.0**10)
-
-
-def without_skipped_norm(logs: dict[str, float]) -> dict[str, float]:
-    """A skipped step has no gradient norm to record, and is no sign of divergence."""
-    return {name: value for name, value in logs.items() if name != "grad_norm" or math.isfinite(value)}
+Where = tuple[torch.device, str]
 
 # %% ../../nbs/api/training/trainer.ipynb #26ed8caf
 def _optimisation(settings: Settings, steps: int) -> dict[str, Any]:
@@ -130,11 +74,19 @@ def _monitoring(settings: Settings, steps: int, steps_per_epoch: int) -> dict[st
     }
 
 # %% ../../nbs/api/training/trainer.ipynb #7bfec1db
+class _Arguments(TrainingArguments):
+    settings: Settings
+
+    def to_dict(self) -> dict[str, Any]:
+        theirs: dict[str, Any] = super().to_dict()  # type: ignore[no-untyped-call]
+        return self.settings.recorded() | theirs
+
+
 def _arguments(
     settings: Settings, folder: Path, steps_per_epoch: int, device: torch.device, precision: str
 ) -> TrainingArguments:
     steps = settings.max_steps or math.ceil(settings.epochs * steps_per_epoch)
-    arguments = TrainingArguments(
+    arguments = _Arguments(
         output_dir=str(folder.resolve() / "checkpoints"),
         run_name=folder.name.removesuffix(".partial"),
         use_cpu=device.type == "cpu",
@@ -146,6 +98,7 @@ def _arguments(
         **_optimisation(settings, steps),
         **_monitoring(settings, steps, steps_per_epoch),
     )
+    arguments.settings = settings
     arguments._n_gpu = min(arguments.n_gpu, 1)
     arguments.mixed_precision = "no" if precision == "fp32" else precision
     if settings.batch_size % arguments.world_size:
@@ -165,7 +118,7 @@ def _latest_checkpoint(folder: Path) -> tuple[Path | None, dict[str, Any]]:
         try:
             return checkpoint, json.loads((checkpoint / "trainer_state.json").read_text(encoding="utf-8"))
         except (OSError, ValueError):
-            shutil.rmtree(checkpoint, ignore_errors=True)
+            erase_checkpoint(checkpoint)
     return None, {}
 
 # %% ../../nbs/api/training/trainer.ipynb #1a7315aa
@@ -174,25 +127,139 @@ def _delete_old_checkpoints(folder: Path, most: int, best_step: int | None) -> N
     best = [path for path in newest_first if _step_of(path) == best_step]
     others = [path for path in newest_first if _step_of(path) != best_step]
     for checkpoint in [*best, *others][most:]:
-        shutil.rmtree(checkpoint, ignore_errors=True)
+        erase_checkpoint(checkpoint)
 
 # %% ../../nbs/api/training/trainer.ipynb #d9035185
-class _CheckpointingTrainer(PiecewiseTrainer):
-    with_loss: ModelWithLoss
-    folder: Path
-    max_checkpoints: int
+def split_batch(rows: list[int], pieces: int) -> list[tuple[Ints, float]]:
+    """Each piece's windows, and its share of the batch."""
+    parts = np.array_split(rows, min(pieces, len(rows)))
+    return [(part, len(part) / len(rows)) for part in parts]
+
+# %% ../../nbs/api/training/trainer.ipynb #ae39515c
+def _step_in_pieces(trainer: "ReaderTrainer", backward: Callable[[dict[str, Any]], Tensor], inputs: Any) -> Tensor:
+    def in_pieces(rows: list[int]) -> Tensor:
+        pieces = split_batch(rows, trainer.pieces)
+        return torch.stack([backward({"batch": trainer.data.collate(p), "share": share}) for p, share in pieces]).sum()
+
+    step, rows = trainer.state.global_step, inputs["rows"]
+    trainer.batches = {step: [*trainer.batches.get(step, []), rows]}
+    batches = [rows]
+    while True:
+        try:
+            if trainer.pieces == 1:
+                return backward({"batch": inputs["batch"]})
+            losses = [in_pieces(batch) for batch in batches]
+            return losses[-1]  # Trainer has counted the earlier batches' losses already.
+        except RuntimeError as error:
+            if not is_out_of_memory(error) or trainer.args.world_size > 1 or trainer.pieces >= len(rows):
+                raise
+        trainer.with_loss.zero_grad()
+        batches, trainer.pieces = trainer.batches[step], 2 * trainer.pieces
+        warn(f"{trainer.args.device} ran out of memory, so each batch now goes through in {trainer.pieces} pieces.")
+
+# %% ../../nbs/api/training/trainer.ipynb #ebda40e2
+def scale_the_loss(trainer: Trainer) -> None:
+    trainer.accelerator.native_amp = True
+    trainer.accelerator.scaler = torch.amp.GradScaler(trainer.args.device.type, init_scale=2.0**10)
+
+
+def without_skipped_norm(logs: dict[str, float]) -> dict[str, float]:
+    """A skipped step has no gradient norm to record, and is no sign of divergence."""
+    return {name: value for name, value in logs.items() if name != "grad_norm" or math.isfinite(value)}
+
+# %% ../../nbs/api/training/trainer.ipynb #dd348c12
+def _predict_in_memory(trainer: "ReaderTrainer") -> Predictions:
+    leaf = ModelLeaf("", precision=trainer.precision, n_best=20, top_k=trainer.settings.top_k or None)
+    with evaluating(trainer.with_loss) as model:
+        return predict_shared(ModelReader(model, leaf, ""), trainer.watched, Task(), on_cpu=trainer.args.use_cpu)
+
+
+def _save_and_predict(trainer: "ReaderTrainer") -> Predictions:
+    settings, folder = trainer.settings, trainer.folder.resolve() / "model"
+    if trainer.args.should_save:
+        say(f"Saving the model, and predicting {len(trainer.dev):,} dev questions with it")
+        with evaluating(trainer.with_loss) as model, saving(trainer.folder):
+            save_model(model, folder)
+    trainer.accelerator.wait_for_everyone()
+    leaf = ModelLeaf(str(folder), top_k=settings.top_k or None)
+    reader = load_extractive(leaf, Loading({"device": trainer.args.device.type, "head": settings.head}, [leaf]))
+    cache_states(reader.model, str(reader.leaf.precision), settings.cache_gb)
+    run = predict_shared(reader, trainer.dev, Task(), on_cpu=trainer.args.use_cpu)
+    return with_record(run, recipe=reader.leaf)
+
+# %% ../../nbs/api/training/trainer.ipynb #202b57a0
+def _dev_scores(trainer: "ReaderTrainer") -> dict[str, float]:
+    if trainer.control.should_training_stop and trainer.settings.keep == "last":
+        trainer.final = _save_and_predict(trainer)
+    run = _predict_in_memory(trainer) if trainer.final is None else trainer.final.subset(trainer.watched.ids)
+    scores = summary(score(trainer.watched, run))
+    if (problem := collapse(scores)) and trainer.is_world_process_zero():
+        warn(f"At step {trainer.state.global_step:,} the model {problem}.")
+    return {f"eval_{name}": value for name, value in scores.items()}
+
+# %% ../../nbs/api/training/trainer.ipynb #867d6674
+def _trainer_options(trainer: "ReaderTrainer", device: torch.device) -> dict[str, Any]:
+    settings = trainer.settings
+    steps_per_epoch = math.ceil(len(trainer.data) / (settings.batch_size * settings.gradient_accumulation))
+    steps = Steps(trainer.with_loss, trainer.sampler, steps_per_epoch)
+    adadelta = torch.optim.Adadelta, {"lr": settings.learning_rate}
+    return {
+        "args": _arguments(settings, trainer.folder, steps_per_epoch, device, trainer.precision),
+        "train_dataset": trainer.data,
+        "data_collator": trainer.data.collate_with_rows,
+        "eval_dataset": trainer.watched,
+        "callbacks": [steps, StopOnDivergence(), TimeLimit(settings.max_minutes), Progress()],
+        "optimizer_cls_and_kwargs": adadelta if settings.optimizer == "adadelta" else None,
+    }
+
+# %% ../../nbs/api/training/trainer.ipynb #45f16b77
+class ReaderTrainer(Trainer):
+    def __init__(
+        self, model: QuestionModel, settings: Settings, train: Questions, dev: Questions, folder: Path, where: Where
+    ) -> None:
+        self.settings, self.folder, self.precision = settings, folder, where[1]
+        self.dev, self.watched = dev, dev.sample(settings.eval_questions or len(dev))
+        self.data = TrainingWindows(model, train, settings.empty_windows)
+        self.sampler = LengthGrouped(self.data.lengths, settings.batch_size, settings.seed)
+        self.with_loss = ModelWithLoss(model, settings)
+        self.pieces = 1
+        self.batches: dict[int, list[list[int]]] = {}  # Those of the current step, under its number.
+        self.final: Predictions | None = None  # The saved model's.
+        try:
+            super().__init__(self.with_loss, **_trainer_options(self, where[0]))
+        except (ValueError, RuntimeError) as error:  # Such as a tracker that isn't installed, or a full GPU.
+            raise WorkbenchError(first_line(error)) from error
+        self.remove_callback(PrinterCallback)
+        if self.precision == "fp16":
+            scale_the_loss(self)
+
+    def _get_train_sampler(self, train_dataset: Any = None) -> LengthGrouped:
+        return self.sampler
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
+        return _step_in_pieces(self, partial(super().training_step, model), inputs)
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+        metrics = _dev_scores(self)
+        self.log(dict(metrics))
+        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        return metrics
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        if "loss" in logs and self.settings.loss:
+            logs |= pd.DataFrame(gather_object([self.with_loss.take_terms()])).mean().to_dict()
+        super().log(without_skipped_norm(logs) if self.precision == "fp16" else logs, start_time)
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         if self.args.should_save:
-            checkpoint = Path(output_dir or ".")
-            checkpoint.mkdir(parents=True, exist_ok=True)
+            (checkpoint := Path(output_dir or ".")).mkdir(parents=True, exist_ok=True)
             save_weights(self.with_loss, checkpoint / "model.safetensors")
 
     def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
         with saving(self.folder):
             super()._save_checkpoint(*args, **kwargs)
         if self.args.should_save:
-            _delete_old_checkpoints(self.folder, self.max_checkpoints, self.state.best_global_step)
+            _delete_old_checkpoints(self.folder, self.settings.max_checkpoints, self.state.best_global_step)
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
         load_weights(self.with_loss, Path(resume_from_checkpoint) / "model.safetensors")
@@ -200,101 +267,34 @@ class _CheckpointingTrainer(PiecewiseTrainer):
     def _load_rng_state(self, checkpoint: str | None) -> None:
         pass
 
-# %% ../../nbs/api/training/trainer.ipynb #c391b8ba
-class _EvaluatingTrainer(_CheckpointingTrainer):
-    dev: Questions
-    precision: str
-    top_k: int | None
-    evaluated: dict[int, Predictions]
+# %% ../../nbs/api/training/trainer.ipynb #78a900da
+@contextmanager
+def _tracked(trainer: ReaderTrainer) -> Iterator[None]:
+    trackers: dict[str, Any] = {type(each).__name__: each for each in trainer.callback_handler.callbacks}
+    if (board := trackers.get("TensorBoardCallback")) and board.logging_dir is None:
+        board.logging_dir = str(trainer.folder / "tensorboard" / time.strftime("%Y%m%d-%H%M%S"))
+    try:
+        yield
+    except BaseException:
+        if (flow := trackers.get("MLflowCallback")) and flow._auto_end_run:
+            flow._ml_flow.end_run("FAILED")
+        raise
 
-    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
-        with evaluating(self.with_loss) as model:
-            run = predict_dev(model, self.dev, self.precision, self.top_k)
-        best_step = self.state.best_global_step
-        self.evaluated = {step: kept for step, kept in self.evaluated.items() if step == best_step}
-        self.evaluated[self.state.global_step] = run
-
-        scores = summary(score(self.dev, run))
-        metrics = {f"eval_{name}": value for name, value in scores.items()}
-        self.log(dict(metrics))
-        problem = collapse(scores)
-        if problem and self.is_world_process_zero():
-            warn(f"At step {self.state.global_step:,} the model {problem}.")
-        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
-        return metrics
-
-    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        super().log(without_skipped_norm(logs) if self.precision == "fp16" else logs, start_time)
-
-# %% ../../nbs/api/training/trainer.ipynb #23d09488
-def _own_optimizer(settings: Settings) -> tuple[type[torch.optim.Optimizer], dict[str, Any]] | None:
-    if settings.optimizer == "adadelta":
-        return torch.optim.Adadelta, {"lr": settings.learning_rate}
-    return None
-
-
-def _steps_per_epoch(settings: Settings, windows: int) -> int:
-    return math.ceil(windows / (settings.batch_size * settings.gradient_accumulation))
-
-# %% ../../nbs/api/training/trainer.ipynb #24f91ada
-class _ConfiguredTrainer(_EvaluatingTrainer):
-    def __init__(self, settings: Settings, windows: TrainingWindows, device: torch.device) -> None:
-        self.sampler = LengthGrouped(windows.lengths, settings.batch_size, settings.seed)
-        steps_per_epoch = _steps_per_epoch(settings, len(windows))
-        steps = Steps(self.with_loss, self.sampler, steps_per_epoch)
-        try:
-            super().__init__(
-                self.with_loss,
-                _arguments(settings, self.folder, steps_per_epoch, device, self.precision),
-                windows,
-                eval_dataset=self.dev,
-                callbacks=[steps, StopOnDivergence(), TimeLimit(settings.max_minutes), Progress()],
-                optimizer_cls_and_kwargs=_own_optimizer(settings),
-            )
-        except (ValueError, RuntimeError) as error:  # Such as a tracker that isn't installed, or a full GPU.
-            raise WorkbenchError(first_line(error)) from error
-        self.remove_callback(PrinterCallback)
-
-    def _get_train_sampler(self, train_dataset: Any = None) -> LengthGrouped:
-        return self.sampler
-
-# %% ../../nbs/api/training/trainer.ipynb #4d561c70
-class ReaderTrainer(_ConfiguredTrainer):
-    def __init__(
-        self,
-        model: QuestionModel,
-        settings: Settings,
-        train: Questions,
-        dev: Questions,
-        folder: Path,
-        where: tuple[torch.device, str],
-    ) -> None:
-        device, self.precision = where
-        self.dev = dev
-        self.top_k = settings.top_k
-        self.folder = folder
-        self.max_checkpoints = settings.max_checkpoints
-        self.evaluated = {}
-        self.with_loss = ModelWithLoss(model, settings.weight_average)
-        super().__init__(settings, TrainingWindows(model, train, settings.empty_windows), device)
-        if self.precision == "fp16":
-            scale_the_loss(self)
-
-# %% ../../nbs/api/training/trainer.ipynb #6798d954
-def train_to_the_end(trainer: ReaderTrainer, keep: str) -> tuple[int, list[dict[str, Any]]]:
-    """The step that is kept, and the history. The model is left with that step's weights."""
+# %% ../../nbs/api/training/trainer.ipynb #969006d1
+def train_to_the_end(trainer: ReaderTrainer) -> tuple[Predictions, int]:
+    """Train and save the model. Gives its predictions with the history, and the step that was kept."""
     with trainer.accelerator.main_process_first():
         checkpoint, state = _latest_checkpoint(trainer.folder)
     if checkpoint and trainer.is_world_process_zero():
         say(f"Resuming from step {state['global_step']:,}")
     if state.get("global_step", 0) < trainer.args.max_steps:
-        with attention_for_any_shape():
+        with attention_for_any_shape(), _tracked(trainer):
             trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
         trainer.accelerator.wait_for_everyone()
         _, state = _latest_checkpoint(trainer.folder)
 
-    step = state["best_global_step" if keep == "best" else "global_step"]
-    load_weights(trainer.with_loss, trainer.folder / "checkpoints" / f"checkpoint-{step}" / "model.safetensors")
-    swap_average(trainer.with_loss)
-    trainer.with_loss.eval()
-    return step, state["log_history"]
+    step = state["best_global_step" if trainer.settings.keep == "best" else "global_step"]
+    if trainer.final is None:
+        load_weights(trainer.with_loss, trainer.folder / "checkpoints" / f"checkpoint-{step}" / "model.safetensors")
+        trainer.final = _save_and_predict(trainer)
+    return with_record(trainer.final, history=tuple(state["log_history"])), step

@@ -11,7 +11,7 @@ from squad_workbench.reproduction.method_scores import Results, change
 from squad_workbench.reproduction.papers import METHODS, PUBLISHED_TYPES, course_split, in_groups, is_course_dev
 from squad_workbench.reproduction.progress import Data, Entry, Record
 from squad_workbench.reproduction.scales import SCALES, changed_settings, scale_models, scale_trials
-from squad_workbench.reproduction.tables import Table, save_table
+from squad_workbench.training.write_up import Table, save_table
 from squad_workbench.scoring.resampling import Estimate
 
 TRAINED = {name for name, method in METHODS.items() if method.step is None}

@@ -49,7 +49,7 @@ def test_a_run_on_passages_replays_its_own_predictions(tiny_reader, tmp_path):
     options = {"encoder": tiny_reader, "max_steps": 1, "top_k": 2}
     run = sw.fit("fine-tune", train=questions, dev=questions, out=tmp_path / "run", **options)
     again = sw.Reader.load(tmp_path / "run").predict(questions, progress=False)
-    assert run.info["training"]["windows"] == 2
+    assert run.record.training["windows"] == 2
     assert run.table["read"].tolist() == again.table["read"].tolist()
     same_predictions(run, again)
 

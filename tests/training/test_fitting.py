@@ -155,7 +155,10 @@ def test_your_own_head_is_seeded_and_must_be_named_again(fit, few, tmp_path):
     with pytest.raises(sw.WorkbenchError, match="never executes stored code"):
         sw.Reader.load(tmp_path / "run")
     assert not (tmp_path / "ran").exists()
-    with pytest.warns(sw.WorkbenchWarning, match="has changed"):
+    with warnings.catch_warnings(action="error"):  # The file has changed, but not what the head computes.
+        same_predictions(sw.Reader.load(tmp_path / "run", head=head).predict(few, progress=False), run)
+    file.write_text(OWN_HEAD.replace("(1 + self", "(2 + self"))
+    with pytest.raises(sw.WorkbenchError, match="now gives other logits"):
         sw.Reader.load(tmp_path / "run", head=head)
 
 
@@ -231,12 +234,12 @@ def test_the_best_weights_are_kept(fit, few, monkeypatch):
     monkeypatch.setattr(trainer, "summary", lambda scored: summary(scored) | {"f1": next(scores)})
     best = fit(eval_steps=1, keep="best", schedule="constant")
     monkeypatch.undo()
-    assert best.info["training"]["kept_step"] == 2
+    assert best.record.training["kept_step"] == 2
     assert best.recipe["revision"] == fit("short", max_steps=2, schedule="constant").recipe["revision"]
 
 
 def test_a_time_limit_ends_training_with_a_whole_run(fit):
-    assert fit(max_steps=300, max_minutes=1e-9).info["training"]["kept_step"] == 3
+    assert fit(max_steps=300, max_minutes=1e-9).record.training["kept_step"] == 3
 
 
 def test_a_diverging_loss_stops_training(fit):
@@ -279,7 +282,7 @@ def test_a_frozen_encoder_runs_once_for_all_heads_within_its_bound(fit, few, mon
 
 def test_only_the_training_data_is_augmented(fit, few, wordnet):
     run = fit(preset="albert-augmented", wordnet=wordnet)
-    assert run.info["training"]["windows"] == 2 * len(few) and list(run) == few.ids
+    assert run.record.training["windows"] == 2 * len(few) and list(run) == few.ids
 
 
 @pytest.mark.parametrize(
@@ -289,6 +292,12 @@ def test_only_the_training_data_is_augmented(fit, few, wordnet):
         ({"epochs": "many"}, "epochs cannot be 'many'"),
         ({"head": "bilstn"}, "Did you mean 'bilstm'"),
         ({"head": "absent.py:Head"}, "absent.py"),
+        ({"loss": "answerable"}, "Did you mean 'answerability'"),
+        ({"loss": "answerability", "loss_options": {"wait": 1}}, "unexpected keyword argument 'wait'"),
+        ({"loss_options": {"weight": 1}}, "needs a loss"),
+        ({"loss": lambda outputs, batch: outputs.start_logits.sum(1)}, r"shape \(4,\)"),
+        ({"loss": lambda outputs, batch: outputs.loss.detach()}, "nothing would be learnt"),
+        ({"loss": lambda outputs, batch: batch["spam"]}, "The loss raised KeyError"),
         ({"layers": 2}, "unexpected keyword argument 'layers'"),
         ({"glove": "x.txt"}, "does not apply"),
         ({"processes": 3}, "multiple of processes"),
@@ -323,3 +332,28 @@ def test_an_lstm_whose_weights_share_one_buffer_trains_and_saves(fit, few, tmp_p
 
     monkeypatch.setattr(ReaderTrainer, "train", flattened)
     same_predictions(fit(preset="bidaf"), sw.Reader.load(tmp_path / "run").predict(few, progress=False))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"precision": "bf16"}, {"freeze_encoder": True}, {"keep": "best", "eval_steps": 1}]
+)
+def test_the_stored_answers_are_those_of_the_saved_model_and_its_package(fit, tmp_path, settings):
+    dev = sw.sample()[-20:]
+    run = fit(dev=dev, **settings)
+    sw.package(tmp_path / "run", tmp_path / "package")
+    for source in ("run", "package"):
+        same_predictions(sw.Reader.load(tmp_path / source).predict(dev, progress=False), run, 1e-5)
+
+
+def test_keeping_the_best_is_tuning_on_the_questions_that_were_watched(fit, tmp_path):
+    dev, fresh = sw.sample()[-40:], sw.sample()[100:120]
+    assert "held_out_f1" in fit("last", dev=dev, eval_steps=1).scores
+    best = fit("best", dev=dev, eval_steps=1, keep="best")
+    assert "held_out_f1" not in best.scores and "no held-out score" in best.scores["warnings"][-1]
+    reader = sw.Reader.load(tmp_path / "best")
+    assert sw.evaluate(dev, reader.predict(dev, progress=False))["seen"] == len(dev)
+    assert "seen" not in sw.evaluate(fresh, reader.predict(fresh, progress=False))
+    assert "held_out_f1" not in fit("child", dev=dev, encoder=tmp_path / "best").scores
+    watched = {question.context for question in dev.sample(1)}
+    partly = fit("partly", dev=dev, eval_steps=1, keep="best", eval_questions=1)
+    assert partly.scores["held_out_total"] == sum(question.context not in watched for question in dev) > 0

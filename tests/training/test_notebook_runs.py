@@ -13,7 +13,7 @@ from helpers import ONE_THREAD, python, same_predictions
 
 import squad_workbench as sw
 from squad_workbench.training.jobs import make_job, workspace
-from squad_workbench.training.plans import read_plan
+from squad_workbench.training.sweeps import read_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 SETTINGS = {"train_questions": 24, "dev_questions": 11, "batch_size": 4, "learning_rate": "1e-3", "keep": "last"}
@@ -95,7 +95,7 @@ def test_plain_papermill_converts_text_and_refuses_a_misspelt_name(tiny_encoder,
     assert "Did you mean 'seed'?" in python(*papermill, "-p", "sed", 1).stderr
     done = python(*papermill, "-p", "freeze_encoder", "false", "-p", "resume", "false")
     assert done.returncode == 0, done.stderr
-    settings = sw.load_predictions(tmp_path / "run").info["training"]["settings"]
+    settings = sw.load_predictions(tmp_path / "run").record.training["settings"]
     assert (settings["freeze_encoder"], settings["learning_rate"]) == (False, 1e-3)
 
 
@@ -113,7 +113,7 @@ def test_two_processes_train_what_one_does(tiny_encoder, tmp_path, launcher):
         )
     assert done.returncode == 0, done.stderr
     together = sw.load_predictions(tmp_path / "two")
-    assert list(together) == list(alone) and together.info["timing"]["processes"] == 2
+    assert list(together) == list(alone) and together.record.timing.processes == 2
     same_predictions(together, alone, 1e-2)
 
 

@@ -99,11 +99,11 @@ def test_fp16_scales_the_loss_and_skips_a_step_that_overflows(fit, few, monkeypa
 
     monkeypatch.setattr(ReaderTrainer, "train", from_too_high_a_scale)
     run = fit(precision="fp16", head="lstm", max_steps=16, eval_steps=16, encoder_dropout=0, dropout=0)
-    logs = [log for log in run.info["history"] if "loss" in log]
+    logs = [log for log in run.record.history if "loss" in log]
     assert "grad_norm" not in logs[0] and logs[1]["loss"] == pytest.approx(logs[0]["loss"], abs=1e-3)
     assert 1 < scalers[0].get_scale() < 2**20 and logs[-1]["loss"] < logs[0]["loss"] - 0.1
-    assert "Infinity" not in json.dumps(run.info["history"]) and run.info["timing"]["precision"] == "fp16"
-    same_predictions(sw.Reader.load(tmp_path / "run", precision="fp16").predict(few[:4], progress=False), run)
+    assert "Infinity" not in json.dumps(run.record.history) and run.record.timing.precision == "fp16"
+    same_predictions(sw.Reader.load(tmp_path / "run").predict(few[:4], progress=False), run)
 
 
 def test_a_reader_that_overflows_in_fp16_goes_on_in_fp32(tiny_reader, tiny_run, few, monkeypatch):
