@@ -130,7 +130,8 @@ _OPENING = 1000  # Characters.
 
 @lru_cache(maxsize=4096)
 def _clear_language(opening: str) -> str | None:
-    if opening.isascii() and sum(map(opening.count, (" the ", " and ", " of "))) > 2 + len(opening) / 100:
+    is_latin = len(opening.encode("ascii", "ignore")) > 0.95 * len(opening)
+    if is_latin and sum(map(opening.count, (" the ", " and ", " of "))) > 2 + len(opening) / 100:
         return "en"
     votes = _votes(opening)
     best = max(votes, key=votes.__getitem__)

@@ -19,7 +19,7 @@ from squad_workbench.runs.predictions import Predictions, warnings_of
 from squad_workbench.runs.seen import among
 from squad_workbench.scoring.acceptance import judged_labels
 from squad_workbench.scoring.fairness import fair
-from squad_workbench.scoring.metrics import metric_of
+from squad_workbench.scoring.metrics import exact_and_f1, golds_of, metric_of
 
 # %% ../../nbs/api/scoring/doubts.ipynb #86927cf5
 def missing_predictions(questions: Questions, run: Predictions, missing: Any) -> str | None:
@@ -67,8 +67,8 @@ def _seen_here(questions: Questions, run: Predictions) -> str | None:
 def _abstains_in_words(questions: Questions, name: str, spans: Any) -> str | None:
     least = max(3, len(questions) / 100)
     frequent = {span for span, count in Counter(spans).items() if span and count >= least}
-    pairs = zip(questions, spans, strict=True)
-    absent = Counter(span for question, span in pairs if span in frequent and not holds(question.context, span))
+    rows = (row for row in zip(questions, golds_of(questions), spans, strict=True) if row[2] in frequent)
+    absent = Counter(span for q, golds, span in rows if not holds(q.context, span) and not exact_and_f1(span, golds)[1])
     if max(absent.values(), default=0) < least:
         return None
     [(phrase, count)] = absent.most_common(1)

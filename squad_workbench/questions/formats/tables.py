@@ -10,17 +10,29 @@ import csv
 import io
 import os
 import re
+import warnings
+import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from datetime import datetime, time
+from decimal import ROUND_HALF_UP, Context, Decimal
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
-from squad_workbench.exceptions import MissingColumn, WorkbenchError, unknown
-from squad_workbench.questions.formats.cells import as_typed
+from squad_workbench.exceptions import MissingColumn, WorkbenchError, first_line, unknown
+from squad_workbench.questions.formats.cells import Formatted, Lost, Number, as_typed
 from squad_workbench.questions.formats.rows import Rows, listed, plain_name
-from squad_workbench.questions.formats.workbooks import read_sheets
-from squad_workbench.storage.files import File, PathLike, extension, read_bytes, read_text, reading, unzipped
+from squad_workbench.storage.files import (
+    File,
+    PathLike,
+    check_size,
+    extension,
+    read_bytes,
+    read_text,
+    reading,
+    unzipped,
+)
 
 # %% ../../../nbs/api/questions/formats/tables.ipynb #6cc4d183
 DELIMITERS = ",;\t|"
@@ -67,6 +79,103 @@ def split_lines(lines: list[str], header: int, delimiter: str) -> Grid:
     if delimiter == "\t":
         return _tab_separated(lines, header)
     return _parsed(lines, header, delimiter=delimiter, skipinitialspace=f"{delimiter} " in lines[header])
+
+# %% ../../../nbs/api/questions/formats/tables.ipynb #7462b832
+Sheet = list[list[str]]
+_MAX_ROWS = 1 << 20  # As many as a sheet has.
+
+# %% ../../../nbs/api/questions/formats/tables.ipynb #26bcaba4
+_FORMAT = re.compile(r"([^#0?/@.]*)(#,##)?(#*0+)(?:\.(0+))?([^#0?/@.,]*)")
+
+
+def _plain_format(number_format: str) -> str:
+    positive = number_format.split(";")[0]
+    positive = re.sub(r"\[\$([^\]-]*)[^\]]*\]", r"\1", positive)  # [$£-809] is a pound sign.
+    return re.sub(r'\[[^\]]*\]|[_*].|["\\]', "", positive).strip()
+
+# %% ../../../nbs/api/questions/formats/tables.ipynb #c29e75df
+def _shown(value: float, number_format: str) -> str:
+    exact = Decimal(f"{abs(value):.15g}")
+    sign = "-" if value < 0 else ""
+    if number_format.lower() in ("general", "@"):
+        shown = unrounded = f"{sign}{exact:f}"
+    elif pattern := _FORMAT.fullmatch(_plain_format(number_format)):
+        before, grouped, digits, decimals, after = pattern.groups("")
+        if "%" in after:
+            exact = exact.scaleb(2)
+        rounded = exact.quantize(Decimal(f"1e-{len(decimals)}"), ROUND_HALF_UP, Context(prec=400))
+        whole, point, fraction = format(rounded, ",f" if grouped else "f").partition(".")
+        shown = f"{sign}{before}{whole.zfill(digits.count('0'))}{point}{fraction}{after}"
+        unrounded = f"{sign}{before}{exact:f}{after}"
+    else:
+        return Formatted(f"{sign}{exact:f}")
+    number = Number(shown)
+    number.value, number.unrounded = value, unrounded
+    return number
+
+# %% ../../../nbs/api/questions/formats/tables.ipynb #386bdd22
+def _cell_text(cell: Any, formula: Any) -> str:
+    """`cell` has the computed value, and `formula` is the same cell as it was entered."""
+    from openpyxl.utils.escape import unescape
+
+    value = cell.value
+    if formula.data_type == "f" and cell.data_type == "n" and not value:
+        return Lost(formula.value)
+    if cell.data_type == "e" and value:
+        return Lost(value)
+    if value is None or isinstance(value, str):
+        return str(unescape(value or ""))
+    if isinstance(value, datetime) and value.time() == time():
+        return Formatted(value.date())
+    return _shown(value, cell.number_format) if type(value) in (int, float) else Formatted(value)
+
+# %% ../../../nbs/api/questions/formats/tables.ipynb #b3e0fdb9
+def _fill_merged(rows: Sheet, ranges: list[str]) -> None:
+    from openpyxl.utils import range_boundaries
+
+    in_use = [any(cell.strip() for cell in row) for row in rows]
+    for left, top, _, bottom in map(range_boundaries, ranges):
+        for below in range(top, min(bottom, len(rows))):  # A range counts from 1, so this starts under its top.
+            if in_use[below] and left <= len(rows[below]):
+                rows[below][left - 1] = rows[top - 1][left - 1]
+
+# %% ../../../nbs/api/questions/formats/tables.ipynb #a76c48df
+def _cells(content: bytes, *, computed: bool) -> dict[str, tuple[list[Any], list[str]]]:
+    """Each sheet's rows of cells, and its merged ranges."""
+    import openpyxl
+
+    sheets = {}
+    for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=computed).worksheets:
+        sheet.reset_dimensions()  # Some programs state them wrongly.
+        with sheet._get_source() as xml:
+            merged = re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', xml.read())
+        sheets[sheet.title] = list(islice(sheet.rows, _MAX_ROWS)), [cells.decode() for cells in merged]
+    return sheets
+
+# %% ../../../nbs/api/questions/formats/tables.ipynb #7c763828
+def _sheets(content: bytes) -> dict[str, Sheet]:
+    entered = _cells(content, computed=False)
+    has_formulas = any(cell.data_type == "f" for rows, _ in entered.values() for row in rows for cell in row)
+    computed = _cells(content, computed=True) if has_formulas else entered
+    sheets = {}
+    for title, (rows, merged) in entered.items():
+        texts = [list(map(_cell_text, *pair)) for pair in zip(computed[title][0], rows, strict=True)]
+        width = max((at for row in texts for at, cell in enumerate(row, 1) if cell), default=0)
+        sheets[title] = [row[:width] + [""] * (width - len(row)) for row in texts]
+        _fill_merged(sheets[title], merged)
+    return sheets
+
+
+def read_sheets(path: File) -> dict[str, Sheet]:
+    """Each sheet's rows, all of one width, by its title."""
+    content = read_bytes(path)
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        check_size(path, sum(member.file_size for member in archive.infolist()))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _sheets(content)
+    except Exception as error:  # Its XML parser and its own checks share no base class.
+        raise WorkbenchError(f"{path} is not a whole xlsx workbook: {first_line(error)}") from None
 
 # %% ../../../nbs/api/questions/formats/tables.ipynb #c8dcc926
 _TEXT_TABLES = (".csv", ".tsv", ".tab", ".txt")
