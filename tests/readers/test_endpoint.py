@@ -1,14 +1,13 @@
 """An endpoint's faults, against a mock. `test_real_server.py` has a real one."""
 
-import json
+import socket
 import threading
 import time
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler
 
 import numpy as np
 import pytest
-from helpers import serving
+from endpoints import endpoint, refused, said
+from helpers import python
 
 import squad_workbench as sw
 from squad_workbench.cli.main import main
@@ -22,37 +21,6 @@ QUESTIONS = sw.Questions(sw.Question(str(n), f"Question {n}?", PASSAGE) for n in
 @pytest.fixture(autouse=True)
 def key(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-
-
-def said(text, finish="stop", prompt_tokens=100, **more):
-    choice = {"index": 0, "finish_reason": finish, "message": {"role": "assistant", "content": text}, **more}
-    return 200, {"choices": [choice], "usage": {"prompt_tokens": prompt_tokens, "completion_tokens": 10}}, {}
-
-
-def refused(status, message="No.", **headers):
-    return status, {"error": {"message": message}}, {"retry-after-ms": "1", **headers}
-
-
-@contextmanager
-def endpoint(respond):
-    """Its URL, and the requests that it got. `respond` takes a prompt and the whole request."""
-    requests = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            prompt = request["messages"][0]["content"]
-            requests.append({**request, "prompt": prompt, "key": self.headers["authorization"], "at": time.time()})
-            status, body, headers = respond(prompt, request)
-            content = body if isinstance(body, bytes) else json.dumps(body).encode()
-            self.send_response(status)
-            for name, value in {"content-type": "application/json", "content-length": len(content), **headers}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(content)
-
-    with serving(Handler) as address:
-        yield f"{address}/v1", requests
 
 
 def test_a_run_has_places_words_tokens_and_cost_and_no_key(tmp_path, capsys):
@@ -228,9 +196,132 @@ def test_bad_options_are_named(options, message):
         sw.Reader.load("openai:chat", **{"base_url": "http://127.0.0.1/v1", **options})
 
 
-def test_many_cut_off_replies_do_not_stop_a_run_but_a_dead_server_does():
-    many = sw.Questions(sw.Question(str(n), f"Question {n}?", PASSAGE) for n in range(22))
-    with endpoint(lambda prompt, _: said("1961") if "21?" in prompt else FAULTS["cut off"]) as (url, _):
-        assert list(sw.Reader.load("openai:chat", base_url=url).predict(many, progress=False)) == ["21"]
+MANY = sw.Questions(sw.Question(str(n), f"Question {n}?", PASSAGE, (sw.Answer("1961", 20),)) for n in range(60))
+OUT_OF_TOKENS = refused(400, "Could not finish the message because max_tokens or model output limit was reached.")
+
+
+def number(prompt):
+    return int(prompt.split()[-1].rstrip("?"))
+
+
+@pytest.mark.parametrize("reply", [said("<think>Let me", finish="length"), said(None, finish="length"), OUT_OF_TOKENS])
+def test_reasoning_that_uses_up_the_limit_stops_the_run_at_once(reply, tmp_path):
+    with endpoint(lambda _, request: reply if request["max_tokens"] == 256 else said("1961")) as (url, requests):
+        with pytest.raises(sw.WorkbenchError, match="still thinking at 256 tokens; raise max_answer_tokens"):
+            sw.predict("openai:chat", MANY, tmp_path / "run", base_url=url)
+        assert len(requests) <= 5 + 4
+        assert len(sw.predict("openai:chat", MANY[:8], tmp_path / "run", base_url=url, max_answer_tokens=999)) == 8
+
+
+def test_a_dead_server_stops_a_run():
     with endpoint(lambda *_: refused(403)) as (url, _), pytest.raises(sw.WorkbenchError, match="20 questions in a row"):
-        sw.Reader.load("openai:chat", base_url=url).predict(many, progress=False)
+        sw.Reader.load("openai:chat", base_url=url).predict(MANY, progress=False)
+
+
+@pytest.mark.parametrize("fault", ["filtered", "cut off"])
+def test_a_run_with_missing_answers_loads_back_the_same_and_so_do_its_steps(fault, tmp_path):
+    with endpoint(lambda prompt, _: said("1961") if number(prompt) % 10 else FAULTS[fault]) as (url, _):
+        run = sw.predict("openai:chat", MANY, tmp_path / "run", base_url=url)
+    again = sw.load_predictions(tmp_path / "run")
+    assert again == run and again.record.failures == run.record.failures
+    assert (sw.evaluate(MANY, again)["f1"], sw.evaluate(MANY, again)["missing"]) == (90, 6)
+    for format, name in [("predictions", "a.json"), ("csv", "a.csv"), ("jsonl", "a.jsonl"), ("nbest", "b.json")]:
+        assert sw.evaluate(MANY, sw.export(again, tmp_path / name, format=format))["missing"] == 6
+    voted = sw.ensemble(MANY.subset(again), [again], tmp_path / "vote")
+    assert sw.load_predictions(tmp_path / "vote") == voted
+
+
+@pytest.mark.parametrize("has_journal", [True, False])
+def test_one_added_question_is_the_only_one_paid_for(has_journal, tmp_path):
+    with endpoint(lambda *_: thought(["19", "61"], 0)) as (url, requests):
+        first = sw.predict("openai:chat", MANY[1:6], tmp_path / "run", base_url=url, price=[1, 1])
+        if not has_journal:  # As in format 2.
+            (tmp_path / "run" / "replies.sqlite").unlink()
+        for count in (6, 7):
+            requests.clear()
+            run = sw.predict("openai:chat", MANY[:count], tmp_path / "run", base_url=url, price=[1, 1], overwrite=True)
+            assert len(requests) == 1 and run.subset(first).table.equals(first.table)
+        sw.predict("openai:other", MANY[:2], tmp_path / "run", base_url=url, overwrite=True)
+    assert len(requests) == 3
+
+
+def test_copies_of_a_question_are_sent_and_charged_once():
+    copies = sw.Questions(sw.Question(str(n), f"Question {n % 2}?", PASSAGE) for n in range(40))
+    with endpoint(lambda *_: said("1961")) as (url, requests):
+        run = sw.Reader.load("openai:chat", base_url=url, price=[2, 10]).predict(copies, progress=False)
+    assert len(requests) == 2 and set(run.table["answer"]) == {"1961"} and run["39"].start == 20
+    assert run.table["cost"].sum() == pytest.approx(2 * 300 / 1e6) and run.table["prompt_tokens"].sum() == 200
+
+
+@pytest.mark.slow
+def test_two_launched_processes_send_each_prompt_once(tmp_path):
+    questions = [sw.Question(str(n), f"Question {n % 3}?", PASSAGE) for n in range(6)]
+    data = sw.save_questions(sw.Questions(questions, labelled=False), tmp_path / "data.json")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port]
+    with endpoint(lambda prompt, _: said("1961" if number(prompt) < 2 else "")) as (url, requests):
+        command = ["-m", "squad_workbench", "predict", "openai:chat", data, "--out", tmp_path / "run"]
+        done = python(*launch, *command, "--base-url", url, env={"GLOO_SOCKET_IFNAME": "lo"})
+        assert done.returncode == 0, done.stderr
+        run = sw.load_predictions(tmp_path / "run")
+        assert len(requests) == 3 and list(run) == ["0", "1", "3", "4"] and set(run.record.failures) == {"2", "5"}
+        sw.predict("openai:chat", data, tmp_path / "run", base_url=url, overwrite=True)
+    assert len(requests) == 4
+
+
+def thought(answer, length, *, inline=False):
+    """A reply whose tokens hold its thoughts, as Ollama's and SGLang's do."""
+    spelt = ["<think>", *["1961", "?"] * length, "</think>", "\n\n"] * bool(length) + [*answer, "<|im_end|>"]
+    tokens = [{"token": token, "logprob": -0.25, "top_logprobs": [{"token": "un", "logprob": -4}]} for token in spelt]
+    status, body, headers = said("".join(spelt[:-1] if inline else answer), logprobs={"content": tokens})
+    body["choices"][0]["message"]["reasoning"] = None if inline else "1961?" * length
+    return status, body, headers
+
+
+def test_null_odds_do_not_follow_the_length_of_a_thought():
+    replies = [thought(["19", "61"], length, inline=inline) for length in (0, 1, 50) for inline in (False, True)]
+    with endpoint(lambda prompt, _: replies[number(prompt)]) as (url, _):
+        run = sw.Reader.load("openai:chat", base_url=url).predict(QUESTIONS, progress=False)
+    assert run.table["null_odds"].tolist() == [-4 + 0.75] * 6 and set(run.table["answer"]) == {"1961"}
+
+
+def in_a_list(message):
+    return 400, [{"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}}], {}
+
+
+def test_gemini_works_and_its_thinking_is_paid_for():
+    def respond(prompt, request):
+        if "logprobs" in request:
+            return in_a_list('Invalid JSON payload received. Unknown name "logprobs": Cannot find field.')
+        if number(prompt) == 5:
+            return 200, {"choices": [{"index": 0, "finish_reason": "content_filter: PROHIBITED_CONTENT"}]}, {}
+        status, body, headers = said("<thought>East Berlin?</thought>1961")
+        body["usage"]["total_tokens"] = 510
+        return status, body, headers
+
+    with endpoint(respond) as (url, _):
+        run = sw.Reader.load("openai:gemini", base_url=url, price=[0, 10]).predict(QUESTIONS, progress=False)
+    assert run.table["answer"].tolist() == ["1961"] * 5 and "PROHIBITED_CONTENT" in run.record.failures["5"]
+    assert run.table["cost"].tolist() == pytest.approx([4100 / 1e6] * 5)
+
+
+@pytest.mark.parametrize(
+    ("complaint", "message"),
+    [("API key not valid. Please pass a valid API key.", "refused the key"), ("Bad location.", "400: Bad location")],
+)
+def test_an_error_in_a_list_is_read(complaint, message):
+    with endpoint(lambda *_: in_a_list(complaint)) as (url, _), pytest.raises(sw.WorkbenchError, match=message):
+        sw.Reader.load("openai:gemini", base_url=url).answer("When?", PASSAGE)
+
+
+def test_a_sampled_run_says_so_whenever_it_is_scored(tmp_path):
+    def respond(_, request):
+        return refused(400, "'temperature' does not support 0.") if "temperature" in request else said("1961")
+
+    with endpoint(respond) as (url, _):
+        for _ in range(2):  # The second time, from the journal.
+            sw.predict("openai:chat", MANY[:3], tmp_path / "run", base_url=url, overwrite=True)
+            with pytest.warns(sw.WorkbenchWarning, match="its replies are sampled"):
+                sw.evaluate(MANY[:3], tmp_path / "run")
+    assert sw.load_predictions(tmp_path / "run").table["sampled"].all()

@@ -121,3 +121,22 @@ def test_members_whose_readers_share_a_name_keep_their_own_answers(tmp_path):
     same_predictions(sw.predict(vote, SAMPLE, tmp_path / "run", members=nameless), vote)
     with pytest.raises(sw.WorkbenchError, match=r"from_function\(fn, name="):
         sw.ensemble(SAMPLE, [reader.predict(SAMPLE) for reader in nameless.values()])
+
+
+@pytest.mark.parametrize("change", ["code", "data", "helper"])
+def test_a_changed_function_resumes_with_no_stale_answers(change, tmp_path):
+    def make(place, helper):
+        space = {"place": place, "stop": [SAMPLE[70].question]}
+        exec(f"def helper(words): return {helper}", space)
+        return space
+
+    def reader(space, split="split()"):
+        code = f"def read(q, p):\n if q in stop: raise KeyboardInterrupt\n return helper(p.{split})[place]"
+        exec(code, space)
+        return sw.Reader.from_function(space["read"])
+
+    with pytest.raises(KeyboardInterrupt):
+        sw.predict(reader(make(0, "words")), SAMPLE, tmp_path / "run")
+    space = make(-1 if change == "data" else 0, "words[::-1]" if change == "helper" else "words")
+    changed = reader(space, "split()[::-1]" if change == "code" else "split()")
+    assert sw.predict(changed, SAMPLE[:64], tmp_path / "run") == changed.predict(SAMPLE[:64])
