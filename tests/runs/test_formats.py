@@ -46,8 +46,8 @@ def test_a_no_answer_probability_becomes_log_odds():
 
 
 def test_an_unnamed_abstention_phrase_is_noticed():
-    with pytest.warns(sw.WorkbenchWarning, match="'Unknown' 3 times"):
-        sw.evaluate(asked([], [], [], ["wax"]), {0: "Unknown", 1: "Unknown", 2: "Unknown", 3: "wax"})
+    with pytest.warns(sw.WorkbenchWarning, match="'Pass' 3 times"):
+        sw.evaluate(asked([], [], [], ["wax"]), {0: "Pass", 1: "Pass", 2: "Pass", 3: "wax"})
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def test_a_batch_of_replies_by_dotted_path(write):
     failed = {"id": "request-d", "custom_id": "d", "response": None, "error": {"code": 500}}
     path = write("a.jsonl", "\n".join(map(json.dumps, [failed, *map(reply, ANSWERS, ANSWERS.values())])))
     run = sw.load_predictions(path, id_field="custom_id", answer_field="response.choices.0.text")
-    assert "1 rows have no response.choices.0.text, and are left out" in run.record.warnings[0]
+    assert list(run.record.failures) == ["d"]
     assert run.table["answer"].to_dict() == ANSWERS and list(run.table) == ["answer", "imported_id", "error"]
     with pytest.raises(sw.WorkbenchError, match=r"Unknown column.*response\.text"):
         sw.load_predictions(path, id_field="custom_id", answer_field="response.text")
@@ -94,6 +94,8 @@ def test_gold_beside_a_models_answers(write):
     with pytest.raises(sw.WorkbenchError, match="either 'answer' or 'bert_answer'"):
         sw.evaluate(path, path)
     assert sw.evaluate(path, sw.load_predictions(path, answer_field="bert_answer"))["f1"] == 0
+    with pytest.raises(sw.WorkbenchError, match=r"'answer' .* both the gold answer and the prediction"):
+        sw.evaluate(path, sw.load_predictions(path, answer_field="answer"))
     with pytest.raises(sw.WorkbenchError, match="holds questions"):
         sw.load_predictions(QUESTIONS)
     with pytest.raises(sw.WorkbenchError, match="holds questions"):
@@ -101,14 +103,15 @@ def test_gold_beside_a_models_answers(write):
 
 
 @pytest.mark.parametrize(
-    "others", [{"question": "Why?"}, {"output_tokens": 3}, {"question": "Why?", "context": PASSAGE, "gold": ""}]
+    "others", [{"question": "Why?"}, {"output_tokens": 3}, {"question": "Why?", "context": PASSAGE, "ground_truth": ""}]
 )
 def test_a_column_called_answer_is_the_prediction_where_nothing_says_otherwise(others):
     assert sw.load_predictions([{"id": "c", "answer": "ferry", **others}])["c"].text == "ferry"
 
 
 def test_null_gets_its_warning_in_every_shape(write):
-    for content in ({"a": "1902", "c": None}, [{"id": "c", "answer": None}], {"a": ["1902"], "c": None}):
+    rows = [{"id": "a", "answer": "1902"}, {"id": "c", "answer": None}]
+    for content in ({"a": "1902", "c": None}, rows, {"a": ["1902"], "c": None}):
         run = sw.load_predictions(write("a.json", content))
         assert run["c"].abstained and "1 predictions are null" in run.record.warnings[0]
 
@@ -175,15 +178,13 @@ def test_abstentions_keep_what_a_run_knows_of_its_questions():
 
 def test_what_importing_noticed_goes_with_the_score(write):
     with pytest.warns(sw.WorkbenchWarning, match="null|N/A") as shown:
-        questions = sw.load_questions(GOLD.assign(answer=["1902", "N/A", ""]))
-        scored = score(questions, sw.load_predictions(write("a.json", ANSWERS | {"c": None})))
+        scored = score(QUESTIONS, sw.load_predictions(write("a.json", ANSWERS | {"b": "N/A", "c": None})))
     assert list(scored.warnings) == [str(warning.message) for warning in shown] and len(shown) == 2
 
 
-def test_a_number_that_pandas_respelt_is_named(write):
+def test_a_number_that_pandas_respelt_gets_the_passages_spelling(write):
     floats = pd.DataFrame({"id": ["a", "c"], "prediction": [1902, None]}).to_csv()
-    with pytest.warns(sw.WorkbenchWarning, match=r"'1902\.0' for '1902'.*pandas"):
-        assert sw.evaluate(QUESTIONS.subset(["a", "c"]), write("a.csv", floats))["f1"] == 50
+    assert sw.evaluate(QUESTIONS.subset(["a", "c"]), write("a.csv", floats))["f1"] == 100
 
 
 def test_a_gap_in_a_column_of_numbers_leaves_it_numbers(write):

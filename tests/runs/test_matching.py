@@ -99,11 +99,12 @@ def test_changed_labels_are_noticed_in_a_tuned_run_only(run):
     assert not caught(sw.evaluate, corrected, run)[1] and not caught(sw.evaluate, sheet(ROWS[3:]), tuned)[1]
 
 
-def test_another_tools_predictions_by_row_number_warn_when_rows_have_moved():
+def test_another_tools_predictions_by_row_number_are_refused_when_rows_have_moved():
     answers = {str(row): values["answer"] for row, values in enumerate(ROWS)}
     assert not caught(sw.evaluate, sheet(ROWS), answers)[1]
     for rows in (ROWS[1:], ROWS[::-1]):
-        assert "by row number alone" in caught(sw.evaluate, sheet(rows), answers)[1]
+        with pytest.raises(sw.WorkbenchError, match="by row number alone"):
+            sw.evaluate(sheet(rows), answers)
 
 
 OLD = sw.load_questions(FORMAT_1 / "questions.json")

@@ -221,9 +221,8 @@ def _ask_about(judge: _Judge, cases: dict[str, Case], known: dict[str, bool], ca
     if failures and len(failures) == len(cases):
         raise WorkbenchError(f"{judge.name} gave no verdict: {failures[0]}.")
     if failures:
-        warn(
-            f"{judge.name} gave no verdict on {len(failures):,} answers: {failures[0]}. Judging again asks only for them."
-        )
+        advice = "Judging again asks only for them."
+        warn(f"{judge.name} gave no verdict on {len(failures):,} answers: {failures[0]}. {advice}")
 
 # %% ../../../nbs/api/analysis/labels/judging.ipynb #4206b9c1
 def _pooled(questions: Questions, runs: Sequence[Predictions]) -> list[list[Case]]:

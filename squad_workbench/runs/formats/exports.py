@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.questions.formats.cells import inert
 from squad_workbench.runs.formats.imports import RunLike, load_predictions
 from squad_workbench.runs.formats.sidecars import (
     SIDECAR,
-    guarded,
     is_marked,
     marked_as_tuned,
     needs_sidecar,
@@ -66,8 +66,8 @@ def _n_best(run: Predictions) -> dict[str, list[dict[str, Any]]]:
 
 
 def _csv(run: Predictions) -> str:
-    answers = require(run, "answer", "A submission").dropna().map(guarded)
-    return answers.rename(guarded).rename_axis("Id").rename("Predicted").to_csv(lineterminator="\r\n")
+    answers = require(run, "answer", "A submission").dropna().map(inert)
+    return answers.rename(inert).rename_axis("Id").rename("Predicted").to_csv(lineterminator="\r\n")
 
 
 FORMATS: dict[str, Callable[[Predictions], str]] = {

@@ -32,7 +32,7 @@ from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.folder import is_run
 from squad_workbench.runs.formats.replies import bare_answer, with_markup_read, without_failures
 from squad_workbench.runs.formats.scripts import from_answers, from_folder, with_siblings
-from squad_workbench.runs.formats.sidecars import with_sidecar, without_guards
+from squad_workbench.runs.formats.sidecars import with_sidecar
 from squad_workbench.runs.formats.tabular import Named, from_rows, prediction_header
 from squad_workbench.runs.packages import is_package
 from squad_workbench.runs.predictions import Predictions, lasting_record, read_run, with_record
@@ -89,7 +89,7 @@ def _parsed(value: Any, source: str, named: Named) -> Predictions:
     if isinstance(value, Mapping):
         value = _unwrapped(value)
     if isinstance(value, Rows):
-        return from_rows(without_guards(value), named)
+        return from_rows(value, named)
     if isinstance(value, Mapping) and not value:
         raise WorkbenchError("it is empty")
     records = _records(value, named)

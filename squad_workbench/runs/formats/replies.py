@@ -207,7 +207,8 @@ def _answer_in(reply: str, passage: str) -> str | None:
     if (span := span_of(reply, passage)) is None:
         return ""
     has_same_letters = re.sub(r"\W", "", folded(span.text)) == re.sub(r"\W", "", folded(reply))
-    return reply if has_same_letters and len(span.text.split()) != len(reply.split()) else span.text
+    is_respaced = has_same_letters and len(span.text.split()) != len(reply.split())
+    return reply if is_respaced or span.text.split() == reply.split() else span.text
 
 
 def _own_words(run: Predictions) -> list[str]:

@@ -7,7 +7,6 @@ __all__ = []
 
 # %% ../../../nbs/api/runs/formats/sidecars.ipynb #5f47906b
 import json
-import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +15,6 @@ from typing import Any
 import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.questions.formats.rows import Rows
 from squad_workbench.questions.passages import folded, folded_passage, holds
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.folder import FORMAT_VERSION, checked_values
@@ -123,28 +121,26 @@ def _check_order(questions: Questions, run: Predictions) -> None:
             "other rows. Put the rows back in the order in which they were predicted, or give both files ids."
         )
 
+# %% ../../../nbs/api/runs/formats/sidecars.ipynb #f271f442
+GOLD_COLUMN = "gold_column"  # In a record: the answers came from this column, which could be a gold one.
+
+
+def _check_not_gold(questions: Questions, run: Predictions) -> None:
+    if GOLD_COLUMN not in run.record.extras or not set(run.read_from) & set(questions.read_from):
+        return
+    answers = [(questions[str(id)], text.strip()) for id, text in run.table["answer"].items() if text]
+    if answers and all(text in [gold.text for gold in question.answers] for question, text in answers):
+        raise WorkbenchError(
+            f"The column {run.record.extras[GOLD_COLUMN]!r} of {questions.name} would be both the gold answer and the "
+            "prediction. Name the column of a model's answers."
+        )
+
 # %% ../../../nbs/api/runs/formats/sidecars.ipynb #4a2e9678
 def read_against(questions: Questions, run: Predictions, *, by_position: bool) -> Predictions:
     run, seen = with_replies_read(questions, run), run.record.seen
+    _check_not_gold(questions, run)
     if by_position and "answer" in run.table and "question_hash" not in run.table:
         _check_order(questions, run)
     if _EVERYTHING.tuned <= seen.tuned:
         return with_record(run, seen=replace(seen, tuned=(seen.tuned - _EVERYTHING.tuned) | passage_hashes(questions)))
     return run
-
-# %% ../../../nbs/api/runs/formats/sidecars.ipynb #9a99fc84
-_FORMULA = re.compile(r"(?!-?\d+(?:\.\d+)?\Z)'*(?:\s*[=+\-@]|[\t\r])")
-
-
-def guarded(cell: str) -> str:
-    return f"'{cell}" if _FORMULA.match(cell) else cell
-
-
-def without_guards(rows: Rows) -> Rows:
-    if rows.names != ["Id", "Predicted"] or not rows.all_text:
-        return rows
-    records = [
-        {name: cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell for name, cell in row.items()}
-        for row in rows.records
-    ]
-    return replace(rows, records=records)

@@ -25,7 +25,7 @@ from squad_workbench.questions.formats.cells import (
     is_missing,
     parse_structure,
 )
-from squad_workbench.questions.formats.columns import ROLES
+from squad_workbench.questions.formats.columns import GOLD_NAMES, ROLES
 from squad_workbench.questions.formats.rows import (
     ID_NAMES,
     UNNAMED,
@@ -38,6 +38,7 @@ from squad_workbench.questions.formats.rows import (
 )
 from squad_workbench.questions.formats.tables import Header, header_names
 from squad_workbench.runs.formats.scripts import as_answer, extra_column, from_n_best, number_column, with_nulls_read
+from squad_workbench.runs.formats.sidecars import GOLD_COLUMN
 from squad_workbench.runs.matching import row_names
 from squad_workbench.runs.predictions import Predictions, log_odds, text_column
 from squad_workbench.runs.record import Record
@@ -129,7 +130,7 @@ def _check_not_gold(rows: Rows, roles: Mapping[str, Any]) -> None:
     rivals = [each for each in rows.names if _MODEL_OUTPUT.search(plain_name(each)) and each not in roles.values()]
     if rivals := [each for each in rivals if not _is_numeric(rows, each)]:
         raise WorkbenchError(f"either {name!r} or {rivals[0]!r:.40} could be the prediction. Name it with {advice}")
-    if not usual_columns(rows, ["gold", "gold_answer", "ground_truth"]) and _holds_questions(rows, roles):
+    if not usual_columns(rows, GOLD_NAMES) and _holds_questions(rows, roles):
         raise WorkbenchError(
             f"it holds questions, so {name!r} may not be a prediction. Its columns are {listed(rows.names)}. "
             f"If one of them is a model's answer, name it with {advice}"
@@ -245,5 +246,7 @@ def from_rows(rows: Rows, named: Named) -> Predictions:
     run = _answers(ids, cells) if "answer" in roles else Predictions(pd.DataFrame(index=ids))
     columns = _null_columns(rows, roles, ids) | _extras(rows, roles) | _hashes(rows, roles)
     table = run.table.join(pd.DataFrame(columns, index=run.table.index))
-    run = Predictions(table, run.candidates, Record(by_row_order=ids == row_names(len(ids))))
+    golds = usual_columns(rows, GOLD_NAMES) or usual_columns(rows, ROLES["answer"])
+    extras = {GOLD_COLUMN: roles["answer"]} if "answer" in named and roles["answer"] in golds else {}
+    run = Predictions(table, run.candidates, Record(by_row_order=ids == row_names(len(ids)), extras=extras))
     return with_nulls_read(run, cells, _failed(rows, roles["answer"])) if "answer" in roles else run
