@@ -42,7 +42,7 @@ MEANINGS = {
         "N/A",
         "keine Antwort",
     ],
-    **{text: [text] for text in ("I Don't Know", "there is no answer", "U.S.", "Answering machines", "Yes", "{x}")},
+    **{text: [text] for text in ("I Don't Know", "there is no answer", "U.S.", "Answering machines", "Yes", "der „zwei“")},
 }
 REPLIES = [reply for replies in MEANINGS.values() for reply in replies]
 ANSWERS = [answer for answer, replies in MEANINGS.items() for _ in replies]

@@ -128,6 +128,7 @@ _LEAD_IN = re.compile(
     r"(?: to (?:the|your) question)?(?: is\b:?|\W*:)\s*",
     re.I | re.S,
 )
+_QUOTED = re.compile(r"""\A["'“„‘«»「]+\s*(.*?)\s*["'”“’»«」]+\Z""", re.S)
 _EXPLANATION = re.compile(r"\n\W*(?:explanation|reason|reasoning|evidence|source|quote)\W*:.*", re.I | re.S)
 
 
@@ -135,7 +136,7 @@ def _forms(reply: str) -> list[str]:
     """The reply, and then ever barer forms of it."""
     plain = without_markup(reply)
     answer = _FULL_STOP.sub("", _EXPLANATION.sub("", _LEAD_IN.sub("", plain)).strip())
-    forms = [without_thoughts(reply), plain, answer, answer.strip(" \t\"'“”„‘’«»「」*`")]
+    forms = [without_thoughts(reply), plain, answer, _QUOTED.sub(r"\1", answer.strip(" \t*`"))]
     return [form for form in dict.fromkeys(_FULL_STOP.sub("", form) for form in forms) if form]
 
 
