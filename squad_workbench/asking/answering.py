@@ -7,11 +7,15 @@ __all__ = ['ask']
 
 # %% ../../nbs/api/asking/answering.ipynb #c18e9299
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import lru_cache
+from html import escape
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Unpack
+from textwrap import shorten
+from typing import Any, Unpack, cast
 
 import pandas as pd
 
@@ -19,37 +23,175 @@ from squad_workbench.analysis.attributes import own_columns
 from squad_workbench.analysis.errors.recall import find_answer, passages_table
 from squad_workbench.analysis.labels.sheets import spreadsheet
 from squad_workbench.analysis.study import Study
-from squad_workbench.asking.question_lists import Queries, load_queries
-from squad_workbench.exceptions import WorkbenchError, option, warn
+from squad_workbench.asking.question_lists import Queries, check_lengths, for_each_document, load_queries, scopes_of
+from squad_workbench.exceptions import WorkbenchError, option
 from squad_workbench.questions.loading import save_questions
 from squad_workbench.questions.offsets import spellings
 from squad_workbench.questions.passages import BREAK, SOURCES, sentences_around
-from squad_workbench.questions.questions import Answer, Question, Questions, made_kind
+from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.readers.loading import LoadOptions, Task
 from squad_workbench.readers.reader import DEFAULT_MODEL, Reader, ReaderLike
 from squad_workbench.readers.recipe_reader import recorded_run
-from squad_workbench.retrieval.conversion import plain_spaces
-from squad_workbench.retrieval.index import Embedder, Index, Passage, open_index
+from squad_workbench.retrieval.blocks import plain_spaces
+from squad_workbench.retrieval.documents import Passage
+from squad_workbench.retrieval.index import Embedder, Index, open_index
 from squad_workbench.runs.folder import holds_answers, own_files, read_record
 from squad_workbench.runs.parts import keep_replies, parts_folder
 from squad_workbench.runs.predictions import Prediction, Predictions, require, with_record, write_run
 from squad_workbench.storage.checksums import file_checksum, file_checksums
 from squad_workbench.storage.files import PathLike
-from squad_workbench.storage.outputs import Kind, Output
+from squad_workbench.storage.outputs import Kind, Output, paths_of
+
+# %% ../../nbs/api/asking/answering.ipynb #9819d8c8
+def _placed(text: str, context: str) -> Answer:
+    for spelling in [text, *spellings(text, context)]:  # A spreadsheet makes 3.5 of 3.50.
+        if span := find_answer(spelling, context):
+            return Answer(context[span[0] : span[1]], span[0])
+    return Answer(text)
+
+
+def on_passages(question: Question, passages: Sequence[Passage]) -> Question:
+    context = BREAK.join(passage.text for passage in passages)
+    sources = "; ".join(f"{passage.source}, {passage.place()}" for passage in passages)
+    return replace(
+        question,
+        question=plain_spaces(question.question),
+        context=context,
+        title=question.title or passages[0].source,
+        answers=tuple(dict.fromkeys(_placed(answer.text, context) for answer in question.answers)),
+        plausible_answers=tuple(_placed(answer.text, context) for answer in question.plausible_answers),
+        extra={**question.extra, SOURCES: sources},
+    )
 
 # %% ../../nbs/api/asking/answering.ipynb #feea6a5f
-def origin(prediction: Prediction, passages: Sequence[Passage]) -> dict[str, Any]:
-    found = {"confidence": prediction.probability, "source": "", "place": "", "sentence": ""}
+_ORIGIN = ["source", "section", "place", "sentence"]
+
+
+def origin(prediction: Prediction, passages: Sequence[Passage]) -> list[str]:
     start = prediction.start
     for passage in passages:
         if start is not None and 0 <= start < len(passage.text):
             first, last = sentences_around(passage.text, start, start + len(prediction.text))
-            sentence = " ".join(passage.text[first:last].split())
-            return found | {"source": passage.document.name, "place": passage.place(start), "sentence": sentence}
+            return [passage.source, passage.section, passage.place(start), " ".join(passage.text[first:last].split())]
         start = None if start is None else start - len(passage.text) - len(BREAK)
-    return found
+    return [""] * len(_ORIGIN)
 
 # %% ../../nbs/api/asking/answering.ipynb #120f725f
+class Answers(Predictions):
+    """A run, with the `questions` on the passages that were found for them."""
+
+    def __init__(self, run: Predictions, questions: Questions) -> None:
+        super().__init__(run.table, run.candidates, run.record)
+        self.sources, self.read_from, self.questions = run.sources, run.read_from, questions
+
+    @property
+    def by_document(self) -> pd.DataFrame:
+        """The answers, with a row for each question and a column for each document that it was asked of."""
+        asked = [(q.question, str(q.extra.get("document") or "all")) for q in self.questions]
+        cells = pd.DataFrame(asked, columns=["question", "document"]).assign(answer=_results(self)["answer"].array)
+        return cells.groupby(["question", "document"], sort=False)["answer"].first().unstack(sort=False)
+
+    def shown(self, most: int = 10) -> str:
+        """The first answers, as text for a terminal."""
+        entries = [
+            f"{question}\n  {answer}" + (f"  [{about}]" if about else "") + (f"\n  “{sentence}”" if sentence else "")
+            for question, answer, sentence, about in _entries(self, most)
+        ]
+        text = "\n".join(entries + _rest(self, most))
+        return "".join(c if c.isprintable() or c == "\n" else " " for c in text)  # A document can hold terminal codes.
+
+    def __repr__(self) -> str:
+        return self.shown()
+
+    def _repr_html_(self) -> str:
+        if self.record.asked.get("each_document"):
+            return str(self.by_document.T.to_html(max_rows=60, na_rep="(missing)"))
+        entries = [_entry_html(*entry) for entry in _entries(self, 10)]
+        return "".join(f"<p>{entry}</p>" for entry in entries + _rest(self, 10))
+
+# %% ../../nbs/api/asking/answering.ipynb #afc1249e
+def _results(answers: Answers) -> pd.DataFrame:
+    """What a person reads, with a row for every question."""
+    confidence = ["confidence"] if answers.record.confidence_in is not None else []
+    results = answers.table.filter(["answer", *confidence, *_ORIGIN]).reindex(answers.questions.ids)
+    if confidence and "held_out_confidence" in answers.table:  # It was calibrated on these very questions.
+        results["confidence"] = answers.table["held_out_confidence"].fillna(answers.table["confidence"])
+    failures = answers.record.failures
+    return results.assign(failure=pd.Series(failures, dtype=object)) if failures else results
+
+
+def _entries(answers: Answers, most: int) -> Iterator[tuple[str, str, str, str]]:
+    for question, row in zip(
+        answers.questions, _results(answers).head(most).fillna("").to_dict("records"), strict=False
+    ):
+        lack = f"(missing: {row['failure']})" if row.get("failure") else "(no answer)"
+        sure = f"{row['confidence']:.0%} sure" if row.get("confidence", "") != "" else ""
+        about = [row["source"] or question.extra.get("document"), row["section"], row["place"], sure]
+        texts = shorten(question.question, 200, placeholder="…"), " ".join(row["answer"].split()) or lack
+        yield *texts, row["sentence"], ", ".join(map(str, filter(None, about)))
+
+
+def _entry_html(question: str, answer: str, sentence: str, about: str) -> str:
+    before, found, after = map(escape, sentence.partition(answer))
+    text = f"{before}<mark>{found}</mark>{after}" if found else escape(answer)
+    html = f"<b>{escape(question)}</b><br>{text}<br><small>{escape(about)}</small>"
+    return f'<span class="tex2jax_ignore mathjax_ignore">{html.replace("$", "<span>$</span>")}</span>'  # Not a formula.
+
+
+def _rest(answers: Answers, most: int) -> list[str]:
+    return [f"… and {len(answers.questions) - most:,} more."] if len(answers.questions) > most else []
+
+# %% ../../nbs/api/asking/answering.ipynb #742c7aef
+def answered(
+    index: Index,
+    asked: Questions,
+    reader: Reader,
+    top_k: int | None = None,
+    task: Task | None = None,
+    within: str | None = None,
+) -> Answers:
+    check_lengths(asked)
+    top_k = top_k or reader.loaded.top_k or 5
+    found = index.search(
+        [plain_spaces(question.question) for question in asked], top_k, scopes_of(asked, index, within)
+    )
+    questions = Questions(map(on_passages, asked, found), name=asked.name, labelled=asked.labelled)
+    questions.warnings = asked.warnings
+    run = recorded_run(reader.loaded.with_top_k(top_k), questions, task or Task())
+    require(run, "answer", "Asking")
+    passages = dict(zip(questions.ids, found, strict=True))
+    rows = [[questions[id].question, *origin(run[id], passages[id])] for id in run]
+    run.table = run.table.assign(**pd.DataFrame(rows, run.table.index, ["question", *_ORIGIN]))
+    about = {
+        "questions": len(questions),
+        "answered": int((run.table["answer"] != "").sum()),
+        "missing": len(questions) - len(run),
+        "documents": len(index.documents),
+        "passages": len(index.passages),
+        "skipped": index.skipped,
+        "unread": {name: document.unread for name, document in index.documents.items() if document.unread},
+    }
+    return Answers(with_record(run, asked={**about, "top_k": top_k}), questions)
+
+# %% ../../nbs/api/asking/answering.ipynb #8bf928ec
+def _with_facts(answers: Answers, **facts: Any) -> Answers:
+    return cast(Answers, with_record(answers, asked={**answers.record.asked, **facts}))
+
+
+def _scores(study: Study) -> dict[str, Any]:
+    scored, retrieval = study.scored["ask"], study.retrieval("ask")
+    table = passages_table(study.questions, study.runs["ask"], scored, retrieval, None, slice(None)).reset_index()
+    curve = table.astype(object).where(table.notna(), None).to_dict("records")
+    return {"recall": curve[-1]["recall"], "f1": curve[-1]["f1"], "by_passages": curve}
+
+
+def _write_chart(study: Study, path: Path) -> None:
+    from squad_workbench.dashboards.charts.error_charts import retrieval_figure
+
+    page = retrieval_figure(study, "ask").to_html(config={"displaylogo": False}, default_width="720px")
+    path.write_text(page, encoding="utf-8")
+
+# %% ../../nbs/api/asking/answering.ipynb #5449ea3b
 def _own_files(out: Path) -> list[Path]:
     """The run's files, and those beside it that nobody has edited."""
     written = read_record(out).asked.get("files", {})
@@ -60,170 +202,153 @@ def _own_files(out: Path) -> list[Path]:
 ANSWERS = Kind("a folder of answers", holds_answers, own_files=_own_files)
 
 
-def save_answers(
-    questions: Questions, run: Predictions, results: pd.DataFrame, chart: str | None, output: Output, parts: Path
-) -> Predictions:
-    own = own_columns(questions, taken=set(results.columns)).set_axis(questions.ids)
+def _sheet(answers: Answers, study: Study | None) -> bytes:
+    results = _results(answers)
+    if study:
+        results = results.join(study.results("ask")[["outcome", "cause", "f1"]])
+    own = own_columns(answers.questions, taken={"confidence", *results.columns}).set_axis(answers.questions.ids)
+    more = (
+        {"by document": answers.by_document.reset_index(names="asked")} if answers.record.asked["each_document"] else {}
+    )
+    return spreadsheet(answers.questions, results.join(own), more)
+
+
+def _saved(answers: Answers, study: Study | None, output: Output, parts: Path) -> Answers:
     out = output.path
     with output.draft() as draft:
-        save_questions(questions, draft / "questions.json")
-        (draft / "answers.xlsx").write_bytes(spreadsheet(questions, results.join(own)))
-        if chart:
-            (draft / "retrieval.html").write_text(chart, encoding="utf-8")
-        run = with_record(run, asked={**run.record.asked, "files": file_checksums(draft, draft.iterdir())})
+        save_questions(answers.questions, draft / "questions.json")
+        (draft / "answers.xlsx").write_bytes(_sheet(answers, study))
+        if study and find_spec("plotly"):
+            _write_chart(study, draft / "retrieval.html")
+        answers = _with_facts(answers, files=file_checksums(draft, draft.iterdir()))
         keep_replies(parts, draft)
-        write_run(run, draft)
+        write_run(answers, draft)
         labelled = out / "questions.json"  # Labels that were made in the dashboard belong to its passages.
-        if labelled.is_file() and file_checksum(labelled) != run.record.asked["files"][labelled.name]:
+        if labelled.is_file() and file_checksum(labelled) != answers.record.asked["files"][labelled.name]:
             keeping = replace(ANSWERS, own_files=lambda old: [f for f in _own_files(old) if f.name != labelled.name])
             output = Output(out, keeping, output.overwrite)
         output.publish(draft)
-    return run
+    return cast(Answers, answers.renamed(out.resolve().name))
 
-# %% ../../nbs/api/asking/answering.ipynb #8c13b339
-def _placed(text: str, context: str) -> Answer:
-    for spelling in [text, *spellings(text, context)]:  # A spreadsheet makes 3.5 of 3.50.
-        if span := find_answer(spelling, context):
-            return Answer(context[span[0] : span[1]], span[0])
-    return Answer(text)
+# %% ../../nbs/api/asking/answering.ipynb #61a050fd
+def _stamps(*inputs: object) -> tuple[tuple[Path, int], ...]:
+    files = [file for path in paths_of(*inputs) for file in (path, *path.rglob("*")) if file.exists()]
+    return tuple((file, file.stat().st_mtime_ns) for file in files)
 
 
-def on_passages(question: Question, passages: Sequence[Passage]) -> Question:
-    context = BREAK.join(passage.text for passage in passages)
-    sources = "; ".join(f"{passage.document.name}, {passage.place()}" for passage in passages)
-    return replace(
-        question,
-        question=plain_spaces(question.question),
-        context=context,
-        title=question.title or passages[0].document.name,
-        answers=tuple(dict.fromkeys(_placed(answer.text, context) for answer in question.answers)),
-        plausible_answers=tuple(_placed(answer.text, context) for answer in question.plausible_answers),
-        extra={**question.extra, SOURCES: sources},
-    )
-
-# %% ../../nbs/api/asking/answering.ipynb #742c7aef
-def _without_made(questions: Questions) -> Questions:
-    real = questions.filter(lambda question: not made_kind(question))
-    if len(real) == len(questions):
-        return questions
-    warn(f"{len(questions) - len(real):,} made negatives are left out, as the documents do answer them.")
-    return real
+@lru_cache(maxsize=1)
+def _kept_reader(model: PathLike, stamps: object, **options: Any) -> Reader:
+    return Reader.load(model, **options)
 
 
-def _reading_passages(reader: Reader, top_k: int | None) -> tuple[Reader, int]:
-    top_k = top_k or reader.loaded.top_k or 5
-    return Reader(reader.loaded.with_top_k(top_k)), top_k
-
-# %% ../../nbs/api/asking/answering.ipynb #8bf928ec
-def _counts(index: Index, run: Predictions) -> dict[str, Any]:
-    counts = {"documents": len(index.documents), "passages": len(index.passages), "skipped": index.skipped}
-    return {"questions": len(run), "answered": int((run.table["answer"] != "").sum()), **counts}
+@lru_cache(maxsize=1)
+def _kept_embedder(name: str, device: str | None, stamps: object) -> Embedder:
+    return Embedder(name, device)
 
 
-def _chart(study: Study) -> str | None:
-    if not find_spec("plotly"):
-        return None
-    from squad_workbench.dashboards.charts.error_charts import retrieval_figure
+def _models(
+    model: ReaderLike, embedder: str | None, options: LoadOptions, keep: bool
+) -> tuple[Reader, Embedder | None]:
+    device = options.get("device")
+    is_plain = all(isinstance(value, str | int | Path | None) for value in (model, *options.values()))
+    if keep and is_plain and not options.get("base_url"):
+        reader = _kept_reader(cast(PathLike, model), _stamps(model, options), **options)
+    else:
+        reader = Reader.load(model, **options)
+    if not embedder:
+        return reader, None
+    return reader, _kept_embedder(embedder, device, _stamps(embedder)) if keep else Embedder(embedder, device)
 
-    return str(retrieval_figure(study, "ask").to_html(config={"displaylogo": False}, default_width="720px"))
-
-
-def _scored(questions: Questions, run: Predictions) -> tuple[dict[str, Any], pd.DataFrame, str | None]:
-    """The scores, each question's outcome, and the chart as a page."""
-    study = Study(questions, {"ask": run})
-    table = passages_table(questions, run, study.scored["ask"], study.retrieval("ask"), None, slice(None)).reset_index()
-    curve = table.astype(object).where(table.notna(), None).to_dict("records")
-    scores = {"recall": curve[-1]["recall"], "f1": curve[-1]["f1"], "by_passages": curve}
-    return scores, study.results("ask")[["outcome", "cause", "f1"]], _chart(study)
-
-
-def _answer(
-    index: Index, asked: Questions, reader: Reader, top_k: int, embedder: str | None, output: Output
-) -> Predictions:
-    found = index.search([plain_spaces(question.question) for question in asked], top_k)
-    questions = Questions(map(on_passages, asked, found), name=asked.name, labelled=asked.labelled)
-    questions.warnings = asked.warnings
-    with parts_folder(output.path) as parts:
-        run = recorded_run(reader.loaded, questions, Task(progress=True, parts=parts, earlier=output.path))
-        require(run, "answer", "Asking")
-        origins = pd.DataFrame(map(origin, run.values(), found), run.table.index).astype({"confidence": float})
-        run.table = run.table.assign(question=[question.question for question in questions], **origins)
-        results, chart = run.table[["answer", *origins]], None
-        about = {**_counts(index, run), "top_k": top_k, "embedder": embedder}
-        if questions.labelled:
-            scores, outcomes, chart = _scored(questions, run)
-            about |= scores
-            results = results.join(outcomes)
-        run = save_answers(questions, with_record(run, asked=about), results, chart, output, parts)
-    return run.renamed(output.path.resolve().name)
-
-# %% ../../nbs/api/asking/answering.ipynb #85e52097
+# %% ../../nbs/api/asking/answering.ipynb #c7903922
 def ask(
     documents: PathLike,
     questions: Queries,
-    out: PathLike,
+    out: PathLike | None = None,
     *,
     model: ReaderLike = DEFAULT_MODEL,
+    within: str | None = None,
+    each_document: bool = False,
     embedder: str | None = None,
+    read_outside: bool = False,
     columns: Mapping[str, str] | None = None,
     unanswerable: str | Iterable[str] = (),
     encoding: str | None = None,
     skip_incomplete: bool = False,
+    language: str | None = None,
     overwrite: bool = False,
     **options: Unpack[LoadOptions],
-) -> Predictions:
-    """Answer questions from a folder of documents, each with its source, place and confidence.
+) -> Answers:
+    """Answer questions from a folder of documents, each with its sentence, source and place.
 
-    A file that can't be read is named in a warning and skipped. The index is cached, and follows the files' content.
+    What can't be read is named in a warning and skipped. The index is kept, and follows the files' content.
 
     Parameters
     ----------
     documents : path
-        A folder of text, Markdown, HTML and PDF files, with its subfolders, or one such file.
+        A folder of text, Markdown, HTML, Word, PowerPoint and PDF files, with its subfolders, or one such file.
     questions : path, list of str, DataFrame, records or Questions
         A text file with a question on each line, a table with a `question` column and perhaps an `answer` column, or
-        one question that ends in a question mark. Passages that come with them are not used.
-    out : path
-        The new run's folder. It also gets `questions.json`, with the passages that were found, and `answers.xlsx`.
-        With gold answers it gets the chart of `plot_retrieval`, as `retrieval.html`.
+        one question that ends in a question mark. A question with a `document` is asked of that file alone.
+        Passages that come with the questions are not used.
+    out : path, optional
+        A folder to save the run in, with `questions.json`, `answers.xlsx` and, with gold answers, `retrieval.html`.
+        Without it nothing is saved, and the model stays loaded for the next call.
     model : str, path, Predictions or reader
         A hub name, a model's folder, a run or a package.
+    within : str, optional
+        The column that names each question's file or subfolder, in place of `document`.
+    each_document : bool
+        Put each question to every document, for a table of questions by documents. Gold answers are not used.
     embedder : str, optional
         A Sentence Transformers model to search with beside BM25, such as sentence-transformers/all-MiniLM-L6-v2.
-    columns, unanswerable, skip_incomplete
+    read_outside : bool
+        Follow links that lead out of the folder.
+    columns, unanswerable, skip_incomplete, language
         How to read the questions, as in `load_questions`.
     encoding : str, optional
-        That of the questions and documents that are not UTF-8. By default it is detected, with a warning.
+        That of the questions and documents that are not UTF-8. By default it is detected.
     overwrite : bool
-        Replace a run that is already at `out`. Files there that you have edited are kept.
+        Replace the answers that are already at `out`. Files there that you have edited are kept.
     **options
         Those of `Reader.load`. `top_k` is the number of passages to retrieve: the run's own if it has one, or else 5.
 
     Returns
     -------
     Predictions
-        The saved run. Its `table` has each `question` with its `answer`, `confidence` from 0 to 1, `source`, `place`
-        and `sentence`. `info["asked"]` has the counts, the skipped files and, with gold answers, `recall` and `f1`.
+        The run. Its `table` has each `question` with its `answer`, `source`, `section`, `place` and `sentence`, and
+        its `confidence` if the reader was calibrated. `questions` are the questions on the passages that were found,
+        and `by_document` is the table of questions by documents. `info["asked"]` has the counts, what was not read
+        and, with gold answers, `recall` and `f1`.
 
     Examples
     --------
     >>> import pathlib
     >>> _ = pathlib.Path("bees.md").write_text("# Bees\\n\\nThey make **wax**.")
     >>> reader = sw.Reader.from_function(lambda question, passage: "wax")
-    >>> run = sw.ask("bees.md", ["What do bees make?"], "answers", model=reader)
-    >>> run.table.loc["0", ["answer", "source", "place"]].tolist()
-    ['wax', 'bees.md', 'line 3']
+    >>> sw.ask("bees.md", "What do bees make?", model=reader)
+    What do bees make?
+      wax  [bees.md, Bees, line 3]
+      “They make wax.”
     """
-    root, out, top_k = Path(documents).expanduser(), Path(out).expanduser(), options.pop("top_k", None)
+    root, top_k = Path(documents).expanduser(), options.pop("top_k", None)
     if not root.exists():
         raise WorkbenchError(f"{root} does not exist. The folder of documents comes first, and then the questions.")
     if top_k is not None and top_k < 1:
         raise WorkbenchError(f"{option('top_k', '--top-k')} must be at least 1, not {top_k}.")
-    output = Output(out, ANSWERS, overwrite, root, questions, model)
-    reading: dict[str, Any] = {"columns": columns, "unanswerable": unanswerable, "skip_incomplete": skip_incomplete}
-    asked = _without_made(load_queries(questions, encoding=encoding, **reading))
-    reader, top_k = _reading_passages(Reader.load(model, **options), top_k)
-    search_model = Embedder(embedder, options.get("device")) if embedder else None
-    asked_from = [Path(os.path.expanduser(questions)).resolve()] if isinstance(questions, str | os.PathLike) else []  # noqa: PTH111
-    index = open_index(root, embedder=search_model, encoding=encoding, leave_out=asked_from)
-    return _answer(index, asked, reader, top_k, embedder, output)
+    output = None if out is None else Output(out, ANSWERS, overwrite, root, questions, model)
+    reading: Any = {"columns": columns, "unanswerable": unanswerable, "skip_incomplete": skip_incomplete}
+    asked = load_queries(questions, encoding=encoding, language=language, **reading)
+    check_lengths(asked)
+    reader, search_model = _models(model, embedder, options, keep=out is None)
+    leave_out = paths_of(questions) if isinstance(questions, str | os.PathLike) else ()
+    index = open_index(root, embedder=search_model, encoding=encoding, read_outside=read_outside, leave_out=leave_out)
+    if each_document:
+        asked = for_each_document(asked, index, within)
+    with parts_folder(output.path) if output else nullcontext() as parts:
+        task = Task(progress=len(asked) > 10, parts=parts, earlier=output.path if output else None)
+        answers = answered(index, asked, reader, top_k, task, None if each_document else within)
+        study = Study(answers.questions, {"ask": answers}) if asked.labelled else None
+        scores = _scores(study) if study else {}
+        how = {"folder": os.fspath(documents), "embedder": embedder, "within": within, "each_document": each_document}
+        answers = _with_facts(answers, **how, **scores)
+        return _saved(answers, study, output, parts) if output and parts else answers

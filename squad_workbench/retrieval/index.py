@@ -7,29 +7,37 @@ __all__ = []
 
 # %% ../../nbs/api/retrieval/index.ipynb #98d31e0b
 import io
-import json
-import shutil
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
+from threading import Lock
 
 import bm25s
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
-from tqdm.auto import tqdm
 
-from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra
-from squad_workbench.retrieval.documents import KINDS, Document, read_documents
-from squad_workbench.retrieval.keywords import Scores, best_rows, keyword_index, keyword_scores
-from squad_workbench.runs.seen import text_hash
-from squad_workbench.storage.cache import cache_folder
-from squad_workbench.storage.checksums import file_checksums, values_checksum
-from squad_workbench.storage.files import read_json_values
-from squad_workbench.storage.outputs import write_bytes
+from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra, progress_bar
+from squad_workbench.retrieval.conversion import KINDS
+from squad_workbench.retrieval.documents import Document, Folder, Passage, searched, warn_of_unread
+from squad_workbench.retrieval.keywords import Scores, best_rows, keyword_index, keyword_scores, term_numbers
+from squad_workbench.storage.cache import Cache, forget_orphans
+from squad_workbench.storage.checksums import values_checksum
 
-# %% ../../nbs/api/retrieval/index.ipynb #07c65c05
+# %% ../../nbs/api/retrieval/index.ipynb #dddda34a
+_PREFIXES = {
+    r"(?<![a-z])e5-(small|base|large)(?!.*instruct)": ("query: ", "passage: "),
+    r"bge-\w+-en": ("Represent this sentence for searching relevant passages: ", ""),
+    r"nomic-embed-text": ("search_query: ", "search_document: "),
+}
+
+
+def prefixes_for(name: str) -> tuple[str | None, str | None]:
+    """For a question and for a passage. `None` leaves it to the model's own settings."""
+    return next((pair for family, pair in _PREFIXES.items() if re.search(family, name.lower())), (None, None))
+
+# %% ../../nbs/api/retrieval/index.ipynb #d3a02fc2
 Vectors = NDArray[np.float32]
 
 
@@ -44,16 +52,20 @@ class Embedder:
 
         try:
             with quietly():
-                self._model = SentenceTransformer(str(Path(name).expanduser().as_posix()), device=device)
+                path = Path(name).expanduser().as_posix()
+                self._model = SentenceTransformer(path, device=device, model_kwargs={"use_kernels": False})
         except Exception as error:  # The hub, its HTTP client and the loaders share no base class.
             raise WorkbenchError(f"Cannot load the embedding model {name}: {first_line(error)}") from error
-        self.key = values_checksum({"weights": weights_hash(self._model), "modules": str(self._model)})[:16]
+        self.prefixes = (None, None) if any(self._model.prompts.values()) else prefixes_for(name)
+        self.key = values_checksum([weights_hash(self._model), str(self._model), self._model.prompts, self.prefixes])
 
-    def passages(self, texts: Sequence[str]) -> Vectors:
-        return np.asarray(self._model.encode_document(list(texts), normalize_embeddings=True), np.float32)
+    def questions(self, texts: list[str]) -> Vectors:
+        vectors = self._model.encode_query(texts, prompt=self.prefixes[0], normalize_embeddings=True)
+        return np.asarray(vectors, np.float32)
 
-    def questions(self, texts: Sequence[str]) -> Vectors:
-        return np.asarray(self._model.encode_query(list(texts), normalize_embeddings=True), np.float32)
+    def passages(self, texts: list[str]) -> Vectors:
+        vectors = self._model.encode_document(texts, prompt=self.prefixes[1], normalize_embeddings=True)
+        return np.asarray(vectors, np.float32)
 
 # %% ../../nbs/api/retrieval/index.ipynb #3c61facb
 def _stretched(scores: Scores) -> Scores:
@@ -64,104 +76,108 @@ def _stretched(scores: Scores) -> Scores:
 def fused(keywords: Scores, cosines: Scores) -> Scores:
     return _stretched(keywords) + _stretched(cosines)
 
-# %% ../../nbs/api/retrieval/index.ipynb #8c4c10d3
-@dataclass(frozen=True, slots=True)
-class Passage:
-    document: Document
-    start: int
-    end: int
-
-    @property
-    def text(self) -> str:
-        """A page break is a line end here, as a form feed doesn't survive every spreadsheet program."""
-        return self.document.converted.text[self.start : self.end].replace("\f", "\n")
-
-    @property
-    def searched(self) -> str:
-        return f"{Path(self.document.name).with_suffix('').as_posix()}\n{self.text}"
-
-    def place(self, offset: int = 0) -> str:
-        return self.document.converted.place(self.start + offset)
+# %% ../../nbs/api/retrieval/index.ipynb #d0c24ebd
+Scope = tuple[str, ...]  # The names of the documents to search. With none, all are searched.
 
 
-def passages_of(documents: Sequence[Document]) -> list[Passage]:
-    return [Passage(document, start, end) for document in documents for start, end in document.spans]
-
-# %% ../../nbs/api/retrieval/index.ipynb #764c595b
-def _keywords(passages: list[Passage], folder: Path) -> bm25s.BM25:
-    record = folder / "checksums.json"
-    with suppress(WorkbenchError):  # An index that is absent, unfinished or damaged is made again.
-        if read_json_values(record) == [file_checksums(folder, folder.glob("*.index.*"))]:
-            return bm25s.BM25.load(folder, show_progress=False)
-    shown = tqdm(passages, desc="Indexing", unit=" passages", delay=2, leave=False)
-    index = keyword_index(passage.searched for passage in shown)
-    index.save(folder, show_progress=False)
-    write_bytes(record, json.dumps(file_checksums(folder, folder.glob("*.index.*"))).encode())
-    return index
-
-
-def _vectors(document: Document, embedder: Embedder, store: Path) -> Vectors:
-    from zipfile import BadZipFile
-
-    file = store / f"{document.key}.{embedder.key}.npz"  # Unlike .npy, it has a checksum.
-    with suppress(OSError, ValueError, EOFError, KeyError, BadZipFile), np.load(file) as stored:
-        return np.asarray(stored["vectors"])
-    vectors, buffer = embedder.passages([passage.searched for passage in passages_of([document])]), io.BytesIO()
-    np.savez(buffer, vectors=vectors)
-    write_bytes(file, buffer.getvalue())
-    return vectors
-
-
-def _forget_others(store: Path, keys: set[str]) -> None:
-    for path in store.iterdir():
-        if path.name.partition(".")[0] not in keys:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-
-# %% ../../nbs/api/retrieval/index.ipynb #70ce6b79
 @dataclass(frozen=True)
 class Index:
-    documents: list[Document]
+    documents: dict[str, Document]
     skipped: dict[str, str]
-    passages: list[Passage]
     keywords: bm25s.BM25
     embedder: Embedder | None = None
-    vectors: Vectors | None = None
+    vectors: dict[str, Vectors] | None = None  # For each document.
 
-    def _scores(self, questions: Sequence[str]) -> Iterator[Scores]:
-        for question in questions:
-            scores = keyword_scores(self.keywords, question)
-            if self.embedder and self.vectors is not None:
-                scores = fused(scores, self.vectors @ self.embedder.questions([question])[0])
-            yield scores
+    @cached_property
+    def passages(self) -> list[Passage]:
+        return [passage for document in self.documents.values() for passage in document.passages]
 
-    def _best(self, scores: Scores, count: int) -> list[Passage]:
-        found: dict[str, Passage] = {}
+    @cached_property
+    def _matrix(self) -> Vectors:
+        return np.concatenate([(self.vectors or {})[name] for name in self.documents])
+
+    def _within(self, scope: Scope) -> "Index":
+        documents = {name: self.documents[name] for name in scope}
+        return replace(self, documents=documents, keywords=keyword_index(_terms(documents.values()))) if scope else self
+
+    def _best(self, question: str, vector: Vectors | None, count: int) -> list[Passage]:
+        scores, found = keyword_scores(self.keywords, question), dict[str, Passage]()
+        if vector is not None:
+            scores = fused(scores, self._matrix @ vector)
         for row in best_rows(scores, 20 * count):
             if found and (len(found) == count or scores[row] <= 0):
                 break
             found.setdefault(self.passages[row].text, self.passages[row])
         return list(found.values())
 
-    def search(self, questions: Sequence[str], count: int) -> list[list[Passage]]:
+    def search(self, questions: Sequence[str], count: int, scopes: Sequence[Scope] = ()) -> list[list[Passage]]:
         """Up to `count` passages for each question, best first."""
-        return [self._best(scores, count) for scores in self._scores(questions)]
+        within = cache(self._within)
+        vector = cache(lambda question: self.embedder.questions([question])[0] if self.embedder else None)
+        asked = zip(questions, scopes or [()] * len(questions), strict=True)
+        return [within(scope)._best(question, vector(question), count) for question, scope in asked]
 
-# %% ../../nbs/api/retrieval/index.ipynb #ff49198f
+
+def _terms(documents: Collection[Document]) -> list[str]:
+    return [passage.terms for document in documents for passage in document.passages]
+
+# %% ../../nbs/api/retrieval/index.ipynb #8b07e049
+def _keywords(documents: list[Document], folder: Folder) -> bm25s.BM25:
+    terms, keys = _terms(documents), [document.key for document in documents]
+    folder.store.keep_only([*keys, key := values_checksum(keys)])
+    if (stored := folder.store.get(key)) is None:
+        index = keyword_index(terms)
+        np.savez(buffer := io.BytesIO(), **index.scores)
+        folder.store.put(key, buffer.getvalue(), source=folder.root)
+        return index
+    index = bm25s.BM25()
+    index.scores = {**np.load(io.BytesIO(stored)), "num_docs": len(terms)}
+    index.vocab_dict, index.nonoccurrence_array = term_numbers(terms), None
+    return index
+
+
+def _vectors(documents: list[Document], folder: Folder, embedder: Embedder) -> dict[str, Vectors]:
+    store, vectors = Cache("indexes", f"{folder.root.resolve()} {embedder.key}"), {}
+    store.keep_only([document.key for document in documents])
+    for document in progress_bar(documents, desc="Embedding", unit=" files", delay=2, leave=False):
+        if (stored := store.get(document.key)) is None:
+            stored = embedder.passages([searched(document.name, each.text) for each in document.passages]).tobytes()
+            store.put(document.key, stored, folder.root / document.name if folder.root.is_dir() else folder.root)
+        vectors[document.name] = np.frombuffer(stored, np.float32).reshape(len(document.passages), -1)
+    return vectors
+
+# %% ../../nbs/api/retrieval/index.ipynb #764c595b
+OPEN: dict[object, tuple[Folder, Index]] = {}
+_OPENING = Lock()
+
+
 def open_index(
-    root: Path, *, embedder: Embedder | None = None, encoding: str | None = None, leave_out: Collection[Path] = ()
+    root: Path,
+    *,
+    embedder: Embedder | None = None,
+    encoding: str | None = None,
+    read_outside: bool = False,
+    leave_out: Collection[Path] = (),
 ) -> Index:
-    store = cache_folder("indexes") / text_hash(str(root.resolve()))
-    store.mkdir(parents=True, exist_ok=True)
-    with FileLock(store.with_suffix(".lock")):
-        documents, skipped = read_documents(root, store, encoding=encoding, leave_out=leave_out)
-        passages, keys = passages_of(documents), [document.key for document in documents]
-        if not passages:
+    with _OPENING:
+        forget_orphans("indexes")
+        key = root, root.resolve(), encoding, read_outside
+        folder, index = OPEN.get(key) or (Folder(root, encoding, read_outside), None)
+        documents, skipped = folder.read(leave_out)
+        if not documents:
+            folder.store.keep_only([])
             why = next(iter(skipped.values()), "")
             raise WorkbenchError(f"{root} has no {KINDS} that can be read. {why}".strip())
-        keywords_key = text_hash(" ".join(keys))
-        _forget_others(store, {*keys, keywords_key})
-        keywords, vectors = _keywords(passages, store / keywords_key), None
-        if embedder:
-            shown = tqdm(documents, desc="Embedding", unit=" files", delay=2, leave=False)
-            vectors = np.concatenate([_vectors(document, embedder, store) for document in shown if document.spans])
-    return Index(documents, skipped, passages, keywords, embedder, vectors)
+        warn_of_unread(documents, skipped)
+        if not index or (list(index.documents.values()), index.skipped, index.embedder) != (
+            documents,
+            skipped,
+            embedder,
+        ):
+            vectors = _vectors(documents, folder, embedder) if embedder else None
+            index = Index(
+                {each.name: each for each in documents}, skipped, _keywords(documents, folder), embedder, vectors
+            )
+        OPEN.clear()
+        OPEN[key] = folder, index
+    return index

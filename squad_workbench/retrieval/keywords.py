@@ -8,44 +8,68 @@ __all__ = []
 # %% ../../nbs/api/retrieval/keywords.ipynb #b84bfdc0
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
 
 import bm25s
 import numpy as np
+import regex
 from bm25s.stopwords import STOPWORDS_EN
 from numpy.typing import NDArray
 from Stemmer import Stemmer
 
-from squad_workbench.questions.passages import BREAK, UNSPACED, Span, passage_spans
+from squad_workbench.questions.passages import BREAK, Span, passage_spans
 
 # %% ../../nbs/api/retrieval/keywords.ipynb #44560b6b
-_TERM = re.compile(rf"[^\W_{UNSPACED}]+|[{UNSPACED}]")
-_PAIR = re.compile(rf"(?=([{UNSPACED}]{{2}}))")
+_SYLLABIC = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}"
+_UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_RUN = regex.compile(rf"(?V1)([{_SYLLABIC}]+)|([{_UNSPACED}]+)|([[\p{{L}}\p{{M}}\p{{N}}]--[{_SYLLABIC}{_UNSPACED}]]+)")
+_LANGUAGES = {"ARABIC": "arabic", "CYRILLIC": "russian", "DEVANAGARI": "hindi", "GREEK": "greek", "TAMIL": "tamil"}
 # A question's own grammar is rare in documents, so BM25 would take it for the topic.
 _IGNORED = {*STOPWORDS_EN, "what", "which", "who", "whom", "when", "where", "why", "how", "do", "does", "did"}
 
 
 @lru_cache(maxsize=200_000)
-def _stem(word: str) -> str:
-    return str(Stemmer("english").stemWord(word))  # A stemmer can't be shared between threads.
+def _word_terms(word: str) -> tuple[str, ...]:
+    language = _LANGUAGES.get(unicodedata.name(word[0], "").partition(" ")[0])
+    stem = str(Stemmer(language or "english").stemWord(word))  # A stemmer can't be shared between threads.
+    return () if word in _IGNORED else (word, f"{stem}-") if language else (stem,)
+
+
+def _runs(text: str, *lengths: int) -> list[str]:
+    return [text[at : at + length] for length in lengths for at in range(len(text) - length + 1)] or [text]
 
 
 def terms(text: str) -> list[str]:
-    plain = unicodedata.normalize("NFKC", text).casefold()
-    pairs = [] if plain.isascii() else _PAIR.findall(plain)
-    return [_stem(word) for word in _TERM.findall(plain) if word not in _IGNORED] + pairs
+    if text.isascii():
+        return [term for word in re.findall(r"[a-z\d]+", text.lower()) for term in _word_terms(word)]
+    unmarked = regex.sub(r"[\p{Cf}--\u200b]|(?<=\w\w\w)[¹²³⁰-⁹]+", "", text, flags=regex.V1)  # Such as soft hyphens.
+    found: list[str] = []
+    for syllables, letters, word in _RUN.findall(unicodedata.normalize("NFKC", unmarked).casefold()):
+        found += _word_terms(word) if word else _runs(letters, 2, 3) if letters else _runs(syllables, 1, 2)
+    return found
 
 # %% ../../nbs/api/retrieval/keywords.ipynb #35be80ef
 Scores = NDArray[np.float32]
 
 
-def keyword_index(passages: Iterable[str]) -> bm25s.BM25:
-    numbers = {"": 0}  # Stands in for a passage without terms, such as a row of dashes.
-    corpus = [[numbers.setdefault(term, len(numbers)) for term in terms(text)] or [0] for text in passages]
+def term_numbers(passages: Iterable[str]) -> dict[str, int]:
+    """Each passage is given as its terms, with spaces between. `""` stands in for one that has none."""
+    distinct = dict.fromkeys(chain([""], chain.from_iterable(map(str.split, passages))))
+    return {term: number for number, term in enumerate(distinct)}
+
+
+def keyword_index(passages: Sequence[str]) -> bm25s.BM25:
+    numbers = term_numbers(passages)
+    corpus = [[numbers[term] for term in passage.split()] or [0] for passage in passages]
     index = bm25s.BM25(k1=0.9, b=0.4, csc_backend="scipy")  # Anserini's defaults, which suit passages.
     index.index((corpus, numbers), show_progress=False)
     return index
+
+
+def as_terms(text: str) -> str:
+    return " ".join(terms(text))
 
 
 def keyword_scores(index: bm25s.BM25, question: str) -> Scores:
@@ -62,7 +86,7 @@ def best_rows(scores: Scores, count: int) -> list[int]:
 @lru_cache(maxsize=256)
 def _searchable(document: str) -> tuple[list[Span], bm25s.BM25 | None]:
     spans = passage_spans(document)
-    return spans, keyword_index(document[start:end] for start, end in spans) if len(spans) > 1 else None
+    return spans, keyword_index([as_terms(document[start:end]) for start, end in spans]) if len(spans) > 1 else None
 
 
 def best_passages(question: str, document: str, count: int) -> list[Span]:

@@ -3,12 +3,13 @@ import os
 import shlex
 import shutil
 import warnings
+from http.server import BaseHTTPRequestHandler
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from helpers import same_predictions
+from helpers import same_predictions, serving
 from matplotlib import rc_context
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
@@ -58,41 +59,18 @@ def articles(tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize(
-    ("name", "content", "place"),
-    [
-        ("a.txt", "One.\r\n\r\nBees make café wax.\r\n".encode("utf-8-sig"), "line 3"),
-        ("README", "One.\rBees make café wax.".encode(), "line 2"),
-        ("a.MD", "# One\n\n- two\n- Bees *make* [café](http://x.y) `wax`.\n".encode(), "line 4"),
-        ("a.md", "|a|b|\n|-|-|\n|x|Bees make café wax.|\n".encode(), "line 3"),
-        ("a.md", "One\n```\ntwo\nBees make café wax.\n```\n".encode(), "line 4"),
-        ("a.md", "One\n\n<p>Bees make <b>café</b> wax.</p>\n".encode(), "line 3"),
-        ("a.html", b"<script>Bees</script><p>One</p><p>Bees <i>make</i>\n caf&eacute; wax.</p>", "paragraph 2"),
-        ("a.htm", "<meta charset=iso-8859-1><p>Bees make café wax.</p>".encode("cp1252"), "paragraph 1"),
-        ("a.html", "<p>Bees make café wax.</p>".encode("utf-16"), "paragraph 1"),
-        (
-            "a.xhtml",
-            '<?xml version="1.0" encoding="UTF-8"?><html><p>Bees make café wax.</p></html>'.encode(),
-            "paragraph 1",
-        ),
-    ],
-)
-def test_each_kind_gives_plain_text_and_a_place(tmp_path, name, content, place):
-    (tmp_path / name).write_bytes(content)
-    converted = convert(tmp_path / name)
-    assert converted.text.count("Bees") == 1 and converted.place(converted.text.index("Bees make café wax.")) == place
-
-
 def test_an_answer_is_traced_to_its_page_behind_other_passages(docs, tmp_path):
     write_pdf(docs / "ants.pdf", "Ants are small.", "", "Ants farm\ngreen aphids.")
     for out in ("first", "cached"):
-        with pytest.warns(sw.WorkbenchWarning, match="ants.pdf has no text on page 2"):
+        index.OPEN.clear()
+        with pytest.warns(sw.WorkbenchWarning, match="ants.pdf have no text that can be read: .page 2"):
             run = sw.ask(docs, "Do bees make wax, and what about ants?", tmp_path / out, model=finding("green aphids"))
         assert run.table.loc["0", ["source", "place", "sentence"]].tolist() == [
             "ants.pdf",
             "page 3",
             "Ants farm green aphids.",
         ]
+    assert run.info["asked"]["unread"] == {"ants.pdf": ["page 2"]}
     assert sw.load_questions(tmp_path / out / "questions.json")[0].title == "bees.txt"
 
 
@@ -111,11 +89,26 @@ def test_unreadable_files_are_named_and_skipped(docs, tmp_path):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Links need special rights on Windows")
-def test_links_that_loop_or_lead_nowhere(docs):
-    (docs / "more" / "loop").symlink_to(docs)
-    (docs / "gone.txt").symlink_to(docs / "nothing")
-    with pytest.warns(sw.WorkbenchWarning, match="gone.txt"):
-        assert [document.name for document in open_index(docs).documents] == ["bees.txt", "more/wasps.md"]
+def test_links_that_loop_lead_nowhere_or_lead_outside(docs, tmp_path):
+    (tmp_path / "private").mkdir()
+    (tmp_path / "private" / "pay.txt").write_text("Ann earns 90.")
+    links = {"more/loop": ".", "gone.txt": "nothing", "a.txt": "b.txt", "b.txt": "a.txt", "copy.txt": "bees.txt"}
+    for name, target in (links | {"pay.txt": "../private/pay.txt", "private": "../private"}).items():
+        (docs / name).symlink_to(docs / target)
+    (tmp_path / "q.txt").write_text("What does Ann earn?")
+    with pytest.warns(sw.WorkbenchWarning):
+        inside, outside = (sw.ask(docs, tmp_path / "q.txt", model=finding("90"), read_outside=r) for r in (False, True))
+    skipped = inside.info["asked"]["skipped"]
+    assert set(skipped) == {"gone.txt", "a.txt", "b.txt", "pay.txt", "private"} and "read_outside" in skipped["private"]
+    assert (inside["0"].text, inside.info["asked"]["documents"], outside["0"].text) == ("", 3, "90")
+
+
+def test_another_tools_run_is_read_and_an_office_lock_is_not(docs):
+    (docs / "more" / "run.json").write_text('{"status": "done"}')
+    (docs / "~$letter.docx").write_text("lock")
+    with pytest.warns(sw.WorkbenchWarning, match="run.json"):
+        found = open_index(docs)
+    assert (list(found.documents), list(found.skipped)) == (["bees.txt", "more/wasps.md"], ["more/run.json"])
 
 
 def test_bad_arguments_say_what_is_wrong(docs, tmp_path):
@@ -132,7 +125,8 @@ def test_bad_arguments_say_what_is_wrong(docs, tmp_path):
 
 
 def test_the_index_is_kept_and_follows_the_files(docs, monkeypatch):
-    open_index(docs)
+    assert open_index(docs) is open_index(docs)
+    index.OPEN.clear()
     converted = []
     monkeypatch.setattr(collection, "convert", lambda path, _: converted.append(path.name) or convert(path))
     with monkeypatch.context() as patch:
@@ -143,18 +137,33 @@ def test_the_index_is_kept_and_follows_the_files(docs, monkeypatch):
     os.utime(docs / "bees.txt", ns=(before.st_atime_ns, before.st_mtime_ns))  # The same size and date.
     assert best(docs, "Who has jam?").text.endswith("jam.") and converted == ["bees.txt"]
     (docs / "bees.txt").rename(docs / "more" / "zoo.txt")
-    assert best(docs, "Who has jam?").document.name == "more/zoo.txt"
+    assert best(docs, "Who has jam?").source == "more/zoo.txt"
     (docs / "more" / "zoo.txt").unlink()
-    assert best(docs, "Who has jam?").document.name == "more/wasps.md"
+    assert best(docs, "Who has jam?").source == "more/wasps.md"
 
 
 def test_a_damaged_cache_is_made_again(docs, tmp_path, monkeypatch):
     monkeypatch.setenv("SQUAD_WORKBENCH_CACHE", str(tmp_path / "cache"))
     open_index(docs)
-    for file in [path for path in cache_folder("indexes").rglob("*.*") if path.is_file()]:
-        for damaged in (file.read_bytes().replace(b"paper", b"pipes"), file.read_bytes()[:20]):
-            file.write_bytes(damaged)
-            assert best(docs, "Who has paper?").text == "Wasps chew wood into paper."
+    [file] = cache_folder("indexes").iterdir()
+    for damaged in (file.read_bytes().replace(b"paper", b"pipes"), file.read_bytes()[:20]):
+        file.write_bytes(damaged)
+        index.OPEN.clear()
+        assert best(docs, "Who has paper?").text == "Wasps chew wood into paper."
+
+
+@pytest.mark.parametrize("gone", ["bees.txt", "."])
+def test_the_cached_text_is_private_and_goes_with_its_document(docs, articles, tmp_path, monkeypatch, gone):
+    def is_cached():
+        return any(b"xylograph" in file.read_bytes() for file in cache_folder("indexes").iterdir())
+
+    monkeypatch.setenv("SQUAD_WORKBENCH_CACHE", str(tmp_path / "cache"))
+    (docs / "bees.txt").write_text("The password is xylograph.")
+    open_index(docs)
+    assert is_cached() and (os.name == "nt" or not (tmp_path / "cache" / "indexes").stat().st_mode & 0o077)
+    shutil.move(docs / gone, tmp_path / "bin")
+    open_index(articles)
+    assert not is_cached()
 
 
 def test_copies_and_unrelated_passages_take_no_room(docs):
@@ -166,10 +175,10 @@ def test_copies_and_unrelated_passages_take_no_room(docs):
 def test_an_embedder_finds_what_shares_no_word_and_embeds_each_file_once(docs, tiny_encoder, monkeypatch):
     (docs / "the.txt").write_text("It was in this.")  # BM25 ignores all these words.
     embedder = Embedder(tiny_encoder)
-    assert best(docs, "the It was in this.").document.name != "the.txt"
-    assert best(docs, "the It was in this.", embedder=embedder).document.name == "the.txt"
+    assert best(docs, "the It was in this.").source != "the.txt"
+    assert best(docs, "the It was in this.", embedder=embedder).source == "the.txt"
     monkeypatch.setattr(embedder, "passages", None)
-    assert best(docs, "the It was in this.", embedder=embedder).document.name == "the.txt"
+    assert best(docs, "the It was in this.", embedder=embedder).source == "the.txt"
 
 
 @pytest.mark.parametrize(
@@ -318,3 +327,147 @@ def test_a_sheet_whose_passages_fit_no_cell_can_be_labelled(docs, tmp_path, monk
     sw.ask(docs, ["What do bees make?"], out := tmp_path / "out", model=finding("wax"))
     sheet = pd.read_excel(out / "answers.xlsx").assign(gold="wax")
     assert "context" not in sheet and sw.relabel(out / "questions.json", sheet)[0].answers[0].text == "wax"
+
+
+@pytest.mark.parametrize(
+    ("texts", "questions"),
+    [
+        (["मेला सोमवार को है।", "माली बुधवार को है।", "माला रविवार को है।"], ["मेला कब है?", "माली कब है?", "माला कब है?"]),
+        (
+            ["식당은 월요일에 쉽니다.", "도서관의 휴관일은 수요일입니다."],
+            ["식당이 언제 쉬어요?", "도서관 휴관일이 언제예요?"],
+        ),
+        (["ตลาดเปิดวันจันทร์", "ห้องสมุดปิดวันพุธ"], ["ตลาดเปิดเมื่อไร?", "ห้องสมุดปิดเมื่อไร?"]),
+        (["Рынок открыт утром.", "Библиотеку закрыли."], ["Когда рынок открывают?", "Где библиотека?"]),
+        (["A locker is free.", "The ter\xadmi\xadna\xadtion is soon."], ["Which locker?", "When is termination?"]),
+    ],
+)
+def test_search_works_in_any_script(tmp_path, texts, questions):
+    for number, text in enumerate(texts):
+        (tmp_path / f"{number}.txt").write_text(text, encoding="utf-8")
+    assert [best(tmp_path, question).source for question in questions] == [f"{n}.txt" for n in range(len(texts))]
+
+
+@pytest.mark.slow
+def test_hindi_is_found_in_the_top_five(real_data, tmp_path):
+    questions = sw.load_questions(real_data / "other" / "xquad.hi.json")
+    for number, title in enumerate(questions.articles):
+        passages = dict.fromkeys(question.context for question in questions.subset(articles=title))
+        (tmp_path / f"{number}.txt").write_text("\n\n".join(passages), encoding="utf-8")
+    assert sw.ask(tmp_path, questions, model=finding()).info["asked"]["recall"] >= 96
+
+
+@pytest.mark.slow
+def test_an_e5_embedder_gets_its_prefixes(tiny_encoder, tmp_path):
+    plain, e5 = Embedder(tiny_encoder), Embedder(str(shutil.copytree(tiny_encoder, tmp_path / "e5-small-v2")))
+    assert np.allclose(e5.questions(["who"]), plain.questions(["query: who"]))
+    assert np.allclose(e5.passages(["who"]), plain.passages(["passage: who"])) and e5.key != plain.key
+
+
+DAYS = {"Acme_policy.txt": "30 days", "eu/birch-ltd.md": "60 days", "eu/cedar.txt": "90 days", "us/cedar.txt": "5 days"}
+
+
+@pytest.fixture
+def policies(tmp_path):
+    for name, days in DAYS.items():
+        (path := tmp_path / "policies" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"We keep data for {days}.")
+    return tmp_path / "policies"
+
+
+@pytest.mark.parametrize(("column", "within"), [("document", None), ("File", None), ("file", "file"), ("Firm", "firm")])
+def test_a_question_is_asked_of_the_document_that_it_names(policies, tmp_path, column, within):
+    cells = {
+        "Birch Ltd.": "60 days",
+        "policies\\eu\\cedar.txt": "90 days",
+        "us": "5 days",
+        "acme": "30 days",
+        "": "30 days",
+    }
+    golds = [*list(cells.values())[:3], "90 days", "30 days"]  # The fourth is only in another company's policy.
+    rows = pd.DataFrame({"question": "How long is data kept?", column: list(cells), "answer": golds})
+    rows.to_csv(sheet := tmp_path / "q.csv", index=False)
+    run = sw.ask(policies, sheet, model=finding(*DAYS.values()), within=within)
+    assert run.table["answer"].tolist() == list(cells.values()) and run.info["asked"]["recall"] == 80
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+@pytest.mark.parametrize(
+    ("cell", "within", "message"),
+    [
+        ("Acme_polcy.txt", None, "not in the folder.*Did you mean 'Acme_policy.txt'"),
+        ("cedar", None, "could be any of 'eu/cedar.txt', 'us/cedar.txt'"),
+        ("torn.pdf", None, "which was skipped. Cannot read"),
+        ("acme", "firm", "Unknown column for within: 'firm'"),
+    ],
+)
+def test_a_document_that_cant_be_told_stops_the_asking(policies, cell, within, message):
+    (policies / "torn.pdf").write_text("%PDF")
+    with pytest.raises(sw.WorkbenchError, match=message):
+        sw.ask(policies, [{"question": "How long?", "document": cell}], model=finding(), within=within)
+
+
+def test_each_question_of_every_document_gives_a_table(policies, tmp_path):
+    reader = sw.Reader.from_function(lambda question, passage: passage[17:-1] if "long" in question else "")
+    run = sw.ask(policies, ["How long?", "=1+1 Who?"], out := tmp_path / "out", model=reader, each_document=True)
+    assert run.by_document.to_dict("index") == {"How long?": DAYS, "=1+1 Who?": dict.fromkeys(DAYS, "")}
+    sheet = openpyxl.load_workbook(out / "answers.xlsx")["by document"]
+    assert [cell.value for cell in sheet[2]] == ["How long?", *DAYS.values()] and sheet["A3"].data_type == "s"
+    assert list(sw.load_questions(out / "answers.xlsx")) == list(run.questions)
+
+
+def test_one_question_needs_no_folder_and_keeps_its_model(docs, tiny_reader, tmp_path, monkeypatch):
+    model, loads, load = shutil.copytree(tiny_reader, tmp_path / "model"), [], sw.Reader.load
+    monkeypatch.setattr(sw.Reader, "load", lambda *args, **options: loads.append(1) or load(*args, **options))
+    monkeypatch.chdir(docs)
+    before = sorted(tmp_path.rglob("*"))
+    runs = [sw.ask(docs, question, model=model) for question in ("Who makes wax?", "Who chews wood?")]
+    assert len(loads) == 1 and sorted(tmp_path.rglob("*")) == before and "wood" in runs[1].questions[0].context
+    os.utime(model / "model.safetensors", (1, 1))
+    sw.ask(docs, "Who makes wax?", model=model)
+    assert len(loads) == 2
+
+
+def test_an_answer_is_shown_in_its_sentence_as_text(docs):
+    (docs / "bees.txt").write_text("Insects\n\nThey fly. Bees make <b>wax</b>\x9b2J.", encoding="utf-8")
+    run = sw.ask(docs, "What do <i>bees</i> make?", model=finding("wax"))
+    assert repr(run).split("\n")[1:] == ["  wax  [bees.txt, Insects, line 3]", "  “Bees make <b>wax</b> 2J.”"]
+    assert "Bees make &lt;b&gt;<mark>wax</mark>" in run._repr_html_() and "<i>" not in run._repr_html_()
+
+
+def test_only_a_calibrated_reader_has_a_confidence_and_the_sheet_is_narrow(articles, tiny_reader, tiny_run, tmp_path):
+    sw.threshold(sw.sample(), tiny_run, keep=True).save(tmp_path / "calibrated")
+    for name, model, confidence in [("raw", tiny_reader, []), ("sure", tmp_path / "calibrated", ["confidence"])]:
+        run = sw.ask(articles, [sw.sample()[0].question], tmp_path / name, model=model)
+        assert ("confidence" in run.table) == ("% sure" in repr(run)) == bool(confidence)
+        sheet = openpyxl.load_workbook(tmp_path / name / "answers.xlsx").active
+        last = min(column.min for column in sheet.column_dimensions.values() if column.hidden)
+        shown = ["id", "question", "prediction", *confidence, "source", "place", "sentence", "gold", "section"]
+        assert [cell.value for cell in sheet[1][: last - 1]] == shown
+
+
+def test_a_long_question_is_refused_before_a_model_is_loaded(docs):
+    with pytest.raises(sw.WorkbenchError, match="2,001 characters, and the limit is 2,000"):
+        sw.ask(docs, ["x" * 2001], model="./no-such-model")
+
+
+@pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+@pytest.mark.parametrize("finish", ["stop", "content_filter"])
+def test_a_blank_reply_is_missing_and_moves_no_other_answer(docs, tmp_path, finish):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            prompt = self.rfile.read(int(self.headers["content-length"])).decode()
+            text, reason = ("", finish) if "bees" in prompt else ("paper", "stop")
+            choice = {"index": 0, "finish_reason": reason, "message": {"role": "assistant", "content": text}}
+            self.send_response(200)
+            self.send_header("content-type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [choice]}).encode())
+
+    rows = [{"question": f"What do wasps make on day {day}?", "answer": "paper"} for day in range(9)]
+    rows.insert(0, {"question": "What do bees make?", "answer": "wax"})
+    with serving(Handler) as address:
+        run = sw.ask(docs, rows, out := tmp_path / "out", model="openai:small", base_url=address, top_k=1)
+    assert [run.info["asked"][key] for key in ("questions", "answered", "missing", "f1")] == [10, 9, 1, 90]
+    assert set(sw.load_predictions(out).table["source"]) == {"more/wasps.md"} and "(missing: " in repr(run)
+    assert pd.read_excel(out / "answers.xlsx")["failure"].notna().tolist() == [True] + [False] * 9

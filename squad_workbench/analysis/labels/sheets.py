@@ -25,6 +25,7 @@ from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.corrections import Label
 from squad_workbench.questions.formats.columns import CELL_LIMIT
 from squad_workbench.questions.loading import QUESTIONS_FILE, load_questions, save_questions
+from squad_workbench.questions.passages import SOURCES
 from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.storage.files import PathLike, reading
 from squad_workbench.storage.outputs import Kind, Output
@@ -91,22 +92,25 @@ def _sheet(questions: Questions, table: pd.DataFrame) -> pd.DataFrame:
 _MAKER = "Exported by SQuAD Workbench"
 
 
-def _workbook(table: pd.DataFrame) -> bytes:
+def _workbook(sheets: Mapping[str, pd.DataFrame], hidden: Collection[str] = (AS_EXPORTED,)) -> bytes:
     import xlsxwriter
 
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer) as workbook:
         workbook.set_properties({"comments": _MAKER})
-        sheet = workbook.add_worksheet("questions")
-        for row, values in enumerate([list(table), *table.astype(object).to_numpy().tolist()]):
-            for column, value in enumerate(values):
-                if isinstance(value, bool | int | float) and math.isfinite(value):
-                    sheet.write(row, column, value)
-                elif not pd.isna(value):
-                    sheet.write_string(row, column, str(value))
-        sheet.freeze_panes(1, 0)
-        for column, name in enumerate(table):
-            sheet.set_column(column, column, 22, options={"hidden": name == AS_EXPORTED})
+        bold, wrapped = workbook.add_format({"bold": True}), workbook.add_format({"text_wrap": True})
+        for title, table in sheets.items():
+            sheet = workbook.add_worksheet(title)
+            for row, values in enumerate([list(table), *table.astype(object).to_numpy().tolist()]):
+                for column, value in enumerate(values):
+                    if isinstance(value, bool | int | float) and math.isfinite(value):
+                        sheet.write(row, column, value)
+                    elif not pd.isna(value):
+                        sheet.write_string(row, column, str(value), None if row else bold)
+            sheet.freeze_panes(1, 0)
+            for column, name in enumerate(table):
+                width, style = (50, wrapped) if name in ("question", "asked", "sentence") else (22, None)
+                sheet.set_column(column, column, width, style, {"hidden": name in hidden})
     return buffer.getvalue()
 
 # %% ../../../nbs/api/analysis/labels/sheets.ipynb #27f4ead3
@@ -176,16 +180,24 @@ def export_selection(
             save_questions(chosen, draft)
         else:
             _check_cells(chosen)
-            draft.write_bytes(_workbook(_sheet(chosen, _with_tags(table, tags or {}))))
+            draft.write_bytes(_workbook({"questions": _sheet(chosen, _with_tags(table, tags or {}))}))
         if problem := _what_changes(chosen, draft):
             advice = " Export to a .json file." if suffix == ".xlsx" else ""
             raise WorkbenchError(f"{path} was not written, because {problem}.{advice}")
         return output.write(draft.read_bytes())
 
 # %% ../../../nbs/api/analysis/labels/sheets.ipynb #34d5b946
-def spreadsheet(questions: Questions, table: pd.DataFrame) -> bytes:
+_READ = ("id", "question", "document", "prediction", "confidence", "source", "place", "sentence", "gold", "outcome")
+_TO_LOAD = ("title", "context", "answer_start", "is_impossible", "plausible_answers", SOURCES, AS_EXPORTED)
+
+
+def spreadsheet(questions: Questions, table: pd.DataFrame, more: Mapping[str, pd.DataFrame]) -> bytes:
     sheet = _sheet(questions, table)
+    sheet["gold"] = sheet.get("gold")
     if any(len(question.context) > CELL_LIMIT for question in questions):
         sheet = sheet.drop(columns="context")
-    front = ["id", "question", "prediction", "confidence", "source", "place", "sentence"]
-    return _workbook(sheet[[*front, *(name for name in sheet if name not in front)]])
+    hidden = [name for name in sheet.columns if name.rstrip(" 0123456789") in _TO_LOAD]
+    shown = dict.fromkeys(
+        name for name in (*_READ, *table.columns, *sheet.columns) if name in sheet and name not in hidden
+    )
+    return _workbook({"questions": sheet[[*shown, *hidden]], **more}, hidden)
