@@ -16,8 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from squad_workbench.analysis.expressions import evaluated
-from squad_workbench.questions.augmentation import FUNCTION_WORDS
-from squad_workbench.questions.languages import language_of
+from squad_workbench.questions.languages import content_words, language_of
 from squad_workbench.questions.passages import sentences_around
 from squad_workbench.questions.question_types import question_type
 from squad_workbench.questions.questions import Question, Questions
@@ -70,17 +69,18 @@ def answer_type(text: str) -> str:
     return "name" if all(word[0].isupper() for word in long_words) else "short phrase"
 
 # %% ../../nbs/api/analysis/attributes.ipynb #cac8c3e9
-def content_words(text: str) -> set[str]:
-    return set(re.findall(r"\w{3,}", text.lower())) - FUNCTION_WORDS
+def words_in(text: str, question: Question) -> set[str]:
+    """The content words of a text in this question's language."""
+    return content_words(text, language_of(question))
 
 
 def _overlap(question: Question) -> float:
     located = [answer for answer in question.answers + question.plausible_answers if answer.start is not None]
-    in_question = content_words(question.question)
+    in_question = words_in(question.question, question)
     if not located or not in_question:
         return np.nan
     start, end = sentences_around(question.context, located[0].start or 0, located[0].end or 0)
-    in_both = in_question & content_words(question.context[start:end])
+    in_both = in_question & words_in(question.context[start:end], question)
     return round(100 * len(in_both) / len(in_question))
 
 # %% ../../nbs/api/analysis/attributes.ipynb #feb69d0b

@@ -156,6 +156,7 @@ class _Spans(NamedTuple):
     difference: Estimate
     condition: str  # Under which it was measured, in words.
     is_matched: bool
+    source: str = "its spans"
 
 
 def _answered(side: Side) -> Any:
@@ -165,14 +166,18 @@ def _answered(side: Side) -> Any:
 def _from_spans(a: Side, b: Side, groups: Any) -> _Spans:
     sides, f1 = (a, b), [a.each(Study.f1), b.each(Study.f1)]
     counts = [_answered(side).sum(axis=1).mean() for side in sides]
+    both = _answered(a).mean(axis=0) * _answered(b).mean(axis=0)
+    where_both_answer = difference_of(f1[0] * both, f1[1] * both, groups)
     for moved in np.argsort(counts).tolist():
         side, count = sides[moved], counts[1 - moved]
         scores = [_f1_answering(side.study, name, side.rows, count) for name in side.names]
         if all(each is not None for each in scores):
             f1[moved] = np.array(scores) if counts[0] != counts[1] else f1[moved]
-            return _Spans(difference_of(f1[0], f1[1], groups), f"once {side.label} is made to answer as often", True)
-    both = _answered(a).mean(axis=0) * _answered(b).mean(axis=0)
-    return _Spans(difference_of(f1[0] * both, f1[1] * both, groups), "from the questions that both answer", False)
+            found = difference_of(f1[0], f1[1], groups)
+            spans = _Spans(found, f"once {side.label} is made to answer as often", True)
+            is_choice = where_both_answer.mean * found.mean < found.mean**2 / 2
+            return spans._replace(source="which questions it abstains on") if is_choice else spans
+    return _Spans(where_both_answer, "from the questions that both answer", False)
 
 # %% ../../nbs/api/analysis/comparison.ipynb #b1055ece
 def _sweep_size(side: Side) -> int:
@@ -212,7 +217,7 @@ def _conclusion(a: str, b: str, found: Comparison, spans: _Spans, resampled: str
     size = f"by {abs(found.f1_difference):.2f} F1 {evidence}"
     if abs(found.from_abstention) > abs(found.from_spans) and found.abstention_a != found.abstention_b:
         return f"Mostly because {habit}, {a} is really {found.outcome} than {b}, {size}: the difference is {rest}."
-    return f"{a} is really {found.outcome} than {b}, {size}. That is mostly from its spans: {rest}."
+    return f"{a} is really {found.outcome} than {b}, {size}. That is mostly from {spans.source}: {rest}."
 
 # %% ../../nbs/api/analysis/comparison.ipynb #bafca0c9
 def _beside(found: Comparison) -> str:

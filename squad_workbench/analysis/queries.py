@@ -19,15 +19,16 @@ from squad_workbench.analysis.attributes import (
     WORD,
     Rule,
     computed,
-    content_words,
     exported_results,
     joined,
     rule_name,
+    words_in,
 )
+from squad_workbench.analysis.errors.causes import Place
 from squad_workbench.analysis.expressions import names_in, without_unknown
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.questions.offsets import find_text
+from squad_workbench.questions.offsets import find_near
 from squad_workbench.questions.passages import sentences_around
 from squad_workbench.questions.questions import Answer, Question, Questions
 from squad_workbench.runs.predictions import Predictions
@@ -82,49 +83,41 @@ def glossary(runs: Sequence[str] = ("RUN",)) -> pd.DataFrame:
     return pd.DataFrame({"attribute": list(meanings), "meaning": list(meanings.values())})
 
 # %% ../../nbs/api/analysis/queries.ipynb #fcbe27eb
-class Span(NamedTuple):
-    start: int
-    end: int
-
-    def overlaps(self, other: "Span") -> bool:
-        return self.start < other.end and other.start < self.end
+def gold_spans(question: Question) -> list[Place]:
+    return [Place(a.start, a.start + len(a.text)) for a in question.answers if a.start is not None]
 
 
-def gold_spans(question: Question) -> list[Span]:
-    return [Span(a.start, a.start + len(a.text)) for a in question.answers if a.start is not None]
-
-
-def span_of(question: Question, text: str, start: int | None) -> Span | None:
+def span_of(question: Question, text: str, start: int | None) -> Place | None:
     if text and start is None:
         same = (answer.start for answer in question.answers if answer.text == text and answer.start is not None)
         start = next(same, None)
-        start = find_text(question.context, text) if start is None else start
-    return Span(start, start + len(text)) if text and start is not None else None
+        start = find_near(question.context, text, None) if start is None else start
+    return Place(start, start + len(text)) if text and start is not None else None
 
 
-def predicted_spans(study: Study, name: str) -> list[Span | None]:
+def predicted_spans(study: Study, name: str) -> list[Place | None]:
     if name not in study.readers:
         return [None] * len(study.questions)
     predictions = zip(study.questions, study.answers(name), study.starts(name), strict=True)
     return [span_of(question, text, start) for question, text, start in predictions]
 
 # %% ../../nbs/api/analysis/queries.ipynb #a313f351
-def _distance(question: Question, spans: Sequence[Span]) -> float:
+def _distance(question: Question, spans: Sequence[Place]) -> float:
     """The words between the nearest of these spans and a gold answer."""
     pairs = product(gold_spans(question), spans)
     gaps = (question.context[min(gold.end, span.end) : max(gold.start, span.start)] for gold, span in pairs)
     return min((sum(bool(re.search(r"\w", word)) for word in WORD.findall(gap)) for gap in gaps), default=np.nan)
 
 
-def _about_prediction(question: Question, predicted: Span | None) -> dict[str, Any]:
+def _about_prediction(question: Question, predicted: Place | None) -> dict[str, Any]:
     golds = " | ".join(dict.fromkeys(answer.text for answer in question.answers))
     found = {"golds": golds, "distance": np.nan, "same_sentence": None, "predicted_overlap": np.nan}
     if predicted is None:
         return found
     passage = question.context
-    sentence = Span(*sentences_around(passage, *predicted))
-    if asked := content_words(question.question):
-        shared = asked & content_words(passage[sentence.start : sentence.end])
+    sentence = Place(*sentences_around(passage, *predicted))
+    if asked := words_in(question.question, question):
+        shared = asked & words_in(passage[sentence.start : sentence.end], question)
         found["predicted_overlap"] = round(100 * len(shared) / len(asked))
     if spans := gold_spans(question):
         found["distance"] = _distance(question, [predicted])
@@ -156,10 +149,10 @@ def given_tagger(tagger: str | None) -> str | None:
     return tagger
 
 # %% ../../nbs/api/analysis/queries.ipynb #a9ba1d06
-def entity_type(question: Question, span: Span | None, found: Sequence[Entity]) -> str:
+def entity_type(question: Question, span: Place | None, found: Sequence[Entity]) -> str:
     passage, words = question.context, rules_of(question).words
     for start, end, kind in found:
-        if span and span.overlaps(Span(start, end)) and words(passage[start:end]) == words(passage[slice(*span)]):
+        if span and span.overlaps(Place(start, end)) and words(passage[start:end]) == words(passage[slice(*span)]):
             return kind
     return ""
 
@@ -168,15 +161,15 @@ def gold_entity(question: Question, found: Sequence[Entity]) -> str:
     return next(filter(None, (entity_type(question, span, found) for span in gold_spans(question))), "")
 
 # %% ../../nbs/api/analysis/queries.ipynb #b945bdaa
-def distractors(question: Question, found: Sequence[Entity]) -> list[Span]:
+def distractors(question: Question, found: Sequence[Entity]) -> list[Place]:
     gold_type, words = gold_entity(question, found), rules_of(question).words
     golds = [set(words(answer.text)) for answer in question.answers]
     spans = []
     for start, end, kind in found:
         said = set(words(question.context[start:end]))
         is_the_answer = any(said <= gold or (gold and gold <= said) for gold in golds)
-        if kind == gold_type and not is_the_answer and not any(map(Span(start, end).overlaps, gold_spans(question))):
-            spans.append(Span(start, end))
+        if kind == gold_type and not is_the_answer and not any(map(Place(start, end).overlaps, gold_spans(question))):
+            spans.append(Place(start, end))
     return spans
 
 # %% ../../nbs/api/analysis/queries.ipynb #b01d5da6
@@ -184,7 +177,7 @@ def _listed(text: str, found: Sequence[Entity]) -> str:
     return " | ".join(dict.fromkeys(f"{kind}: {text[start:end]}" for start, end, kind in found))
 
 
-def _about_entities(question: Question, predicted: Span | None, found: Sequence[Entity]) -> dict[str, Any]:
+def _about_entities(question: Question, predicted: Place | None, found: Sequence[Entity]) -> dict[str, Any]:
     passage, gold_type = question.context, gold_entity(question, found)
     others = distractors(question, found)
     distinct = {rules_of(question).words(passage[start:end]) for start, end in others}

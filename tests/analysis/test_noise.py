@@ -138,7 +138,7 @@ def test_the_views_give_the_verdict_of_the_functions():
     runs = {"tuned": sw.ensemble(questions, runs, tune=True), "base": runs[0]}
     found = sw.compare(questions, runs["tuned"], runs["base"])
     assert found.outcome == "unproven" and found.tuned_f1_difference > found.f1_difference
-    assert f"{found.f1_difference:+.2f} F1" in Screen(questions, runs, "Two runs").text(".sw-verdict")
+    assert f"{found.f1_difference:+.2f} F1" in Screen(questions, runs, "Is it real?").text(".sw-verdict")
 
 
 def test_a_difference_is_split_into_spans_and_abstention():
@@ -151,7 +151,10 @@ def test_a_difference_is_split_into_spans_and_abstention():
     )
     assert by_abstaining.verdict.startswith("Mostly because it abstains more")
     assert "mostly from its spans" in by_spans.verdict and by_spans.from_abstention == 0
-    for found in (by_abstaining, by_spans):
+    table = good.table.assign(answer=good.best_spans.where(good.table["null_odds"].rank().to_numpy()[::-1] < 80, ""))
+    by_choice = sw.compare(questions, sw.threshold(questions, good), sw.Predictions(table, good.candidates))
+    assert "mostly from which questions it abstains on" in by_choice.verdict
+    for found in (by_abstaining, by_spans, by_choice):
         assert found.from_spans + found.from_abstention == pytest.approx(found.f1_difference)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from squad_workbench.questions.offsets import find_text, locate
+from squad_workbench.questions.offsets import find_near
 from squad_workbench.questions.passages import folded, folded_passage, holds, remembered, sentences_around
 from squad_workbench.questions.questions import Question, Questions, made_kind
 from squad_workbench.scoring.metrics import exact_and_f1, golds_for, spaced, word_f1
@@ -65,9 +65,7 @@ def place_of(question: Question, text: str, start: int | None = None) -> Place |
     passage = question.context
     if start is None or not passage.startswith(text, start):
         near = next((answer.start for answer in question.answers + question.plausible_answers), None)
-        start = locate(passage, text, near).start
-    if start is None:
-        start = find_text(passage, text)
+        start = find_near(passage, text, near)
     if start is None:
         return _loose_place(passage, text)
     return Place(start, start + len(text)) if text else None

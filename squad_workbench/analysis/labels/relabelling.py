@@ -115,7 +115,7 @@ def _has_answer(row: Question, old: Question, was_labelled: bool, markers: Colle
     if not row.answers:
         if impossible is False and not old.answerable:
             raise WorkbenchError("is_impossible is false, but there is no answer")
-        return False if impossible or was_labelled else None
+        return False if impossible or was_labelled or row.extra.get(_FIRST) == "filled" else None  # By a marker.
     if all(plain_marker(answer.text) in markers for answer in row.answers):
         return False
     if impossible and was_labelled and not old.answerable:
@@ -277,7 +277,10 @@ def relabel(
     else:
         markers = {plain_marker(marker) for marker in several(unanswerable)}
         rows = _edited_rows(loaded, edits, columns or {}, encoding, skip_incomplete)
-        if not any(row.answers or as_flag(row.extra.get(_FLAG)) is not None for row in rows):
+        if not any(
+            row.answers or as_flag(row.extra.get(_FLAG)) is not None or row.extra.get(_FIRST) == "filled"
+            for row in rows
+        ):
             raise WorkbenchError(f"{rows.name} has no labels. Give an answer, or set is_impossible to true.")
         labels, clashes = _edited_labels(loaded, rows, markers)
         result = _reported(corrected(loaded, labels), clashes)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.attributes import answer_type, content_words
+from squad_workbench.analysis.attributes import answer_type, words_in
 from squad_workbench.analysis.probes.rewrites import (
     Rewrite,
     Setting,
@@ -45,8 +45,8 @@ def typo(question: Question, setting: Setting) -> Question | None:
     return replace(question, question=text[:at] + text[at + 1] + text[at] + text[at + 2 :])
 
 # %% ../../../nbs/api/analysis/probes/behaviour.ipynb #404dd7da
-def _stems(text: str) -> set[str]:
-    return {word[:4] for word in content_words(text)}
+def _stems(text: str, question: Question) -> set[str]:
+    return {word[:4] for word in words_in(text, question)}
 
 
 def _other_sentences(question: Question, setting: Setting) -> list[str]:
@@ -59,9 +59,9 @@ def _other_sentences(question: Question, setting: Setting) -> list[str]:
 def distractor(question: Question, setting: Setting) -> Question | None:
     if not question.answerable:
         return None
-    asked = _stems(question.question)
+    asked = _stems(question.question, question)
     shared = {
-        sentence: len(asked & _stems(sentence))
+        sentence: len(asked & _stems(sentence, question))
         for sentence in _other_sentences(question, setting)
         if sentence not in question.context and not any(answer.text in sentence for answer in question.answers)
     }
@@ -117,15 +117,15 @@ def swapped_name(question: Question, setting: Setting) -> Question | None:
     return edited and replace(edited, question=old.sub(new, question.question))
 
 # %% ../../../nbs/api/analysis/probes/behaviour.ipynb #dbb0c671
-def _telling_words(text: str) -> set[str]:
-    return _stems(text) | set(re.findall(r"\d+", text))
+def _telling_words(text: str, question: Question) -> set[str]:
+    return _stems(text, question) | set(re.findall(r"\d+", text))
 
 
 def answer_removed(question: Question, setting: Setting) -> Question | None:
     if not question.answerable or any(answer_type(a.text) not in ("name", "date", "number") for a in question.answers):
         return None
     texts = [answer.text.strip().lower() for answer in question.answers]
-    telling = _telling_words(" ".join(texts)) - _telling_words(question.question)
+    telling = _telling_words(" ".join(texts), question) - _telling_words(question.question, question)
     located = [
         (answer.start, answer.start + len(answer.text)) for answer in question.answers if answer.start is not None
     ]
@@ -133,7 +133,9 @@ def answer_removed(question: Question, setting: Setting) -> Question | None:
     for start, end in sentence_spans(question.context):
         sentence = question.context[start:end]
         holds_it = any(first < end and start < last for first, last in located)
-        if not (holds_it or telling & _telling_words(sentence) or any(text in sentence.lower() for text in texts)):
+        if not (
+            holds_it or telling & _telling_words(sentence, question) or any(text in sentence.lower() for text in texts)
+        ):
             kept.append(sentence)
     if not kept or not located:
         return None

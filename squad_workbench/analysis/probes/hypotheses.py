@@ -301,7 +301,6 @@ class Trial:
     rewritten_run: RunLike | None = None
     count: int | None = None
     seed: int = 0
-    rows: Rows | None = None  # Those that pass a dashboard's filters.
 
 
 def _originals(study: Study, name: str, group: Questions, reader: Reader | None, reusable: bool) -> Study:
@@ -357,7 +356,7 @@ def tried(study: Study, trial: Trial, name: str | None = None, rows: Rows = ALL)
     own, reusable = _run_of(trial.reader, study) if trial.reader else (next(iter(study.runs)), False)
     name = name or own
     require(study.runs[name], "answer", "A hypothesis")
-    fair, counted = described(study, name, rows=rows if trial.rows is None else trial.rows)
+    fair, counted = described(study, name, rows=rows)
     splits = {run: split(fair, run, trial.where, trial.among, trial.tagger, counted) for run in study.readers}
     groups, parts = _groups_table(fair, splits), splits[name]
     group = study.questions.subset(study.base.index[parts.group])

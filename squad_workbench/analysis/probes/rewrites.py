@@ -13,8 +13,9 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import NamedTuple
 
-from squad_workbench.analysis.attributes import NEGATION, content_words
-from squad_workbench.analysis.queries import Span, distractors, gold_spans
+from squad_workbench.analysis.attributes import NEGATION, words_in
+from squad_workbench.analysis.errors.causes import Place
+from squad_workbench.analysis.queries import distractors, gold_spans
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.offsets import locate
 from squad_workbench.questions.passages import sentences_around
@@ -28,7 +29,7 @@ class Setting(NamedTuple):
 
     random: Random  # Seeded for this question.
     others: Questions  # The whole set.
-    predicted: Span | None = None
+    predicted: Place | None = None
     entities: Sequence[Entity] = ()  # The passage's.
 
 
@@ -136,11 +137,11 @@ def checked_edit(name: str, original: Question, edited: object) -> Question | No
     return replace(edited, id=original.id, answers=answers, plausible_answers=relocated(edited.plausible_answers))
 
 # %% ../../../nbs/api/analysis/probes/rewrites.ipynb #7abed199
-def _is_asked_about(question: Question, span: Span) -> bool:
-    return bool(content_words(question.context[span.start : span.end]) & content_words(question.question))
+def _is_asked_about(question: Question, span: Place) -> bool:
+    return bool(words_in(question.context[span.start : span.end], question) & words_in(question.question, question))
 
 
-def _distractor(question: Question, setting: Setting) -> Span | None:
+def _distractor(question: Question, setting: Setting) -> Place | None:
     golds, predicted = gold_spans(question), setting.predicted
     if same_type := [span for span in distractors(question, setting.entities) if not _is_asked_about(question, span)]:
         chosen = [span for span in same_type if predicted and span.overlaps(predicted)]
@@ -151,12 +152,12 @@ def _distractor(question: Question, setting: Setting) -> Span | None:
     return None if is_a_gold_text else predicted
 
 
-def _mentions(question: Question, setting: Setting) -> list[Span]:
+def _mentions(question: Question, setting: Setting) -> list[Place]:
     """Each place where the distractor's text stands, outside the gold answers."""
     if (span := _distractor(question, setting)) is None:
         return []
     pattern = _as_whole_words(question.context[slice(*span)])
-    spans = [Span(*found.span()) for found in pattern.finditer(question.context)] or [span]
+    spans = [Place(*found.span()) for found in pattern.finditer(question.context)] or [span]
     return [span for span in spans if not any(span.overlaps(gold) for gold in gold_spans(question))]
 
 # %% ../../../nbs/api/analysis/probes/rewrites.ipynb #4530a375
@@ -165,9 +166,9 @@ def mask_distractor(question: Question, setting: Setting) -> Question | None:
 
 
 def remove_distractor(question: Question, setting: Setting) -> Question | None:
-    removed: list[Span] = []
+    removed: list[Place] = []
     for span in _mentions(question, setting):
-        sentence = Span(*sentences_around(question.context, *span))
+        sentence = Place(*sentences_around(question.context, *span))
         piece = span if any(sentence.overlaps(gold) for gold in gold_spans(question)) else sentence
         if not any(piece.overlaps(other) for other in removed):
             removed.append(piece)
