@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo lab test test-slow test-integration lint export check-export docs serve-docs check-docs try-install try-colab bench
+.PHONY: demo lab test test-slow test-all test-integration lint export check-export docs serve-docs check-docs try-install try-colab bench
 
 $(BIN)/.installed: settings.ini constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -16,12 +16,15 @@ lab: $(BIN)/.installed
 	$(BIN)/squad-workbench lab
 
 # One thread each: the tests' models are tiny, and two workers keep both cores busy.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 test: $(BIN)/.installed
 	$(PYTEST) -m "not slow and not integration" $(ARGS)
 
 test-slow: $(BIN)/.installed
 	$(PYTEST) -m slow $(ARGS)
+
+test-all: $(BIN)/.installed
+	$(PYTEST) $(ARGS)
 
 # Downloads Stanza's English model, and uses the CoreNLP server that SQUAD_WORKBENCH_TEST_CORENLP names.
 test-integration: $(BIN)/.installed
@@ -53,7 +56,7 @@ with = if command -v $(1) >/dev/null; then $(2); \
 docs: $(BIN)/.installed
 	$(BIN)/python tools/reference.py
 	@$(call with,quarto,env PYTHONPATH=$(CURDIR)/tools $(BIN)/nbdev-docs)
-	$(BIN)/python -c "import plotly.offline as p; open('_docs/plotly.min.js', 'wb').write(p.get_plotlyjs().encode())"
+	$(BIN)/python tools/finish_site.py
 	@echo "Run make serve-docs, and open http://127.0.0.1:$(PORT)"
 
 # Browsers don't let a page that was opened as a file load its search index.

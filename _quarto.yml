@@ -5,10 +5,12 @@ project:
 
 format:
   html:
-    theme: cosmo
+    theme: [cosmo, theme.scss]
     toc: true
     code-overflow: wrap
     css: styles.css
+    html-math-method: mathml  # Browsers draw it themselves.
+    include-after-body: search.html
     grid:
       body-width: 960px
 
@@ -17,47 +19,55 @@ website:
   sidebar:
     style: docked
     search: true
-    collapse-level: 1
+    collapse-level: 2
     contents:
       - href: index.md
         text: Overview
-      - text: "---"
-      - href: guides/tour.ipynb
-      - href: guides/diagnosis.ipynb
-      - href: guides/own_data.ipynb
-      - href: guides/loop.ipynb
-      - href: guides/on_a_gpu.md
-      - href: guides/combine.ipynb
-      - text: "---"
-      - guides/data.md
-      - guides/asking.md
-      - guides/formats.md
-      - guides/dashboards.md
-      - guides/labelling.md
-      - guides/hypotheses.md
-      - guides/training.md
-      - guides/adapting.md
-      - guides/generative.md
-      - guides/combining.md
-      - guides/commands.md
-      - text: "---"
-      - guides/reproducing.md
-      - guides/results.md
-      - guides/performance.md
-      - guides/architecture.md
-      - text: "---"
-      - section: Reference
-        href: reference/index.md
+      - section: Tutorials
         contents:
-          - reference/questions.md
-          - reference/runs.md
-          - reference/readers.md
-          - reference/combining.md
-          - reference/training.md
-          - reference/analysis.md
-          - reference/dashboards.md
-          - reference/other.md
-          - reference/types.md
+          - guides/tour.ipynb
+          - guides/diagnosis.ipynb
+          - guides/own_data.ipynb
+          - guides/loop.ipynb
+          - guides/combine.ipynb
+          - experiments/colab.ipynb
+      - section: How-to
+        contents:
+          - guides/data.md
+          - guides/asking.md
+          - guides/labelling.md
+          - guides/hypotheses.md
+          - guides/combining.md
+          - guides/generative.md
+          - guides/adapting.md
+          - guides/serving.md
+          - guides/guarding.md
+          - guides/on_a_gpu.md
+          - guides/reproducing.md
+      - section: Reference
+        contents:
+          - guides/commands.md
           - reference/commands.md
-      # One page lists the notebooks. Quarto renders the sidebar for every page, so listing them here is slow.
-      - reference/source.md
+          - guides/formats.md
+          - guides/runs.md
+          - guides/dashboards.md
+          - guides/training.md
+          - section: Python
+            href: reference/index.md
+            contents:
+              - reference/questions.md
+              - reference/runs.md
+              - reference/readers.md
+              - reference/combining.md
+              - reference/training.md
+              - reference/analysis.md
+              - reference/dashboards.md
+              - reference/other.md
+              - reference/types.md
+      - section: Background
+        contents:
+          - guides/results.md
+          - guides/performance.md
+          - guides/architecture.md
+          # One page lists the notebooks. Quarto renders the sidebar for every page, so listing them here is slow.
+          - reference/source.md

@@ -71,6 +71,7 @@ from .runs.predictions import Candidate as Candidate
 from .runs.predictions import Prediction as Prediction
 from .runs.predictions import Predictions as Predictions
 from .scoring.official import evaluate as evaluate
+from .serving.server import serve as serve
 from .shipping.packing import package as package
 from .training.checkup import doctor as doctor
 from .training.fitting import fit as fit

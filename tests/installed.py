@@ -45,10 +45,11 @@ def run(home, options):
     return run
 
 
-def test_the_wheel_has_what_type_checkers_need(run, home):
+def test_the_wheel_has_what_type_checkers_need_and_no_benchmarks(run, home):
     [wheel] = home.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {"squad_workbench/py.typed", "squad_workbench/__init__.pyi"} <= set(archive.namelist())
+        assert not [name for name in archive.namelist() if "benchmarks" in name]
 
 
 def test_demo(run, home):
@@ -62,14 +63,10 @@ def test_the_tutorials_run(run, home, guide):
     assert json.loads((home / guide.name).read_text())["metadata"]["papermill"]["exception"] is None
 
 
-def trained(run, home, name):
-    small = "-p max_steps 2 -p hidden_size 8 -p batch_size 4 -p dev_questions 8"
-    run(*f"squad-workbench train bidaf --train sample --dev sample --out {name} {small}".split())
-    return (home / name / "report.ipynb").exists()
-
-
 def test_train(run, home):
-    assert trained(run, home, "from-wheel")
+    small = "-p max_steps 2 -p hidden_size 8 -p batch_size 4 -p dev_questions 8"
+    run(*f"squad-workbench train bidaf --train sample --dev sample --out trained {small}".split())
+    assert (home / "trained" / "report.ipynb").exists()
 
 
 def test_reproduce(run, home):
@@ -104,14 +101,19 @@ def test_lab_opens_the_tour_with_this_python_as_its_kernel(run, home, options):
 @pytest.mark.parametrize(
     ("line", "extra"),
     [
-        ("predict deepset/tinyroberta-squad2 sample --precision int8", "[int8]"),
-        ("rerank sample runs/demo/tinyroberta --tagger spacy", "[spacy]"),
+        ("predict deepset/tinyroberta-squad2 sample --precision int8 --out x", "[int8]"),
+        ("serve deepset/tinyroberta-squad2 --port 0", "[serve]"),
+        ("rerank sample runs/demo/tinyroberta --tagger spacy --out x", "[spacy]"),
     ],
 )
 def test_a_missing_extra_is_named(run, line, extra):
-    assert extra in run("squad-workbench", *line.split(), "--out", "x", status=1)
+    assert extra in run("squad-workbench", *line.split(), status=1)
 
 
-def test_from_a_git_url(run, home):
-    run("pip", "install", "--quiet", "--no-deps", "--force-reinstall", f"git+{ROOT.as_uri()}")
-    assert trained(run, home, "from-git") and "tinyroberta" in run("squad-workbench", "demo")
+def test_a_git_url_gives_the_same_wheel(run, home):
+    run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", "from-git", f"git+{ROOT.as_uri()}")
+    ours, from_git = (zipfile.ZipFile(next(home.glob(f"{folder}/*.whl"))) for folder in ("dist", "from-git"))
+    with ours, from_git:
+        assert sorted(ours.namelist()) == sorted(from_git.namelist())
+        linked = [name for name in from_git.namelist() if name.endswith(".ipynb")]  # In the checkout these are links.
+        assert linked and all(json.loads(from_git.read(name))["cells"] for name in linked)

@@ -1,5 +1,5 @@
 import ast
-import json
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -26,10 +26,10 @@ LAYERS = [
     "asking",
     "adapting",
     "reproduction",
+    "serving",
     "tour",
     "cli",
 ]
-NOTEBOOKS = sorted(path for path in (ROOT / "nbs" / "api").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
 
 
 def imported_modules(path):
@@ -79,29 +79,6 @@ def test_every_public_name_exists_and_is_documented():
         sw.nothing  # noqa: B018
 
 
-@pytest.fixture(scope="module")
-def notebook_results(tmp_path_factory):
-    """All the notebooks run in one process, which imports torch once."""
-    results = tmp_path_factory.mktemp("notebooks") / "results.json"
-    code = """import json, pathlib, sys
-from nbdev.test import test_nb
-pathlib.Path(sys.argv[1]).write_text(json.dumps({path: test_nb(path)[0] for path in sys.argv[2:]}))"""
-    done = python("-c", code, results, *NOTEBOOKS)
-    assert done.returncode == 0, done.stderr
-    return json.loads(results.read_text()), done.stderr
-
-
-@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: str(path.relative_to(ROOT / "nbs" / "api")))
-def test_notebook_examples_hold(notebook, notebook_results):
-    passed, errors = notebook_results
-    assert passed[str(notebook)], errors
-
-
-def test_no_notebook_stores_widget_state_or_a_copy_of_plotly():
-    for path in (ROOT / "nbs").glob("[!.]*/**/*.ipynb"):
-        assert "widgets" not in json.loads(path.read_text("utf-8"))["metadata"] and path.stat().st_size < 500_000, path
-
-
 def test_help_imports_nothing_heavy():
     code = """import sys
 from squad_workbench.cli.main import COMMANDS, main
@@ -115,3 +92,10 @@ def test_check_imports_neither_torch_nor_pandas():
     code = "import sys; from squad_workbench.cli.main import main; main(['check', 'sample']); print(*sys.modules)"
     modules = set(python("-c", code).stdout.split())
     assert "squad_workbench.questions.checks" in modules and not {"torch", "pandas"} & modules
+
+
+def test_every_package_has_a_layer_and_no_folder_is_crowded():
+    package = ROOT / "squad_workbench"
+    modules = [path.relative_to(package) for path in package.rglob("[!_]*.py")]
+    assert {module.parts[0].removesuffix(".py") for module in modules} == set(LAYERS)
+    assert max(Counter(module.parent for module in modules).values()) <= 15

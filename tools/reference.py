@@ -12,7 +12,7 @@ from public import Argument, Entry, definition, entries
 from site_pages import TOPICS, home_of, reference_link
 from source_index import source_index
 
-from squad_workbench.cli.main import COMMANDS
+from squad_workbench.cli.main import COMMANDS, make_app
 
 FOLDER = Path(__file__).parents[1] / "nbs" / "reference"
 TYPE_NOTES = {
@@ -176,7 +176,7 @@ def commands_page() -> str:
             default_parameter=app.default_parameter, parse_docstring=True
         )
         blocks += [option_row(argument) for argument in arguments if argument.show]
-    return page("Commands", *blocks)
+    return page("Every command's options", *blocks)
 
 
 def pages() -> dict[str, str]:

@@ -1,15 +1,17 @@
 """What nbdev does to each notebook on its way to the docs site, beyond its defaults (`doc_procs` in pyproject.toml)."""
 
 import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import plotly.io
-from fastcore.nbio import mk_cell
+from fastcore.nbio import mk_cell, read_nb
 from nbdev.process import Processor
 from public import definition
 
 _PLOTLY = "application/vnd.plotly.v1+json"
 _LIBRARY = '<script src="/plotly.min.js"></script>'  # Quarto makes this path relative.
+DOWNLOADS = ("guides", "experiments")  # The folders whose notebooks `finish_site.py` copies to the site.
 
 
 class Topic(NamedTuple):
@@ -21,7 +23,7 @@ class Topic(NamedTuple):
 TOPICS = {
     "questions": Topic("Questions", ["questions"]),
     "runs": Topic("Runs and scores", ["runs", "scoring"]),
-    "readers": Topic("Readers", ["readers", "asking", "retrieval", "shipping", "serving"]),
+    "readers": Topic("Readers", ["readers", "asking", "retrieval", "adapting", "shipping", "serving"]),
     "combining": Topic("Combining runs", ["steps"]),
     "training": Topic("Training", ["training", "networks", "reproduction"]),
     "analysis": Topic("Analysis", ["analysis"]),
@@ -47,6 +49,18 @@ def reference_link(name: str) -> str:
 
 def _directives(cell: Any) -> set[str]:
     return set(cell.directives_) if cell.cell_type == "code" and cell.get("source") else set()
+
+
+class PageOpening(Processor):  # type: ignore[misc]
+    """nbdev keeps only the title and the summary of the first cell. Put back the rest, and offer the notebook."""
+
+    def begin(self) -> None:
+        path = Path(self.nb.path_)
+        first = next(cell for cell in read_nb(path).cells if cell.cell_type == "markdown")
+        blocks = [re.sub(r"\A\s*# .*\s*(> .*)?", "", first.source).strip()]
+        if path.parent.name in DOWNLOADS:  # Quarto would turn a link to the notebook itself into one to its page.
+            blocks.append(f'<a href="../downloads/{path.name}" download>Download this notebook</a>')
+        self.nb.cells[1:1] = [mk_cell(block, "markdown") for block in blocks if block]
 
 
 class LinkToReference(Processor):  # type: ignore[misc]
@@ -85,7 +99,7 @@ def show_pictures(cell: Any) -> None:
 
 
 def live_figures(cell: Any) -> None:
-    """Turn stored plotly figures into HTML. `make docs` puts one copy of plotly.js at the site's root."""
+    """Turn stored plotly figures into HTML. `finish_site.py` puts one copy of plotly.js at the site's root."""
     for output in cell.get("outputs", []):
         if figure := output.get("data", {}).get(_PLOTLY):
             figure = {"data": figure["data"], "layout": figure["layout"]}

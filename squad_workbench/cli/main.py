@@ -35,9 +35,17 @@ from squad_workbench.exceptions import (
 GROUPS: dict[str, list[Callable[..., Result]]] = {
     "Starting": [starting.demo, starting.lab, starting.doctor],
     "Questions": [predicting.check, predicting.relabel, training.augment, training.negatives],
-    "Predicting": [predicting.predict, predicting.ask, predicting.export, predicting.package],
-    "Scoring and analysis": [analysis.evaluate, analysis.errors, analysis.compare, analysis.scorecard, analysis.report],
-    "Training": [training.train, training.sweep, training.reproduce],
+    "Predicting": [predicting.predict, predicting.ask, predicting.export],
+    "Shipping": [predicting.package, predicting.serve],
+    "Scoring and analysis": [
+        analysis.evaluate,
+        analysis.errors,
+        analysis.compare,
+        analysis.scorecard,
+        analysis.judge,
+        analysis.report,
+    ],
+    "Training": [training.adapt, training.train, training.sweep, training.reproduce],
     "Combining": [combining.threshold, combining.verify, combining.rerank, combining.ensemble, combining.cascade],
 }
 COMMANDS = {command.__name__: command for group in GROUPS.values() for command in group}

@@ -31,6 +31,11 @@ def _finite(value: Any) -> Any:
     return value
 
 
+def records(frame: "pd.DataFrame") -> list[dict[Any, Any]]:
+    """A table's rows, with its index if that has a name."""
+    return frame.reset_index(drop=frame.index.name is None).to_dict("records")
+
+
 def as_json(values: Mapping[str, Any]) -> str:
     return json.dumps(_finite(values))
 

@@ -2,11 +2,14 @@
 
 import json
 import shlex
+import shutil
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
-from helpers import noisy
+import yaml
+from helpers import hashing_reader, noisy
 
 import squad_workbench as sw
 from squad_workbench.cli.main import main
@@ -110,3 +113,18 @@ def test_a_tuned_score_does_not_open_a_gate(command):
 def test_a_rule_that_cannot_be_checked_is_an_error(command, rule, message):
     status, out, err = command(f"evaluate sample good --require {rule}")
     assert (status, out) == (1, "") and message in err
+
+
+def test_the_guides_job_passes_a_reader_and_stops_a_silent_one(command, tmp_path, monkeypatch):
+    guide = (Path(__file__).parents[2] / "nbs" / "guides" / "guarding.md").read_text("utf-8")
+    job = yaml.safe_load(guide.split("```yaml")[1].split("```")[0])["jobs"]["guard"]
+    runs = [step.get("run", "") for step in job["steps"]]
+    steps = [line.removeprefix("squad-workbench ") for line in runs if line.startswith("squad-workbench ")]
+    monkeypatch.chdir(tmp_path)
+    sw.save_questions(sw.sample(), "questions.json")
+    sw.predict(hashing_reader(), "questions.json", "baseline")
+    load = sw.Reader.load
+    for reader, statuses in [(hashing_reader(), [0, 0, 0]), (hashing_reader(cut=-99), [0, 1, 1])]:
+        monkeypatch.setattr(sw.Reader, "load", lambda *_, reader=reader: load(reader))
+        assert [command(step)[0] for step in steps] == statuses
+        shutil.rmtree("runs")

@@ -28,6 +28,7 @@ WRITERS = [
     "rerank gold.json run",
     "ensemble gold.json run other",
     "cascade gold.json run other",
+    "adapt gold.json --model trained",
     "train bidaf --train gold.json --dev gold.json",
 ]
 

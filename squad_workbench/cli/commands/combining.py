@@ -25,7 +25,7 @@ from squad_workbench.cli.arguments import (
     Shared,
     run_source,
 )
-from squad_workbench.cli.results import Result, headline, lines, paragraphs, table
+from squad_workbench.cli.results import Result, headline, lines, paragraphs, records, table
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #380bf2cc
 def _verdict(scores: Mapping[str, Any]) -> str:
@@ -63,10 +63,11 @@ def threshold(
     min_precision: float | None = None,
     right: float | str = "exact",
     best: bool = False,
+    keep: bool = False,
     overwrite: Overwrite = False,
     reading: Reading = READING,
 ) -> Result:
-    """Tune where a run abstains.
+    """Tune where a run abstains, and give it a confidence.
 
     Args:
         metric: The score to maximise.
@@ -76,20 +77,24 @@ def threshold(
             out of reach, the exit status is 1.
         right: What counts as right for precision and confidence: exact, contains, or a level of F1 from 0 to 1.
         best: Take the very best threshold on these questions, and not the peak of the smoothed curve.
+        keep: Leave every decision as it is, and only give each a confidence.
     """
     import pandas as pd
 
-    needs = {"min_coverage": min_coverage, "wrong_cost": wrong_cost, "min_precision": min_precision}
-    aim: Any = {name: need for name, need in needs.items() if need is not None} | {"metric": metric, "right": right}
+    needs: Any = {"min_coverage": min_coverage, "wrong_cost": wrong_cost, "min_precision": min_precision}
+    aim: Any = {"metric": metric, "right": right, "best": best, "keep": keep}
     source = run_source(run, reading.encoding)
-    scores = sw.threshold(reading.load(data), source, out or None, best=best, overwrite=overwrite, **aim).scores
+    scores = sw.threshold(reading.load(data), source, out or None, overwrite=overwrite, **aim | needs).scores
     choices = table(pd.DataFrame(scores["by_coverage"]), index=False) if scores.get("by_coverage") else ""
     choices = choices and f"Coverage against precision, at other thresholds on these questions:\n{choices}"
     if not scores.get("reachable", True):
         failure = f"A precision of {min_precision} is out of reach: to keep that promise, the run must answer nothing."
         return Result(scores | {"failed": [failure]}, paragraphs(failure, choices), [failure])
-    fitted = ["threshold", "held_out_precision", "held_out_coverage", "precision", "coverage"]
-    return step_result(scores, fitted, choices, _advice_for_a_service(scores))
+    fitted = ["threshold", "held_out_precision", "held_out_coverage", "held_out_confidence_error"]
+    result = step_result(scores, fitted, choices, _advice_for_a_service(scores))
+    if scores.get("left_because"):
+        return Result(scores, f"The run is left as it was, because {scores['left_because']}. {result.text}")
+    return result
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #f02d3331
 def verify(
@@ -196,7 +201,7 @@ def ensemble(
     if not wanted or len(members) < 2 or not questions.labelled:
         return step_result(scores, ["weights"])
     by_member = sw.contributions(questions, members, **vote)
-    values = {**scores, "contributions": by_member.reset_index().to_dict("records")}
+    values = {**scores, "contributions": records(by_member)}
     return step_result(values, ["oracle_f1"], table(by_member))
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #b200a0c7
