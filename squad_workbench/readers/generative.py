@@ -7,76 +7,121 @@ __all__ = []
 
 # %% ../../nbs/api/readers/generative.ipynb #d4d1805c
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import chain, groupby
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from tqdm.auto import tqdm
+from transformers import AutoConfig
 
-from squad_workbench.exceptions import WorkbenchError, option, warn
+from squad_workbench.exceptions import WorkbenchError, option, progress_bar, warn
 from squad_workbench.networks.cpu.fastest import fastest_on_cpu
 from squad_workbench.networks.cpu.int8 import quantise
-from squad_workbench.networks.devices import HALF_TYPES, attention_for_any_shape, choose_device, needing_memory
+from squad_workbench.networks.devices import (
+    HALF_TYPES,
+    attention_for_any_shape,
+    choose_device,
+    is_out_of_memory,
+    needing_memory,
+)
 from squad_workbench.networks.frozen_states import weights_hash
-from squad_workbench.networks.hub import hub_revision
+from squad_workbench.networks.hub import at_revision, from_pretrained, hub_revision
+from squad_workbench.networks.inference import _side_by_side, batches_by_length
 from squad_workbench.networks.language import (
     LanguageModel,
     Prompted,
+    Written,
     load_language_model,
     log_probabilities,
     prompt_tokens,
-    read_prompt,
+    read_prompts,
     reply_tokens,
     write,
 )
 from squad_workbench.questions.offsets import find_text
 from squad_workbench.questions.questions import Question, Questions
-from squad_workbench.readers.decisions import Decision, Reading, as_run, decide, halves, moved
+from squad_workbench.readers.decisions import Reading, as_run, decide, halves, moved
 from squad_workbench.readers.extractive import precision_of
 from squad_workbench.readers.loading import Loaded, Loading, Task
-from squad_workbench.runs.formats.replies import filled, span_of
+from squad_workbench.runs.formats.replies import filled, span_of, without_thoughts
 from squad_workbench.runs.parts import Parts
 from squad_workbench.runs.predictions import Candidate, Predictions, blocks, concatenate, with_record
 from squad_workbench.runs.recipes import GeneratorLeaf
 
 # %% ../../nbs/api/readers/generative.ipynb #58fc49d5
+class _Prompt(NamedTuple):
+    question: Question
+    window: slice
+    tokens: list[int]
+
+
+def _prompts(model: LanguageModel, leaf: GeneratorLeaf, question: Question, window: slice) -> list[_Prompt]:
+    """One for each part of `window` that fits."""
+    tokens = prompt_tokens(model, filled(leaf.prompt, question.question, question.context[window]))
+    room_for_reply = (leaf.max_answer_tokens or 0) if model.is_chat else 0
+    if len(tokens) + room_for_reply <= (leaf.max_length or model.context_limit):
+        return [_Prompt(question, window, tokens)]
+    if not (parts := halves(question.context, window)):
+        raise WorkbenchError(
+            f"The prompt, the reply and the question {question.id!r} leave no room for its passage in "
+            f"{leaf.max_length:,} tokens. Shorten the prompt, or raise {option('max_length', '--max-length')}."
+        )
+    return [found for part in parts for found in _prompts(model, leaf, question, part)]
+
+# %% ../../nbs/api/readers/generative.ipynb #23ee4f16
 def _refusals(model: LanguageModel) -> list[list[int]]:
     spellings = {tuple(reply_tokens(model, word)) for word in ("unanswerable", "Unanswerable")}
     return [list(tokens) for tokens in sorted(spellings)]
 
 
-def _written(prompted: Prompted, passage: str, window: slice, max_tokens: int) -> tuple[Reading, bool]:
-    """The window's reading, and whether the reply was cut off."""
-    refusals = _refusals(prompted.model)
-    null = float(np.logaddexp.reduce(log_probabilities(prompted, refusals)))
-    reply = guess = write(prompted, max_tokens)
-    span = span_of(reply.text, passage[window])
-    answered = span is not None
-    if not answered:
-        null = max(null, reply.log_probability)
-        banned = [reply.first_token, *(tokens[0] for tokens in refusals), *prompted.model.end_tokens]
-        guess = write(prompted, max_tokens, banned)
-        span = span_of(guess.text, passage[window])
-    spans = [(moved(span, window.start), guess.log_probability - null)] if span else []
-    return Reading(reply.text, answered, spans, null - guess.log_probability), reply.cut_off
+def _span_in(prompt: _Prompt, reply: Written) -> Candidate | None:
+    span = span_of(reply.text, prompt.question.context[prompt.window])
+    return span and moved(span, prompt.window.start)
 
-# %% ../../nbs/api/readers/generative.ipynb #85e7ea51
-def _within(span: Candidate, passage: str, window: slice) -> bool:
+
+def _check_said_something(leaf: GeneratorLeaf, replies: Iterable[Written]) -> None:
+    if any(reply.cut_off and reply.text and not without_thoughts(reply.text) for reply in replies):
+        limit = option("max_answer_tokens", "--max-answer-tokens")
+        raise WorkbenchError(f"{leaf.name} spent all its {leaf.max_answer_tokens} tokens on thinking. Raise {limit}.")
+
+# %% ../../nbs/api/readers/generative.ipynb #940363d9
+Read = tuple[Reading, bool]  # With whether the reply was cut off.
+
+
+def _written(prompted: Prompted, prompts: Sequence[_Prompt], leaf: GeneratorLeaf) -> list[Read]:
+    refusals, max_tokens = _refusals(prompted.model), leaf.max_answer_tokens or 0
+    nulls = np.logaddexp.reduce(log_probabilities(prompted, [refusals] * len(prompts)), axis=1)
+    replies = write(prompted, max_tokens, dict.fromkeys(range(len(prompts)), ()))
+    _check_said_something(leaf, replies.values())
+    never = [*(tokens[0] for tokens in refusals), *prompted.model.end_tokens]
+    again = {row: [each.first_token, *never] for row, each in replies.items() if not _span_in(prompts[row], each)}
+    guesses, found = replies | write(prompted, max_tokens, again), []
+    for row, prompt in enumerate(prompts):
+        reply, guess = replies[row], guesses[row]
+        odds = float(max(nulls[row], reply.log_probability) if row in again else nulls[row]) - guess.log_probability
+        spans = [(span, -odds)] if (span := _span_in(prompt, guess)) else []
+        found.append((Reading(reply.text, row not in again, spans, odds), reply.cut_off))
+    return found
+
+# %% ../../nbs/api/readers/generative.ipynb #304ebf98
+def _within(span: Candidate, prompt: _Prompt) -> bool:
     """A candidate that the passage lacks is scored in every window."""
-    return span.text in passage[window] or span.text not in passage
+    return span.text in prompt.question.context[prompt.window] or span.text not in prompt.question.context
 
 
-def _chosen(prompted: Prompted, candidates: Sequence[Candidate]) -> Reading:
-    model = prompted.model
-    refusals = _refusals(model)
-    replies = [[*reply_tokens(model, span.text), model.end_tokens[0]] for span in candidates]
-    scores = log_probabilities(prompted, refusals + replies)
-    null = float(np.logaddexp.reduce(scores[: len(refusals)]))
-    spans = [(span, score - null) for span, score in zip(candidates, scores[len(refusals) :], strict=True)]
-    return Reading("", any(score >= 0 for _, score in spans), spans, np.inf)
+def _chosen(prompted: Prompted, prompts: Sequence[_Prompt], proposed: Mapping[str, list[Candidate]]) -> list[Read]:
+    model, refusals, found = prompted.model, _refusals(prompted.model), []
+    offered = [[span for span in proposed[prompt.question.id] if _within(span, prompt)] for prompt in prompts]
+    replies = [refusals + [[*reply_tokens(model, span.text), model.end_tokens[0]] for span in own] for own in offered]
+    for own, scores in zip(offered, log_probabilities(prompted, replies), strict=True):
+        null = float(np.logaddexp.reduce(scores[: len(refusals)]))
+        spans = [(span, score - null) for span, score in zip(own, scores[len(refusals) :], strict=True)]
+        found.append((Reading("", any(score >= 0 for _, score in spans), spans, np.inf), False))
+    return found
 
 
 def _proposed(run: Predictions, question: Question, count: int) -> list[Candidate]:
@@ -90,48 +135,53 @@ def _proposed(run: Predictions, question: Question, count: int) -> list[Candidat
         spans.append(Candidate(text, start, None if start is None else start + len(text), None))
     return spans
 
-# %% ../../nbs/api/readers/generative.ipynb #91fba558
-def _windows(
-    model: LanguageModel, leaf: GeneratorLeaf, question: Question, window: slice
-) -> list[tuple[slice, list[int]]]:
-    """The parts of `window` that fit, each with its prompt's tokens."""
-    tokens = prompt_tokens(model, filled(leaf.prompt, question.question, question.context[window]))
-    room_for_reply = (leaf.max_answer_tokens or 0) if model.is_chat else 0
-    if len(tokens) + room_for_reply <= (leaf.max_length or model.context_limit):
-        return [(window, tokens)]
-    if not (parts := halves(question.context, window)):
-        raise WorkbenchError(
-            f"The prompt, the reply and the question {question.id!r} leave no room for its passage in "
-            f"{leaf.max_length:,} tokens. Shorten the prompt, or raise {option('max_length', '--max-length')}."
-        )
-    return [found for part in parts for found in _windows(model, leaf, question, part)]
-
-# %% ../../nbs/api/readers/generative.ipynb #74855f66
-def _decision(
-    model: LanguageModel, leaf: GeneratorLeaf, question: Question, candidates: Sequence[Candidate] | None
-) -> Decision:
-    passage, readings, cut_off, length = question.context, [], False, 0
-    for window, tokens in _windows(model, leaf, question, slice(0, len(passage))):
-        prompted = read_prompt(model, tokens)
-        if prompted.first.isnan().any():
-            raise WorkbenchError(f"{leaf.name} gave scores that are not numbers in {leaf.precision}. Use fp32.")
-        if candidates is None:
-            reading, cut = _written(prompted, passage, window, leaf.max_answer_tokens or 0)
-        else:
-            reading, cut = _chosen(prompted, [span for span in candidates if _within(span, passage, window)]), False
-        readings.append(reading)
-        cut_off, length = cut_off or cut, length + len(tokens)
-    if candidates is None:
-        return decide(readings, prompt_tokens=length, cut_off=cut_off)
-    return decide(readings, prompt_tokens=length, reply=None)
+# %% ../../nbs/api/readers/generative.ipynb #d6235550
+BUDGETS = {"cpu": (2048, 64), "gpu": (16_384, 1024)}  # Tokens in a batch, and questions in a stored part.
+Proposed = Mapping[str, list[Candidate]] | None
 
 
+@torch.inference_mode()
+def _read_batch(reader: "GeneratorReader", prompts: Sequence[_Prompt], proposed: Proposed) -> list[Read]:
+    leaf, prompted = reader.leaf, read_prompts(reader.model, [prompt.tokens for prompt in prompts])
+    if prompted.first.isnan().any():
+        raise WorkbenchError(f"{leaf.name} gave scores that are not numbers in {leaf.precision}. Use fp32.")
+    return _written(prompted, prompts, leaf) if proposed is None else _chosen(prompted, prompts, proposed)
+
+# %% ../../nbs/api/readers/generative.ipynb #a6c0cbf2
+def _read(reader: "GeneratorReader", prompts: Sequence[_Prompt], proposed: Proposed) -> list[Read]:
+    try:
+        return _read_batch(reader, prompts, proposed)
+    except RuntimeError as error:
+        if len(prompts) == 1 or not is_out_of_memory(error):
+            raise
+    half = len(prompts) // 2
+    return _read(reader, prompts[:half], proposed) + _read(reader, prompts[half:], proposed)
+
+
+def _read_all(reader: "GeneratorReader", prompts: Sequence[_Prompt], proposed: Proposed) -> dict[int, Read]:
+    def work(rows: Any) -> Any:
+        return _read(reader, [prompts[row] for row in rows], proposed)
+
+    batches = list(batches_by_length(np.array([len(prompt.tokens) for prompt in prompts]), reader.budgets[0]))
+    side_by_side = reader.device == "cpu" and 1 < torch.get_num_threads() <= len(batches)
+    results: Any = _side_by_side(work, batches) if side_by_side else map(work, batches)
+    return dict(zip(np.concatenate(batches).tolist(), chain.from_iterable(results), strict=True))
+
+# %% ../../nbs/api/readers/generative.ipynb #8f24283a
 def _predicted(reader: "GeneratorReader", questions: Questions, proposals: Predictions | None) -> Predictions:
+    model, leaf = reader.model, reader.leaf
+    prompts = [
+        each for question in questions for each in _prompts(model, leaf, question, slice(0, len(question.context)))
+    ]
+    proposed = None if proposals is None else {q.id: _proposed(proposals, q, leaf.n_best or 0) for q in questions}
+    with attention_for_any_shape(), needing_memory(reader.device, "Lower max_length."):
+        found = _read_all(reader, prompts, proposed)
     decisions = {}
-    with torch.inference_mode(), attention_for_any_shape(), needing_memory(reader.device, "Lower max_length."):
-        for question in questions:
-            candidates = None if proposals is None else _proposed(proposals, question, reader.leaf.n_best or 0)
-            decisions[question.id] = _decision(reader.model, reader.leaf, question, candidates)
+    for id, group in groupby(range(len(prompts)), key=lambda row: prompts[row].question.id):
+        rows = list(group)
+        readings, cut_off = zip(*(found[row] for row in rows), strict=True)
+        columns = {"cut_off": any(cut_off)} if proposed is None else {"reply": None}
+        decisions[id] = decide(readings, prompt_tokens=sum(len(prompts[row].tokens) for row in rows), **columns)
     return as_run(decisions)
 
 
@@ -141,7 +191,7 @@ def _cut_off_warnings(name: str, run: Predictions) -> list[str]:
     limit = option("max_answer_tokens", "--max-answer-tokens")
     return [f"{name} reached {limit} in {count:,} replies, which are scored as they stand. See the column cut_off."]
 
-# %% ../../nbs/api/readers/generative.ipynb #23ee4f16
+# %% ../../nbs/api/readers/generative.ipynb #007806aa
 @dataclass(frozen=True)
 class GeneratorReader(Loaded):
     model: LanguageModel
@@ -152,12 +202,16 @@ class GeneratorReader(Loaded):
     def runs_on(self) -> tuple[str, str]:
         return self.device, str(self.leaf.precision)
 
+    @property
+    def budgets(self) -> tuple[int, int]:
+        return BUDGETS["cpu" if self.device == "cpu" else "gpu"]
+
     def predict(self, questions: Questions, task: Task) -> Predictions:
         parts, proposals = task.parts, task.proposals
-        weights = weights_hash(self.model.network) if parts else ""
+        weights = weights_hash(self.model.network) if parts and not self.leaf.revision else ""
         done, recalled = [], 0
-        with tqdm(total=len(questions), desc="Predicting", unit=" questions", disable=not task.progress) as bar:
-            for rows in blocks(len(questions), 32):
+        with progress_bar(total=len(questions), desc="Predicting", unit=" questions", disable=not task.progress) as bar:
+            for rows in blocks(len(questions), self.budgets[1]):
                 chunk = questions[rows]
                 offered = None if proposals is None else proposals.subset(chunk.ids)
                 predict = partial(_predicted, self, chunk, offered)
@@ -173,37 +227,32 @@ class GeneratorReader(Loaded):
         return with_record(run, recalled=recalled, warnings=tuple(warnings))
 
 # %% ../../nbs/api/readers/generative.ipynb #7752e231
-def _in_precision(model: LanguageModel, precision: str, name: str) -> str:
+def _precision_for(name: str, precision: str) -> str:
+    has_encoder = from_pretrained(AutoConfig, name).is_encoder_decoder
     if precision == "auto":
-        precision = fastest_on_cpu(takes_int8=not model.is_chat)
-    if precision == "fp16" and not model.is_chat:
+        return fastest_on_cpu(takes_int8=has_encoder)
+    if precision == "int8" and not has_encoder:
+        raise WorkbenchError(f"int8 is for encoders, and the chat model {name} has none. Use another precision.")
+    if precision == "fp16" and has_encoder:
         warn("Models of this family overflow in fp16, so it runs in fp32.")
         return "fp32"
-    if precision == "int8":
-        if model.is_chat:
-            raise WorkbenchError(f"int8 is for encoders, and the chat model {name} has none. Use another precision.")
-        quantise(model.network.get_encoder())
-    elif precision in HALF_TYPES:
-        for parameter in model.network.parameters():  # Not the buffers, such as rotary frequencies.
-            parameter.data = parameter.data.to(HALF_TYPES[precision])
     return precision
 
-
+# %% ../../nbs/api/readers/generative.ipynb #b89ce9a9
 def load_generator(leaf: GeneratorLeaf, loading: Loading) -> GeneratorReader:
     lengths: dict[str, Any] = loading.lengths()
     leaf, asked = replace(leaf, **lengths), precision_of(leaf, loading)
     device, precision = choose_device(loading.options.get("device"), asked)
-    if device.type == "cpu" and asked == "auto":
-        precision = "auto"  # It depends on the kind of model.
-    model, revision = load_language_model(leaf.model), hub_revision(leaf.model)
-    if leaf.revision not in (None, revision):
-        warn(f"{leaf.model} has changed since the run was made, so its answers may differ.")
+    name = leaf.model if Path(leaf.model).is_dir() else at_revision(leaf.model, leaf.revision)
+    precision = _precision_for(name, "auto" if device.type == "cpu" and asked == "auto" else precision)
+    model = load_language_model(name, HALF_TYPES.get(precision, torch.float32))
     if model.is_chat and (leaf.max_length or 0) > model.context_limit:
         raise WorkbenchError(f"{leaf.name} reads at most {model.context_limit:,} tokens, not {leaf.max_length:,}.")
-    precision = _in_precision(model, precision, leaf.name)
+    if precision == "int8":
+        quantise(model.network.get_encoder())
     with needing_memory(device, "Free it, or use another device."):
         model.network.to(device)
-    settled = replace(leaf, revision=revision, precision=precision)
+    settled = replace(leaf, revision=hub_revision(name), precision=precision)
     settled = replace(settled, max_length=leaf.max_length or min(model.context_limit, 4096))
     if leaf.candidates:
         return GeneratorReader(model, replace(settled, n_best=leaf.n_best or 4), str(device))

@@ -23,10 +23,9 @@ from unittest.mock import patch
 
 import torch
 from huggingface_hub import try_to_load_from_cache
-from tqdm.auto import tqdm
 from transformers import BertConfig, BertModel
 
-from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra
+from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra, progress_bar
 from squad_workbench.networks.devices import choose_device
 from squad_workbench.networks.heads import HEADS
 from squad_workbench.networks.hub import quietly
@@ -215,7 +214,7 @@ def doctor(
     missing = missing_parts()
     with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, SQUAD_WORKBENCH_CACHE=scratch):
         checks = _checks(Path(scratch), where, chosen, int8="int8" not in missing)
-        outcomes = {name: _outcome(check) for name, check in tqdm(checks.items(), desc="Checking", leave=False)}
+        outcomes = {name: _outcome(check) for name, check in progress_bar(checks.items(), desc="Checking", leave=False)}
     return {
         "device": where.type,
         "precision": chosen,

@@ -60,6 +60,7 @@ def _training_record(job: Job, trainer: ReaderTrainer) -> dict[str, Any]:
         "preset": job.preset,
         "settings": job.settings.recorded(),
         "identity": job.identity,
+        "sweep_runs": job.sweep_runs,
         "max_steps": trainer.args.max_steps,
         "questions": asdict(provenance(job.train)),
         "unanswerable": sum(not question.answerable for question in job.train),

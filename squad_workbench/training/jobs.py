@@ -72,6 +72,7 @@ class Job:
     dev: Questions
     preset: str | None = None
     inputs: tuple[Path, ...] = ()  # The files and folders that it reads, which it must not replace.
+    sweep_runs: int = 1  # In its sweep. The best of many runs is lucky, which `compare` allows for.
 
     @cached_property
     def identity(self) -> dict[str, Any]:

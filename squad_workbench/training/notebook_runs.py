@@ -11,6 +11,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -117,7 +118,7 @@ def train_job(
             if (report := folder / "report.ipynb").exists():  # The workspace has cleared any report of ours.
                 kept = report.rename(report.with_stem(f"report.kept-{uuid.uuid4().hex[:8]}"))
                 warn(f"The run has a report.ipynb of its own, so yours is kept as {kept.name}.")
-            parameters = {**parameters, "out": str(out), "managed": True}
+            parameters = {**parameters, "out": str(out), "managed": True, "sweep_runs": job.sweep_runs}
             execute(training_notebook(), report, parameters, environment, log)
 
 # %% ../../nbs/api/training/notebook_runs.ipynb #854ed320
@@ -175,7 +176,7 @@ def train(
     return None if rank() else read_run(Path(out))
 
 # %% ../../nbs/api/training/notebook_runs.ipynb #f276a418
-_OWN = ("preset", "train", "dev", "out", "resume", "overwrite", "managed")
+_OWN = ("preset", "train", "dev", "out", "resume", "overwrite", "managed", "sweep_runs")
 
 
 def _flag(name: str, value: Any) -> bool:
@@ -201,7 +202,8 @@ class NotebookJob:
         self._out = Path(str(parameters["out"]))
         self._flags = {name: _flag(name, parameters.get(name, False)) for name in ("resume", "overwrite", "managed")}
         overrides = {name: value for name, value in parameters.items() if name not in _OWN}
-        self._job = make_job(parameters["preset"], parameters.get("train"), parameters.get("dev"), overrides)
+        job = make_job(parameters["preset"], parameters.get("train"), parameters.get("dev"), overrides)
+        self._job = replace(job, sweep_runs=int(parameters.get("sweep_runs", 1)))
         self.preset, self.settings, self.dev = parameters["preset"], self._job.settings, self._job.dev
 
     def run(self) -> Predictions:

@@ -16,7 +16,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -234,7 +234,7 @@ def run_trials(
     with tempfile.TemporaryDirectory() as scratch:
         files = {"train": as_file(train, "train", Path(scratch)), "dev": as_file(dev, "dev", Path(scratch))}
         train, dev = load_questions(files["train"]), load_questions(files["dev"])
-        jobs = [make_job(trial.preset, train, dev, trial.overrides) for trial in trials]
+        jobs = [replace(make_job(each.preset, train, dev, each.overrides), sweep_runs=len(trials)) for each in trials]
         slots = _slots(jobs)
         attempt = partial(_attempt, data=files, out=out, slots=slots, here=any(job.settings.objects() for job in jobs))
         if slots.qsize() == 1:  # In the main thread, Ctrl-C stops the kernel at once.

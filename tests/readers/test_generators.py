@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import same_predictions
+from helpers import python, same_predictions
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import squad_workbench as sw
 from squad_workbench.networks import language
-from squad_workbench.runs.formats.replies import span_of
+from squad_workbench.readers import generative
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 FEW = sw.sample()[:4]
@@ -50,14 +50,14 @@ def generator(request, tmp_path_factory):
 def test_scores_and_greedy_replies_equal_those_of_transformers(generator):
     model = language.load_language_model(generator)
     prompt, replies = language.prompt_tokens(model, FEW[0].context), [[7], [9, 8, 12, 1], [5, 1]]
-    prompted, expected = language.read_prompt(model, prompt), []
+    prompted, expected = language.read_prompts(model, [prompt, prompt + prompt[:9]]), []
     for reply in replies:
         ids, labels = (prompt + reply, [-100] * len(prompt) + reply) if model.is_chat else (prompt, reply)
         expected.append(-len(reply) * float(model.network(torch.tensor([ids]), labels=torch.tensor([labels])).loss))
-    assert language.log_probabilities(prompted, replies) == pytest.approx(expected, abs=1e-4)
+    assert language.log_probabilities(prompted, [replies, []])[0] == pytest.approx(expected, abs=1e-4)
     generated = model.network.generate(torch.tensor([prompt]), max_new_tokens=5, do_sample=False)[0]
     text = model.tokenizer.decode(generated[len(prompt) if model.is_chat else 1 :], skip_special_tokens=True)
-    assert language.write(prompted, 5).text == text
+    assert language.write(prompted, 5, {0: (), 1: ()})[0].text == text
 
 
 def test_a_passage_cannot_hold_a_control_token(generator):
@@ -77,10 +77,8 @@ def test_a_run_is_consistent_and_replays_with_its_prompt(generator, tmp_path):
 
 
 def test_every_word_of_a_long_passage_is_read(generator, monkeypatch):
-    from squad_workbench.readers import generative
-
-    seen, read = [], generative.read_prompt
-    monkeypatch.setattr(generative, "read_prompt", lambda model, ids: seen.append(ids) or read(model, ids))
+    seen, read = [], generative.read_prompts
+    monkeypatch.setattr(generative, "read_prompts", lambda model, ids: seen.extend(ids) or read(model, ids))
     reader = sw.Reader.load(generator, max_length=90, max_answer_tokens=2, prompt="{question} {passage}")
     reader.answer("Who?", FEW[0].context * 3)
     tokens = language.reply_tokens(language.load_language_model(generator), FEW[0].context * 3)
@@ -98,7 +96,7 @@ def test_a_verifier_scores_a_runs_candidates_and_replays_after_a_move(generator,
         offered = list(dict.fromkeys(span.text for span in first[id].candidates))[:3]
         assert {span.text for span in run[id].candidates} == set(offered)
     both = sw.ensemble(FEW, [first, run], tmp_path / "here" / "both")
-    assert both.info["seconds_per_question"] == pytest.approx(sum(run.info["paces"].values()))
+    assert both.record.seconds_per_question == pytest.approx(sum(run.record.paces.values()))
     moved = (tmp_path / "here").rename(tmp_path / "there")
     same_predictions(sw.Reader.load(moved / "both").predict(FEW, progress=False), both)
 
@@ -114,33 +112,75 @@ def test_what_cannot_work_is_refused(generator, tiny_reader, tiny_run, tmp_path)
         sw.Reader.load(generator, overlap=10)
 
 
-def test_half_precision_stays_close(generator, tiny_run):
+def test_half_precision_stays_close(generator, tiny_run, tmp_path):
     full, half = (
-        sw.Reader.load(generator, candidates=tiny_run, precision=precision).predict(FEW, progress=False)
+        sw.predict(generator, FEW, tmp_path / precision, candidates=tiny_run, precision=precision)
         for precision in ("fp32", "bf16")
     )
     assert np.allclose(full.table["null_odds"], half.table["null_odds"], atol=1)
 
 
-PASSAGE = "I Don't Know was sung in the U.S. by Ann-Marie, who said there is no answer, for $1,200."
-
-
-@pytest.mark.parametrize(
-    ("reply", "answer"),
-    [
-        ("unanswerable", None),
-        ("**Unanswerable**.", None),
-        ("Answer: unanswerable", None),
-        ("Based on the passage, the question is unanswerable.", None),
-        ("The text does not mention the singer's age.", None),
-        ("I Don't Know", "I Don't Know"),
-        ("there is no answer", "there is no answer"),
-        ("U.S.", "U.S."),
-        ("ann - marie", "Ann-Marie"),
-        ("Answer: $1,200.", "$1,200"),
-        ("Answering machines", "Answering machines"),
-    ],
+MIXED = sw.load_questions(
+    [{"question": q.question, "context": q.context[: 90 + 170 * n]} for n, q in enumerate([*FEW, *FEW[::-1]])]
 )
-def test_what_a_reply_means(reply, answer):
-    span = span_of(reply, PASSAGE)
-    assert (span and span.text) == answer
+
+
+@pytest.mark.parametrize("verifying", [False, True])
+def test_a_question_gets_the_same_answer_alone_as_in_a_batch_of_any_size(
+    generator, tiny_reader, monkeypatch, verifying
+):
+    proposals = sw.Reader.load(tiny_reader).predict(MIXED, progress=False)
+    options = {"candidates": proposals} if verifying else {"max_answer_tokens": 4}
+    precision = "int8" if verifying and "seq2seq" in generator else "fp32"
+    reader = sw.Reader.load(generator, max_length=120, prompt="{question} {passage}", precision=precision, **options)
+    sizes, read = [], generative.read_prompts
+
+    def with_room_for_five(model, prompts):
+        sizes.append(len(prompts))
+        if len(prompts) > 5:
+            raise torch.OutOfMemoryError
+        return read(model, prompts)
+
+    together = reader.predict(MIXED, progress=False)
+    for row in range(len(MIXED)):
+        same_predictions(reader.predict(MIXED[row : row + 1], progress=False), together.subset([MIXED.ids[row]]), 1e-3)
+    monkeypatch.setattr(generative, "read_prompts", with_room_for_five)
+    same_predictions(reader.predict(MIXED, progress=False), together, 1e-3)
+    assert sizes[0] > 5 and together.table["windows"].max() > 1
+
+
+def test_an_open_thought_is_closed_and_an_endless_one_is_no_abstention(tmp_path, monkeypatch):
+    reader = sw.Reader.load(_saved(tmp_path, "chat"), max_answer_tokens=2)
+    model = reader.loaded.only_leaf.model
+    plain = language.prompt_tokens(model, "Who?")
+    model.tokenizer.chat_template += "<think>\n"
+    assert len(language.prompt_tokens(model, "Who?")) == len(plain) + len(
+        language.reply_tokens(model, "<think> </think>")
+    )
+    monkeypatch.setattr(model.tokenizer, "decode", lambda *args, **kwargs: "<think>Let me see")
+    with pytest.raises(sw.WorkbenchError, match="2 tokens on thinking"):
+        reader.predict(FEW, progress=False)
+
+
+LAUNCHED = """import os, sys, squad_workbench as sw
+from squad_workbench.readers import generative
+read = generative.read_prompts
+def counted(model, prompts):
+    print(f"read {len(prompts)};", flush=True)
+    return read(model, prompts)
+generative.read_prompts = counted
+sw.predict(sys.argv[1], sw.sample()[:4], sys.argv[2], max_answer_tokens=2)
+"""
+
+
+@pytest.mark.slow
+def test_launched_processes_share_the_questions_out(tmp_path):
+    model = _saved(tmp_path / "model", "seq2seq")
+    (tmp_path / "script.py").write_text(LAUNCHED)
+    loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node", 2, *loopback]
+    done = python(*torchrun, tmp_path / "script.py", model, tmp_path / "run")
+    assert done.returncode == 0, done.stderr
+    assert re.findall(r"read (\d+);", done.stdout) == ["2", "2"]
+    alone = sw.Reader.load(model, max_answer_tokens=2).predict(FEW, progress=False)
+    same_predictions(sw.load_predictions(tmp_path / "run"), alone)
