@@ -11,6 +11,7 @@ import numpy as np
 import squad_workbench as sw
 from benchmarks.measuring import Results, in_new_process, result
 from squad_workbench.questions.questions import Questions
+from squad_workbench.retrieval.index import OPEN
 
 
 # The documents are made of the questions' own words, drawn at random, in paragraphs of 160. One word in forty gets a
@@ -42,6 +43,7 @@ def _time_asking(documents: Path, asked: list[str]) -> tuple[list[float], int]:
         sw.ask(documents / "0.txt", asked[:1], Path(scratch) / "warm", model=reader)
         clock = [time.process_time()]
         for call in ("first", "second"):
+            OPEN.clear()  # So that the second call reads the index from the disk.
             run = sw.ask(documents, asked, Path(scratch) / call, model=reader)
             clock.append(time.process_time())
     return list(np.diff(clock)), run.record.asked["passages"]

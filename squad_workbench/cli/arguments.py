@@ -80,7 +80,7 @@ class Reading:
     skip_incomplete: bool = False
     """Leave out rows that lack a question or a passage, with a warning."""
     read_outside: bool = False
-    """Let a table's document column name files outside the table's folder."""
+    """Read files outside the folder: those that a table's document column names, and those that links lead to."""
 
     def given(self) -> dict[str, Any]:
         """The options that the user gave, as arguments of `load_questions`."""

@@ -20,6 +20,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from squad_workbench.asking.answering import answered
 from squad_workbench.exceptions import WorkbenchError, WorkbenchWarning, missing_extra
 from squad_workbench.questions.questions import Questions
 from squad_workbench.readers.loading import LoadOptions, flag
@@ -39,8 +40,6 @@ def _read(reader: Reader, index: Index | None, questions: Questions) -> list[Fou
     if len(given := questions.filter(lambda question: bool(question.context))):
         found = {id: Found(prediction) for id, prediction in reader.predict(given, progress=False).items()}
     if index and len(bare := questions.filter(lambda question: not question.context)):
-        from squad_workbench.asking.answering import answered
-
         run = answered(index, bare, reader)
         for id, origin in run.table[["source", "place", "sentence"]].iterrows():
             found[str(id)] = Found(run[str(id)], dict(origin), run.questions[str(id)].context)

@@ -1,3 +1,4 @@
+import inspect
 import json
 import os
 import subprocess
@@ -10,7 +11,10 @@ from helpers import classifier, noisy, python
 
 import squad_workbench as sw
 from squad_workbench import tour
-from squad_workbench.cli.main import main
+from squad_workbench.cli.arguments import Loading, Reading
+from squad_workbench.cli.main import COMMANDS, main
+from squad_workbench.exceptions import progress_bar
+from squad_workbench.readers.loading import LoadOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 
@@ -228,3 +232,32 @@ def test_a_step_says_when_it_did_not_help(run, capsys):
     for no_answer, helped in [(0.9, True), (0.1, False)]:
         main(f"verify sample a0 doubter --no-answer {no_answer} --out x --overwrite".split())
         assert ("did not raise F1" not in capsys.readouterr().out) == helped
+
+def test_ask_keeps_to_each_questions_file_and_needs_no_folder(run, capsys, tiny_reader, tmp_path):
+    (tmp_path / "docs").mkdir()
+    for name in ("Bees", "Wasps"):
+        (tmp_path / "docs" / f"{name}.txt").write_text(f"{name} make wax.")
+    pd.DataFrame({"question": "What makes wax?", "of": ["Bees.txt", "Wasps.txt"], "answer": "Bees"}).to_csv("q.csv")
+    line = f"ask docs q.csv --model {tiny_reader} --within of --language en"
+    assert run(line)["recall"] == 50
+    assert main(line.split()) == 0 and capsys.readouterr().out.startswith("F1 ")
+
+
+def test_a_redirected_progress_bar_is_drawn_only_at_its_start_and_end(capsys):
+    for _ in progress_bar(range(5), mininterval=0):
+        pass
+    assert capsys.readouterr().err.count("\r") == 2
+
+
+def test_the_options_for_reading_and_loading_are_those_of_python():
+    assert Loading.__annotations__.keys() == LoadOptions.__annotations__.keys()
+    taken = inspect.signature(sw.load_questions).parameters.keys() - {"source", "split", "columns"}
+    assert Reading.__annotations__.keys() == {"column", *taken}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command_has_the_defaults_of_its_function(name):
+    ours, pythons = (inspect.signature(function).parameters for function in (COMMANDS[name], getattr(sw, name)))
+    shared = [key for key in ours.keys() & pythons.keys() if ours[key].default not in (inspect.Parameter.empty, None)]
+    for key in shared:
+        assert not ours[key].default or ours[key].default == pythons[key].default, key

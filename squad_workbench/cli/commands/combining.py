@@ -92,8 +92,8 @@ def threshold(
         return Result(scores | {"failed": [failure]}, paragraphs(failure, choices), [failure])
     fitted = ["threshold", "held_out_precision", "held_out_coverage", "held_out_confidence_error"]
     result = step_result(scores, fitted, choices, _advice_for_a_service(scores))
-    if scores.get("left_because"):
-        return Result(scores, f"The run is left as it was, because {scores['left_because']}. {result.text}")
+    if why := scores.get("left_because"):
+        return Result(scores, result.text.replace("\n", f" The run abstains as it did, because {why}.\n", 1))
     return result
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #f02d3331

@@ -9,7 +9,6 @@ __all__ = []
 import signal
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from textwrap import shorten
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -31,7 +30,7 @@ from squad_workbench.cli.arguments import (
     pairs,
     run_source,
 )
-from squad_workbench.cli.results import Result, lines, paragraphs
+from squad_workbench.cli.results import Result, headline, lines, paragraphs
 from squad_workbench.exceptions import MissingColumn, warn
 
 # %% ../../../nbs/api/cli/commands/predicting.ipynb #a79a2f8c
@@ -112,24 +111,15 @@ def predict(
     return Result(values, f"Saved {len(run):,} predictions in {out}.")
 
 # %% ../../../nbs/api/cli/commands/predicting.ipynb #bff3d1a5
-_MOST_SHOWN = 10
-
-
-def _shown(row: Any) -> str:
-    answer = " ".join(row.answer.split()) or "(no answer)"
-    sure = f"{row.confidence:.0%} sure" if getattr(row, "confidence", -1) >= 0 else ""  # Absent or NaN without one.
-    about = ", ".join(filter(None, [row.source, row.place, sure]))
-    text = f"{shorten(row.question, 200, placeholder='…')}\n  {answer}" + (f"  [{about}]" if about else "")
-    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)  # A document can hold terminal codes.
-
-# %% ../../../nbs/api/cli/commands/predicting.ipynb #3d7a3a2b
 def ask(
     docs: str,
     questions: str,
     /,
     *,
-    out: OutFolder,
+    out: OutFolder = "",
     model: Model = "deepset/roberta-base-squad2",
+    within: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
+    each_document: bool = False,
     embedder: str | None = None,
     overwrite: Overwrite = False,
     reading: Reading = READING,
@@ -138,19 +128,19 @@ def ask(
     """Answer questions from a folder of documents.
 
     Args:
-        docs: A folder of documents, or one document.
+        docs: A folder of text, Markdown, HTML, Word, PowerPoint and PDF files, or one such file.
         questions: A text file with one on each line, a table with a question column, or a question itself.
+        within: Ask each question only of the file or subfolder that this column names. By default, a document column.
+        each_document: Ask every question of every document.
         embedder: A Sentence Transformers model to search with beside BM25.
     """
-    options = reading.given() | loading.given()
-    run = sw.ask(docs, questions, out, model=model, embedder=embedder, overwrite=overwrite, **options)
-    values = {name: value for name, value in run.record.asked.items() if name != "files"} | {"out": out}
-    answers = "\n".join(_shown(row) for row in run.table.head(_MOST_SHOWN).itertuples())
-    if len(run) > _MOST_SHOWN:
-        answers += f"\n… and {len(run) - _MOST_SHOWN:,} more in answers.xlsx."
-    counts = lines(values, "questions", "answered", "documents", "passages", "recall", "f1")
-    closing = f"Saved the run in {out}, with {', '.join(run.record.asked['files'])}."
-    return Result(values, paragraphs(answers, counts, closing))
+    options = {"within": within, "each_document": each_document, **reading.given(), **loading.given()}
+    run = sw.ask(docs, questions, out or None, model=model, embedder=embedder, overwrite=overwrite, **options)
+    values = {name: value for name, value in run.record.asked.items() if name != "files"} | {"out": out or None}
+    scores = sw.evaluate(run.questions, run) if run.questions.labelled else {}
+    counts = lines(values, "questions", "answered", "documents", "passages", "recall")
+    closing = f"Saved the run in {out}, with {', '.join(run.record.asked['files'])}." if out else ""
+    return Result(values, paragraphs(headline(scores), run.shown(10 if out else len(run)), counts, closing))
 
 # %% ../../../nbs/api/cli/commands/predicting.ipynb #9477f55b
 def export(
