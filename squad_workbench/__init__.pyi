@@ -34,9 +34,9 @@ from .dashboards.charts.comparison_charts import plot_agreement as plot_agreemen
 from .dashboards.charts.comparison_charts import plot_verifier as plot_verifier
 from .dashboards.charts.error_charts import plot_errors as plot_errors
 from .dashboards.charts.error_charts import plot_slices as plot_slices
-from .dashboards.charts.length_charts import plot_lengths as plot_lengths
+from .dashboards.charts.error_charts import plot_lengths as plot_lengths
 from .dashboards.charts.error_charts import plot_retrieval as plot_retrieval
-from .dashboards.charts.trust_charts import plot_trust as plot_trust
+from .dashboards.charts.abstention_charts import plot_trust as plot_trust
 from .dashboards.report import report as report
 from .dashboards.run_list import Runs as Runs
 from .dashboards.run_list import list_runs as list_runs

@@ -6,12 +6,6 @@ const [runChoice, kindChoice, orderChoice, search, list, card, count] = ["run", 
 const PAGE = 25;
 const view = { rows: [], place: 0 };
 
-// As the workbench's search has it: letter case, accents and the shape of quotes don't matter.
-function searchable(text) {
-  const plain = text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
-  return plain.replace(/ß/g, "ss").replace(/[‘’ʼ]/g, "'").replace(/[“”„]/g, '"');
-}
-
 // Right to left if most of the letters are.
 function direction(text) {
   const letters = text.match(/\p{L}/gu)?.length ?? 0;
@@ -32,25 +26,35 @@ function resultOf(question, run = runChoice.selectedIndex) {
   return { answer, place, confidence, f1, outcome: data.outcomes[outcome] ?? decision, cause: data.causes[cause] };
 }
 
-const passages = data.passages.map(searchable);
+const passages = data.passages.map((passage) => searchable(passage));
 const ORDERS = {
-  "In the data's order": () => 0,
+  "Best match, or the data's order": () => 0,
   "Most confident first": ({ confidence }) => -(confidence ?? -1),
   "Least confident first": ({ confidence }) => confidence ?? 2,
   ...(data.labelled && { "Lowest F1 first": ({ f1 }) => f1, "Highest F1 first": ({ f1 }) => -f1 }),
 };
 
-function select() {
-  const words = searchable(search.value).split(/\s+/).filter(Boolean);
-  const inPassage = words.map((word) => passages.map((passage) => passage.includes(word)));
-  const passes = ({ question, outcome, cause, answer }) => {
-    if (kindChoice.value && ![outcome, cause].includes(kindChoice.value)) return false;
-    const own = words.length ? searchable([question.id, question.article, question.question, ...question.golds, answer].join("\n")) : "";
-    return words.every((word, at) => inPassage[at][question.passage] || own.includes(word));
+// How well each question matches, as dashboards/search has it: 0 if it doesn't. The run's answer is searched too.
+function relevance(words) {
+  const phrase = words.join(" ");
+  const inPassage = [phrase, ...words].map((part) => passages.map((passage) => passage.includes(part)));
+  return ({ question, answer }) => {
+    const texts = [question.id, question.question, [question.article, ...question.golds, answer].join("\n")].map((text) => searchable(text));
+    const [id, asked, other] = texts;
+    if (!words.every((word, at) => inPassage[at + 1][question.passage] || texts.some((text) => text.includes(word)))) return 0;
+    const isWhole = [id, asked].some((text) => text.replaceAll(" ", "") === words.join(""));
+    const share = words.filter((word) => asked.includes(word)).length / words.length;
+    return 1 + inPassage[0][question.passage] + 2 * other.includes(phrase) + 4 * share + 8 * asked.includes(phrase) + 16 * isWhole;
   };
-  const rank = ORDERS[orderChoice.value];
-  view.rows = data.questions.map((question) => ({ question, ...resultOf(question) })).filter(passes);
-  view.rows.sort((a, b) => rank(a) - rank(b));
+}
+
+function select() {
+  const words = searchWords(search.value);
+  const [match, rank] = [words.length ? relevance(words) : () => 1, ORDERS[orderChoice.value]];
+  const rows = data.questions.map((question) => ({ question, ...resultOf(question) }));
+  view.rows = rows.filter(({ outcome, cause }) => !kindChoice.value || [outcome, cause].includes(kindChoice.value));
+  view.rows = view.rows.map((row) => ({ ...row, match: match(row) })).filter((row) => row.match);
+  view.rows.sort((a, b) => rank(a) - rank(b) || b.match - a.match);
   open(0);
 }
 
@@ -122,6 +126,7 @@ function open(place) {
   drawList();
   card.replaceChildren();
   if (view.rows.length) drawCard(view.rows[view.place]);
+  markMatches(document.querySelector(".sw-reader"), search.value);
 }
 
 const kinds = data.labelled ? [...data.outcomes, ...data.causes] : ["Answered", "Abstained"];

@@ -52,7 +52,7 @@ async function drawChart(Plotly, canvas) {
     Plotly.purge(canvas); // Or the legend would be placed by the margins of the old width.
     canvas.isListening = false;
   }
-  await Plotly.react(canvas, data, layout, { displayModeBar: false, showSendToCloud: false, typesetMath: false });
+  await Plotly.react(canvas, data, layout, { displayModeBar: false, showSendToCloud: false, typesetMath: false, doubleClick: false, showTips: false });
 }
 
 // Scroll `box`, and nothing around it, until `item` is in view: in the middle, or else by as little as will do.
@@ -71,3 +71,48 @@ function revealAnswer(card) {
   reveal(passage, mark.find(Boolean), true);
 }
 
+
+// The rules of dashboards/search: letter case, accents, vowel marks and punctuation don't matter.
+function searchable(text, punctuation = "") {
+  const marks = /[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c2\u05c4-\u05c7\u0610-\u061a\u0640\u064b-\u065f\u0670\u06d6-\u06edʼ]/g;
+  const plain = text.normalize("NFKD").toLowerCase().replace(marks, "").replace(/ß/g, "ss").replace(/ς/g, "σ");
+  return plain.replace(/\p{P}/gu, punctuation);
+}
+
+function searchWords(typed) {
+  return searchable(typed.replace(/['‘’]|(?<=[0-9])[.,](?=[0-9])/g, ""), " ").split(/\s+/).filter(Boolean);
+}
+
+// The ranges of a text node that hold one of the words. A short Latin word must be whole, or "a" would mark everything.
+function matchesIn(node, words) {
+  const places = [];
+  let plain = "";
+  for (const { 0: character, index } of node.data.matchAll(/./gsu)) {
+    const kept = searchable(character);
+    plain += kept;
+    for (let count = 0; count < kept.length; count++) places.push([index, index + character.length]);
+  }
+  const ranges = [];
+  for (const word of words) {
+    for (let at = plain.indexOf(word); at >= 0; at = plain.indexOf(word, at + word.length)) {
+      const [start, end] = [places[at][0], places[at + word.length - 1][1]];
+      if (/^\w{1,3}$/.test(word) && /\w/.test((node.data[start - 1] ?? "") + (node.data[end] ?? ""))) continue;
+      ranges.push(new StaticRange({ startContainer: node, startOffset: start, endContainer: node, endOffset: end }));
+    }
+  }
+  return ranges;
+}
+
+// Mark what a search found. A highlight leaves the markup alone, so offsets in the passage still hold.
+function markMatches(root, typed) {
+  if (!CSS.highlights) return;
+  if (!CSS.highlights.has("sw-found")) CSS.highlights.set("sw-found", new Highlight());
+  const [found, words] = [CSS.highlights.get("sw-found"), searchWords(typed)];
+  for (const range of root.foundRanges ?? []) found.delete(range);
+  root.foundRanges = [];
+  for (const part of words.length ? root.querySelectorAll(".sw-asked, .sw-question, .sw-passage, .sw-line bdi") : []) {
+    const texts = document.createTreeWalker(part, NodeFilter.SHOW_TEXT);
+    while (texts.nextNode()) root.foundRanges = root.foundRanges.concat(matchesIn(texts.currentNode, words));
+  }
+  for (const range of root.foundRanges) found.add(range);
+}

@@ -12,16 +12,19 @@ from typing import Any
 
 from scipy.special import expit
 
+from squad_workbench.analysis.slicing import described
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.charts.abstention_charts import best_threshold
+from squad_workbench.dashboards.charts.abstention_charts import best_threshold, saved_threshold
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.predictions import Predictions
+from squad_workbench.runs.matching import stamped
+from squad_workbench.runs.predictions import Predictions, with_scores
 from squad_workbench.runs.recipes import Chain, Recipe
-from squad_workbench.scoring.scored import Flags, Scored, score
+from squad_workbench.runs.seen import passage_hashes
+from squad_workbench.scoring.scored import Flags
 from squad_workbench.steps.evaluator import Evaluator, chain, step_of, tuned
 from squad_workbench.steps.reranking import Rerank
-from squad_workbench.steps.results import evaluator_for, scored_result
-from squad_workbench.steps.step import Step
+from squad_workbench.steps.results import evaluator_for, measured, scored_result
+from squad_workbench.steps.step import Step, own_cut
 from squad_workbench.steps.taggers import named_tagger
 from squad_workbench.steps.thresholds import Threshold
 from squad_workbench.steps.verifier import Verify
@@ -32,12 +35,11 @@ from squad_workbench.steps.voting import Vote
 class Combination:
     weights: Mapping[str, float] = field(default_factory=dict)  # Of each member of the vote.
     classifier: str | None = None
-    tagger: str = "stanza"
+    tagger: str = ""
     no_answer: float | None = None  # None follows the classifier's threshold in the header.
     has_answer: float = 0.0
     reward: float = 1.0  # 1 is no re-ranking.
     fitted: Mapping[str, Chain] = field(default_factory=dict)  # By the step's kind.
-    held_out: Mapping[str, float] = field(default_factory=dict)  # The F1 of the tuned recipe, by its key.
 
 
 def first_combination(study: Study, tagger: str) -> Combination:
@@ -52,18 +54,27 @@ def no_answer_of(study: Study, combination: Combination) -> float:
     return Verify.no_answer if threshold is None else float(expit(threshold))
 
 # %% ../../nbs/api/dashboards/combination.ipynb #3348b936
+def members(combination: Combination) -> dict[str, float]:
+    return {name: weight for name, weight in combination.weights.items() if weight or combination.fitted}
+
+
 def _evaluator(study: Study, combination: Combination) -> Evaluator:
-    if not combination.weights:
-        raise WorkbenchError("Combining needs a run that gives answers.")
-    names = (*combination.weights, *([combination.classifier] if combination.classifier else []))
-    runs = [study.runs[name] for name in names]
-    return study.once(("evaluator", names), "", lambda: evaluator_for(study.questions, runs, shared=True))
+    if not members(combination):
+        raise WorkbenchError("Tick a run that gives answers, and give it a weight above 0.")
+    names = (*members(combination), *([combination.classifier] if combination.classifier else []))
+    runs, latest = [study.runs[name] for name in names], study.once("evaluator", "", dict[Any, Evaluator])
+    if names not in latest:
+        latest.clear()
+        latest[names] = evaluator_for(study.questions, runs, gaps=True)
+    return latest[names]
 
 # %% ../../nbs/api/dashboards/combination.ipynb #da5a95b9
 def _member(study: Study, evaluator: Evaluator, name: str, recipe: Recipe) -> Recipe:
-    threshold = study.thresholds[name]
+    threshold, scored = study.thresholds[name], study.scored[name]
     if threshold is None:
-        return recipe
+        if not scored.has_odds or (scored.abstains(own_cut(study.runs[name])) == scored.abstained).all():
+            return recipe
+        return chain(Threshold(threshold=saved_threshold(study, name)), recipe)
     member = chain(Threshold(threshold=threshold), recipe)
     if threshold != best_threshold(study, name):
         return member
@@ -73,10 +84,10 @@ def _member(study: Study, evaluator: Evaluator, name: str, recipe: Recipe) -> Re
 # %% ../../nbs/api/dashboards/combination.ipynb #46190e83
 def _slider_values(study: Study, combination: Combination) -> dict[type[Step], dict[str, Any]]:
     """The steps in order, each with what its sliders say."""
-    values: dict[type[Step], dict[str, Any]] = {Vote: {"weights": tuple(combination.weights.values())}}
+    values: dict[type[Step], dict[str, Any]] = {Vote: {"weights": tuple(members(combination).values())}}
     if combination.classifier:
         values[Verify] = {"no_answer": no_answer_of(study, combination), "has_answer": combination.has_answer or None}
-    if combination.reward > 1:
+    if combination.reward > 1 and combination.tagger:
         values[Rerank] = {"taggers": (named_tagger(combination.tagger),), "rule": f"x{combination.reward:g}"}
     return values
 
@@ -85,57 +96,68 @@ def _node(kind: type[Step], values: dict[str, Any], inputs: list[Recipe], combin
     fitted = combination.fitted.get(kind.kind)
     if fitted is None:
         return chain(kind(**values), *inputs)
-    parameters, tuning = asdict(replace(step_of(fitted), **values)), fitted.tuning
-    as_tuned = asdict(step_of(fitted))
-    if by_hand := tuple(name for name in values if parameters[name] != as_tuned[name]):
-        caution = f"The {kind.kind} step was changed by hand after tuning, so its held-out score is a little flattered."
-        tuning = replace(tuning, by_hand=by_hand, warnings=(*tuning.warnings, caution))
-    return replace(fitted, parameters=parameters, inputs=tuple(inputs), tuning=tuning)
+    return replace(fitted, parameters=asdict(replace(step_of(fitted), **values)), inputs=tuple(inputs))
 
 # %% ../../nbs/api/dashboards/combination.ipynb #0f66ed4d
-def _with_classifier_caution(study: Study, combination: Combination, node: Chain) -> Chain:
-    name = combination.classifier or ""
-    if combination.no_answer is not None or study.thresholds[name] != best_threshold(study, name):
-        return node
-    caution = f"The threshold of {name} was chosen on these labels, so even the held-out score is flattered."
-    return replace(node, tuning=replace(node.tuning, warnings=(*node.tuning.warnings, caution)))
-
-# %% ../../nbs/api/dashboards/combination.ipynb #84da6361
 def stages(study: Study, combination: Combination, *, tune: bool = False) -> list[Chain]:
     """The recipe up to each step. With `tune`, each step is fitted before the next is put on top."""
     evaluator, done = _evaluator(study, combination), list[Chain]()
-    members = zip(combination.weights, evaluator.recipes, strict=False)
-    inputs = [_member(study, evaluator, name, recipe) for name, recipe in members]
+    recipes = zip(members(combination), evaluator.recipes, strict=False)
+    inputs = [
+        recipe if tune or combination.fitted else _member(study, evaluator, name, recipe) for name, recipe in recipes
+    ]
     for kind, values in _slider_values(study, combination).items():
         if kind is Verify:
             inputs.append(evaluator.recipes[-1])
         if kind is Vote and tune:
             values["select"] = "expected-f1"  # As `ensemble` does when it tunes.
         node = _node(kind, values, inputs, combination)
-        if kind is Verify:
-            node = _with_classifier_caution(study, combination, node)
         done.append(tuned(evaluator, node) if tune else node)
         inputs = [done[-1]]
     return done
 
-# %% ../../nbs/api/dashboards/combination.ipynb #200df875
-def combined(study: Study, combination: Combination) -> Scored:
-    recipe, latest = stages(study, combination)[-1], study.once("combined", "", dict[str, Scored])
-    if recipe.key not in latest:
+# %% ../../nbs/api/dashboards/combination.ipynb #54e35907
+def is_by_hand(study: Study, combination: Combination) -> bool:
+    if not study.questions.labelled:
+        return False
+    if combination.fitted:
+        return stages(study, combination)[-1].key != list(combination.fitted.values())[-1].key
+    names = [name for name in members(combination) if study.thresholds[name] is not None]
+    return (
+        len(set(members(combination).values())) > 1
+        or any(study.thresholds[name] != best_threshold(study, name) and study.is_tuned(name) for name in names)
+        or (combination.classifier is not None and no_answer_of(study, combination) != Verify.no_answer)
+        or (combination.has_answer, combination.reward) != (0, 1)
+    )
+
+
+def _run_of(study: Study, combination: Combination, recipe: Chain) -> Predictions:
+    evaluator = _evaluator(study, combination)
+    if not is_by_hand(study, combination):
+        return scored_result(evaluator, recipe, study.questions)
+    recipe = replace(
+        recipe, tuning=replace(recipe.tuning, tuned_passages=" ".join(sorted(passage_hashes(study.questions))))
+    )
+    run = stamped(evaluator.run(recipe), evaluator.questions)
+    return with_scores(run, {**recipe.parameters, "tuned": True, **measured(study.questions, run)})
+
+# %% ../../nbs/api/dashboards/combination.ipynb #0ca74f4e
+COMBINED = "this combination"
+
+
+def with_combined(study: Study, combination: Combination) -> Study:
+    recipe, latest = stages(study, combination)[-1], study.once("combined", "", dict[Any, Study])
+    if (key := (recipe.key, is_by_hand(study, combination), *study.runs)) not in latest:
         latest.clear()
-        latest[recipe.key] = score(study.questions, _evaluator(study, combination).run(recipe), quiet=True)
-    return latest[recipe.key]
+        latest[key] = study.with_run(COMBINED, _run_of(study, combination, recipe))
+    return latest[key].at(study.thresholds)
 
 
 def changed_rows(study: Study, combination: Combination, against: str) -> dict[str, Flags]:
-    scored = combined(study, combination)
-    before, after = study.right(against), scored.exact() == 1
-    return {"Fixed": after & ~before, "Broken": before & ~after & ~scored.missing}
-
-
-def as_run(study: Study, combination: Combination) -> Predictions:
-    """With its recipe and its scores, ready to save."""
-    return scored_result(_evaluator(study, combination), stages(study, combination)[-1])
+    both = with_combined(study, combination)
+    both, judged = described(both, COMBINED, against) if both.judged(COMBINED).any() else (both, True)
+    before, after = both.right(against), both.right(COMBINED)
+    return {"Fixed": judged & after & ~before, "Broken": judged & before & ~after}
 
 # %% ../../nbs/api/dashboards/combination.ipynb #d2a5f183
 def reset(combination: Combination) -> Combination:
@@ -143,11 +165,11 @@ def reset(combination: Combination) -> Combination:
 
 
 def tuned_combination(study: Study, combination: Combination) -> Combination:
-    start = replace(reset(combination), reward=combination.reward)
+    start = replace(reset(combination), weights=dict.fromkeys(members(combination), 1.0), reward=combination.reward)
     fitted = {stage.kind: stage for stage in stages(study, start, tune=True)}
-    weights = dict(zip(combination.weights, fitted[Vote.kind].parameters["weights"], strict=True))
+    weights = dict(zip(start.weights, fitted[Vote.kind].parameters["weights"], strict=True))
     found = replace(start, weights=weights, fitted=fitted)
     if verifier := fitted.get(Verify.kind):
         no_answer, has_answer = verifier.parameters["no_answer"], verifier.parameters["has_answer"]
         found = replace(found, no_answer=no_answer, has_answer=has_answer or 0.0)
-    return replace(found, held_out={stages(study, found)[-1].key: as_run(study, found).scores["held_out_f1"]})
+    return found

@@ -6,15 +6,23 @@
 __all__ = []
 
 # %% ../../nbs/api/dashboards/controls.ipynb #09ec243c
+import html
 import json
+import re
+import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import anywidget
+import ipywidgets
 import plotly.graph_objects as go
+import traitlets
+from IPython.display import display
+from plotly.offline import get_plotlyjs
 
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.markup import Html, div, note, tag
+from squad_workbench.dashboards.markup import Html, asset, div, note, tag, together
 from squad_workbench.dashboards.session import call, choose, reason, select_mark
 from squad_workbench.dashboards.state import Filter, State
 from squad_workbench.dashboards.theme import TITLE_HEIGHT, isolated
@@ -29,6 +37,10 @@ def button(
 ) -> Html:
     """A button that `does` nothing is disabled."""
     return tag("button", label, data_action=does, disabled=does is None, data_busy=busy, data_keys=keys, **more)
+
+
+def stepper(label: str, does: str | None, keys: str, title: str) -> Html:
+    return button(label, does, keys=keys, title=title, data_steps=True)
 
 
 def chip(label: str, does: str) -> Html:
@@ -47,9 +59,9 @@ def dropdown(name: str, options: Iterable[str] | Mapping[str, str], value: str, 
     return tag("select", *items, aria_label=name, data_key=name, data_value=value, data_action=does)
 
 
-def checkbox(name: str, value: bool, does: str) -> Html:
+def checkbox(name: str, value: bool, does: str, label: Html | None = None) -> Html:
     box = tag("input", type="checkbox", data_key=name, data_value=str(value).lower(), data_action=does)
-    return tag("label", box, name)
+    return tag("label", box, label or name)
 
 
 def text_box(name: str, value: str, does: str, *, element: str = "input", **more: object) -> Html:
@@ -62,8 +74,14 @@ def slider(name: str, value: float, span: tuple[float, float], step: float, does
     return tag("input", type="range", data_value=value, data_action=does, **attributes)
 
 # %% ../../nbs/api/dashboards/controls.ipynb #2f69dee9
-def choice(state: State, field: str, name: str, options: Iterable[str] | Mapping[str, str]) -> Html:
-    return dropdown(name, options, getattr(state.choices, field), call(choose, field))
+def choice(
+    state: State,
+    field: str,
+    name: str,
+    options: Iterable[str] | Mapping[str, str],
+    does: Callable[..., object] = choose,
+) -> Html:
+    return dropdown(name, options, getattr(state.choices, field), call(does, field))
 
 
 def typed(state: State, field: str, name: str, *, enter: str | None = None) -> Html:
@@ -107,3 +125,46 @@ def attempt(draw: Drawing, study: Study, state: State) -> Html:
         return draw(study, state)
     except Exception as error:  # Users' own attributes and taggers can fail in any way.
         return note(reason(error), "warning")
+
+# %% ../../nbs/api/dashboards/controls.ipynb #e778a93a
+class Page(anywidget.AnyWidget):
+    _esm = asset("shared.js") + asset("page.js")
+    _css = asset("panels.css") + asset("workbench.css")
+    html = traitlets.Unicode().tag(sync=True)
+    handled = traitlets.Unicode().tag(sync=True)
+    key = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, on_action: Callable[[list[Any]], None]) -> None:
+        super().__init__(key=uuid.uuid4().hex)
+        self._on_action = on_action
+        self.on_msg(lambda widget, message, buffers: self.receive(message))
+
+    def receive(self, message: dict[str, Any]) -> None:
+        if message.get("library"):
+            self.send({}, [get_plotlyjs().encode()])
+            return
+        self.send({"heard": message["number"]})
+        with self.hold_sync():
+            self.handled = message["number"]
+            self._on_action(message["action"])
+
+# %% ../../nbs/api/dashboards/controls.ipynb #28796dc7
+class PageBox(ipywidgets.VBox):  # type: ignore[misc]
+    def __init__(self, on_action: Callable[[list[Any]], None]) -> None:
+        self._page = Page(on_action)
+        super().__init__([self._page])
+
+    def _ipython_display_(self) -> None:
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        display({"text/plain": repr(self), "application/vnd.jupyter.widget-view+json": view}, raw=True)
+        advice = "A dashboard lives in its kernel. If none is above, run this cell again. Your notes are kept."
+        display({"text/html": tag("p", advice, class_=f"sw-asleep-{self._page.key}")}, raw=True)
+
+# %% ../../nbs/api/dashboards/controls.ipynb #c1c51c68
+def show_view_of(view: View, study: Study, state: State) -> None:
+    drawn = together(view.controls(study, state) if view.controls else None, view.draw(study, state))
+    display(div("sw-still", Html(re.sub("<figure>.*?</figure>", "", drawn))))
+    for title, figure in re.findall('<figcaption>(.*?)</figcaption>.*?data-figure="(.*?)"', drawn):
+        shown = go.Figure(json.loads(html.unescape(figure)))
+        room = {"height": shown.layout.height + TITLE_HEIGHT, "margin_t": shown.layout.margin.t + TITLE_HEIGHT}
+        display(shown.update_layout(title_text=title, **room))

@@ -7,45 +7,30 @@ __all__ = []
 
 # %% ../../nbs/api/dashboards/filters.ipynb #4c29eb0a
 import json
-import re
-import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.attributes import Rule, binned, computed, joined, outcome_of, rule_name
 from squad_workbench.analysis.comparison import matrix_rows
 from squad_workbench.analysis.labels.suspects import suspects_of
 from squad_workbench.analysis.queries import queried
+from squad_workbench.analysis.ranking import normalised
+from squad_workbench.analysis.slicing import described
 from squad_workbench.analysis.study import Study
 from squad_workbench.analysis.trust import tenth
 from squad_workbench.dashboards.charts.abstention_charts import matrix_cell
-from squad_workbench.dashboards.charts.length_charts import lengths_of
+from squad_workbench.dashboards.charts.error_charts import lengths_of
 from squad_workbench.dashboards.combination import changed_rows
+from squad_workbench.dashboards.search import relevance
 from squad_workbench.dashboards.state import Filter, State
 from squad_workbench.dashboards.theme import isolated
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.scoring.curves import threshold_text
-from squad_workbench.scoring.metrics import words
 from squad_workbench.scoring.scored import Flags
 
 # %% ../../nbs/api/dashboards/filters.ipynb #84f7a968
-def searchable(text: str) -> str:
-    if text.isascii():
-        return text.lower()
-    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).casefold()
-    return re.sub("[“”„]", '"', re.sub("[‘’ʼ]", "'", plain))
-
-
-def _search_texts(study: Study) -> tuple[list[str], list[str]]:
-    """Each question's own text, and each distinct passage."""
-    fields = [[q.id, q.title, q.question, *(answer.text for answer in q.answers)] for q in study.questions]
-    passages = dict.fromkeys(question.context for question in study.questions)
-    return [searchable("\n".join(own)) for own in fields], [searchable(passage) for passage in passages]
-
-# %% ../../nbs/api/dashboards/filters.ipynb #25ba1a3d
 class DataFilter(Filter):
     @property
     def on_data(self) -> bool:
@@ -61,12 +46,7 @@ class Search(DataFilter):
         return f"Search: {isolated(self.value)}"
 
     def rows(self, study: Study, state: State) -> Flags:
-        own_texts, passages = study.once("search", "", lambda: _search_texts(study))
-        found = np.ones(len(own_texts), dtype=bool)
-        for word in searchable(self.value).split():
-            in_passage = np.array([word in passage for passage in passages])[study.passages]
-            found &= in_passage | np.array([word in text for text in own_texts])
-        return found
+        return relevance(study, self.value) > 0
 
 # %% ../../nbs/api/dashboards/filters.ipynb #78975409
 @dataclass(frozen=True)
@@ -231,7 +211,8 @@ class Cause(RunMark):
         return f"{self.run}: {self.cause}"
 
     def rows(self, study: Study, state: State) -> Any:
-        return study.causes(self.run) == self.cause
+        study, judged = described(study, self.run)
+        return judged & (study.causes(self.run) == self.cause)
 
 # %% ../../nbs/api/dashboards/filters.ipynb #0d505dc2
 @dataclass(frozen=True)
@@ -253,7 +234,8 @@ class Abstained(RunMark):
         return f"{self.run} abstained"
 
     def rows(self, study: Study, state: State) -> Flags:
-        return study.abstains(self.run)
+        study, judged = described(study, self.run)
+        return judged & study.abstains(self.run)
 
 # %% ../../nbs/api/dashboards/filters.ipynb #0a8672ff
 @dataclass(frozen=True)
@@ -282,7 +264,8 @@ class Length(Filter):
 
     def rows(self, study: Study, state: State) -> Any:
         lengths = lengths_of(study, self.part, self.unit)[self.run]
-        on_this_side = study.right(self.run) == (self.side == "Right")
+        study, judged = described(study, self.run)
+        on_this_side = judged & (study.right(self.run) == (self.side == "Right"))
         return on_this_side & (lengths >= self.low) & (lengths < self.high)
 
 # %% ../../nbs/api/dashboards/filters.ipynb #dee8d832
@@ -302,7 +285,8 @@ class PairCell(Filter):
         return f"Right: {labels[self.cell]}"
 
     def rows(self, study: Study, state: State) -> Any:
-        return matrix_rows(study.right(self.a), study.right(self.b))[self.cell] > 0
+        study, judged = described(study, self.a, self.b)
+        return judged & (matrix_rows(study.right(self.a), study.right(self.b))[self.cell] > 0)
 
 # %% ../../nbs/api/dashboards/filters.ipynb #b3898aa3
 @dataclass(frozen=True)
@@ -315,7 +299,8 @@ class CauseMoved(Filter):
         return f"{self.cause} in one of {self.a} and {self.b}"
 
     def rows(self, study: Study, state: State) -> Any:
-        return (study.causes(self.a) == self.cause) != (study.causes(self.b) == self.cause)
+        study, judged = described(study, self.a, self.b)
+        return judged & ((study.causes(self.a) == self.cause) != (study.causes(self.b) == self.cause))
 
 # %% ../../nbs/api/dashboards/filters.ipynb #215768db
 @dataclass(frozen=True)
@@ -327,11 +312,8 @@ class Disagree(Filter):
         return f"{self.a} and {self.b} disagree"
 
     def rows(self, study: Study, state: State) -> Any:
-        pairs = zip(study.answers(self.a), study.answers(self.b), strict=True)
-        differ = np.array([one != other and words(one) != words(other) for one, other in pairs])
-        if self.a == self.b:
-            return differ
-        return differ | study.scored[self.a].missing | study.scored[self.b].missing
+        one, other = normalised(study, [self.a, self.b])
+        return (one != other) & (self.a != self.b)
 
 # %% ../../nbs/api/dashboards/filters.ipynb #a28dfbc6
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.charts.abstention_charts import best_threshold, threshold_range
+from squad_workbench.dashboards.charts.abstention_charts import best_threshold, saved_threshold, threshold_range
 from squad_workbench.dashboards.controls import button, chip, clickable, row, slider, text_box
 from squad_workbench.dashboards.markup import (
     Html,
@@ -27,17 +27,28 @@ from squad_workbench.dashboards.markup import (
     tag,
     together,
 )
-from squad_workbench.dashboards.session import Session, action, call, clear_filters, focus, remove_filter, set_threshold
+from squad_workbench.dashboards.session import (
+    Session,
+    action,
+    call,
+    choose,
+    clear_filters,
+    focus,
+    number_in,
+    remove_filter,
+    set_threshold,
+)
 from squad_workbench.dashboards.state import State, selected
 from squad_workbench.dashboards.theme import isolated
-from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.corrections import label_of
-from squad_workbench.runs.predictions import recipe_of
-from squad_workbench.runs.recipes import is_tuned
 from squad_workbench.scoring.curves import threshold_text
+from squad_workbench.scoring.metrics import ENGLISH, metric_of
 from squad_workbench.scoring.official import answerability_scores, collapse, official_scores
 
 # %% ../../nbs/api/dashboards/header.ipynb #23d9cfa6
+_READER_SCORES = {"f1": "F1", "HasAns_f1": "Answerable F1", "NoAns_f1": "NoAns F1", "exact": "EM"}
+
+
 def _unlabelled_scores(study: Study, name: str) -> dict[str, float]:
     scores, scored = {"Mean confidence, %": 100 * pd.Series(study.confidence(name)).mean()}, study.so_far(name)
     if scored is None or name not in study.readers:
@@ -46,28 +57,79 @@ def _unlabelled_scores(study: Study, name: str) -> dict[str, float]:
     return {"EM so far": official["exact"], "F1 so far": official["f1"]} | scores
 
 
-def _scores_of(study: Study, name: str) -> dict[str, float]:
-    run, scored, threshold = study.runs[name], study.scored[name], study.thresholds[name]
+def scores_of(study: Study, fair: Study, name: str) -> dict[str, float]:
+    """`fair` is `study.fair`."""
     if not study.questions.labelled:
-        return _unlabelled_scores(study, name)
-    if name not in study.readers:
-        return {"Accuracy": answerability_scores(scored, threshold)["accuracy"]}
-    official = official_scores(scored, threshold)
-    titles = {"exact": "EM", "f1": "F1", "HasAns_f1": "HasAns F1", "NoAns_f1": "NoAns F1"}
-    scores = {title: official.get(key, math.nan) for key, title in titles.items()}
-    if threshold is None and "held_out_answer" in run.table and is_tuned(recipe_of(run)):
-        scores["Held-out F1"] = study.held_out_f1(name)
+        return _unlabelled_scores(study, name) | {"Abstains, %": 100 * study.abstains(name).mean()}
+    rows, is_reader = study.judged(name), name in study.readers
+    is_flattered = study.is_tuned(name) or not rows.all()
+    scored, threshold = fair.scored[name].take(rows), fair.thresholds[name]
+    scores = dict.fromkeys(["F1" if is_reader else "Accuracy"], math.nan)
+    if rows.any():
+        found = official_scores(scored, threshold) if is_reader else answerability_scores(scored, threshold)
+        titles = _READER_SCORES if is_reader else {"accuracy": "Accuracy"}
+        scores = {title: found.get(key, math.nan) for key, title in titles.items()}
+        scores["Abstains, %"] = 100 * scored.abstains(threshold).mean()
+    if is_reader:
+        scores["Tuned F1"] = study.f1(name).mean() if is_flattered else math.nan
+    elif is_flattered:
+        scores["Tuned accuracy"] = answerability_scores(study.scored[name], study.thresholds[name])["accuracy"]
     return scores
 
+# %% ../../nbs/api/dashboards/header.ipynb #97c2f208
+def best_first(study: Study) -> list[str]:
+    def rank(name: str) -> tuple[bool, float]:
+        f1 = study.once("saved F1", name, lambda: study.at({}).held_out_f1(name))
+        return name not in study.readers, math.inf if math.isnan(f1) else -f1
 
+    return sorted(study.runs, key=rank) if study.questions.labelled else list(study.runs)
+
+
+def leading_runs(study: Study, in_focus: str, among: Iterable[str], most: int = 4) -> list[str]:
+    names = list(among)
+    chosen = [name for name in dict.fromkeys([in_focus, *best_first(study)]) if name in names][:most]
+    return [name for name in names if name in chosen]
+
+
+def basis(study: Study, name: str) -> str:
+    """What to add to the name of a figure from `described`, if the run is not plainly fair."""
+    if not study.judged(name).any() or (study.is_tuned(name) and study.thresholds[name] is not None):
+        return ", tuned"
+    return ", held out" if study.is_tuned(name) else ""
+
+
+def coloured(study: Study, name: str) -> Html:
+    return run_label(name, list(study.runs).index(name))
+
+# %% ../../nbs/api/dashboards/header.ipynb #cb47634e
 def scores_table(study: Study, in_focus: str | None = None) -> Html:
-    table = pd.DataFrame([_scores_of(study, name) for name in study.runs])
-    table.insert(0, "Run", markup_column(run_label(name, number) for number, name in enumerate(study.runs)))
-    table["Abstains, %"] = [100 * study.abstains(name).mean() for name in study.runs]
+    """With a run in focus it is the header's, whose columns stay the same while a threshold moves."""
+    names, fair = best_first(study), study.fair
+    table = pd.DataFrame([scores_of(study, fair, name) for name in names])
+    table.insert(0, "Run", markup_column(coloured(study, name) for name in names))
     if in_focus is None:
-        return div("sw-scores", html_table(table))
-    table["Threshold"] = ["as saved" if at is None else threshold_text(at) for at in study.thresholds.values()]
-    return div("sw-scores", html_table(table, [clickable(call(focus, name), name == in_focus) for name in study.runs]))
+        return div("sw-scores", html_table(table.dropna(axis="columns", how="all")))
+    table["Threshold"] = [
+        "as saved" if (at := study.thresholds[name]) is None else threshold_text(at) for name in names
+    ]
+    return div("sw-scores", html_table(table, [clickable(call(focus, name), name == in_focus) for name in names]))
+
+
+def baseline_line(study: Study) -> str:
+    if not study.questions.labelled:
+        return ""
+    line = f"Always abstaining scores {unanswerable_share(study):.2f}."
+    if (rules := study.once("metric", "", lambda: metric_of(study.questions))) != ENGLISH.name:
+        line += f" Scored by the rules {rules}."
+    return f"{line} F1 is held out." if any(map(study.is_tuned, study.runs)) else line
+
+
+def runs_panel(study: Study, state: State) -> Html:
+    more, is_open = None, state.choices.all_runs
+    if len(study.runs) > 4:
+        label = "Show fewer ▴" if is_open else f"Show all {len(study.runs)} runs ▾"
+        more = button(label, call(choose, "all_runs", not is_open))
+    return div("sw-runs", scores_table(study, state.run), row(muted(baseline_line(study)), more), data_open=is_open)
 
 # %% ../../nbs/api/dashboards/header.ipynb #92427a79
 def unanswerable_share(study: Study) -> float:
@@ -76,7 +138,7 @@ def unanswerable_share(study: Study) -> float:
 
 def warnings_of(study: Study, name: str) -> list[str]:
     scored, threshold, baseline = study.scored[name], study.thresholds[name], unanswerable_share(study)
-    found = list((study.so_far(name) or scored).warnings)
+    found = [*study.left_out(name), *(study.so_far(name) or scored).warnings]
     scores = {"abstention_rate": 100 * float(study.abstains(name).mean()), "always_abstain_f1": baseline}
     if name not in study.readers:
         scores |= answerability_scores(scored, threshold) | {"majority_accuracy": max(baseline, 100 - baseline)}
@@ -94,26 +156,25 @@ def warnings_panel(study: Study, names: Iterable[str]) -> Html:
 # %% ../../nbs/api/dashboards/header.ipynb #d31cbd74
 @action
 def set_best_threshold(session: Session, run: str) -> Session:
-    return set_threshold(session, run, best_threshold(session.study, run))
+    session = set_threshold(session, run, best := best_threshold(session.study, run))
+    said = f"{run} now abstains above {threshold_text(best)}"
+    if not session.study.is_tuned(run):
+        return session.saying(f"{said}.")
+    fair, tuned = session.study.held_out_f1(run), session.study.f1(run).mean()
+    return session.saying(f"{said}. Held out, choosing a threshold scores {fair:.2f}. Tuned, it scores {tuned:.2f}.")
 
 
 @action
 def type_threshold(session: Session, run: str, text: str) -> Session:
-    try:
-        threshold = float(text.replace("−", "-")) if text.strip() else None
-    except ValueError:
-        raise WorkbenchError(f"The threshold must be a number such as -2.5, not {text!r}.") from None
-    return set_threshold(session, run, threshold)
+    threshold = number_in(text, "The threshold") if text.strip() else None
+    if threshold is None or math.isfinite(threshold):
+        return set_threshold(session, run, threshold)
+    odds = session.study.scored[run].odds
+    odds = odds[np.isfinite(odds)]
+    beyond, side = (math.ceil(odds.max()), "above") if threshold > 0 else (math.floor(odds.min()) - 1, "below")
+    return set_threshold(session, run, beyond).saying(f"The threshold is {beyond}, {side} all the null odds of {run}.")
 
 # %% ../../nbs/api/dashboards/header.ipynb #c4380188
-def _resting_place(study: Study, name: str) -> float:
-    scored = study.scored[name]
-    answered = scored.odds[~scored.abstained & ~np.isnan(scored.odds)]
-    if not len(answered) or (scored.abstains(0) == scored.abstained).all():
-        return 0.0
-    return float(answered.max())
-
-
 def _coverage(study: Study, name: str) -> Html:
     answered = ~study.abstains(name) & ~study.scored[name].missing
     parts = [div("", muted("Coverage "), f"{100 * answered.mean():.1f}%")]
@@ -127,7 +188,7 @@ def threshold_bar(study: Study, state: State) -> Html:
     if not study.scored[name].has_odds:
         return div("sw-threshold", row(muted("No null odds, so no threshold.")), row(_coverage(study, name)))
     span = study.once("range", name, lambda: threshold_range(study, name))
-    place = float(np.clip(_resting_place(study, name) if threshold is None else threshold, *span))
+    place = float(np.clip(saved_threshold(study, name) if threshold is None else threshold, *span))
     moves = slider("Threshold", place, span, 0.01, call(set_threshold, name), data_live=True)
     text = "" if threshold is None else threshold_text(threshold)
     exact = text_box("Exact threshold", text, call(type_threshold, name), placeholder="as saved", dir="ltr")
@@ -140,7 +201,7 @@ def threshold_bar(study: Study, state: State) -> Html:
 def data_line(study: Study) -> str:
     labels = f"{len(study.labels):,} labelled so far, and scored" if study.labels else "unlabelled"
     if study.questions.labelled:
-        labels = f"{unanswerable_share(study):.1f}% unanswerable, which is what always abstaining scores"
+        labels = f"{unanswerable_share(study):.1f}% unanswerable"
         if changed := sum(label != label_of(study.source[id]) for id, label in study.labels.items()):
             labels = f"{counted(changed, 'label')} from the notes · {labels}"
     return f"{isolated(study.questions.name)} · {len(study.questions):,} questions · {labels}"
@@ -151,7 +212,8 @@ def selection_line(study: Study, state: State) -> Html:
         return muted(data_line(study))
     rows = selected(study, state)
     count = [tag("b", f"{rows.sum():,}"), f" of {len(rows):,} questions"]
-    if rows.any() and state.run in study.readers and study.questions.labelled:
-        count.append(f" · F1 {study.f1(state.run)[rows].mean():.2f}")
+    if state.run in study.readers and study.questions.labelled and (judged := study.judged(state.run, rows=rows)).any():
+        name = "held-out F1" if study.is_tuned(state.run) else "F1"
+        count.append(f" · {name} {study.fair.f1(state.run)[judged].mean():.2f}")
     chips = [chip(each.label(), call(remove_filter, each.slot)) for each in state.filters]
     return together(tag("span", *count, class_="sw-count"), *chips, button("Clear", call(clear_filters)))

@@ -14,7 +14,8 @@ import pandas as pd
 
 from squad_workbench.analysis.attributes import outcome_of
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.controls import button, chip, clickable, row, typed
+from squad_workbench.dashboards.controls import button, chip, clickable, row, stepper, typed
+from squad_workbench.dashboards.filters import Search
 from squad_workbench.dashboards.markup import Html, div, muted, run_label, tag, together, user_text
 from squad_workbench.dashboards.passage import (
     Mark,
@@ -26,9 +27,10 @@ from squad_workbench.dashboards.passage import (
     n_best_table,
     question_text,
 )
+from squad_workbench.dashboards.search import relevance
 from squad_workbench.dashboards.session import Session, action, call, open_question
-from squad_workbench.dashboards.state import Draft, State, selected
-from squad_workbench.dashboards.theme import direction, isolated
+from squad_workbench.dashboards.state import State, selected
+from squad_workbench.dashboards.theme import direction, isolated, shortened
 from squad_workbench.questions.corrections import with_label
 
 PAGE = 25
@@ -53,6 +55,8 @@ def listed(study: Study, state: State) -> list[int]:
     rows = np.flatnonzero(selected(study, state))
     column, ascending = ORDERS[state.choices.order]
     if not column:
+        if isinstance(search := state.filter_in("search"), Search):
+            rows = rows[np.argsort(-relevance(study, search.value)[rows], kind="stable")]
         return list(rows.tolist())
     values = study.confidence(state.run) if column == "confidence" else study.results(state.run)[column].array
     return pd.Series(values[rows], rows).sort_values(ascending=ascending, kind="stable").index.tolist()
@@ -113,8 +117,8 @@ def question_list(study: Study, state: State, rows: list[int]) -> Html:
     pager = div(
         "sw-row sw-pager",
         muted(f"{first + 1:,}–{first + len(shown):,} of {len(rows):,}"),
-        button("‹ Page", opening(study, state.view, rows, first - PAGE), keys="ArrowLeft", title="Previous page (←)"),
-        button("Page ›", opening(study, state.view, rows, first + PAGE), keys="ArrowRight", title="Next page (→)"),
+        stepper("‹ Page", opening(study, state.view, rows, first - PAGE), "ArrowLeft", "Previous page (←)"),
+        stepper("Page ›", opening(study, state.view, rows, first + PAGE), "ArrowRight", "Next page (→)"),
     )
     return together(list_items(study, state, state.view, shown, rows[place]), pager)
 
@@ -125,33 +129,36 @@ def preview(study: Study, state: State) -> Html:
     return together(row(read), list_items(study, state, "Questions", rows[:PAGE]))
 
 # %% ../../nbs/api/dashboards/listing.ipynb #1ddfd608
+def quoted(study: Study, id: str) -> str:
+    return f"“{isolated(shortened(study.questions[id].question, 60))}”"
+
+
 @action
 def add_tag(session: Session, id: str) -> Session:
-    session.notes.tag(id, session.state.choices.tag)
-    return session
+    label = session.state.choices.tag.strip()
+    session.notes.tag(id, label)
+    return session.saying(f"Tagged {quoted(session.study, id)} with {label!r}.")
 
 
 @action
 def remove_tag(session: Session, id: str, label: str) -> Session:
     session.notes.untag(id, label)
-    return session
-
-
-@action
-def start_what_if(session: Session, id: str) -> Session:
-    question = session.study.questions[id]
-    return session.changed(view="What if", question=id, draft=Draft(question.question, question.context))
+    return session.saying(f"Took the tag {label!r} off {quoted(session.study, id)}.")
 
 # %% ../../nbs/api/dashboards/listing.ipynb #2248f7cf
+def up_and_down(study: Study, state: State, rows: list[int], place: int) -> Html:
+    up = stepper("↑", opening(study, state.view, rows, place - 1), "ArrowUp k", "Previous question (↑ or K)")
+    return together(up, stepper("↓ Next", opening(study, state.view, rows, place + 1), "ArrowDown j", "Next (↓ or J)"))
+
+
 def _card_actions(study: Study, state: State, rows: list[int], place: int) -> Html:
     id = study.questions.ids[rows[place]]
     return row(
-        button("↑", opening(study, state.view, rows, place - 1), keys="ArrowUp k", title="Previous question (↑ or K)"),
-        button("↓ Next", opening(study, state.view, rows, place + 1), keys="ArrowDown j", title="Next (↓ or J)"),
+        up_and_down(study, state, rows, place),
         typed(state, "tag", "A tag", enter=call(add_tag, id)),
-        button("Tag", call(add_tag, id), keys="t", title="Tag this question (T)"),
+        button("Tag", call(add_tag, id), keys="t", data_once=True, title="Tag this question (T)"),
         button("Label", call(open_question, "Label", id), keys="l", title="Correct this question's label (L)"),
-        button("What if", call(start_what_if, id), title="Edit this question, and ask the reader again"),
+        button("What if", call(open_question, "What if", id), title="Edit this question, and ask the reader again"),
     )
 
 
@@ -175,14 +182,24 @@ def result_line(study: Study, name: str, number: int) -> Html:
     return div("sw-line", *said, " ", verdict, " ", tag("small", muted(" · ".join(details))))
 
 
+def held_out_line(study: Study, name: str, number: int) -> Html | None:
+    """The answer by which a tuned run is judged, where that is another."""
+    if not study.is_tuned(name) or (fair := study.fair).answers(name)[number] == study.answers(name)[number]:
+        return None
+    return div("sw-line", muted("Held out "), decision(fair, name, number), " ", *_verdicts(fair, name, [number]))
+
+
 def other_runs(study: Study, in_focus: str, number: int) -> Html:
-    lines = []
+    """Runs that agree share a line, and the commonest answer is first."""
+    agreeing: dict[Html, list[Html]] = {}
     for colour, name in enumerate(study.runs):
         if name != in_focus:
-            [verdict] = _verdicts(study, name, [number])
-            lines.append(
-                div("sw-line", muted(run_label(name, colour)), " ", decision(study, name, number), " ", verdict)
-            )
+            said = together(decision(study, name, number), " ", *_verdicts(study, name, [number]))
+            agreeing.setdefault(said, []).append(together(run_label(name, colour), " "))
+    lines = []
+    for said, runs in sorted(agreeing.items(), key=lambda item: -len(item[1])):
+        who = muted(*runs) if len(runs) < 3 else tag("details", tag("summary", f"{len(runs)} runs"), muted(*runs))
+        lines.append(div("sw-line", who, " ", said))
     return div("sw-others", *lines) if lines else Html()
 
 # %% ../../nbs/api/dashboards/listing.ipynb #68dc37e7
@@ -196,8 +213,12 @@ def reading(
     parts = [
         source_line(study, state, number),
         question_text(question.question),
-        gold_line(question) if has_label else None,
-        result_line(study, name, number),
+        div(
+            "sw-answers",
+            gold_line(question) if has_label else None,
+            result_line(study, name, number),
+            held_out_line(study, name, number),
+        ),
         marked_passage(question, study.scored[name].spans[number], study.abstains(name)[number], prediction, marks),
         div("sw-evidence", n_best_table(prediction) if prediction else None, other_runs(study, name, number), *more),
     ]

@@ -105,6 +105,14 @@ def markup_column(cells: Iterable[object]) -> "pd.Series[Any]":
     return pd.Series(list(cells), dtype=object)
 
 # %% ../../nbs/api/dashboards/markup.ipynb #9b186ac9
+def score_text(score: float, sign: str = "") -> str:
+    return "–" if pd.isna(score) else f"{score:{sign}.2f}"
+
+
+def interval_texts(lows: Iterable[float], highs: Iterable[float]) -> list[str | None]:
+    return [None if pd.isna(low) else f"{low:.2f} to {high:.2f}" for low, high in zip(lows, highs, strict=True)]
+
+
 def tile(label: str, value: str, **attributes: object) -> Html:
     return div("sw-tile", tag("b", value), label, **attributes)
 

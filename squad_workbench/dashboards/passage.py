@@ -21,7 +21,8 @@ from squad_workbench.questions.augmentation import Augmented
 from squad_workbench.questions.corrections import label_of
 from squad_workbench.questions.questions import Answer, Question
 from squad_workbench.runs.predictions import Prediction
-from squad_workbench.scoring.metrics import gold_words
+from squad_workbench.scoring.acceptance import peoples_answers
+from squad_workbench.scoring.metrics import golds_for
 
 # %% ../../nbs/api/dashboards/passage.ipynb #62585fd4
 Mark = tuple[int, int, str]  # Start, end and CSS class.
@@ -98,9 +99,12 @@ def answers_text(answers: Sequence[Answer]) -> Html:
 def gold_line(question: Question) -> Html:
     model = label_of(question).accepted_from
     mark = tag("span", "accepted from ", user_text(model), class_="sw-badge sw-accepted") if model else None
-    line = div("sw-line", muted("Gold "), answers_text(question.answers), mark)
-    if question.answers and not gold_words(answer.text for answer in question.answers) - {()}:
-        remark = "The gold answer is only articles or punctuation, so the official metric wants no answer."
+    own = peoples_answers(question)
+    added = [answer for answer in question.answers if answer not in own]
+    judged = together(muted(" · model-labelled "), answers_text(added)) if added else None
+    line = div("sw-line", muted("Gold "), answers_text(own), mark, judged)
+    if question.answers and not any(golds_for(question).answers):
+        remark = "The gold answer is only articles or punctuation, so the metric wants no answer."
         return together(line, note(remark))
     return line
 

@@ -22,22 +22,34 @@ from squad_workbench.analysis.errors.diagnosis import headroom_of
 from squad_workbench.analysis.errors.discovery import find_weak
 from squad_workbench.analysis.labels.notes import Notes
 from squad_workbench.analysis.probes.hypotheses import Trial, as_rewrite, tried
-from squad_workbench.analysis.ranking import agreement_of
-from squad_workbench.analysis.slicing import slice_table
+from squad_workbench.analysis.ranking import agreement_of, common_rows, ranking_of
+from squad_workbench.analysis.slicing import headline, slice_table
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.abstention_charts import (
+    confidence_figure,
     empty_answers_figure,
     matrix_figure,
+    reliability_figure,
+    risk_figure,
     threshold_figure,
     threshold_remarks,
 )
 from squad_workbench.dashboards.charts.comparison_charts import agreement_figure, moved_causes_figure, pair_figure
-from squad_workbench.dashboards.charts.error_charts import causes_figure, slices_figure
-from squad_workbench.dashboards.charts.length_charts import lengths_figure
-from squad_workbench.dashboards.charts.trust_charts import confidence_figure, reliability_figure, risk_figure
+from squad_workbench.dashboards.charts.error_charts import causes_figure, lengths_figure, slices_figure
 from squad_workbench.dashboards.controls import beside, plot
-from squad_workbench.dashboards.header import data_line, scores_table, warnings_panel
-from squad_workbench.dashboards.markup import Html, asset, div, escape, html_table, note, tag, tiles, together
+from squad_workbench.dashboards.header import baseline_line, data_line, leading_runs, scores_table, warnings_panel
+from squad_workbench.dashboards.markup import (
+    Html,
+    asset,
+    div,
+    escape,
+    html_table,
+    note,
+    score_text,
+    tag,
+    tiles,
+    together,
+)
 from squad_workbench.dashboards.passage import LEGEND, gold_marks
 from squad_workbench.dashboards.run_list import with_sweeps_opened
 from squad_workbench.dashboards.views.comparison_view import ranking_table, scorecard_panel, verdict
@@ -49,16 +61,79 @@ from squad_workbench.questions.questions import Question
 from squad_workbench.readers.reader import Reader, ReaderLike
 from squad_workbench.runs.formats.imports import RunsLike
 from squad_workbench.runs.predictions import require
+from squad_workbench.scoring.scored import Flags
+from squad_workbench.steps.taggers import named_tagger
 from squad_workbench.storage.files import PathLike, read_bytes
 from squad_workbench.storage.outputs import Kind, Output
 
 # %% ../../nbs/api/dashboards/report.ipynb #e7fb1150
+def _costliest(study: Study, name: str, rows: Flags, best: str | None = None) -> str:
+    """The cause that costs the run most, or most beyond what it costs `best`."""
+    lost = study.fair.losses(name, rows).set_index("cause")["f1_lost"]
+    if best is not None:
+        lost -= study.fair.losses(best, rows).set_index("cause")["f1_lost"]
+    return f"“{lost.idxmax()}” ({lost.max():.2f} F1)"
+
+
+def _standing(study: Study, name: str, rows: Flags) -> str:
+    scores = headline(study, name, rows)
+    held_out = "" if np.isnan(scores["tuned_f1"]) else f", held out ({scores['tuned_f1']:.2f} tuned)"
+    return (
+        f"{name} scores {scores['f1']:.2f} F1{held_out}, where always abstaining scores {scores['always_abstain_f1']:.2f}. "
+        f"It has {score_text(scores['answerable_f1'])} on the answerable questions, and abstains on {scores['abstention']:.0f}%."
+    )
+
+
+def _opening(study: Study) -> Html:
+    if not (rows := common_rows(study)).any() or not (
+        judged := [name for name in study.readers if study.judged(name).any()]
+    ):
+        return note("No run has a held-out answer to these questions, so there is no verdict.", "verdict")
+    if len(judged) == 1:
+        cause = (
+            f" Its costliest error is {_costliest(study, judged[0], rows)}."
+            if study.fair.f1(judged[0])[rows].min() < 100
+            else ""
+        )
+        return note(_standing(study, judged[0], rows) + cause, "verdict")
+    table = ranking_of(study).dropna(subset="f1")
+    best, *tied = table.index[table["tied"]]
+    named = ", ".join(tied[:3]) + (f" and {len(tied) - 3} more" if len(tied) > 3 else "")
+    lead = (
+        f"No run is shown to be best: these questions can't tell {best} from {named}." if tied else f"{best} is best."
+    )
+    losers = [
+        tag("li", f"{name} is {-behind:.2f} behind. It loses most to {_costliest(study, str(name), rows, best)}.")
+        for name, behind in table.loc[~table["tied"], "behind_best"].items()
+    ]
+    rest = tag("details", tag("summary", f"{len(losers) - 5} more"), tag("ul", *losers[5:])) if losers[5:] else None
+    return together(
+        note(together(tag("b", lead), " ", _standing(study, best, rows)), "verdict"), tag("ul", *losers[:5]), rest
+    )
+
+# %% ../../nbs/api/dashboards/report.ipynb #495e6b1c
+_TERMS = {
+    "F1": "How far an answer's words overlap with a gold answer's, from 0 to 100. On a question without an answer, abstaining scores 100 and anything else 0.",
+    "EM": "Exact match: the share of the questions on which the run is exactly right.",
+    "Answerable F1, NoAns F1": "The F1 on the questions that have an answer, and on those that have none.",
+    "Abstains": "Says that the passage has no answer. A run must beat always abstaining to be of any use.",
+    "Held out, tuned": "A tuned score comes from the questions that shaped the run, and flatters it. A held-out score doesn't.",
+    "Null odds, threshold": "How strongly a run believes that there is no answer. It abstains above its threshold.",
+    "95% interval, p": "The range that another sample of such questions could give, and how often chance alone would give such a difference.",
+}
+
+
+def _glossary() -> Html:
+    entries = [together(tag("dt", term), tag("dd", meaning)) for term, meaning in (_TERMS | CAUSES).items()]
+    return tag("details", tag("summary", "What the terms mean"), tag("dl", *entries), class_="sw-terms")
+
+# %% ../../nbs/api/dashboards/report.ipynb #8adb7e85
 def _errors(study: Study, name: str) -> Iterator[Html]:
     gains = headroom_of(study, name)["gain"]
     yield note(f"The F1 that {name} would gain from each fix:")
     yield tiles({str(fix): f"+{gain:.2f}" for fix, gain in gains.items()})
     yield advice(study, name)
-    yield plot(causes_figure(study, study.readers))
+    yield plot(causes_figure(study, leading_runs(study, name, study.readers)))
 
 
 def _slices(study: Study, name: str) -> Iterator[Html]:
@@ -75,18 +150,18 @@ def _slices(study: Study, name: str) -> Iterator[Html]:
             yield plot(slices_figure(table, by))
     yield plot(lengths_figure(study, [name], "passage", "words"))
 
-# %% ../../nbs/api/dashboards/report.ipynb #b95fdc44
+# %% ../../nbs/api/dashboards/report.ipynb #bc3d362a
 def _abstention(study: Study, name: str) -> Iterator[Html]:
     yield beside(plot(matrix_figure(study, name)), plot(empty_answers_figure(study)))
     if study.scored[name].has_odds:
-        yield together(plot(threshold_figure(study, name)), threshold_remarks(study, name))
-    if any(scored.has_odds for scored in study.scored.values()):
-        yield beside(plot(reliability_figure(study)), plot(risk_figure(study)))
+        yield together(threshold_remarks(study, name), plot(threshold_figure(study, name)))
+    if names := leading_runs(study, name, [run for run in study.runs if study.scored[run].has_odds]):
+        yield beside(plot(reliability_figure(study, names=names)), plot(risk_figure(study, names=names)))
 
 
 def _comparisons(study: Study, name: str) -> Iterator[Html]:
-    yield ranking_table(study)
-    for other in study.readers[1:]:
+    yield ranking_table(study, ranking_of(study))
+    for other in leading_runs(study, name, study.readers)[1:]:
         comparison = compare_in(study, [name], [other])
         yield together(verdict(study, comparison, name, other), note(f"A is {name}, and B is {other}."))
         yield beside(plot(pair_figure(comparison)), plot(moved_causes_figure(comparison)))
@@ -113,8 +188,11 @@ def _body(study: Study, name: str, more: dict[str, Html]) -> Html:
     links = [tag("a", title, href=f"#{title.lower()}") for title in [*sections, "Questions"]]
     parts = [
         div("sw-muted", data_line(study)),
+        _opening(study) if study.questions.labelled else None,
+        _glossary() if study.questions.labelled else None,
         tag("nav", *links),
         scores_table(study),
+        note(baseline_line(study)),
         warnings_panel(study, study.runs),
     ]
     for title, section in sections.items():
@@ -171,7 +249,7 @@ def _hypotheses(
     parts = []
     for title, given in saved.items():
         if tagger is not None:
-            given["tagger"] = tagger
+            given["tagger"] = named_tagger(tagger)
         rewrite = as_rewrite(given["rewrite"]) if "rewrite" in given else None
         result = tried(study, Trial(given.get("where"), given.get("among"), rewrite, given.get("tagger"), live), name)
         definition = " · ".join(f"{key}: {value}" for key, value in given.items())
@@ -205,7 +283,7 @@ def report(
     overwrite
         Replace an earlier report.
     notes
-        A notes file whose saved hypotheses to test on these runs, and include. Their queries are run as code.
+        A notes file whose saved hypotheses to test on these runs, and include.
     reader
         The first run's model or reader, to answer the hypotheses' rewritten questions.
     tagger
@@ -225,7 +303,7 @@ def report(
     name = (study.readers or list(study.runs))[0]
     require(study.runs[name], "answer", "A report")
     page = Template(asset("report.html")).substitute(
-        title=escape(f"{name} on {study.questions.name}"),
+        title=escape(f"{name}{f' and {len(study.runs) - 1} more' * (len(study.runs) > 1)} on {study.questions.name}"),
         styles=asset("panels.css"),
         plotly=get_plotlyjs(),
         sections=_body(study, name, _hypotheses(study, name, notes, reader, tagger)),

@@ -7,90 +7,125 @@ __all__ = ['list_runs', 'Runs']
 
 # %% ../../nbs/api/dashboards/run_list.ipynb #0e9006cf
 import os
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.controls import View, beside, clickable, plot
-from squad_workbench.dashboards.markup import Html, div, html_table, markup_column, note, run_label, together
-from squad_workbench.dashboards.page import PageBox
-from squad_workbench.dashboards.session import call, choose
+from squad_workbench.dashboards.controls import PageBox, View, beside, clickable, plot
+from squad_workbench.dashboards.header import scores_of
+from squad_workbench.dashboards.markup import (
+    Html,
+    div,
+    html_table,
+    markup_column,
+    muted,
+    note,
+    run_label,
+    score_text,
+    together,
+)
+from squad_workbench.dashboards.session import Session, action, call, choose
 from squad_workbench.dashboards.state import State
 from squad_workbench.dashboards.training_report import training_figures
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.runs.folder import is_run, read_record
-from squad_workbench.runs.formats.imports import RunsLike
-from squad_workbench.runs.record import record_json
-from squad_workbench.scoring.official import summary
+from squad_workbench.runs.formats.imports import RunsLike, load_predictions
+from squad_workbench.runs.record import Record
 from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.outputs import partial_folder
+from squad_workbench.training.jobs import run_so_far
 from squad_workbench.training.settings import INCIDENTAL, ONLY_FOR
 
-Infos = Mapping[str, Mapping[str, Any]]  # Each run's description, by name.
+Records = Mapping[str, Record]  # By the run's name.
 
 # %% ../../nbs/api/dashboards/run_list.ipynb #52b787aa
 def _runs_in(folder: PathLike) -> list[Path]:
-    return [
-        path for path in sorted(Path(folder).expanduser().glob("[!.]*")) if is_run(path) and path.suffix != ".partial"
-    ]
+    paths = sorted(Path(folder).expanduser().glob("[!.]*"))
+    return [path for path in paths if is_run(path) and path.suffix != ".partial"]
+
+
+def _is_sweep(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and not is_run(Path(source)) and bool(_runs_in(source))
+
+
+def _sources(runs: RunsLike) -> Sequence[Any]:
+    return [runs] if isinstance(runs, str | os.PathLike) else runs if isinstance(runs, Sequence) else []
+
+
+def sweeps_among(runs: RunsLike) -> tuple[Path, ...]:
+    return tuple(Path(source).expanduser().resolve() for source in _sources(runs) if _is_sweep(source))
 
 
 def with_sweeps_opened(runs: RunsLike) -> RunsLike:
-    sources = [runs] if isinstance(runs, str | os.PathLike) else runs
-    if not isinstance(sources, Sequence):
-        return runs
-    opened: list[Any] = []
-    for source in sources:
-        if isinstance(source, str | os.PathLike) and not is_run(Path(source)) and _runs_in(source):
-            opened += _runs_in(source)
-        else:
-            opened.append(source)
-    return opened
+    return [run for source in _sources(runs) for run in (_runs_in(source) if _is_sweep(source) else [source])] or runs
 
 # %% ../../nbs/api/dashboards/run_list.ipynb #f7090d17
-def _infos(folder: PathLike) -> Infos:
-    found = {}
-    for path in _runs_in(folder):
+def _unfinished(folder: PathLike) -> dict[str, Record]:
+    folder = Path(folder).expanduser()
+    paths = [*sorted(folder.glob("[!.]*.partial")), partial_folder(folder)]
+    return {record.name: record for path in paths if path.is_dir() and (record := run_so_far(path))}
+
+
+def _records(folder: PathLike) -> Records:
+    found, path = {}, Path(folder).expanduser()
+    for run in [path] if is_run(path) else _runs_in(path):
         try:
-            found[path.name] = record_json(read_record(path))
+            found[run.name] = read_record(run)
         except WorkbenchError as error:
             warn(str(error))
-    if not found:
-        raise WorkbenchError(f"There are no runs in {folder}.")
-    return found
+    return _unfinished(folder) | found
 
 # %% ../../nbs/api/dashboards/run_list.ipynb #72ecc86d
-_SCORES = ["total", "exact", "f1", "HasAns_f1", "NoAns_f1", "held_out_f1", "accuracy", "abstention_f1"]
+_SCORES = ["held_out_f1", "total", "exact", "f1", "HasAns_f1", "NoAns_f1", "accuracy", "abstention_f1"]
 
 
-def _own_settings(training: Mapping[str, Any]) -> dict[str, Any]:
-    settings = training["settings"]
-    model = settings.get("model", "reader")
-    own = {name: value for name, value in settings.items() if model in ONLY_FOR.get(name, [model])}
-    return own | {"train": training["questions"]["name"], "head_source": training["identity"]["head source"]}
+def _own_settings(record: Record) -> dict[str, Any]:
+    if not (training := record.training):
+        return {}
+    model = training["settings"].get("model", "reader")
+    own = {name: value for name, value in training["settings"].items() if model in ONLY_FOR.get(name, [model])}
+    own |= {"train": training["questions"]["name"], "head_source": training["identity"]["head source"]}
+    return {name: value for name, value in own.items() if name not in INCIDENTAL}
 
 
-def _own_scores(info: Mapping[str, Any]) -> dict[str, Any]:
-    scores = {name: value for name, value in info.get("scores", {}).items() if name in _SCORES}
-    if "accuracy" in scores and "f1" in scores:
-        scores["abstention_f1"] = scores.pop("f1")
-    return scores
+def _fair_scores(record: Record) -> dict[str, Any]:
+    held_out = {name[9:]: value for name, value in record.scores.items() if name.startswith("held_out_")}
+    has_seen = "seen" in record.scores or record.scores.get("tuned") or (record.training and record.seen.chosen)
+    return held_out or ({} if has_seen else dict(record.scores))
+
+
+def _own_scores(record: Record) -> dict[str, Any]:
+    scores = {name: value for name, value in record.scores.items() if name in _SCORES}
+    if "accuracy" in scores:
+        return {name.replace("f1", "abstention_f1"): value for name, value in scores.items() if name != "held_out_f1"}
+    return scores | {"held_out_f1": _fair_scores(record).get("f1", float("nan"))} if scores else {}
+
+
+def _progress(record: Record) -> str | None:
+    if record.scores or "max_steps" not in record.training:
+        return None
+    return f"step {record.history[-1]['step'] if record.history else 0:,} of {record.training['max_steps']:,}"
 
 # %% ../../nbs/api/dashboards/run_list.ipynb #2e87f2b4
-def _differing_settings(infos: Infos) -> pd.DataFrame:
-    settings = {name: _own_settings(info["training"]) for name, info in infos.items() if "training" in info}
-    table = pd.DataFrame(list(settings.values()), index=list(settings), dtype=object)
-    values = {column: {str(own[column]) for own in settings.values() if column in own} for column in table}
-    return table[[column for column in table if len(values[column]) > 1 and column not in INCIDENTAL]]
+def _differing_settings(records: Records) -> pd.DataFrame:
+    settings = [_own_settings(record) for record in records.values()]
+    table = pd.DataFrame(settings, index=list(records), dtype=object)
+    return table[[column for column in table if len({str(own[column]) for own in settings if column in own}) > 1]]
 
 
-def _table(infos: Infos) -> pd.DataFrame:
-    scores = pd.DataFrame([_own_scores(info) for info in infos.values()], index=list(infos))
+def _table(records: Records) -> pd.DataFrame:
+    scores = pd.DataFrame([_own_scores(record) for record in records.values()], index=list(records))
     table = scores[[name for name in _SCORES if name in scores]].astype({"total": "Int64"} if "total" in scores else {})
-    table["minutes"] = [info.get("timing", {}).get("seconds", float("nan")) / 60 for info in infos.values()]
-    return table.join(_differing_settings(infos)).rename_axis("run")
+    table["minutes"] = [record.timing.seconds / 60 if record.timing else float("nan") for record in records.values()]
+    if any(progress := [_progress(record) for record in records.values()]):
+        table["progress"] = progress
+    return table.join(_differing_settings(records)).rename_axis("run")
 
 # %% ../../nbs/api/dashboards/run_list.ipynb #352f06c0
 def list_runs(folder: PathLike) -> pd.DataFrame:
@@ -104,8 +139,9 @@ def list_runs(folder: PathLike) -> pd.DataFrame:
     Returns
     -------
     pandas.DataFrame
-        A row for each run. A reader has `exact` and `f1`, and a classifier `accuracy` and `abstention_f1`. A setting
-        that doesn't apply to a run's kind of model is blank.
+        A row for each run. A reader has `held_out_f1`, which is blank if it was trained or chosen on its questions,
+        and the `exact` and `f1` of its stored answers. A classifier has `accuracy` and `abstention_f1`. A run that is
+        still training has its `progress`. A setting that doesn't apply to a run's kind of model is blank.
 
     Examples
     --------
@@ -113,38 +149,96 @@ def list_runs(folder: PathLike) -> pd.DataFrame:
     >>> list(sw.list_runs("runs/listed").index)
     ['bees']
     """
-    return _table(_infos(folder))
+    if not (records := _records(folder)):
+        raise WorkbenchError(f"There are no runs in {folder}.")
+    return _table(records)
 
 # %% ../../nbs/api/dashboards/run_list.ipynb #3b905903
-_TITLES = {
-    **{"total": "Questions", "exact": "EM", "f1": "F1", "HasAns_f1": "HasAns F1", "NoAns_f1": "NoAns F1"},
-    **{"held_out_f1": "Held-out F1", "accuracy": "Accuracy", "abstention_f1": "F1 of abstaining", "minutes": "Minutes"},
-}
+def _experiments(records: Records) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name, record in records.items():
+        settings = {key: value for key, value in _own_settings(record).items() if key != "seed"}
+        groups.setdefault(repr([settings, record.training.get("questions")]) if settings else name, []).append(name)
+    named: dict[str, list[str]] = {}
+    for names in groups.values():
+        stem = re.sub(r"[-_ =]*(seed)?[-_ =]*\d*$", "", os.path.commonprefix(names))
+        named[stem if len(names) > 1 and stem and stem not in {*named, *records} else names[0]] = names
+    return named
 
 
-def _run_list(infos: Infos, alone: str, showing: Callable[[str], str]) -> Html:
-    """`showing` gives the action that shows a run alone, or all of them for `""`."""
-    table = _table(infos).reset_index(drop=True)
-    settings = [column for column in table.columns if column not in _TITLES]
-    table[settings] = table[settings].map(str, na_action="ignore")
-    table.insert(0, "Run", markup_column(run_label(name, number) for number, name in enumerate(infos)))
-    links = [clickable(showing("" if name == alone else name), name == alone) for name in infos]
-    histories = {
-        name: (number, info["history"])
-        for number, (name, info) in enumerate(infos.items())
-        if "history" in info and alone in ("", name)
+def _mean_text(scores: "pd.Series[float]") -> str | None:
+    if not scores.count():
+        return None
+    return score_text(scores.mean()) + (f" ± {scores.std():.2f}" if scores.count() > 1 else "")
+
+
+def _row(records: Records, scores: pd.DataFrame, settings: pd.DataFrame, names: list[str]) -> dict[str, Any]:
+    own = settings.loc[names[0]].dropna().drop("seed" if len(names) > 1 else [], errors="ignore")
+    going = [text for name in names if (text := _progress(records[name]))]
+    cells = {
+        title: _mean_text(column) if title in ("F1", "Accuracy") else column.mean()
+        for title, column in scores.loc[names].items()
     }
-    charts = [plot(figure) for figure in training_figures(histories)]
-    return together(div("sw-table", html_table(table.rename(columns=_TITLES), links)), beside(*charts))
+    described = (
+        div("sw-wrapped", muted(" · ".join(f"{key} {value}" for key, value in own.items()))) if len(own) else None
+    )
+    return {"Seeds": len(names), **cells, "Training": ", ".join(going) or None, "Settings": described}
 
-# %% ../../nbs/api/dashboards/run_list.ipynb #09f07af5
+# %% ../../nbs/api/dashboards/run_list.ipynb #9a27f367
+_COLUMNS = ["F1", "Accuracy", "Tuned F1", "Answerable F1", "Abstains, %"]
+
+
+def _run_list(records: Records, scores: Mapping[str, Mapping[str, float]], alone: str) -> Html:
+    table, settings = (
+        pd.DataFrame(list(scores.values()), list(scores), _COLUMNS, dtype=float).reindex(list(records)),
+        _differing_settings(records),
+    )
+    colours, groups = {name: number for number, name in enumerate(records)}, _experiments(records)
+    means = pd.DataFrame({title: table.loc[names].mean() for title, names in groups.items()}).T
+    labels, rows, links, legend, histories = [], [], [], [], {}
+    for title in means.sort_values(_COLUMNS[:3], ascending=False, kind="stable").index:
+        names, is_alone = groups[title], title == alone
+        parts = {title: names} | ({f"· {name}": [name] for name in names} if is_alone and len(names) > 1 else {})
+        labels += [run_label(label, colours[part[0]]) for label, part in parts.items()]
+        rows += [_row(records, table, settings, part) for part in parts.values()]
+        links += [clickable(call(choose, "alone", "" if is_alone else title), is_alone)] * len(parts)
+        if (is_alone or alone not in groups) and (logged := [name for name in names if records[name].history]):
+            histories |= {name: (colours[name if is_alone else names[0]], records[name].history) for name in logged}
+            legend += [run_label(name, colours[name]) for name in logged] if is_alone else [labels[-1]]
+    shown = pd.DataFrame(rows).dropna(axis="columns", how="all")
+    shown = shown if shown["Seeds"].max() > 1 else shown.drop(columns="Seeds")
+    shown.insert(0, "Run", markup_column(labels))
+    if "Settings" in shown:
+        shown["Settings"] = markup_column(row["Settings"] for row in rows)
+    keys = div("sw-row sw-legend", *(muted(label) for label in legend))
+    return together(
+        div("sw-table sw-experiments", html_table(shown, links)), keys, beside(*map(plot, training_figures(histories)))
+    )
+
+
+def _recorded_scores(record: Record) -> dict[str, float]:
+    fair = _fair_scores(record)
+    if "accuracy" in record.scores:
+        titles = {"accuracy": "Accuracy", "abstention_rate": "Abstains, %"}
+    else:
+        titles = {"f1": "F1", "tuned": "Tuned F1", "HasAns_f1": "Answerable F1", "abstention_rate": "Abstains, %"}
+        fair["tuned"] = record.scores.get("f1") if fair.get("f1") != record.scores.get("f1") else None
+    return {title: fair[key] for key, title in titles.items() if fair.get(key) is not None}
+
+
+def _following(wanted: bool) -> Html | None:
+    return div("sw-follows", data_follows=call(follow)) if wanted else None
+
+# %% ../../nbs/api/dashboards/run_list.ipynb #1bfaf604
 class Runs(PageBox):
     """A widget over the runs in a folder, with their scores, settings and training curves. It needs no questions.
+
+    It follows runs that are still training, and adds each new one as it starts.
 
     Parameters
     ----------
     folder
-        A folder of run folders, such as a sweep's.
+        A folder of run folders, such as a sweep's, or one run's own folder.
 
     Examples
     --------
@@ -153,26 +247,52 @@ class Runs(PageBox):
     """
 
     def __init__(self, folder: PathLike) -> None:
-        self._infos = _infos(folder)
-        super().__init__(lambda request: self._draw(request[1]))
-        self._draw("")
+        self._folder, self._alone = Path(folder).expanduser().resolve(), ""
+        if not (self._folder.is_dir() or partial_folder(self._folder).is_dir()):
+            raise WorkbenchError(f"There are no runs in {folder}.")
+        super().__init__(self._draw)
+        self._draw(["follow"])
 
     def __repr__(self) -> str:
-        return f"<Runs {', '.join(self._infos)}>"
+        return f"<Runs {', '.join(self._records)}>"
 
-    def _draw(self, alone: str) -> None:
-        self._page.html = _run_list(self._infos, alone, lambda name: call(self._draw, name))
+    def _draw(self, request: list[Any]) -> None:
+        if request[0] == "follow":
+            self._records = _records(self._folder)
+        else:
+            self._alone = request[-1]
+        listed = note(f"No run has started in {self._folder.name} yet.")
+        if records := self._records:
+            scores = {name: _recorded_scores(record) for name, record in records.items()}
+            baselines = {
+                score_text(each) for record in records.values() if (each := record.scores.get("always_abstain_f1"))
+            }
+            remark = f"F1 is held out, on each run's own dev questions. Always abstaining scores {' or '.join(sorted(baselines))}."
+            listed = together(note(remark) if baselines else None, _run_list(records, scores, self._alone))
+        self._page.html = together(listed, _following(True))
 
-# %% ../../nbs/api/dashboards/run_list.ipynb #05ab432e
+# %% ../../nbs/api/dashboards/run_list.ipynb #83b3d779
+@action
+def follow(session: Session) -> Session:
+    study, unfinished = session.study, dict[str, Record]()
+    for sweep in session.state.sweeps:
+        unfinished |= _unfinished(sweep)
+        known = {path for run in study.runs.values() for path in run.read_from} | set(map(Path, session.state.saved))
+        for path in _runs_in(sweep):
+            if path.resolve() not in known and path.name not in study.runs:
+                with suppress(WorkbenchError):  # It is a run on other questions.
+                    study = study.with_run(path.name, load_predictions(path))
+    return replace(session, study=study).changed(training=unfinished)
+
+
 def open_runs(study: Study, state: State) -> Html:
-    if not any("training" in run.info for run in study.runs.values()):
-        raise WorkbenchError("None of these runs was trained here. sw.Runs(folder) lists a sweep's runs and curves.")
-    infos = {}
-    for name, run in study.runs.items():
-        scores = summary(study.scored[name], study.thresholds[name]) if study.questions.labelled else {}
-        infos[name] = {**run.info, "scores": scores}
-    remark = note("The scores are on the open questions. The curves are on each run's own dev questions.")
-    return together(_run_list(infos, state.choices.alone, lambda name: call(choose, "alone", name)), remark)
+    records, fair = {name: run.record for name, run in study.runs.items()}, study.fair
+    records |= {name: record for name, record in state.training.items() if name not in records}
+    scores = {name: scores_of(study, fair, name) for name in study.runs}
+    remark = "The scores are on the open questions. The curves are on each run's own dev questions."
+    if not any(record.history for record in records.values()):
+        remark = "None of these runs was trained here, so there are no curves."
+    return together(_run_list(records, scores, state.choices.alone), note(remark), _following(bool(state.sweeps)))
 
 
 RUNS: View = View(open_runs, needs_labels=False, selects=False)

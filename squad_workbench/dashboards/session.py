@@ -7,8 +7,10 @@ __all__ = []
 
 # %% ../../nbs/api/dashboards/session.ipynb #785d53b5
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,6 +30,7 @@ from squad_workbench.runs.predictions import Predictions, recipe_of
 from squad_workbench.runs.recipes import all_leaves
 from squad_workbench.scoring.curves import threshold_text
 from squad_workbench.scoring.scored import score
+from squad_workbench.storage.outputs import Kind, Output
 
 # %% ../../nbs/api/dashboards/session.ipynb #1997a2e5
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Session:
 
     def filtered(self, *filters: Filter) -> "Session":
         """With just these filters, and the list back at its first question."""
-        return self.changed(filters=filters, question=None)
+        return self.changed(filters=filters, question=None, kept=frozenset(), picked=None)
 
     def saying(self, text: str, kind: str = "note", offer: tuple[str, str] | None = None) -> "Session":
         return self.changed(message=Message(text, kind, offer))
@@ -91,7 +94,7 @@ def reason(error: Exception) -> str:
 def perform(session: Session, request: Sequence[Any]) -> Session:
     name, *arguments = request
     try:
-        before = with_fresh_notes(session.changed(message=None))
+        before = with_fresh_notes(session if name == "follow" else session.changed(message=None))
         return with_fresh_notes(ACTIONS[name](before, *arguments))
     except Exception as error:  # A widget's callback has nowhere else to report.
         return session.saying(reason(error), "warning")
@@ -107,6 +110,8 @@ def focus(session: Session, run: str) -> Session:
 @action
 def set_threshold(session: Session, run: str, threshold: float | None) -> Session:
     value = None if threshold is None else float(threshold)
+    if value is not None and not math.isfinite(value):
+        raise WorkbenchError(f"A threshold must be a finite number, not {value}.")
     session.study.scored[run].abstains(value)  # Refuses a run that has no null odds.
     combination = session.state.combination
     if run == combination.classifier:  # Combine's verifier follows it again.
@@ -115,7 +120,7 @@ def set_threshold(session: Session, run: str, threshold: float | None) -> Sessio
 
 # %% ../../nbs/api/dashboards/session.ipynb #964770f2
 @action
-def choose(session: Session, name: str, value: str | bool) -> Session:
+def choose(session: Session, name: str, value: str | int) -> Session:
     chosen: Any = {name: value}
     return session.changed(choices=replace(session.state.choices, **chosen))
 
@@ -127,12 +132,34 @@ def show_view(session: Session, view: str) -> Session:
 
 @action
 def open_question(session: Session, view: str, id: str) -> Session:
-    return session.changed(view=view, question=id, draft=None, picked=None)
+    return session.changed(view=view, question=id, picked=None, kept=session.state.kept | {id})
+
+
+@action
+def rearrange(session: Session, name: str, value: str) -> Session:
+    """Make a choice that changes the list, which then starts at its top."""
+    return choose(session, name, value).changed(question=None, picked=None)
 
 
 @action
 def dismiss(session: Session) -> Session:
     return session.changed(message=None)
+
+# %% ../../nbs/api/dashboards/session.ipynb #557fbbf7
+def destination(session: Session, typed: str, kind: Kind) -> Path:
+    if not typed.strip():
+        raise WorkbenchError("Nothing was saved: type a name first.")
+    runs = [run for name, run in session.study.runs.items() if name not in session.state.saved.values()]
+    return Output(typed.strip(), kind, True, session.study.source, runs, session.notes.path).path.resolve()
+
+
+def number_in(text: str | float, what: str) -> float:
+    try:
+        if not math.isnan(number := float(str(text).replace("−", "-"))):
+            return number
+    except ValueError:
+        pass
+    raise WorkbenchError(f"{what} must be a number such as 1.5, not {text!r}.")
 
 # %% ../../nbs/api/dashboards/session.ipynb #07ee1ca1
 def with_filter(session: Session, new: Filter) -> Session:

@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/api/dashboards/state.ipynb #48133c10
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.combination import Combination
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.predictions import Prediction
+from squad_workbench.runs.record import Record
 from squad_workbench.scoring.scored import Flags
 
 # %% ../../nbs/api/dashboards/state.ipynb #151b2f9b
@@ -40,6 +42,7 @@ class Filter:
 # %% ../../nbs/api/dashboards/state.ipynb #945fc3c7
 @dataclass(frozen=True)
 class Choices:
+    all_runs: bool = False  # The header
     every_run: bool = False  # Causes, Lengths
     slice_by: str = "question_type"  # Slices, Is it real?
     expression: str = ""
@@ -61,6 +64,7 @@ class Choices:
     shade: str = "importance"
     test_count: str = "25"  # Behaviour tests
     test: str = ""
+    failures: int = 10
     skipped_tests: tuple[str, ...] = ()
     where: str = ""  # Hypotheses
     among: str = ""
@@ -72,6 +76,7 @@ class Choices:
 
 # %% ../../nbs/api/dashboards/state.ipynb #9e2ddf74
 class Draft(NamedTuple):
+    id: str
     question: str
     passage: str
 
@@ -110,6 +115,8 @@ class State:
     tags: Mapping[str, list[str]] = field(default_factory=dict)  # As last read from the notes.
     slices: Mapping[str, list[str]] = field(default_factory=dict)
     edits: tuple[Edit, ...] = ()
+    undone: tuple[int, ...] = ()  # The edits that Redo can bring back.
+    kept: frozenset[str] = frozenset()  # Questions that stay in the Label view's queue until a filter changes.
     picked: Picked | None = None
     searched: Hashable = None  # The request for weak slices.
     combination: Combination = field(default_factory=Combination)
@@ -119,6 +126,8 @@ class State:
     tested: Mapping[Hashable, tuple[str, pd.DataFrame]] = field(default_factory=dict)  # A reader's name and results.
     hypotheses: Mapping[str, dict[str, str]] = field(default_factory=dict)  # As last read from the notes.
     tried: Mapping[Hashable, Hypothesis] = field(default_factory=dict)
+    sweeps: tuple[Path, ...] = ()  # The folders that the Runs view follows.
+    training: Mapping[str, Record] = field(default_factory=dict)  # Their unfinished runs, as last read.
     message: Message | None = None
 
     def filter_in(self, slot: str) -> Filter | None:

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/dashboards/theme.ipynb #3593bb32
+import colorsys
 import html
 import re
 from typing import Any
@@ -18,7 +19,10 @@ RIGHT, WRONG, GREY = "#2B83C6", "#E2711D", "#7B8490"
 
 
 def run_colour(number: int) -> str:
-    return RUN_COLOURS[number % len(RUN_COLOURS)]
+    if number < len(RUN_COLOURS):
+        return RUN_COLOURS[number]
+    hue, lightness = 0.382 * number % 1, (0.36, 0.5, 0.66)[number % 3]
+    return "#" + "".join(f"{round(255 * part):02X}" for part in colorsys.hls_to_rgb(hue, lightness, 0.6))
 
 # %% ../../nbs/api/dashboards/theme.ipynb #fdd0dc20
 TITLE_HEIGHT = 34
@@ -34,7 +38,7 @@ _TEMPLATE = {
     "font": {"family": "system-ui, sans-serif", "size": 12, "color": GREY},
     "title": {"x": 0, "xref": "container", "y": 1, "yref": "container", "yanchor": "top", "pad": {"t": 10, "l": 4}},
     "legend": {"orientation": "h", "x": 0, "y": 1, "yref": "paper", "yanchor": "bottom"},
-    "hoverlabel": {"namelength": -1},
+    "hoverlabel": {"namelength": -1, "bgcolor": "#2F353B", "font": {"color": "white"}},
     "modebar": {"bgcolor": _CLEAR, "color": GREY},
     "paper_bgcolor": _CLEAR,
     "plot_bgcolor": _CLEAR,

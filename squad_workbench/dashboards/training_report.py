@@ -6,7 +6,7 @@
 __all__ = ['plot_training']
 
 # %% ../../nbs/api/dashboards/training_report.ipynb #9e912e82
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -26,7 +26,7 @@ from squad_workbench.scoring.scored import score
 from squad_workbench.training.presets import PRESETS
 from squad_workbench.training.settings import ONLY_FOR, Settings
 
-Histories = Mapping[str, tuple[int, list[dict[str, Any]]]]  # Each run's colour number and log, by name.
+Histories = Mapping[str, tuple[int, Sequence[Mapping[str, Any]]]]  # Each run's colour number and log, by name.
 
 # %% ../../nbs/api/dashboards/training_report.ipynb #5170c1a2
 _PANELS = {
@@ -40,7 +40,7 @@ _PANELS = {
 def _curves(histories: Histories, key: str) -> list[go.Scatter]:
     curves = []
     for name, (number, history) in histories.items():
-        log = pd.DataFrame(history)
+        log = pd.DataFrame(list(history))
         if key not in log or (key == "eval_f1" and "eval_accuracy" in log):
             continue
         points, label = log.dropna(subset=key), plot_text(name)
@@ -51,8 +51,10 @@ def _curves(histories: Histories, key: str) -> list[go.Scatter]:
 # %% ../../nbs/api/dashboards/training_report.ipynb #08d95118
 def training_figures(histories: Histories) -> list[go.Figure]:
     """A figure for each measure that some run logged."""
+    logged = {key for _, history in histories.values() for log in history for key in log}
+    terms = {key: f"Loss term: {plot_text(key[5:])}" for key in sorted(logged) if key.startswith("loss_")}
     figures = []
-    for key, title in _PANELS.items():
+    for key, title in ({"loss": ""} | terms | _PANELS).items():
         if curves := _curves(histories, key):
             figure = chart(title, go.Figure(curves), height=250, showlegend=False)
             figures.append(figure.update_xaxes(title="Step", rangemode="tozero"))
@@ -87,27 +89,41 @@ def plot_training(runs: RunsLike) -> go.Figure:
     >>> figure = sw.plot_training(["runs/albert", "runs/bidaf"])  # doctest: +SKIP
     """
     numbered = enumerate(named_runs(runs).items())
-    histories = {name: (number, run.info["history"]) for number, (name, run) in numbered if "history" in run.info}
+    histories = {name: (number, run.record.history) for number, (name, run) in numbered if run.record.history}
     if not histories:
         raise WorkbenchError("Training curves need a run that the workbench trained.")
     return _in_one_figure(training_figures(histories))
 
 # %% ../../nbs/api/dashboards/training_report.ipynb #0a24b49d
 _SCORES = {
-    **{"total": "Questions", "exact": "EM", "f1": "F1", "HasAns_f1": "HasAns F1", "NoAns_f1": "NoAns F1"},
+    **{"total": "Questions", "exact": "EM", "f1": "F1", "HasAns_f1": "Answerable F1", "NoAns_f1": "NoAns F1"},
     **{"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "abstention_rate": "Abstains, %"},
-    **{"best_f1": "F1, best threshold", "always_abstain_f1": "F1, always abstaining"},
+    **{"best_f1": "F1, tuned threshold", "always_abstain_f1": "F1, always abstaining"},
     "majority_accuracy": "Majority accuracy",
 }
 
 
 def scores_table(run: Predictions) -> Html:
-    scores, training = run.info["scores"], run.info["training"]
+    scores, training = run.record.scores, run.record.training
     titles = _SCORES | {"f1": "F1 of abstaining"} if "accuracy" in scores else _SCORES
+    fair = None
+    if "seen" in scores:
+        main = "accuracy" if "accuracy" in scores else "f1"
+        fair = f"It was trained or chosen on the passages of {scores['seen']:,} of these questions, so the scores below flatter it."
+        held_out = scores.get(f"held_out_{main}")
+        fair = (
+            f"This model has no held-out score here. {fair}"
+            if held_out is None
+            else f"Held-out {titles[main]}: {held_out:.2f}. {fair}"
+        )
     table = html_table(pd.DataFrame([{title: scores[key] for key, title in titles.items() if key in scores}]))
     kept = note(f"The weights are those of step {training['kept_step']:,}, trained on {training['windows']:,} windows.")
     problem = collapse(scores)
-    return with_inline_styles(together(table, kept, note(f"This model {problem}.", "warning") if problem else None))
+    return with_inline_styles(
+        together(
+            fair and note(fair, "warning"), table, kept, note(f"This model {problem}.", "warning") if problem else None
+        )
+    )
 
 # %% ../../nbs/api/dashboards/training_report.ipynb #f7d04597
 def error_cards(questions: Questions, run: Predictions, each: int = 2) -> Html:

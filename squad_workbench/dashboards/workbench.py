@@ -8,6 +8,7 @@ __all__ = ['Workbench']
 # %% ../../nbs/api/dashboards/workbench.ipynb #53d72e87
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,13 +20,12 @@ from squad_workbench.analysis.labels.sheets import export_selection
 from squad_workbench.analysis.probes.behaviour import Perturbation
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.combination import first_combination
-from squad_workbench.dashboards.controls import View, attempt, button
+from squad_workbench.dashboards.controls import PageBox, View, attempt, button
 from squad_workbench.dashboards.filters import BY_VALUE, Query, rule_values, run_needed
-from squad_workbench.dashboards.header import scores_table, selection_line, threshold_bar, warnings_panel
+from squad_workbench.dashboards.header import runs_panel, selection_line, threshold_bar, warnings_panel
 from squad_workbench.dashboards.listing import preview
 from squad_workbench.dashboards.markup import Html, div, muted, note, tag, together
-from squad_workbench.dashboards.page import PageBox
-from squad_workbench.dashboards.run_list import RUNS, with_sweeps_opened
+from squad_workbench.dashboards.run_list import RUNS, sweeps_among, with_sweeps_opened
 from squad_workbench.dashboards.session import (
     Session,
     call,
@@ -38,18 +38,17 @@ from squad_workbench.dashboards.session import (
 )
 from squad_workbench.dashboards.state import Choices, Filter, Message, State, selection
 from squad_workbench.dashboards.views.abstention_view import ANSWERABILITY, THRESHOLD, TRUST
-from squad_workbench.dashboards.views.behaviour_view import BEHAVIOUR
 from squad_workbench.dashboards.views.combine_view import COMBINE
 from squad_workbench.dashboards.views.comparison_view import IS_IT_REAL, RANKING, SCORECARD
 from squad_workbench.dashboards.views.errors_view import CAUSES, LENGTHS, SLICES
 from squad_workbench.dashboards.views.hypotheses_view import HYPOTHESES
 from squad_workbench.dashboards.views.label_view import LABEL
+from squad_workbench.dashboards.views.probe_view import BEHAVIOUR, WHAT_IF
 from squad_workbench.dashboards.views.questions_view import QUESTIONS, SUSPECTS, filter_values
-from squad_workbench.dashboards.views.what_if_view import WHAT_IF
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.runs.formats.imports import RunsLike
-from squad_workbench.steps.taggers import ready_tagger
+from squad_workbench.steps.taggers import named_tagger, ready_tagger
 from squad_workbench.storage.files import PathLike
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #073cd74c
@@ -101,20 +100,21 @@ def _body(study: Study, state: State) -> Html:
     return drawn
 
 
-def _message(message: Message | None) -> Html | None:
+def _message(message: Message | None) -> Html:
+    """Its line is always there, so that nothing moves under the pointer when a message comes."""
     if message is None:
-        return None
+        return div("sw-message", role="status")
     offer = button(*message.offer, class_="sw-primary") if message.offer else None
     close = button("✕", call(dismiss), title="Dismiss")
     return div("sw-message", note(message.text, message.kind), offer, close, role="status")
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #d6e3e89f
 def page(study: Study, state: State) -> Html:
-    hint = None if state.filters else muted("Click a run, a bar or a cell.")
+    hint = muted("Click a run, a bar or a cell.") if views()[state.view].selects and not state.filters else None
     expand = tag("button", "Expand", data_expand=True, title="Fill the window, or go back (Esc)")
     return div(
         "sw-workbench",
-        tag("header", scores_table(study, state.run), attempt(threshold_bar, study, state)),
+        tag("header", runs_panel(study, state), attempt(threshold_bar, study, state)),
         warnings_panel(study, [state.run, *study.runs]),
         _navigation(state.view),
         div("sw-selection", div("sw-chips", attempt(selection_line, study, state)), hint, expand),
@@ -132,7 +132,8 @@ def first_state(study: Study, tagger: str) -> State:
     view = "Causes" if run in study.readers else "Answerability"
     if not study.questions.labelled:
         view = "Questions"
-    return State(run, view, choices=Choices(tagger=ready_tagger(tagger)), combination=first_combination(study, tagger))
+    tagger = ready_tagger(tagger) and named_tagger(ready_tagger(tagger))
+    return State(run, view, choices=Choices(tagger=tagger), combination=first_combination(study, tagger))
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #1917280c
 def _checked_filter(study: Study, slot: str, value: str) -> Filter:
@@ -150,26 +151,7 @@ def _checked_query(study: Study, rule: Rule, run: str) -> Query:
     return Query(rule, run_needed(study, rule, run))
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #c251fffd
-class _Live(PageBox):
-    def __init__(self, session: Session) -> None:
-        self._session, self._lock = session, threading.RLock()
-        super().__init__(self._perform)
-        self._perform(["dismiss"])
-
-    def _change(self, change: Callable[[Session], Session]) -> None:
-        with self._lock:
-            self._session = change(self._session)
-            self._page.html = page(self._session.study, self._session.state)
-
-    def _perform(self, request: list[Any]) -> None:
-        self._change(lambda session: perform(session, request))
-
-    def __repr__(self) -> str:
-        study = self._session.study
-        return f"<Workbench of {', '.join(study.runs)} on {study.questions.name}>"
-
-# %% ../../nbs/api/dashboards/workbench.ipynb #ac859542
-class Workbench(_Live):
+class Workbench(PageBox):
     """The dashboards: a widget that explores runs on a set of questions.
 
     Parameters
@@ -179,7 +161,7 @@ class Workbench(_Live):
     runs
         One run, a list of runs, a dict of them by name, or a sweep's folder.
     attributes
-        Your own ways to slice, by name: functions of a `Question`, or pandas expressions.
+        Your own ways to slice, by name: functions of a `Question`, or expressions.
     tests
         Your own behaviour tests, by name, as for `behaviour_tests`.
     reader
@@ -214,7 +196,24 @@ class Workbench(_Live):
         state = first_state(study, tagger)
         if attributes:
             study.attributes(state.run)  # So that a mistake in one is an error here, with its traceback.
-        super().__init__(Session(study, state, Notes(study.questions, notes), reader, tests or {}))
+        self._session = Session(
+            study, replace(state, sweeps=sweeps_among(runs)), Notes(study.questions, notes), reader, tests or {}
+        )
+        self._lock = threading.RLock()
+        super().__init__(self._perform)
+        self._perform(["follow"])
+
+    def _change(self, change: Callable[[Session], Session]) -> None:
+        with self._lock:
+            self._session = change(self._session)
+            self._page.html = page(self._session.study, self._session.state)
+
+    def _perform(self, request: list[Any]) -> None:
+        self._change(lambda session: perform(session, request))
+
+    def __repr__(self) -> str:
+        study = self._session.study
+        return f"<Workbench of {', '.join(study.runs)} on {study.questions.name}>"
 
     @property
     def run(self) -> str:
@@ -268,7 +267,7 @@ class Workbench(_Live):
         Parameters
         ----------
         query
-            A pandas expression over the columns of `selection`, or a function of a `Question`, that is true or false.
+            An expression over the columns of `selection`, or a function of a `Question`, that is true or false.
         **choices
             Any of `search`, `outcome`, `article` and `question_type`, with a value as in the Questions view.
 
@@ -289,9 +288,9 @@ class Workbench(_Live):
         Parameters
         ----------
         path
-            A `.json` file for SQuAD's format, or an `.xlsx` file for a spreadsheet that has the results too.
+            A `.json` file for SQuAD's format, or an `.xlsx` file for a spreadsheet that has the results and tags too.
         overwrite
-            Replace the file if it exists.
+            Replace an earlier export. The questions' own file is never replaced.
 
         Returns
         -------
@@ -304,4 +303,5 @@ class Workbench(_Live):
         >>> path = workbench.export("selection.xlsx", overwrite=True)
         """
         session = with_fresh_notes(self._session)
-        return export_selection(session.study.questions, selection(session.study, session.state), path, overwrite)
+        table = selection(session.study, session.state)
+        return export_selection(session.study.questions, table, path, overwrite, tags=session.state.tags)

@@ -285,7 +285,7 @@ def test_a_sweeps_folder_opens_and_each_run_shows_its_own_facts(tmp_path):
 
 def test_the_widget_goes_through_display(monkeypatch):
     shown = []
-    monkeypatch.setattr("squad_workbench.dashboards.page.display", lambda bundle, raw: shown.append(bundle))
+    monkeypatch.setattr("squad_workbench.dashboards.controls.display", lambda bundle, raw: shown.append(bundle))
     workbench = sw.Workbench(SAMPLE, noisy(0))
     workbench._ipython_display_()
     assert shown[0]["application/vnd.jupyter.widget-view+json"]["model_id"] == workbench.model_id

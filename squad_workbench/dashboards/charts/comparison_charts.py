@@ -58,7 +58,7 @@ def plot_comparison(
     a, b
         Each is a run, or a list of runs that differ only in their seed.
     **options
-        `shared` and `held_out`, as for `compare`.
+        `shared` and the like, as for `compare`.
 
     Returns
     -------
@@ -86,7 +86,7 @@ def _heat_map(title: str, table: pd.DataFrame, digits: int) -> go.Figure:
         ygap=3,
         hoverinfo="none",
     )
-    figure = chart(title, go.Figure(cells), height=110 + 38 * len(table))
+    figure = chart(title, go.Figure(cells), height=110 + (38 if len(table) < 9 else 26) * len(table))
     for axis, labels in [(figure.update_xaxes, table.columns), (figure.update_yaxes, table.index)]:
         ticks = [plot_text(shortened(label, 24)) for label in labels]
         axis(tickvals=list(range(len(ticks))), ticktext=ticks, title=labels.name, showgrid=False)
@@ -94,7 +94,7 @@ def _heat_map(title: str, table: pd.DataFrame, digits: int) -> go.Figure:
 
 # %% ../../../nbs/api/dashboards/charts/comparison_charts.ipynb #1a97c822
 def agreement_figure(table: pd.DataFrame) -> go.Figure:
-    figure = _heat_map("How often do two runs give the same answer? (%)", table, 1)
+    figure = _heat_map("How often do two runs give the same answer? (%)", table, 1 if len(table) < 9 else 0)
     return figure.update_traces(customdata=[[[one, other] for other in table] for one in table])
 
 # %% ../../../nbs/api/dashboards/charts/comparison_charts.ipynb #213950b9

@@ -8,18 +8,22 @@ __all__ = []
 # %% ../../../nbs/api/dashboards/views/abstention_view.ipynb #8ea96555
 import json
 
+from squad_workbench.analysis.slicing import described
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.abstention_charts import (
+    confidence_figure,
     empty_answers_figure,
     matrix_figure,
+    reliability_figure,
+    risk_figure,
     threshold_figure,
     threshold_line,
     threshold_remarks,
 )
-from squad_workbench.dashboards.charts.trust_charts import confidence_figure, reliability_figure, risk_figure
 from squad_workbench.dashboards.controls import View, beside, plot, selectable
 from squad_workbench.dashboards.filters import Abstained, Cell, Confidence
-from squad_workbench.dashboards.markup import Html, div, note, tiles, together
+from squad_workbench.dashboards.header import basis, leading_runs
+from squad_workbench.dashboards.markup import Html, div, note, score_text, tiles, together
 from squad_workbench.dashboards.session import call, set_threshold
 from squad_workbench.dashboards.state import State, charted
 from squad_workbench.scoring.official import answerability_scores
@@ -35,10 +39,12 @@ _TITLES = {
 
 def answerability(study: Study, state: State) -> Html:
     name, rows = state.run, charted(study, state)
-    scores = answerability_scores(study.scored[name].take(rows), study.thresholds[name])
+    answers, judged = described(study, name, rows=rows)
+    scores = answerability_scores(answers.scored[name].take(judged), answers.thresholds[name])
     matrix = selectable(matrix_figure(study, name, rows), state, Cell, name)
     shares = selectable(empty_answers_figure(study, rows), state, Abstained)
-    return together(tiles({title: f"{scores[key]:.2f}" for key, title in _TITLES.items()}), beside(matrix, shares))
+    numbers = {title + basis(study, name): score_text(scores[key]) for key, title in _TITLES.items()}
+    return together(tiles(numbers), beside(matrix, shares))
 
 
 ANSWERABILITY: View = View(answerability)
@@ -51,7 +57,7 @@ def threshold(study: Study, state: State) -> Html:
     )
     line = json.dumps([] if at is None else [threshold_line(at)])
     remarks = study.once("remarks", name, lambda: threshold_remarks(study, name))
-    return together(div("sw-overlaid", curves, data_shapes=line), remarks)
+    return together(remarks, div("sw-overlaid", curves, data_shapes=line))
 
 
 THRESHOLD: View = View(threshold, selects=False)
@@ -61,7 +67,9 @@ def trust(study: Study, state: State) -> Html:
     rows = charted(study, state)
     if not study.questions.labelled:
         return selectable(confidence_figure(study, state.run, rows), state, Confidence)
-    charts = beside(selectable(reliability_figure(study, rows), state, Confidence), plot(risk_figure(study, rows)))
+    names = leading_runs(study, state.run, [name for name in study.runs if study.scored[name].has_odds])
+    reliability = selectable(reliability_figure(study, rows, names), state, Confidence)
+    charts = beside(reliability, plot(risk_figure(study, rows, names)))
     remark = "Points under the diagonal are overconfident."
     if bare := [name for name, scored in study.scored.items() if not scored.has_odds]:
         remark += f" Left out, having only answers: {', '.join(bare)}."

@@ -6,31 +6,37 @@
 __all__ = []
 
 # %% ../../../nbs/api/dashboards/views/combine_view.ipynb #f41e9f53
+import math
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from squad_workbench.analysis.slicing import mean_of
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.combination import (
+    COMBINED,
     Combination,
-    as_run,
     changed_rows,
-    combined,
+    is_by_hand,
     no_answer_of,
     reset,
     stages,
     tuned_combination,
+    with_combined,
 )
-from squad_workbench.dashboards.controls import View, attempt, button, clickable, row, slider, typed
+from squad_workbench.dashboards.controls import View, attempt, button, checkbox, clickable, row, slider, text_box, typed
 from squad_workbench.dashboards.filters import Changed
-from squad_workbench.dashboards.markup import Html, div, note, run_label, tag, tile, tiles, together
-from squad_workbench.dashboards.session import Session, action, call, select_mark
+from squad_workbench.dashboards.header import best_first, coloured
+from squad_workbench.dashboards.markup import Html, div, muted, note, score_text, tag, tile, tiles, together
+from squad_workbench.dashboards.session import Session, action, call, destination, number_in, select_mark
 from squad_workbench.dashboards.state import State, charted
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.folder import is_run
+from squad_workbench.runs.folder import RUN, is_run
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.curves import threshold_text
+from squad_workbench.scoring.scored import Flags
+from squad_workbench.steps.taggers import named_tagger
 
 # %% ../../../nbs/api/dashboards/views/combine_view.ipynb #6671c959
 def _with_combination(session: Session, combination: Combination) -> Session:
@@ -39,25 +45,52 @@ def _with_combination(session: Session, combination: Combination) -> Session:
 
 
 @action
-def set_weight(session: Session, member: str, weight: float) -> Session:
-    combination = session.state.combination
-    return _with_combination(session, replace(combination, weights={**combination.weights, member: float(weight)}))
+def set_weight(session: Session, member: str, typed: str | float) -> Session:
+    combination, weight = session.state.combination, number_in(typed, "A weight")
+    if not 0 <= weight < math.inf:
+        raise WorkbenchError(f"A weight must be 0 or more, and finite, not {typed}.")
+    return _with_combination(session, replace(combination, weights={**combination.weights, member: weight}))
 
 
 @action
-def set_step_value(session: Session, name: str, value: float) -> Session:
-    values: Any = {name: float(value)}
+def include_run(session: Session, name: str, wanted: bool) -> Session:
+    old = session.state.combination
+    new = reset(old) if old.fitted else old
+    if name in session.study.readers:
+        names = [each for each in session.study.readers if (wanted if each == name else each in new.weights)]
+        new = replace(new, weights={each: new.weights.get(each, 1.0) for each in names})
+    else:
+        new = replace(new, classifier=name if wanted else None, no_answer=None, has_answer=0.0)
+    said = f"{name} is {'in' if wanted else 'left out of'} the combination."
+    return _with_combination(session, new).saying(f"{said} Tune it again." if old.fitted else said)
+
+
+@action
+def set_step_value(session: Session, name: str, span: list[float], typed: str | float) -> Session:
+    values: Any = {name: number_in(typed, "This setting")}
+    if not span[0] <= values[name] <= span[1]:
+        raise WorkbenchError(f"This setting must be from {span[0]:g} to {span[1]:g}, not {typed}.")
     return _with_combination(session, replace(session.state.combination, **values))
 
 
 @action
+def set_tagger(session: Session, name: str) -> Session:
+    tagger = named_tagger(name.strip()) if name.strip() else ""
+    return _with_combination(session, replace(session.state.combination, tagger=tagger, reward=1.0))
+
+
+@action
 def tune_combination(session: Session) -> Session:
-    return _with_combination(session, tuned_combination(session.study, session.state.combination))
+    return _with_combination(session, tuned_combination(session.study, session.state.combination)).saying(
+        "Tuned the combination, and scored it on held-out folds."
+    )
 
 
 @action
 def reset_combination(session: Session) -> Session:
-    return _with_combination(session, reset(session.state.combination))
+    return _with_combination(session, reset(session.state.combination)).saying(
+        "The weights are equal again, and nothing is tuned."
+    )
 
 # %% ../../../nbs/api/dashboards/views/combine_view.ipynb #544ecbe1
 def _in_header(session: Session, folder: Path, run: Predictions) -> Session:
@@ -74,62 +107,83 @@ def _in_header(session: Session, folder: Path, run: Predictions) -> Session:
 # %% ../../../nbs/api/dashboards/views/combine_view.ipynb #6cc5ca34
 @action
 def save_combination(session: Session, confirmed: str | None = None) -> Session:
-    if not (typed_folder := session.state.choices.folder.strip()):
-        raise WorkbenchError("Name the new run's folder.")
-    folder = Path(typed_folder).expanduser().resolve()
+    folder, combination = destination(session, session.state.choices.folder, RUN), session.state.combination
+    if session.state.saved.get(str(folder)) in combination.weights:
+        raise WorkbenchError(f"{folder} is an input of this combination, so it won't be replaced. Choose another name.")
     try:
-        run = as_run(session.study, session.state.combination)
+        run = with_combined(session.study, combination).runs[COMBINED]
     except WorkbenchError as error:
         raise WorkbenchError(f"Nothing was saved. {error}") from None
     if is_run(folder) and confirmed != str(folder):
-        return session.offering_to_replace(f"{folder} is already a run.", save_combination, str(folder))
+        return session.offering_to_replace(
+            f"Nothing was saved: {folder} is already a run.", save_combination, str(folder)
+        )
     run.save(folder, overwrite=confirmed == str(folder))
     return _in_header(session, folder, run)
 
 # %% ../../../nbs/api/dashboards/views/combine_view.ipynb #e31a44f4
-def _remarks(study: Study, against: str, covered: int, is_as_tuned: bool) -> str:
+def _remarks(study: Study, combination: Combination, against: str, always_abstain: float) -> Html:
     threshold = study.thresholds[against]
     setting = "as saved" if threshold is None else f"at {threshold_text(threshold)}"
-    remarks = [f"Each run counts at its threshold above. Changes are against {against} {setting}."]
-    if covered < len(study.questions):
-        remarks.append(f"Scores are on the {covered:,} questions that every run covers and the filters pass.")
-    if not is_as_tuned:
-        remarks.append("Settings chosen by eye flatter the score: Tune gives a held-out one.")
-    return " ".join(remarks)
+    remarks = [f"Changes are against {against} {setting}. Always abstaining scores {always_abstain:.2f}."]
+    if is_by_hand(study, combination):
+        remarks.insert(
+            0, "These settings were chosen by hand on these questions, so only Tune can give a held-out score."
+        )
+    if combination.fitted:
+        remarks.append("Tuning has fitted when to abstain, in place of the thresholds above.")
+    return note(" ".join(remarks))
 
 # %% ../../../nbs/api/dashboards/views/combine_view.ipynb #51ee149e
-def _summary(study: Study, state: State) -> Html:
-    combination = state.combination
-    scored, against = combined(study, combination), state.run if state.run in study.readers else study.readers[0]
-    shown, held_out = charted(study, state), combination.held_out.get(stages(study, combination)[-1].key)
-    if not (rows := shown & ~scored.missing).any():
-        raise WorkbenchError("No question that every run covers passes the filters.")
-    f1 = 100 * scored.f1()[rows].mean()
-    numbers = {
-        "EM": f"{100 * scored.exact()[rows].mean():.2f}",
-        "F1": f"{f1:.2f}",
-        "Held-out F1": "–" if held_out is None or not shown.all() else f"{held_out:.2f}",
-        "Change in F1": f"{f1 - study.f1(against)[rows].mean():+.2f}",
+def _numbers(both: Study, against: str, shown: Flags) -> dict[str, str]:
+    is_fair, is_tuned = both.judged(COMBINED, rows=shown).any(), both.is_tuned(COMBINED)
+    answers, rows = (both.fair, both.judged(COMBINED, rows=shown)) if is_fair else (both, shown)
+    f1, paired = answers.f1(COMBINED), both.judged(COMBINED, against, rows=shown) if is_fair else shown
+    numbers = {"Held-out F1": score_text(mean_of(f1[rows]) if is_fair else math.nan)}
+    if is_tuned or not is_fair:
+        numbers["Tuned F1"] = score_text(mean_of(both.f1(COMBINED)[shown]))
+    return numbers | {
+        "Change in F1" if is_fair else "Tuned change": score_text(mean_of((f1 - answers.f1(against))[paired]), "+"),
+        "Answerable F1": score_text(mean_of(f1[rows & answers.scored[COMBINED].answerable])),
+        "Abstains, %": score_text(100 * mean_of(answers.abstains(COMBINED)[rows])),
     }
+
+
+def _summary(study: Study, state: State) -> Html:
+    combination, shown = state.combination, charted(study, state)
+    both, against = with_combined(study, combination), state.run if state.run in study.readers else study.readers[0]
     counts = []
     for kind, changed in changed_rows(study, combination, against).items():
         link = clickable(call(select_mark, "Changed", against, kind), Changed(against, kind) in state.filters)
         counts.append(tile(kind, f"{changed[shown].sum():,}", **link))
     warnings = [note(text, "warning") for stage in stages(study, combination) for text in stage.tuning.warnings]
-    return together(
-        tiles(numbers, *counts), note(_remarks(study, against, rows.sum(), held_out is not None)), *warnings
-    )
+    remarks = _remarks(study, combination, against, 100 * mean_of(~both.scored[COMBINED].answerable[shown]))
+    return together(tiles(_numbers(both, against, shown), *counts), remarks, *warnings)
 
 # %% ../../../nbs/api/dashboards/views/combine_view.ipynb #00eabef8
 def _setting(label: object, name: str, value: float, span: tuple[float, float], step: float, does: str) -> Html:
-    return together(tag("span", label), slider(name, value, span, step, does), tag("span", f"{value:.4g}"))
+    box = text_box(f"{name}, exactly", f"{value:g}", does, dir="ltr", inputmode="decimal", placeholder=None)
+    return div("sw-setting", tag("span", label), slider(name, value, span, step, does), box, data_key=name)
 
 
-def _weight_settings(study: Study, combination: Combination) -> list[Html]:
-    span, settings = (0, max(3, len(combination.weights))), []
-    for name, weight in combination.weights.items():
-        label = together("Weight of ", run_label(name, list(study.runs).index(name)))
-        settings.append(_setting(label, f"Weight of {name}", weight, span, 0.01, call(set_weight, name)))
+def _run_settings(study: Study, combination: Combination) -> list[Html]:
+    span, settings = (0, max(3, *combination.weights.values(), 0)), []
+    for name in best_first(study):
+        is_in = name in combination.weights or name == combination.classifier
+        box = checkbox(f"Use {name}", is_in, call(include_run, name), coloured(study, name))
+        if name in combination.weights:
+            settings.append(
+                _setting(box, f"Weight of {name}", combination.weights[name], span, 0.01, call(set_weight, name))
+            )
+        else:
+            settings.append(
+                div(
+                    "sw-setting",
+                    tag("span", box),
+                    muted("verifies the vote" if is_in else "left out"),
+                    data_key=f"Weight of {name}",
+                )
+            )
     return settings
 
 # %% ../../../nbs/api/dashboards/views/combine_view.ipynb #a6f95f0d
@@ -139,17 +193,20 @@ def _step_settings(study: Study, combination: Combination) -> list[Html]:
         above = f"Abstain where {combination.classifier} is above"
         sliders["no_answer"] = above, no_answer_of(study, combination), (0, 1), 0.005
         sliders["has_answer"] = "Answer where it is below (0 is never)", combination.has_answer, (0, 0.5), 0.0005
-    reward = f"Entity reward, by {combination.tagger.partition(':')[0]} (1 is off)"
-    sliders["reward"] = reward, combination.reward, (1, 4), 0.05
+    if combination.tagger:
+        reward = f"Entity reward, by {combination.tagger.partition(':')[0]} (1 is off)"
+        sliders["reward"] = reward, combination.reward, (1, 4), 0.05
     return [
-        _setting(label, label, value, span, step, call(set_step_value, name))
+        _setting(label, label, value, span, step, call(set_step_value, name, span))
         for name, (label, value, span, step) in sliders.items()
     ]
 
 # %% ../../../nbs/api/dashboards/views/combine_view.ipynb #d8d1136a
 def combine(study: Study, state: State) -> Html:
     combination = state.combination
-    settings = div("sw-settings", *_weight_settings(study, combination), *_step_settings(study, combination))
+    settings = div("sw-settings", *_run_settings(study, combination), *_step_settings(study, combination))
+    tagger = text_box("Entity tagger", combination.tagger, call(set_tagger), placeholder="spacy, stanza or hf")
+    entities = row(muted("To reward entities, name a tagger. Its model is downloaded if need be:"), tagger)
     buttons = row(
         button("Tune", call(tune_combination), busy="Tuning in five folds…", class_="sw-primary"),
         button("Reset", call(reset_combination)),
@@ -157,7 +214,13 @@ def combine(study: Study, state: State) -> Html:
         button("Save as a run", call(save_combination), busy="Saving…"),
     )
     hint = note("Open a classifier's run too, and the verifier's two thresholds appear here.")
-    return together(attempt(_summary, study, state), buttons, settings, None if combination.classifier else hint)
+    return together(
+        attempt(_summary, study, state),
+        buttons,
+        settings,
+        entities,
+        hint if len(study.readers) == len(study.runs) else None,
+    )
 
 
 COMBINE: View = View(combine)

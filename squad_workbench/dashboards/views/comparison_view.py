@@ -6,9 +6,10 @@
 __all__ = []
 
 # %% ../../../nbs/api/dashboards/views/comparison_view.ipynb #4312cdc5
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
@@ -20,19 +21,27 @@ from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.comparison_charts import agreement_figure, moved_causes_figure, pair_figure
 from squad_workbench.dashboards.controls import View, attempt, beside, checkbox, dropdown, plot, row, selectable
 from squad_workbench.dashboards.filters import CauseMoved, Covered, Disagree, PairCell
-from squad_workbench.dashboards.header import warnings_of
-from squad_workbench.dashboards.markup import Html, div, html_table, markup_column, note, run_label, tag, together
+from squad_workbench.dashboards.header import best_first, coloured, warnings_of
+from squad_workbench.dashboards.markup import (
+    Html,
+    div,
+    html_table,
+    interval_texts,
+    markup_column,
+    note,
+    tag,
+    together,
+)
 from squad_workbench.dashboards.session import Session, action, call, choose, remove_filter, with_filter
 from squad_workbench.dashboards.state import State, charted
 from squad_workbench.dashboards.theme import chart, plot_text, run_colour, shortened
 from squad_workbench.dashboards.views.errors_view import attribute_list, slice_attribute, slices_chart
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.predictions import lacks_held_out
 from squad_workbench.scoring.resampling import p_text
 
-# %% ../../../nbs/api/dashboards/views/comparison_view.ipynb #b9cf4be2
+# %% ../../../nbs/api/dashboards/views/comparison_view.ipynb #072910da
 def _other_run(study: Study, state: State) -> str:
-    others = [name for name in study.readers if name != state.run]
+    others = [name for name in best_first(study) if name in study.readers and name != state.run]
     if not others:
         raise WorkbenchError("A comparison needs a second run that gives answers.")
     return state.choices.other if state.choices.other in others else others[0]
@@ -48,10 +57,10 @@ def _pair_controls(study: Study, state: State) -> Html:
     if not others:
         return Html()
     b = _other_run(study, state)
-    label = tag("span", run_label(a, list(study.runs).index(a)))
-    controls = ["A is", label, "and B is", dropdown("B is", others, b, call(choose, "other"))]
-    if not Covered(a, b).rows(study, state).all():
-        ticked = Covered(a, b) in state.filters
+    controls = ["A is", tag("span", coloured(study, a)), "and B is", dropdown("B is", others, b, call(choose, "other"))]
+    if not (covered := Covered(a, b).rows(study, state)).all():
+        in_force = state.filter_in(Covered.slot)
+        ticked = in_force is not None and bool((in_force.rows(study, state) <= covered).all())
         controls.append(checkbox("Only questions that both cover", ticked, call(keep_covered, a, b)))
     return row(*controls)
 
@@ -79,24 +88,53 @@ def is_it_real(study: Study, state: State) -> Html:
 IS_IT_REAL: View = View(is_it_real, _pair_controls)
 
 # %% ../../../nbs/api/dashboards/views/comparison_view.ipynb #0aabc07e
-def ranking_table(study: Study, rows: Any = slice(None)) -> Html:
-    table = ranking_of(study, rows).reset_index()
-    bounds = zip(table["low"], table["high"], strict=True)
-    shown = {
-        "Run": markup_column(run_label(name, list(study.runs).index(name)) for name in table["run"]),
-        "EM": table["exact"],
+def _headlines(study: Study, table: pd.DataFrame, names: Iterable[str], **after_f1: Any) -> dict[str, Any]:
+    """The columns that every table of runs begins with. `table` has those of `headline`."""
+    return {
+        "Run": markup_column(coloured(study, name) for name in names),
         "F1": table["f1"],
-        "95% interval": [None if pd.isna(low) else f"{low:.2f} to {high:.2f}" for low, high in bounds],
-        "Behind the best": table["behind_best"].mask(table["p_value"].isna()),
-        "Paired p": [None if pd.isna(p_value) else p_text(p_value) for p_value in table["p_value"]],
+        "95% interval": interval_texts(table["low"], table["high"]),
+        **after_f1,
+        "Tuned F1": table["tuned_f1"],
+        "Answerable F1": table["answerable_f1"],
+        "Abstains %": table["abstention"],
     }
-    return div("sw-table", html_table(pd.DataFrame(shown)))
+
+
+def _runs_table(columns: dict[str, Any], table: pd.DataFrame) -> Html:
+    shown = pd.DataFrame(columns)
+    shown = shown[[name for name in shown if name == "F1" or shown[name].notna().any()]]
+    remark = "No run has a held-out answer to these questions."
+    if count := table["questions"].max():
+        scope = "held out, " if table["tuned_f1"].notna().any() else ""
+        remark = f"F1 is {scope}on {count:,} questions, where always abstaining scores {table['always_abstain_f1'].max():.2f}."
+    return together(div("sw-table", html_table(shown)), note(remark))
+
+# %% ../../../nbs/api/dashboards/views/comparison_view.ipynb #c7ff748c
+def ranking_table(study: Study, table: pd.DataFrame) -> Html:
+    """`table` is from `ranking_of`."""
+    table = table.reset_index()
+    standing = np.select(
+        [table["f1"].isna(), ~table["tied"]], ["no held-out score", "behind"], "tied for best"
+    ).tolist()
+    if table["tied"].sum() == 1:
+        standing[0] = "best"
+    columns = _headlines(study, table, table["run"], Standing=standing) | {
+        "EM": table["exact"],
+        "Behind the best": table["behind_best"].mask(table["p_value"].isna()),
+        "Adjusted p": [None if pd.isna(p_value) else p_text(p_value) for p_value in table["p_adjusted"]],
+    }
+    return _runs_table(columns, table)
 
 
 def ranking(study: Study, state: State) -> Html:
     rows = charted(study, state)
     agreement = selectable(agreement_figure(agreement_of(study, rows)), state, Disagree)
-    return together(ranking_table(study, rows), agreement, note("A click selects the questions on which they differ."))
+    return together(
+        ranking_table(study, ranking_of(study, rows)),
+        agreement,
+        note("A click selects the questions on which they differ."),
+    )
 
 
 RANKING: View = View(ranking)
@@ -112,11 +150,10 @@ def cost_figure(card: pd.DataFrame, column: str, names: Sequence[str]) -> go.Fig
     """`names` are all the study's runs, which decide the colours."""
     title, label, factor = _AXES[column]
     figure = chart(title, height=320, legend={"orientation": "v", "x": 1.02, "y": 1, "yanchor": "top"}, showlegend=True)
-    for run in card.dropna(subset=column).to_dict("records"):
-        tuned = pd.notna(run["held_out_f1"])
+    for run in card.dropna(subset=[column, "f1"]).to_dict("records"):
         figure.add_scatter(
             x=[factor * run[column]],
-            y=[run["held_out_f1"] if tuned else run["f1"]],
+            y=[run["f1"]],
             error_y={"array": [run["high"] - run["f1"]], "arrayminus": [run["f1"] - run["low"]], "thickness": 1},
             mode="markers",
             marker={"size": 11, "color": run_colour(names.index(run["name"]))},
@@ -130,33 +167,28 @@ def _small(values: "pd.Series[float]") -> "pd.Series[str]":
     return values.map(lambda value: f"{value:.3g}" if value < 100 else f"{value:,.0f}", na_action="ignore")
 
 
-def _table(card: pd.DataFrame, names: Sequence[str]) -> Html:
-    bounds = zip(card["low"], card["high"], strict=True)
-    shown = {
-        "Run": markup_column(run_label(name, names.index(name)) for name in card["name"]),
-        "F1": card["f1"],
-        "95% interval": [None if pd.isna(low) else f"{low:.2f} to {high:.2f}" for low, high in bounds],
-        "Held out": card["held_out_f1"],
+def _table(study: Study, card: pd.DataFrame) -> Html:
+    card = card.sort_values("f1", ascending=False, kind="stable", ignore_index=True)
+    columns = _headlines(study, card, card["name"]) | {
         "Contains gold %": card["contains"],
-        "Abstains %": card["abstention"],
         "Unsupported %": card["unsupported"],
         "Missing": card["missing"].where(card["missing"] > 0).astype("Int64"),
         "Seconds each": _small(card["seconds_per_question"]),
         "Cost of 1,000": _small(1000 * card["cost_per_question"]),
     }
-    return div("sw-table", html_table(pd.DataFrame(shown).dropna(axis="columns", how="all")))
+    return _runs_table(columns, card)
 
 
 def scorecard_panel(study: Study, rows: Rows = ALL) -> Html:
     card, names = scorecard_of(study, rows), list(study.runs)
-    fair = card[[not lacks_held_out(study.runs[name]) for name in card["name"]]]
+    fair = card.dropna(subset="f1")
     charts = [plot(cost_figure(fair, column, names)) for column in _AXES if fair[column].notna().any()]
     remark = "Unsupported: the share of a run's answers with names, numbers or words that their passage lacks. "
     if charts:
         remark += "Times are as each run measured them, so compare only those from one machine."
     else:
         remark += "No run here recorded a time or a cost."
-    return together(_table(card, names), beside(*charts) if charts else None, note(remark))
+    return together(_table(study, card), beside(*charts) if charts else None, note(remark))
 
 
 def _scorecard(study: Study, state: State) -> Html:

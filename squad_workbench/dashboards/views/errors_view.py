@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../../nbs/api/dashboards/views/errors_view.ipynb #ebd37aba
 import json
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 import pandas as pd
 
@@ -15,10 +15,15 @@ from squad_workbench.analysis.attributes import binned
 from squad_workbench.analysis.errors.advice import next_steps_of
 from squad_workbench.analysis.errors.diagnosis import headroom_of
 from squad_workbench.analysis.errors.discovery import find_weak
-from squad_workbench.analysis.slicing import MEASURES, slice_table
+from squad_workbench.analysis.slicing import MEASURES, described, mean_of, slice_table
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.charts.error_charts import causes_figure, retrieval_figure, slices_figure
-from squad_workbench.dashboards.charts.length_charts import LIMITS, lengths_figure
+from squad_workbench.dashboards.charts.error_charts import (
+    LIMITS,
+    causes_figure,
+    lengths_figure,
+    retrieval_figure,
+    slices_figure,
+)
 from squad_workbench.dashboards.controls import (
     View,
     button,
@@ -32,14 +37,20 @@ from squad_workbench.dashboards.controls import (
     typed,
 )
 from squad_workbench.dashboards.filters import Bin, Cause, Length, WeakSlice, rule_values, run_needed
-from squad_workbench.dashboards.markup import Html, counted, div, html_table, note, tag, tiles, together
-from squad_workbench.dashboards.session import Session, action, call, choose
+from squad_workbench.dashboards.header import basis, leading_runs
+from squad_workbench.dashboards.markup import Html, counted, div, html_table, note, score_text, tag, tiles, together
+from squad_workbench.dashboards.session import Session, action, call, choose, with_filter
 from squad_workbench.dashboards.state import State, charted
 from squad_workbench.scoring.resampling import p_text
 
 # %% ../../../nbs/api/dashboards/views/errors_view.ipynb #8da1461c
-def _every_run_box(state: State) -> Html:
-    return checkbox("Show every run", state.choices.every_run, call(choose, "every_run"))
+def _every_run_box(study: Study, state: State) -> Html:
+    label = "Show every run" if len(study.runs) <= 4 else "Show the three best others"
+    return checkbox(label, state.choices.every_run, call(choose, "every_run"))
+
+
+def _runs_shown(study: Study, state: State, among: Iterable[str]) -> list[str]:
+    return leading_runs(study, state.run, among) if state.choices.every_run else [state.run]
 
 
 def advice(study: Study, name: str) -> Html:
@@ -61,14 +72,15 @@ def advice(study: Study, name: str) -> Html:
 
 def causes(study: Study, state: State) -> Html:
     name, rows = state.run, charted(study, state)
+    answers, judged = described(study, name, rows=rows)
     numbers = {
-        "F1 lost": f"{100 - study.f1(name)[rows].mean():.2f}",
-        "Imperfect questions": f"{(~study.right(name))[rows].sum():,}",
+        f"F1 lost{basis(study, name)}": score_text(100 - mean_of(answers.f1(name)[judged])),
+        "Imperfect questions": f"{(~answers.right(name))[judged].sum():,}",
     }
     for fix, gain in headroom_of(study, name, rows)["gain"].items():
         numbers[str(fix)] = f"+{gain:.2f}"
-    figure = causes_figure(study, study.readers if state.choices.every_run else [name], rows)
-    box = row(_every_run_box(state)) if len(study.readers) > 1 else None
+    figure = causes_figure(study, _runs_shown(study, state, study.readers), rows)
+    box = row(_every_run_box(study, state)) if len(study.readers) > 1 else None
     passages = plot(retrieval_figure(study, name, rows)) if study.retrieval(name).most else None
     return together(tiles(numbers), advice(study, name), selectable(figure, state, Cause), box, passages)
 
@@ -100,13 +112,13 @@ def slices_chart(study: Study, state: State, rule: str, against: str | None) -> 
 
 # %% ../../../nbs/api/dashboards/views/errors_view.ipynb #1a7f7e0c
 def _search_request(study: Study, state: State) -> Hashable:
-    against = _against(study, state)
-    return "weak slices", state.run, study.thresholds[state.run], against, study.thresholds.get(against or "")
+    against, rows = _against(study, state), charted(study, state, without=WeakSlice.slot).tobytes()
+    return "weak slices", state.run, study.thresholds[state.run], against, study.thresholds.get(against or ""), rows
 
 
 def _weak_slices(study: Study, state: State) -> pd.DataFrame:
-    against = _against(study, state)
-    return study.once(_search_request(study, state), state.run, lambda: find_weak(study, state.run, against))
+    against, rows = _against(study, state), charted(study, state, without=WeakSlice.slot)
+    return study.once(_search_request(study, state), state.run, lambda: find_weak(study, state.run, against, rows=rows))
 
 
 @action
@@ -117,7 +129,8 @@ def search_slices(session: Session) -> Session:
 @action
 def select_weak_slice(session: Session, name: str) -> Session:
     ids = _weak_slices(session.study, session.state).set_index("slice")["ids"][name]
-    return session.filtered(WeakSlice(name, tuple(ids)))
+    on_data = session.filtered(*(each for each in session.state.filters if each.on_data))
+    return with_filter(on_data, WeakSlice(name, tuple(ids)))
 
 # %% ../../../nbs/api/dashboards/views/errors_view.ipynb #4c85c2ff
 def weak_slices_table(found: pd.DataFrame) -> pd.DataFrame:
@@ -129,9 +142,7 @@ def weak_slices_table(found: pd.DataFrame) -> pd.DataFrame:
 def _findings(study: Study, state: State) -> Html:
     found = _weak_slices(study, state)
     count = "no weak slice" if found.empty else counted(len(found), "weak slice")
-    summary = note(
-        f"Searched all the questions over one or two attributes, and found {count} that chance can't explain."
-    )
+    summary = note(f"Searched over one or two attributes, and found {count} that chance can't explain.")
     if found.empty:
         return summary
     in_force = [each.name for each in state.filters if isinstance(each, WeakSlice)]
@@ -160,12 +171,12 @@ SLICES: View = View(slices, _slice_controls)
 # %% ../../../nbs/api/dashboards/views/errors_view.ipynb #db7b1fee
 def _length_controls(study: Study, state: State) -> Html:
     part, unit = choice(state, "part", "Part", list(LIMITS)), choice(state, "unit", "Unit", ["words", "tokens"])
-    return row("Length of the", part, "in", unit, _every_run_box(state) if len(study.runs) > 1 else None)
+    return row("Length of the", part, "in", unit, _every_run_box(study, state) if len(study.runs) > 1 else None)
 
 
 def lengths(study: Study, state: State) -> Html:
     part, unit = state.choices.part, state.choices.unit
-    names = list(study.runs) if state.choices.every_run else [state.run]
+    names = _runs_shown(study, state, study.runs)
     return selectable(lengths_figure(study, names, part, unit, charted(study, state)), state, Length, part, unit)
 
 

@@ -8,20 +8,20 @@ __all__ = []
 # %% ../../../nbs/api/dashboards/views/hypotheses_view.ipynb #51d3ed77
 from collections.abc import Hashable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from squad_workbench.analysis.probes.hypotheses import REWRITES, Hypothesis, Trial, as_rewrite, tried
+from squad_workbench.analysis.labels.sheets import check_selected
+from squad_workbench.analysis.probes.hypotheses import READY, REWRITES, Hypothesis, Trial, as_rewrite, tried
 from squad_workbench.analysis.queries import glossary
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.controls import View, button, dropdown, row, typed
+from squad_workbench.dashboards.controls import View, button, dropdown, row, text_box, typed
 from squad_workbench.dashboards.markup import Html, div, html_table, muted, note, tag, together
 from squad_workbench.dashboards.passage import edit_card
-from squad_workbench.dashboards.session import Session, action, call, can_run, choose, reader_at_threshold
-from squad_workbench.dashboards.state import State
+from squad_workbench.dashboards.session import Session, action, call, can_run, choose, destination, reader_at_threshold
+from squad_workbench.dashboards.state import State, selected
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QUESTIONS_FILE, save_questions
-from squad_workbench.storage.outputs import Output
+from squad_workbench.steps.taggers import named_tagger
 
 # %% ../../../nbs/api/dashboards/views/hypotheses_view.ipynb #4e8b747b
 def _parts(state: State) -> dict[str, Any]:
@@ -30,7 +30,8 @@ def _parts(state: State) -> dict[str, Any]:
 
 
 def _request(study: Study, state: State) -> Hashable:
-    return state.run, tuple(study.thresholds.items()), tuple(_parts(state).items()), state.choices.rewrite_count
+    typed_in = tuple(_parts(state).items()), state.choices.rewrite_count
+    return state.run, tuple(study.thresholds.items()), selected(study, state).tobytes(), *typed_in
 
 
 @action
@@ -38,18 +39,44 @@ def try_hypothesis(session: Session) -> Session:
     study, state, parts = session.study, session.state, _parts(session.state)
     if "where" not in parts and "rewrite" not in parts:
         raise WorkbenchError("Give a group, a rewrite, or both.")
+    if "rewrite" not in parts and (picked := [each.label() for each in state.filters if not each.on_data]):
+        raise WorkbenchError(
+            f"The filter “{picked[0]}” picks questions by their result, so among them no group can be shown to be "
+            "harder. Remove that filter, or add a rewrite to try on them."
+        )
+    check_selected(int((rows := selected(study, state)).sum()))
     trial = Trial(parts.get("where"), parts.get("among"), tagger=parts.get("tagger"))
     if "rewrite" in parts:
         count = int(state.choices.rewrite_count) if state.choices.rewrite_count else None
         reader = reader_at_threshold(session) if can_run(session) else None
         trial = replace(trial, rewrite=as_rewrite(parts["rewrite"]), reader=reader, count=count)
-    return session.changed(tried={**state.tried, _request(study, state): tried(study, trial, state.run)})
+    session = session.changed(tried={**state.tried, _request(study, state): tried(study, trial, state.run, rows=rows)})
+    return session.saying(f"Tested on {'all' if rows.all() else 'the selected'} {rows.sum():,} questions.")
 
 # %% ../../../nbs/api/dashboards/views/hypotheses_view.ipynb #f528ece1
 @action
+def try_ready(session: Session, question: str) -> Session:
+    parts: Any = {"where": "", "among": "", "rewrite": ""} | READY[question]
+    session = session.changed(choices=replace(session.state.choices, **parts))
+    try:
+        return try_hypothesis(session)
+    except WorkbenchError as error:  # The boxes stay filled.
+        return session.saying(str(error), "warning")
+
+
+@action
+def name_tagger(session: Session, name: str) -> Session:
+    if name.strip():
+        named_tagger(name.strip())
+    return choose(session, "tagger", name)
+
+
+@action
 def open_hypothesis(session: Session, name: str) -> Session:
     parts: Any = {"where": "", "among": "", "rewrite": "", "tagger": ""} | session.state.hypotheses.get(name, {})
-    return session.changed(choices=replace(session.state.choices, hypothesis=name, **parts))
+    return session.changed(choices=replace(session.state.choices, hypothesis=name, **parts)).saying(
+        f"Opened {name!r}. Press Test it."
+    )
 
 
 @action
@@ -74,10 +101,9 @@ def delete_hypothesis(session: Session, name: str, confirmed: bool = False) -> S
 def export_rewritten(session: Session, confirmed: str | None = None) -> Session:
     questions = session.state.tried[_request(session.study, session.state)].rewritten
     assert questions is not None
-    path = Path(session.state.choices.rewritten_file).expanduser()
-    Output(path, QUESTIONS_FILE, True, session.study.questions)
+    path = destination(session, session.state.choices.rewritten_file, QUESTIONS_FILE)
     if path.exists() and confirmed != str(path):
-        return session.offering_to_replace(f"{path} already exists.", export_rewritten, str(path))
+        return session.offering_to_replace(f"Nothing was saved: {path} already exists.", export_rewritten, str(path))
     save_questions(questions, path, overwrite=confirmed == str(path))
     return session.saying(f"Wrote {len(questions):,} rewritten questions to {path.resolve()}.")
 
@@ -102,27 +128,29 @@ def _changed_answers(study: Study, result: Hypothesis) -> list[Html]:
     return cards or [note("No answer was fixed or broken.")]
 
 # %% ../../../nbs/api/dashboards/views/hypotheses_view.ipynb #0817c4dd
+_BOXES = {
+    "where": (
+        "Group",
+        "Such as: answer_words > 5",
+        "The questions that you think are harder, as a test of attributes.",
+    ),
+    "among": ("Among", "All, or such as: answerable", "Count only these, so that like is compared with like."),
+    "rewrite": ("Rewrite", 'None, or such as: "What year" -> "When"', "An edit that the reader is then asked about."),
+}
+
+
 def _form(state: State) -> Html:
     built_in = {"": "Built-in rewrites…"} | {name: name for name in REWRITES}
     chosen = state.choices.rewrite if state.choices.rewrite in REWRITES else ""
-    counts = {"100": "on 100", "500": "on 500", "": "on all"}
-    test = call(try_hypothesis)
-    return div(
-        "sw-form",
-        row(muted("Group"), typed(state, "where", "Such as: distance > 0 and same_sentence", enter=test)),
-        row(muted("Among"), typed(state, "among", "All, or such as: answerable", enter=test)),
-        row(
-            muted("Rewrite"),
-            typed(state, "rewrite", 'None, or such as: "What year" -> "When"', enter=test),
-            dropdown("Built-in rewrites", built_in, chosen, call(choose, "rewrite")),
-        ),
-        row(
-            button("Test it", test, busy="Testing…", class_="sw-primary"),
-            dropdown("Questions to rewrite", counts, state.choices.rewrite_count, call(choose, "rewrite_count")),
-            muted("Tagger"),
-            typed(state, "tagger", "Such as: spacy", enter=test),
-        ),
-    )
+    counts = {"100": "Rewrite up to 100", "500": "Rewrite up to 500", "": "Rewrite all"}
+    test, lines = call(try_hypothesis), []
+    for field, (label, example, meaning) in _BOXES.items():
+        rewrites = dropdown("Built-in rewrites", built_in, chosen, call(choose, field)) if field == "rewrite" else None
+        lines += [row(muted(label), typed(state, field, example, enter=test), rewrites), div("sw-help", meaning)]
+    tagger = text_box("Such as: spacy", state.choices.tagger, call(name_tagger), data_enter=test)
+    lines += [row(muted("Tagger"), tagger), div("sw-help", "Finds names and dates, for attributes about distractors.")]
+    count = dropdown("Questions to rewrite", counts, state.choices.rewrite_count, call(choose, "rewrite_count"))
+    return div("sw-form", *lines, row(button("Test it", test, busy="Testing…", class_="sw-primary"), count))
 
 # %% ../../../nbs/api/dashboards/views/hypotheses_view.ipynb #58d94843
 def _saved(state: State) -> Html:
@@ -135,18 +163,28 @@ def _saved(state: State) -> Html:
     return together(saving, row(muted("Saved"), *buttons) if buttons else None)
 
 
+def _findings_panel(study: Study, state: State, result: Hypothesis) -> Html:
+    export = None
+    if result.rewritten:
+        save = button(f"Export the {len(result.rewritten):,} rewritten", call(export_rewritten))
+        export = row(
+            typed(state, "rewritten_file", "File for the rewritten questions", enter=call(export_rewritten)), save
+        )
+    return together(findings(result), export, *_changed_answers(study, result))
+
+
 def hypotheses(study: Study, state: State) -> Html:
-    attributes = div("sw-table sw-glossary", html_table(glossary(list(study.runs)).rename(columns=str.capitalize)))
-    left: list[object] = [_form(state)]
-    right: list[object] = [attributes]
+    attributes = div("sw-table sw-glossary", html_table(glossary(list(study.runs)[:3]).rename(columns=str.capitalize)))
+    ready = div(
+        "sw-row sw-ready", *(button(question, call(try_ready, question), busy="Testing…") for question in READY)
+    )
+    right = together(note("Click a question, or write your own from these attributes."), attributes)
     if result := state.tried.get(_request(study, state)):
-        left.append(findings(result))
-        if result.rewritten:
-            export = button(f"Export the {len(result.rewritten):,} rewritten", call(export_rewritten))
-            left.append(row(typed(state, "rewritten_file", "File for the rewritten questions"), export))
-        if cards := _changed_answers(study, result):
-            right = [*cards, tag("details", tag("summary", "Attributes"), attributes)]
-    return div("sw-reader", tag("section", *left, _saved(state), class_="sw-hypothesis"), div("sw-failures", *right))
+        right = together(
+            _findings_panel(study, state, result), tag("details", tag("summary", "Attributes"), attributes)
+        )
+    left = tag("section", ready, _form(state), _saved(state), class_="sw-hypothesis")
+    return div("sw-reader", left, div("sw-failures", right, data_key=result.verdict if result else ""))
 
 
 HYPOTHESES: View = View(hypotheses, selects=False)

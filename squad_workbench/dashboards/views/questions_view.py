@@ -6,18 +6,27 @@
 __all__ = []
 
 # %% ../../../nbs/api/dashboards/views/questions_view.ipynb #71217c64
-from pathlib import Path
-
 from squad_workbench.analysis.attributes import OUTCOMES
-from squad_workbench.analysis.labels.sheets import check_selected, export_selection
+from squad_workbench.analysis.labels.sheets import SHEET, check_selected, export_selection
 from squad_workbench.analysis.labels.suspects import KINDS, suspects_of
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.controls import View, button, choice, dropdown, row, text_box, typed
 from squad_workbench.dashboards.filters import ANY_ERROR, SavedSlice, Suspect, Tag
 from squad_workbench.dashboards.listing import ORDERS, card, listed, question_list
 from squad_workbench.dashboards.markup import Html, counted, div, note, tag, together
-from squad_workbench.dashboards.session import Session, action, call, filter_by, remove_filter, select_mark, with_filter
+from squad_workbench.dashboards.session import (
+    Session,
+    action,
+    call,
+    destination,
+    filter_by,
+    rearrange,
+    remove_filter,
+    select_mark,
+    with_filter,
+)
 from squad_workbench.dashboards.state import State, charted, selected, selection
+from squad_workbench.questions.loading import QUESTIONS_FILE
 
 # %% ../../../nbs/api/dashboards/views/questions_view.ipynb #d8dce9fe
 def filter_values(study: Study) -> dict[str, list[str]]:
@@ -62,13 +71,13 @@ def _notes_list(state: State) -> Html:
 # %% ../../../nbs/api/dashboards/views/questions_view.ipynb #32e4b626
 @action
 def export_file(session: Session, confirmed: str | None = None) -> Session:
-    path, table = Path(session.state.choices.file.strip()).expanduser(), selection(session.study, session.state)
+    name, table = session.state.choices.file, selection(session.study, session.state)
     check_selected(len(table))
-    overwrite = confirmed == str(path)
-    if path.is_file() and not overwrite:
-        return session.offering_to_replace(f"{path} already exists.", export_file, str(path))
-    written = export_selection(session.study.questions, table, path, overwrite)
-    return session.saying(f"Wrote {counted(len(table), 'question')} to {written.resolve()}.")
+    path = destination(session, name, SHEET if name.strip().lower().endswith(".xlsx") else QUESTIONS_FILE)
+    if path.is_file() and confirmed != str(path):
+        return session.offering_to_replace(f"Nothing was saved: {path} already exists.", export_file, str(path))
+    export_selection(session.study.questions, table, path, confirmed == str(path), tags=session.state.tags)
+    return session.saying(f"Wrote {counted(len(table), 'question')} to {path}.")
 
 
 @action
@@ -111,7 +120,8 @@ def _keeping(state: State) -> list[Html]:
 def questions(study: Study, state: State) -> Html:
     rows = listed(study, state)
     search = text_box("Search", _value_in(state, "search"), call(filter_by, "search"), data_live=True)
-    lists = *_value_lists(study, state), _notes_list(state), choice(state, "order", "Order", list(ORDERS))
+    orders = {name: name for name in ORDERS} | ({"Data order": "Best match first"} if state.filter_in("search") else {})
+    lists = *_value_lists(study, state), _notes_list(state), choice(state, "order", "Order", orders, rearrange)
     left = tag("section", question_list(study, state, rows), div("sw-keeping", *_keeping(state)))
     return together(div("sw-row sw-filters", search, *lists), div("sw-reader", left, card(study, state, rows)))
 
@@ -138,7 +148,7 @@ def suspects(study: Study, state: State) -> Html:
     left = tag(
         "section",
         summary,
-        row(choice(state, "suspect_kind", "Kind", options)),
+        row(choice(state, "suspect_kind", "Kind", options, rearrange)),
         question_list(study, state, rows),
         row(select),
     )
