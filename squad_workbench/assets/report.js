@@ -23,7 +23,7 @@ function userText(parent, tag, text, className = "") {
 function resultOf(question, run = runChoice.selectedIndex) {
   const [answer, place, confidence, outcome, cause, f1] = question.runs[run];
   const decision = answer === null ? "No prediction" : answer ? "Answered" : "Abstained";
-  return { answer, place, confidence, f1, outcome: data.outcomes[outcome] ?? decision, cause: data.causes[cause] };
+  return { answer, place, confidence, f1, isCalibrated: data.calibrated[run], outcome: data.outcomes[outcome] ?? decision, cause: data.causes[cause] };
 }
 
 const passages = data.passages.map((passage) => searchable(passage));
@@ -63,11 +63,12 @@ function drawAnswer(parent, text) {
   else element(parent, "i", text === null ? "–" : "no answer", "sw-muted");
 }
 
-function drawResult(parent, { answer, outcome, confidence }) {
+function drawResult(parent, { answer, outcome, confidence, isCalibrated }) {
   if (data.labelled) element(parent, "span", outcome, "sw-badge").dataset.outcome = outcome;
   parent.append(" ");
   drawAnswer(parent, answer);
-  if (confidence !== null) element(parent, "span", ` · ${Math.round(100 * confidence)}% sure`, "sw-muted");
+  if (confidence === null) return;
+  element(parent, "span", isCalibrated ? ` · ${Math.round(100 * confidence)}% sure` : ` · raw p ${confidence.toFixed(2)}`, "sw-muted");
 }
 
 function drawList() {

@@ -23,7 +23,7 @@ from squad_workbench.runs.seen import passage_hashes
 from squad_workbench.scoring.scored import Flags
 from squad_workbench.steps.evaluator import Evaluator, chain, step_of, tuned
 from squad_workbench.steps.reranking import Rerank
-from squad_workbench.steps.results import evaluator_for, measured, scored_result
+from squad_workbench.steps.results import evaluator_for, has_gaps, measured, scored_result
 from squad_workbench.steps.step import Step, own_cut
 from squad_workbench.steps.taggers import named_tagger
 from squad_workbench.steps.thresholds import Threshold
@@ -109,6 +109,8 @@ def stages(study: Study, combination: Combination, *, tune: bool = False) -> lis
     for kind, values in _slider_values(study, combination).items():
         if kind is Verify:
             inputs.append(evaluator.recipes[-1])
+        if kind is Vote:
+            values["gaps"] = has_gaps(evaluator)
         if kind is Vote and tune:
             values["select"] = "expected-f1"  # As `ensemble` does when it tunes.
         node = _node(kind, values, inputs, combination)

@@ -43,6 +43,12 @@ def stepper(label: str, does: str | None, keys: str, title: str) -> Html:
     return button(label, does, keys=keys, title=title, data_steps=True)
 
 
+def key_button(label: str, key: str, does: str, title: str) -> Html:
+    """A button that edits the open question. Its key does so only once, however long it is held."""
+    shown = f"⇧{key}" if key.isupper() else key.upper()
+    return button(together(label, " ", tag("kbd", shown)), does, keys=key, title=title, data_once=True)
+
+
 def chip(label: str, does: str) -> Html:
     return button(f"{label} ✕", does, class_="sw-chip", title=f"Remove {label}")
 

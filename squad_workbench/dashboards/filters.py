@@ -243,10 +243,11 @@ class Confidence(RunMark):
     tenth: int
 
     def label(self) -> str:
-        return f"{self.run} {10 * self.tenth}–{10 * self.tenth + 10}% sure"
+        return f"{self.run} says {10 * self.tenth}–{10 * self.tenth + 10}%"
 
     def rows(self, study: Study, state: State) -> Any:
-        return tenth(study.confidence(self.run)) == self.tenth
+        study, judged = described(study, self.run)
+        return judged & (tenth(study.confidence(self.run)) == self.tenth)
 
 # %% ../../nbs/api/dashboards/filters.ipynb #8ffad725
 @dataclass(frozen=True)

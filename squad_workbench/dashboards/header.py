@@ -13,7 +13,12 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.charts.abstention_charts import best_threshold, saved_threshold, threshold_range
+from squad_workbench.dashboards.charts.abstention_charts import (
+    best_threshold,
+    saved_threshold,
+    sureness,
+    threshold_range,
+)
 from squad_workbench.dashboards.controls import button, chip, clickable, row, slider, text_box
 from squad_workbench.dashboards.markup import (
     Html,
@@ -50,7 +55,10 @@ _READER_SCORES = {"f1": "F1", "HasAns_f1": "Answerable F1", "NoAns_f1": "NoAns F
 
 
 def _unlabelled_scores(study: Study, name: str) -> dict[str, float]:
-    scores, scored = {"Mean confidence, %": 100 * pd.Series(study.confidence(name)).mean()}, study.so_far(name)
+    scores, scored = (
+        {f"Mean {sureness(study, name)}, %": 100 * pd.Series(study.confidence(name)).mean()},
+        study.so_far(name),
+    )
     if scored is None or name not in study.readers:
         return scores
     official = official_scores(scored, study.thresholds[name] if scored.has_odds else None)

@@ -84,7 +84,8 @@ def _verdicts(study: Study, name: str, numbers: list[int]) -> list[Html]:
     if study.questions.labelled:
         outcomes: Any = outcome_of(study.scored[name], study.thresholds[name])
         return [badge(outcome) for outcome in outcomes[numbers]]
-    return [Html() if np.isnan(sure) else muted(f"{sure:.0%} sure") for sure in study.confidence(name)[numbers]]
+    wording = "{:.0%} sure" if study.is_calibrated(name) else "raw p {:.2f}"
+    return [Html() if np.isnan(sure) else muted(wording.format(sure)) for sure in study.confidence(name)[numbers]]
 
 # %% ../../nbs/api/dashboards/listing.ipynb #778cfe00
 def _said(study: Study, state: State, number: int, verdict: Html) -> list[str]:

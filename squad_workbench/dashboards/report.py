@@ -26,6 +26,7 @@ from squad_workbench.analysis.ranking import agreement_of, common_rows, ranking_
 from squad_workbench.analysis.slicing import headline, slice_table
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.abstention_charts import (
+    calibration_note,
     confidence_figure,
     empty_answers_figure,
     matrix_figure,
@@ -79,8 +80,9 @@ def _standing(study: Study, name: str, rows: Flags) -> str:
     scores = headline(study, name, rows)
     held_out = "" if np.isnan(scores["tuned_f1"]) else f", held out ({scores['tuned_f1']:.2f} tuned)"
     return (
-        f"{name} scores {scores['f1']:.2f} F1{held_out}, where always abstaining scores {scores['always_abstain_f1']:.2f}. "
-        f"It has {score_text(scores['answerable_f1'])} on the answerable questions, and abstains on {scores['abstention']:.0f}%."
+        f"{name} scores {scores['f1']:.2f} F1{held_out}, where always abstaining scores "
+        f"{scores['always_abstain_f1']:.2f}. It has {score_text(scores['answerable_f1'])} on the answerable questions, "
+        f"and abstains on {scores['abstention']:.0f}% of all."
     )
 
 
@@ -113,13 +115,16 @@ def _opening(study: Study) -> Html:
 
 # %% ../../nbs/api/dashboards/report.ipynb #495e6b1c
 _TERMS = {
-    "F1": "How far an answer's words overlap with a gold answer's, from 0 to 100. On a question without an answer, abstaining scores 100 and anything else 0.",
+    "F1": "How far an answer's words overlap with a gold answer's, from 0 to 100. On a question "
+    "without an answer, abstaining scores 100 and anything else 0.",
     "EM": "Exact match: the share of the questions on which the run is exactly right.",
     "Answerable F1, NoAns F1": "The F1 on the questions that have an answer, and on those that have none.",
     "Abstains": "Says that the passage has no answer. A run must beat always abstaining to be of any use.",
-    "Held out, tuned": "A tuned score comes from the questions that shaped the run, and flatters it. A held-out score doesn't.",
+    "Held out, tuned": "A tuned score comes from the questions that shaped the run, and flatters it. "
+    "A held-out score doesn't.",
     "Null odds, threshold": "How strongly a run believes that there is no answer. It abstains above its threshold.",
-    "95% interval, p": "The range that another sample of such questions could give, and how often chance alone would give such a difference.",
+    "95% interval, p": "The range that another sample of such questions could give, and how often "
+    "chance alone would give such a difference.",
 }
 
 
@@ -156,6 +161,7 @@ def _abstention(study: Study, name: str) -> Iterator[Html]:
     if study.scored[name].has_odds:
         yield together(threshold_remarks(study, name), plot(threshold_figure(study, name)))
     if names := leading_runs(study, name, [run for run in study.runs if study.scored[run].has_odds]):
+        yield together(calibration_note(study, names))
         yield beside(plot(reliability_figure(study, names=names)), plot(risk_figure(study, names=names)))
 
 
@@ -176,8 +182,9 @@ def _sections(study: Study, name: str) -> dict[str, Html]:
         made = {title: together(*make(study, name)) for title, make in makers.items()}
         return made | {"Scorecard": scorecard_panel(study)}
     sections = {}
-    if charts := [plot(confidence_figure(study, run)) for run in study.runs if study.scored[run].has_odds]:
-        sections["Confidence"] = beside(*charts)
+    names = [run for run in study.runs if study.scored[run].has_odds]
+    if charts := [plot(confidence_figure(study, run)) for run in names]:
+        sections["Confidence"] = together(calibration_note(study, names), beside(*charts))
     if several:
         sections["Agreement"] = plot(agreement_figure(agreement_of(study)))
     return sections
@@ -226,6 +233,7 @@ def _browser_data(study: Study) -> str:
     data = {
         "labelled": study.questions.labelled,
         "runs": study.readers,
+        "calibrated": [study.is_calibrated(name) for name in study.readers],
         "outcomes": OUTCOMES,
         "causes": list(CAUSES),
         "legend": LEGEND,
@@ -244,7 +252,9 @@ def _hypotheses(
     if notes is None:
         return {}
     if not (saved := Notes(study.questions, notes).hypotheses):
-        raise WorkbenchError(f"{notes} holds no saved hypothesis.")
+        if study.checks:
+            return {}
+        raise WorkbenchError(f"{notes} holds no saved hypothesis, and no checked answer.")
     live = None if reader is None else Reader.load(reader)
     parts = []
     for title, given in saved.items():
@@ -283,7 +293,7 @@ def report(
     overwrite
         Replace an earlier report.
     notes
-        A notes file whose saved hypotheses to test on these runs, and include.
+        A notes file. Its saved hypotheses are tested on these runs, and its checks give the accepted share.
     reader
         The first run's model or reader, to answer the hypotheses' rewritten questions.
     tagger
@@ -300,6 +310,8 @@ def report(
     """
     output = Output(out, REPORT, overwrite, questions, runs, notes)
     study = Study(questions, with_sweeps_opened(runs), shared=shared)
+    if notes is not None:
+        study = study.with_checks(Notes(study.questions, notes).checks)
     name = (study.readers or list(study.runs))[0]
     require(study.runs[name], "answer", "A report")
     page = Template(asset("report.html")).substitute(

@@ -161,7 +161,7 @@ def _experiments(records: Records) -> dict[str, list[str]]:
         groups.setdefault(repr([settings, record.training.get("questions")]) if settings else name, []).append(name)
     named: dict[str, list[str]] = {}
     for names in groups.values():
-        stem = re.sub(r"[-_ =]*(seed)?[-_ =]*\d*$", "", os.path.commonprefix(names))
+        stem = re.sub(r"[-_ =]*(seed)?[-_ =]*\d*$", "", names[0])
         named[stem if len(names) > 1 and stem and stem not in {*named, *records} else names[0]] = names
     return named
 
@@ -267,7 +267,8 @@ class Runs(PageBox):
             baselines = {
                 score_text(each) for record in records.values() if (each := record.scores.get("always_abstain_f1"))
             }
-            remark = f"F1 is held out, on each run's own dev questions. Always abstaining scores {' or '.join(sorted(baselines))}."
+            remark = "F1 is held out, on each run's own dev questions. Always abstaining scores "
+            remark += f"{' or '.join(sorted(baselines))}."
             listed = together(note(remark) if baselines else None, _run_list(records, scores, self._alone))
         self._page.html = together(listed, _following(True))
 

@@ -68,6 +68,7 @@ def _with_fresh_labels(session: Session) -> Session:
 
 def with_fresh_notes(session: Session) -> Session:
     session = _with_fresh_labels(session)
+    session = replace(session, study=session.study.with_checks(session.notes.checks))
     tags, slices = session.notes.tags, session.notes.slices
     existing = [*map(Tag, tags), *map(SavedSlice, slices)]
     filters = tuple(each for each in session.state.filters if each.slot != "notes" or each in existing)
@@ -132,6 +133,7 @@ def show_view(session: Session, view: str) -> Session:
 
 @action
 def open_question(session: Session, view: str, id: str) -> Session:
+    session = choose(session, "checking", False)
     return session.changed(view=view, question=id, picked=None, kept=session.state.kept | {id})
 
 

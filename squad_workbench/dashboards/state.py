@@ -55,6 +55,7 @@ class Choices:
     file: str = "selection.json"
     queue: str = "Most worth a look"  # Label
     words: str = ""
+    checking: bool = False
     corrected_file: str = "corrected.json"
     suspect_kind: str = ""  # Suspect labels
     other: str = ""  # Is it real?

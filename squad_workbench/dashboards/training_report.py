@@ -103,26 +103,23 @@ _SCORES = {
 }
 
 
+def _held_out_note(scores: Mapping[str, Any]) -> Html | None:
+    if "seen" not in scores:
+        return None
+    key, name = ("held_out_accuracy", "accuracy") if "accuracy" in scores else ("held_out_f1", "F1")
+    lead = f"The held-out {name} is {scores[key]:.2f}." if key in scores else f"There is no held-out {name} here."
+    why = f"The model was trained or chosen on the passages of {scores['seen']:,} questions, so these scores are tuned."
+    return note(f"{lead} {why}", "warning")
+
+
 def scores_table(run: Predictions) -> Html:
     scores, training = run.record.scores, run.record.training
     titles = _SCORES | {"f1": "F1 of abstaining"} if "accuracy" in scores else _SCORES
-    fair = None
-    if "seen" in scores:
-        main = "accuracy" if "accuracy" in scores else "f1"
-        fair = f"It was trained or chosen on the passages of {scores['seen']:,} of these questions, so the scores below flatter it."
-        held_out = scores.get(f"held_out_{main}")
-        fair = (
-            f"This model has no held-out score here. {fair}"
-            if held_out is None
-            else f"Held-out {titles[main]}: {held_out:.2f}. {fair}"
-        )
     table = html_table(pd.DataFrame([{title: scores[key] for key, title in titles.items() if key in scores}]))
     kept = note(f"The weights are those of step {training['kept_step']:,}, trained on {training['windows']:,} windows.")
     problem = collapse(scores)
     return with_inline_styles(
-        together(
-            fair and note(fair, "warning"), table, kept, note(f"This model {problem}.", "warning") if problem else None
-        )
+        together(_held_out_note(scores), table, kept, note(f"This model {problem}.", "warning") if problem else None)
     )
 
 # %% ../../nbs/api/dashboards/training_report.ipynb #f7d04597

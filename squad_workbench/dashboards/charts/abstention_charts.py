@@ -193,6 +193,24 @@ def plot_threshold(questions: QuestionsLike, run: RunLike) -> go.Figure:
     return threshold_figure(*study_of(questions, run))
 
 # %% ../../../nbs/api/dashboards/charts/abstention_charts.ipynb #903f55dc
+def sureness(study: Study, name: str) -> str:
+    return "confidence" if study.is_calibrated(name) else "raw probability"
+
+
+def calibration_note(study: Study, names: Iterable[str]) -> Html | None:
+    raw = [name for name in names if not study.is_calibrated(name)]
+    moved = [name for name in raw if study.runs[name].record.confidence_in is not None]
+    said = []
+    if never := [name for name in raw if name not in moved]:
+        said.append(
+            f"Never calibrated: {', '.join(never)}. What is drawn is the model's raw probability, which is not the chance "
+            "of being right. sw.threshold(questions, run, keep=True) calibrates a run, and changes no answer."
+        )
+    if moved:
+        said.append(f"Calibrated only as saved, so at this threshold the raw probability is drawn: {', '.join(moved)}.")
+    return note(" ".join(said), "warning") if said else None
+
+
 def _decided(study: Study, rows: Any, among: Iterable[str] | None) -> list[tuple[str, str, pd.DataFrame]]:
     """The name, colour and decisions of each run that has a confidence."""
     wanted = list(among or study.runs)
@@ -214,13 +232,13 @@ def reliability_figure(study: Study, rows: Any = slice(None), names: Iterable[st
             mode="lines+markers",
             line_color=colour,
             marker_size=(6 + 18 * (bins["questions"] / len(decided)) ** 0.5).tolist(),
-            name=f"{plot_text(shortened(name, 20))} (calibration error {bins['error'].sum():.1f})",
+            name=f"{plot_text(shortened(name, 20))}: {sureness(study, name)}, off by {bins['error'].sum():.1f}",
             legendgroup=colour,
             text=[f"{count:,} questions" for count in bins["questions"]],
-            hovertemplate="%{x:.0f}% sure, %{y:.0f}% right, %{text}<extra></extra>",
+            hovertemplate="Says %{x:.0f}%, and is %{y:.0f}% right, %{text}<extra></extra>",
             customdata=[[name, number] for number in bins.index],
         )
-    return figure.update_layout(xaxis_title="Confidence, %", yaxis_title="Exact match, %", legend_tracegroupgap=0)
+    return figure.update_layout(xaxis_title="What it says, %", yaxis_title="Right, %", legend_tracegroupgap=0)
 
 # %% ../../../nbs/api/dashboards/charts/abstention_charts.ipynb #a9b44422
 def risk_figure(study: Study, rows: Any = slice(None), names: Iterable[str] | None = None) -> go.Figure:
@@ -267,7 +285,8 @@ def plot_trust(questions: QuestionsLike, runs: RunsLike) -> go.Figure:
 
 # %% ../../../nbs/api/dashboards/charts/abstention_charts.ipynb #1237902e
 def confidence_figure(study: Study, name: str, rows: Any = slice(None)) -> go.Figure:
-    tenths, abstains = tenth(decisions(study, name, rows)["confidence"].to_numpy()), study.abstains(name)[rows]
+    answers, judged = described(study, name, rows=rows)
+    tenths, abstains = tenth(decisions(study, name, rows)["confidence"].to_numpy()), answers.abstains(name)[judged]
     figure = chart(f"How sure is {plot_text(shortened(name))}?", height=340, margin_t=70, barmode="stack")
     for label, side, colour in [
         ("Answered", ~abstains, run_colour(list(study.runs).index(name))),
@@ -281,4 +300,6 @@ def confidence_figure(study: Study, name: str, rows: Any = slice(None)) -> go.Fi
             hovertemplate="%{y:,} questions",
             customdata=[[name, number] for number in range(10)],
         )
-    return figure.update_layout(xaxis_title="Confidence in its decision, %", yaxis_title="Questions")
+    return figure.update_layout(
+        xaxis_title=f"{sureness(study, name).capitalize()} of its decision, %", yaxis_title="Questions"
+    )

@@ -11,6 +11,7 @@ import json
 from squad_workbench.analysis.slicing import described
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.abstention_charts import (
+    calibration_note,
     confidence_figure,
     empty_answers_figure,
     matrix_figure,
@@ -66,14 +67,15 @@ THRESHOLD: View = View(threshold, selects=False)
 def trust(study: Study, state: State) -> Html:
     rows = charted(study, state)
     if not study.questions.labelled:
-        return selectable(confidence_figure(study, state.run, rows), state, Confidence)
+        chart = selectable(confidence_figure(study, state.run, rows), state, Confidence)
+        return together(calibration_note(study, [state.run]), chart)
     names = leading_runs(study, state.run, [name for name in study.runs if study.scored[name].has_odds])
     reliability = selectable(reliability_figure(study, rows, names), state, Confidence)
     charts = beside(reliability, plot(risk_figure(study, rows, names)))
     remark = "Points under the diagonal are overconfident."
     if bare := [name for name, scored in study.scored.items() if not scored.has_odds]:
         remark += f" Left out, having only answers: {', '.join(bare)}."
-    return together(charts, note(remark))
+    return together(calibration_note(study, names), charts, note(remark))
 
 
 TRUST: View = View(trust, needs_labels=False)

@@ -107,7 +107,8 @@ def _runs_table(columns: dict[str, Any], table: pd.DataFrame) -> Html:
     remark = "No run has a held-out answer to these questions."
     if count := table["questions"].max():
         scope = "held out, " if table["tuned_f1"].notna().any() else ""
-        remark = f"F1 is {scope}on {count:,} questions, where always abstaining scores {table['always_abstain_f1'].max():.2f}."
+        baseline = table["always_abstain_f1"].max()
+        remark = f"F1 is {scope}on {count:,} questions, where always abstaining scores {baseline:.2f}."
     return together(div("sw-table", html_table(shown)), note(remark))
 
 # %% ../../../nbs/api/dashboards/views/comparison_view.ipynb #c7ff748c
@@ -169,7 +170,10 @@ def _small(values: "pd.Series[float]") -> "pd.Series[str]":
 
 def _table(study: Study, card: pd.DataFrame) -> Html:
     card = card.sort_values("f1", ascending=False, kind="stable", ignore_index=True)
+    checked = card.reindex(columns=["accepted", "accepted_low", "accepted_high"])
     columns = _headlines(study, card, card["name"]) | {
+        "A person accepts %": checked["accepted"],
+        "Its interval": interval_texts(checked["accepted_low"], checked["accepted_high"]),
         "Contains gold %": card["contains"],
         "Unsupported %": card["unsupported"],
         "Missing": card["missing"].where(card["missing"] > 0).astype("Int64"),

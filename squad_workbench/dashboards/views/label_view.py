@@ -20,13 +20,14 @@ from squad_workbench.analysis.errors.causes import place_of
 from squad_workbench.analysis.labels.notes_file import Edit
 from squad_workbench.analysis.labels.suspects import review_queue
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.controls import View, button, choice, row, text_box, typed
+from squad_workbench.dashboards.controls import View, button, choice, key_button, row, text_box, typed
 from squad_workbench.dashboards.listing import place_in, question_list, quoted, reading, up_and_down
 from squad_workbench.dashboards.markup import Html, counted, div, muted, note, tag, together
 from squad_workbench.dashboards.passage import answers_text
 from squad_workbench.dashboards.session import Session, action, call, choose, destination, rearrange
 from squad_workbench.dashboards.state import Picked, State, selected
 from squad_workbench.dashboards.theme import isolated, shortened
+from squad_workbench.dashboards.views.check_view import checking
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.corrections import Label, label_of, save_corrected
 from squad_workbench.questions.loading import QUESTIONS_FILE
@@ -240,11 +241,6 @@ def _first_to_do(study: Study, rows: list[int]) -> str | None:
     return next((id for id in ids if id not in study.labels), None)
 
 # %% ../../../nbs/api/dashboards/views/label_view.ipynb #7f8f44eb
-def _key(label: str, key: str, action: str | None, title: str) -> Html:
-    shown = f"⇧{key}" if key.isupper() else key.upper()
-    return button(together(label, " ", tag("kbd", shown)), action, keys=key, title=title, data_once=True)
-
-
 def _buttons(study: Study, state: State, rows: list[int], place: int) -> Html:
     id = study.questions.ids[rows[place]]
     then = _first_to_do(study, rows[place + 1 :] + rows[:place]) or id
@@ -260,17 +256,19 @@ def _buttons(study: Study, state: State, rows: list[int], place: int) -> Html:
         data_focus_key="f",
     )
     first = row(
-        _key("Accept", "a", call(accept_answer, state.run, id, then), "The reader is right"),
-        _key("Add", "A", call(add_readers_answer, state.run, id), "The reader's answer is right too"),
-        _key("No answer", "n", call(mark_no_answer, id, then), "The passage doesn't answer it"),
-        _key("Keep", "y", call(keep_label, id, then), "Yes, the label is right"),
-        _key("Undo", "u", call(undo_edit, latest), "Take back the latest edit in this queue"),
-        _key("Redo", "r", call(redo_edit, undone), "Make the edit that was undone again"),
+        key_button("Accept", "a", call(accept_answer, state.run, id, then), "The reader is right"),
+        key_button("Add", "A", call(add_readers_answer, state.run, id), "The reader's answer is right too"),
+        key_button("No answer", "n", call(mark_no_answer, id, then), "The passage doesn't answer it"),
+        key_button("Keep", "y", call(keep_label, id, then), "Yes, the label is right"),
+        key_button("Undo", "u", call(undo_edit, latest), "Take back the latest edit in this queue"),
+        key_button("Redo", "r", call(redo_edit, undone), "Make the edit that was undone again"),
         up_and_down(study, state, rows, place),
     )
-    use = _key("Use selection", "s", call(use_span, id, then), "The selection is the answer")
+    use = key_button("Use selection", "s", call(use_span, id, then), "The selection is the answer")
     clear = button("✕", call(clear_span), keys="Escape", title="Clear the selection (Esc)") if state.picked else None
-    return together(first, row(words, clear, use, _key("Add", "S", call(add_span, id), "The selection is right too")))
+    return together(
+        first, row(words, clear, use, key_button("Add", "S", call(add_span, id), "The selection is right too"))
+    )
 
 # %% ../../../nbs/api/dashboards/views/label_view.ipynb #62c45ba6
 def _edit_line(edit: Edit, is_latest: bool) -> Html:
@@ -307,18 +305,27 @@ def _caution(study: Study, state: State) -> Html | None:
 
 
 def label(study: Study, state: State) -> Html:
+    if state.choices.checking:
+        return checking(study, state)
     rows = queued(study, state)
     if state.question not in {study.questions.ids[number] for number in rows}:
         state = replace(state, question=_first_to_do(study, rows))
     done = sum(study.questions.ids[number] in study.labels for number in rows)
-    top = row(
+    top = [
         choice(state, "queue", "Order", _ORDERS, rearrange),
         tag("span", f"{done:,} of {len(rows):,} done", class_="sw-progress"),
-    )
+    ]
+    if study.questions.labelled and study.readers:
+        about = "Accept or reject a random sample of the answers that aren't exact"
+        top.append(button("Check answers", call(choose, "checking", True), title=about))
     file = typed(state, "corrected_file", "A .json file", enter=call(save_labels))
     save = button("Save", call(save_labels), busy="Writing…", title="Write the corrected questions")
     left = tag(
-        "section", top, _caution(study, state), question_list(study, state, rows), div("sw-keeping", row(file, save))
+        "section",
+        row(*top),
+        _caution(study, state),
+        question_list(study, state, rows),
+        div("sw-keeping", row(file, save)),
     )
     return div("sw-reader sw-labelling", left, _card(study, state, rows) if rows else None)
 
