@@ -19,6 +19,12 @@ class Screen:
         if view:
             self.workbench.show(view)
 
+    @classmethod
+    def of(cls, widget):
+        screen = cls.__new__(cls)
+        screen.workbench = widget
+        return screen
+
     def all(self, selector):
         return _parsed(self.workbench._page.html).select(selector)
 
@@ -31,8 +37,13 @@ class Screen:
     def click(self, text, among="button"):
         self.send(next(each for each in self.all(among) if each.get_text().startswith(text))["data-action"])
 
+    def key(self, *keys):
+        for key in keys:
+            if action := self.all(f'[data-keys~="{key}"]')[0].get("data-action"):
+                self.send(action)
+
     def focus(self, run):
-        self.click(run, ".sw-scores tbody tr")
+        self.send(next(row for row in self.all(".sw-scores tbody tr") if row.td.get_text() == run)["data-action"])
 
     def control(self, name):
         return next(each for each in self.all("[data-value]") if each["data-key"] == name)
@@ -70,6 +81,10 @@ class Screen:
     @property
     def card(self):
         return self.all(".sw-reading")[0]["data-id"]
+
+    @property
+    def listed(self):
+        return [item["data-id"] for item in self.all(".sw-item[data-id]")]
 
     @property
     def count(self):

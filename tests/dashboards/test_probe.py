@@ -64,3 +64,45 @@ def test_results_of_tests_belong_to_their_run_and_threshold():
     assert not screen.table(".sw-table")
     screen.click("Run the tests")
     assert "mine at the threshold -5.00 gets none of the 3" in screen.message
+
+
+def test_what_if_follows_the_open_question():
+    screen = Screen(SAMPLE, noisy(0), "What if")
+    screen.set("Question", "Who else?")
+    screen.workbench.filter(article=SAMPLE.articles[2])
+    assert screen.value("Question") == screen.workbench.selection["question"].iloc[0]
+
+
+def test_every_failure_is_counted_and_can_be_read():
+    known = {(q.question, q.context): q.answers[0].text if q.answers else "" for q in SAMPLE}
+    parrot = sw.Reader.from_function(lambda question, passage: known.get((question, passage), "?"), name="parrot")
+    screen = Screen(SAMPLE, noisy(0), "Behaviour tests", reader=parrot)
+    screen.click("Run the tests")
+    total = int(screen.text(".sw-tests tr[aria-selected=true] td:nth-child(2)").split()[0])
+    assert f"10 of the {total} failures" in screen.text(".sw-failures")
+    while "Show more" in screen.text(".sw-failures button"):
+        screen.click("Show more")
+    assert len(screen.all(".sw-failures .sw-card")) == total
+
+
+def test_a_hypothesis_keeps_to_the_filters_and_is_never_circular():
+    screen = Screen(SAMPLE, noisy(0), "Hypotheses")
+    screen.workbench.filter("passage_words > 150")
+    screen.click("Are long answers harder?")
+    expected = sw.hypothesis(SAMPLE, noisy(0), where="answer_words > 5", among="passage_words > 150")
+    assert screen.text(".sw-verdict") == expected.verdict
+    screen.workbench.filter(outcome="Any error")
+    screen.click("Test it")
+    assert "by their result" in screen.message and not screen.all(".sw-verdict")
+
+
+def test_no_box_evaluates_python(tmp_path):
+    screen, code = Screen(SAMPLE, noisy(0), "Hypotheses"), "passage_words.to_csv('out.csv') == None"
+    screen.send('["choose", "where"]', code)
+    screen.click("Test it")
+    assert "to_csv" in screen.message
+    screen.workbench.show("Slices")
+    screen.send('["choose", "expression"]', code)
+    with pytest.raises(sw.WorkbenchError):
+        screen.workbench.filter(code)
+    assert screen.all(".sw-view .sw-warning") and not list(tmp_path.iterdir())

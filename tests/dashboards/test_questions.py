@@ -50,10 +50,12 @@ def test_removing_a_chip_resets_its_control(screen):
     assert screen.value("Search") == "" and "of 18" in screen.text(".sw-pager")
 
 
-@pytest.mark.parametrize("text", ["keeper's", "KEEPER’S lamp", "lamp who", "cafe", "second gold"])
-def test_search_ignores_quotes_order_and_accents_and_reads_every_gold_answer(text):
+@pytest.mark.parametrize(
+    "text", ["keeper's", "KEEPER’S lamp", "lamp who", "cafe", "second gold", "Who lit the lamp?", "كتب"]
+)
+def test_search_ignores_punctuation_order_and_marks_and_reads_every_gold_answer(text):
     golds = (sw.Answer("Ines", 0), sw.Answer("a second gold"))
-    wanted = sw.Question("wanted", "Who lit the keeper’s lamp?", "Ines, from the café.", golds)
+    wanted = sw.Question("wanted", "Who lit the keeper’s lamp?", "Ines, from the café, كَتَبَ.", golds)
     workbench = sw.Workbench(sw.Questions([wanted, *asked(["wax"])]), [{"wanted": "", "0": ""}])
     workbench.filter(search=text)
     assert list(workbench.selection.index) == ["wanted"]
@@ -200,3 +202,52 @@ def test_a_sheet_keeps_the_offset_of_every_gold_answer():
     answers = (sw.Answer("honey", 8), sw.Answer("wax", 19), sw.Answer("3,60", 23))
     questions = sw.Questions([sw.Question("a", "What?", "wax and honey, and wax 3,600 times", answers)])
     assert sw.load_questions(sw.Workbench(questions, [{"a": "wax"}]).export("a.xlsx"))["a"].answers == answers
+
+
+def test_a_search_puts_the_best_match_first_and_a_new_order_opens_its_top(screen):
+    for question in SAMPLE[5::40]:
+        screen.set("Search", question.question)
+        assert screen.card == question.id
+    screen.click("Clear")
+    screen.click("Page ›")
+    screen.set("Order", "Lowest F1 first")
+    assert screen.text(".sw-pager").startswith("1–25")
+
+
+BOXES = {
+    "Questions": ("A .json or .xlsx file", "Export"),
+    "Label": ("A .json file", "Save"),
+    "Combine": ("The new run's folder", "Save as a run"),
+    "Hypotheses": ("File for the rewritten questions", "Export the"),
+}
+
+
+@pytest.mark.parametrize("view", BOXES)
+def test_no_box_replaces_an_input_or_a_thing_of_another_kind(view, tmp_path):
+    gold, run = sw.save_questions(SAMPLE[:30], "gold.json"), noisy(0).save("run")
+    (tmp_path / "mine.json").write_text("{}")
+    screen = Screen(gold, run, "Hypotheses")
+    screen.workbench.notes.tag(SAMPLE.ids[0], "odd")
+    screen.click("Does it overlook a negation?")
+    screen.workbench.show(view)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    for name in ("gold.json", "run", "mine.json", "workbench-notes.sqlite"):
+        screen.set(BOXES[view][0], name)
+        screen.click(BOXES[view][1])
+        assert "won't be replaced" in screen.message and "Replace it" not in screen.text(".sw-message")
+    assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+
+def test_a_slice_is_renamed_whole_while_a_subset_is_open():
+    sw.Notes(SAMPLE).save_slice("old", SAMPLE.ids[:60])
+    screen = Screen(SAMPLE[:20], noisy(0), "Questions")
+    screen.set("Tags and slices", "SavedSlice:old")
+    screen.set("A slice's name", "new")
+    screen.click("Rename")
+    assert sw.Notes(SAMPLE).slices == {"new": SAMPLE.ids[:60]}
+
+
+def test_a_sheet_has_the_tags(screen):
+    screen.set("A tag", "odd")
+    screen.key("t")
+    assert "Tagged" in screen.message and sw.load_questions(screen.workbench.export("a.xlsx"))[0].extra["tags"] == "odd"

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import asked, classifier, noisy
@@ -52,17 +53,17 @@ def test_a_study_never_changes():
 def test_every_view_works_on_real_systems_or_says_what_is_lacking(dev, systems):
     screen = Screen(dev, systems)
     found = problems(screen)
-    assert set(found) == {"Runs", "Threshold"} and "kept no span for 5,037 abstentions" in found["Threshold"]
+    assert set(found) == {"Threshold", "Trust"} and "kept no span for 5,037 abstentions" in found["Threshold"]
     screen.focus("bert-leaderboard")
     screen.workbench.show("Threshold")
     assert "needs null odds" in screen.text(".sw-view")
 
 
 def test_one_run_a_classifier_and_an_empty_selection():
-    assert set(problems(Screen(SAMPLE, noisy(0)))) == {"Suspect labels", "Is it real?", "Ranking", "Runs"}
+    assert set(problems(Screen(SAMPLE, noisy(0)))) == {"Suspect labels", "Is it real?", "Ranking", "Trust"}
     screen = Screen(SAMPLE, doubter())
     assert screen.tiles["Accuracy"] == "100.00"
-    assert not {"Questions", "Threshold", "Trust", "Lengths", "Slices"} & set(problems(screen))
+    assert not {"Questions", "Threshold", "Lengths", "Slices"} & set(problems(screen))
     screen.workbench.filter(search="no such wording")
     assert screen.count == 0 and "No question passes" in problems(screen)["Answerability"]
 
@@ -74,8 +75,8 @@ def test_real_systems_keep_their_saved_scores_and_get_their_exact_best(dev, syst
     assert screen.value("Exact threshold") == "-4.953"
     screen.focus("xlnet")
     screen.click("As saved")
-    shown = [(row["F1"], row["Threshold"]) for row in screen.scores.values()]
-    assert shown == [("45.90", "as saved"), ("76.10", "-4.953")]
+    shown = [(row["Tuned F1"], row["Threshold"]) for row in screen.scores.values()]
+    assert shown == [("76.10", "-4.953"), ("–", "as saved")] and screen.scores["xlnet"]["F1"] == "45.90"
 
 
 def test_each_run_keeps_its_own_threshold_even_for_a_late_slider():
@@ -84,12 +85,14 @@ def test_each_run_keeps_its_own_threshold_even_for_a_late_slider():
     screen.focus("noisy1")
     screen.click("Best F1")
     screen.send(first_slider, -2.5)
-    assert screen.scores["noisy1"]["F1"] == f"{sw.evaluate(SAMPLE, noisy(1, spread=9))['best_f1']:.2f}"
+    assert screen.scores["noisy1"]["Tuned F1"] == f"{sw.evaluate(SAMPLE, noisy(1, spread=9))['best_f1']:.2f}"
     assert screen.scores["noisy0"]["F1"] == f"{sw.evaluate(SAMPLE, noisy(0), threshold=-2.5)['f1']:.2f}"
     screen.set("Exact threshold", "−100.125")
     assert screen.workbench.threshold == -100.125 and screen.value("Threshold") == screen.control("Threshold")["min"]
     screen.set("Exact threshold", "low")
     assert "must be a number" in screen.message and screen.workbench.threshold == -100.125
+    screen.set("Exact threshold", "inf")
+    assert screen.scores["noisy1"]["Abstains, %"] == "0.00" and "above all" in screen.message
 
 
 def test_the_threshold_moves_a_cells_selection():
@@ -244,9 +247,9 @@ def test_a_run_is_matched_to_edited_rows_and_its_warning_reaches_the_header_and_
 
 def test_without_labels_there_are_answers_and_confidence_but_no_scores(tmp_path):
     screen = Screen(UNLABELLED, [noisy(0), noisy(1)])
-    assert list(screen.scores["noisy0"]) == ["Run", "Mean confidence, %", "Abstains, %", "Threshold"]
-    assert "% sure" in screen.text(".sw-list") and not screen.all(".sw-badge")
-    assert not {"Questions", "Trust", "What if"} & set(found := problems(screen)) and "needs labels" in found["Causes"]
+    assert list(screen.scores["noisy0"]) == ["Run", "Mean raw probability, %", "Abstains, %", "Threshold"]
+    assert "raw p" in screen.text(".sw-list") and not screen.all(".sw-badge")
+    assert not {"Questions", "What if"} & set(found := problems(screen)) and "needs labels" in found["Causes"]
     page = sw.report(UNLABELLED, [noisy(0), noisy(1)], tmp_path / "a.html").read_text("utf-8")
     body = page[page.index("<body") : page.index('<script id="sw-data"')]
     assert "How sure is noisy0?" in body and not re.search("Perfect abstainer|F1|False", body)
@@ -270,12 +273,16 @@ def test_a_sweeps_folder_opens_and_each_run_shows_its_own_facts(tmp_path):
     trained("sweep/doubter", doubter(), doubts, [log[0], log[1] | {"eval_accuracy": 80.0}], model="classifier")
     listed = sw.list_runs("sweep")
     assert listed["f1"].idxmax() == "bert" and listed.loc["doubter", "abstention_f1"] == 90
-    assert pd.isna(listed.loc["bidaf", "encoder"]) and listed.columns[0] == "f1" and "hidden_size" not in listed
-    assert "F1 of abstaining" in sw.Runs("sweep")._page.html
+    assert (
+        pd.isna(listed.loc["bidaf", "encoder"]) and listed.columns[0] == "held_out_f1" and "hidden_size" not in listed
+    )
+    assert "Accuracy" in sw.Runs("sweep")._page.html
 
     screen = Screen(SAMPLE, "sweep", "Runs")
     rows = screen.table(".sw-table")
-    assert [rows[name]["F1"] for name in rows] == [screen.scores[name]["F1"] for name in ("bert", "bidaf", "doubter")]
+    assert [(name, row["F1"]) for name, row in rows.items()] == [
+        (name, row["F1"]) for name, row in screen.scores.items()
+    ]
     assert [len(figure["data"]) for figure in screen.figures()] == [3, 2, 1]
 
     from squad_workbench.tour import tour_for
@@ -311,3 +318,95 @@ def test_hypotheses_offer_stanza_only_with_its_model(tmp_path, monkeypatch):
     assert Screen(SAMPLE[:5], noisy(0), "Hypotheses").value("Such as: spacy") != "stanza"
     (tmp_path / "en" / "ner").mkdir(parents=True)
     assert Screen(SAMPLE[:5], noisy(0), "Hypotheses").value("Such as: spacy") == "stanza"
+
+
+def pure_noise(seed):
+    odds = np.random.default_rng(seed).normal(-3, 1, len(SAMPLE))
+    return sw.Predictions(pd.DataFrame({"answer": noisy(0).best_spans, "null_odds": odds})).renamed("noise")
+
+
+def test_every_view_and_the_report_lead_with_the_held_out_score():
+    tuned = sw.ensemble(SAMPLE, [noisy(0), noisy(1, spread=4)], tune=True).renamed("tuned")
+    fair, flattered = (f"{tuned.scores[key]:.2f}" for key in ("held_out_f1", "f1"))
+    screen = Screen(SAMPLE, [tuned, noisy(0)])
+    assert fair != flattered and screen.tiles["F1 lost, held out"] == f"{100 - tuned.scores['held_out_f1']:.2f}"
+    assert "Always abstaining scores 39.65" in screen.text(".sw-runs")
+    for view, table in [
+        ("Causes", ".sw-scores"),
+        ("Ranking", ".sw-table"),
+        ("Scorecard", ".sw-table"),
+        ("Runs", ".sw-table"),
+    ]:
+        screen.workbench.show(view)
+        row = screen.table(table)["tuned"]
+        assert (list(row)[1], row["F1"], row["Tuned F1"]) == ("F1", fair, flattered) and float(row["Answerable F1"])
+    screen.workbench.show("Is it real?")
+    screen.pick(0, ["a_only"])
+    assert screen.count == sw.compare(SAMPLE, tuned, noisy(0)).matrix["a_only"]
+    assert f"tuned scores {fair} F1, held out ({flattered} tuned)" in sw.report(SAMPLE, tuned, "a.html").read_text()
+
+
+def test_the_best_threshold_on_noise_is_no_gain_in_any_view():
+    for seed in range(5):
+        screen = Screen(SAMPLE, [pure_noise(seed), pure_noise(seed).renamed("before")], "Ranking")
+        screen.click("Best F1")
+        assert {row["Standing"] for row in screen.table(".sw-table").values()} == {"tied for best"}
+        screen.workbench.show("Scorecard")
+        assert float(screen.table(".sw-table")["noise"]["F1"]) <= float(screen.scores["before"]["F1"]) + 0.5
+        screen.workbench.show("Is it real?")
+        assert "really better" not in screen.text(".sw-verdict")
+
+
+def test_the_report_says_which_run_is_best_and_why_the_others_lose():
+    gold = {q.id: q.answers[0].text if q.answers else "" for q in SAMPLE}
+    runs = {"eager": noisy(0).best_spans.to_dict(), "gold": gold}
+    page = sw.report(SAMPLE, runs, "a.html").read_text()
+    assert (
+        "<b>gold is best.</b>" in page and "eager is 39.65 behind. It loses most to “Took the plausible answer”" in page
+    )
+    assert "No run is shown to be best" in sw.report(SAMPLE, runs | {"twin": gold}, "b.html").read_text()
+
+
+def test_trust_uses_the_held_out_confidence_or_says_that_there_is_none():
+    calibrated = sw.threshold(SAMPLE, noisy(0), keep=True).renamed("calibrated")
+    screen = Screen(SAMPLE, [calibrated, noisy(0)], "Trust")
+    error = sw.reliability(SAMPLE, calibrated)["error"].sum()
+    names = [trace["name"] for trace in screen.figures()[0]["data"][1:]]
+    assert names[0] == f"calibrated: confidence, off by {error:.1f}" and "raw probability" in names[1]
+    assert screen.text(".sw-view .sw-warning").startswith("Never calibrated: noisy0.")
+
+
+def test_a_sweeps_seeds_share_a_row_and_a_colour_and_the_best_is_first():
+    log = [{"step": 1, "loss": 2.0}]
+    for head, f1 in [("highway", 60.0), ("linear", 70.0)]:
+        for seed in range(3):
+            trained(f"sweep/{head}-seed{seed}", noisy(seed), {"f1": f1 + seed}, log, head=head, seed=seed)
+    screen = Screen.of(sw.Runs("sweep"))
+    assert [(name, row["F1"]) for name, row in screen.table(".sw-table").items()] == [
+        ("linear", "71.00 ± 1.00"),
+        ("highway", "61.00 ± 1.00"),
+    ]
+    assert len({trace["line"]["color"] for trace in screen.figures()[0]["data"]}) == 2
+    screen.click("linear", "tr")
+    assert len(screen.table(".sw-table")) == 5 and len(screen.figures()[0]["data"]) == 3
+    assert "Show all 6 runs" in Screen(SAMPLE, "sweep").text(".sw-runs")
+
+
+def test_the_runs_view_follows_a_run_to_its_end(tmp_path):
+    log = [{"step": 5, "loss": 2.0, "loss_aux": 1.0}]
+    training = sw.load_predictions(trained("sweep/first", noisy(0), {"f1": 70.0}, log)).record.training
+    screens = Screen.of(sw.Runs("sweep")), Screen(SAMPLE, "sweep", "Runs")
+    (going := tmp_path / "sweep" / "second.partial").mkdir()
+    settings = training["settings"] | {"head": "lstm"}
+    progress = {"training": {**training, "settings": settings, "max_steps": 20}, "history": log}
+    (going / "progress.json").write_text(json.dumps(progress))
+    for screen in screens:
+        screen.send(screen.all("[data-follows]")[0]["data-follows"])
+        assert screen.table(".sw-table")["second"]["Training"] == "step 5 of 20"
+        assert [len(figure["data"]) for figure in screen.figures()] == [2, 2]
+    (going / "progress.json").unlink()
+    trained("sweep/second", noisy(1), {"f1": 60.0}, log, head="lstm")
+    for screen in screens:
+        screen.send(screen.all("[data-follows]")[0]["data-follows"])
+        assert float(screen.table(".sw-table")["second"]["F1"])
+    assert "second" in screens[1].scores

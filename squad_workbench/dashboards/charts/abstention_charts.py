@@ -203,8 +203,8 @@ def calibration_note(study: Study, names: Iterable[str]) -> Html | None:
     said = []
     if never := [name for name in raw if name not in moved]:
         said.append(
-            f"Never calibrated: {', '.join(never)}. What is drawn is the model's raw probability, which is not the chance "
-            "of being right. sw.threshold(questions, run, keep=True) calibrates a run, and changes no answer."
+            f"Never calibrated: {', '.join(never)}. What is drawn is the model's raw probability, which is not the "
+            "chance of being right. sw.threshold(questions, run, keep=True) calibrates a run, and changes no answer."
         )
     if moved:
         said.append(f"Calibrated only as saved, so at this threshold the raw probability is drawn: {', '.join(moved)}.")

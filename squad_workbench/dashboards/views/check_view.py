@@ -88,7 +88,7 @@ def checking(study: Study, state: State) -> Html:
     waiting = _waiting(study)
     progress = tag("span", f"{len(study.checks):,} checked, {len(waiting):,} left", class_="sw-progress")
     about = note(
-        "The answers come in random order from every run and all the questions, whatever the filters. Stop when you like."
+        "The answers come in random order from every run and question, whatever the filters. Stop when you like."
     )
     left = tag(
         "section", row(button("‹ Back to labelling", call(choose, "checking", False)), progress), about, _shares(study)
