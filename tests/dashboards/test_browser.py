@@ -1,8 +1,9 @@
-"""JupyterLab and the report, driven in Chromium on a laptop's screen."""
+"""JupyterLab and the report, driven in Chromium and Firefox on a laptop's screen."""
 
 import os
 import random
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -16,7 +17,11 @@ from helpers import ONE_THREAD, lab_url, noisy
 from playwright.sync_api import expect
 
 import squad_workbench as sw
+from squad_workbench.analysis.comparison import compare_in
+from squad_workbench.analysis.study import Study
+from squad_workbench.dashboards.search import relevance
 from squad_workbench.dashboards.workbench import TABS
+from squad_workbench.questions.corrections import Label, corrected
 
 expect.set_options(timeout=60_000)
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")]
@@ -55,8 +60,10 @@ def new_page(browser, width=1280, height=720):
 def running_lab(browser, folder, *files):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    (folder / "jupyter_lab_config.py").write_text("c.LabApp.expose_app_in_browser = True\nc.LabApp.news_url = None")
-    homes = {f"JUPYTER{name}_DIR": str(folder) for name in ("_CONFIG", "_RUNTIME", "LAB_WORKSPACES", "LAB_SETTINGS")}
+    (folder / "jupyter_lab_config.py").write_text("c.LabApp.expose_app_in_browser = True")
+    homes = {
+        f"JUPYTER{name}_DIR": str(folder) for name in ("_CONFIG", "_DATA", "_RUNTIME", "LAB_WORKSPACES", "LAB_SETTINGS")
+    }
     command = [sys.executable, "-m", "squad_workbench", "lab", *files, "--no-browser", "--port", str(port)]
     options = {"cwd": folder, "env": {**os.environ, **homes, **ONE_THREAD}, "start_new_session": True, "text": True}
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, **options) as server:
@@ -65,27 +72,24 @@ def running_lab(browser, folder, *files):
             url = lab_url(server, port)
             assert page.request.get(f"http://127.0.0.1:{port}/api/contents").status == 403
             page.goto(url)
-            page.wait_for_function(
-                "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-            )
-            page.add_style_tag(content=".Toastify { display: none }")
-            page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
-            page.locator(".sw-page").scroll_into_view_if_needed()
+            expect(page.locator(".sw-scores")).to_be_in_viewport(timeout=180_000)
             page.folder = folder
             yield page
             assert page.faults == []
+            page.close()
         finally:
             os.killpg(server.pid, signal.SIGTERM)
 
 
-@pytest.fixture(scope="module")
-def lab(browser, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lab")
+def lab_on_the_runs(browser, folder):
     for name, run in RUNS.items():
         run.save(folder / "sweep" / name)
-    with running_lab(
-        browser, folder, sw.save_questions(QUESTIONS, folder / "questions.json"), folder / "sweep"
-    ) as page:
+    return running_lab(browser, folder, sw.save_questions(QUESTIONS, folder / "questions.json"), folder / "sweep")
+
+
+@pytest.fixture(scope="module")
+def lab(browser, tmp_path_factory):
+    with lab_on_the_runs(browser, tmp_path_factory.mktemp("lab")) as page:
         yield page
 
 
@@ -120,14 +124,14 @@ def page(lab):
     return lab
 
 
-def click_mark(page, mark):
+def click_mark(page, mark, count=1):
     """plotly listens on a layer above its marks, and only once the pointer has hovered."""
     expect(mark).to_be_visible()
     mark.scroll_into_view_if_needed()
     box = mark.bounding_box()
     page.mouse.move(box["x"] + box["width"] / 2 - 2, box["y"] + box["height"] / 2)
     page.wait_for_timeout(300)
-    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, click_count=count)
 
 
 @dataclass
@@ -143,16 +147,47 @@ class Walk:
     article: str = ""
     by_tag: bool = False
     tagged: set = field(default_factory=set)
+    cause: tuple | None = None  # A run, and the cause that was clicked on its chart.
+    emptied: list = field(default_factory=list)  # The questions that were labelled as having no answer.
+
+    @property
+    def questions(self):
+        return corrected(QUESTIONS, dict.fromkeys(self.emptied, Label(())))
+
+    @property
+    def card(self):
+        return next(
+            iter(self.page.locator(".sw-reading").evaluate_all("all => all.map(card => card.dataset.id)")), None
+        )
+
+    def listed(self):
+        return self.page.locator(".sw-item[data-id]").evaluate_all("items => items.map(item => item.dataset.id)")
+
+    def notes(self):
+        notes = sw.Notes(QUESTIONS, self.page.folder / "workbench-notes.sqlite")
+        return {("tag", id) for id in notes.tags.get("walk", [])} | {(q.answers, q.id) for q in notes.corrected}
+
+    @contextmanager
+    def changing(self, said, card=None):
+        """What is done inside changes only the question on screen, and says so until the next action."""
+        before, seen = self.notes(), self.card
+        yield seen
+        settled(self.page)
+        assert {id for _, id in before ^ self.notes()} <= {card or seen}
+        self.page.wait_for_timeout(400)
+        assert said in self.page.locator(".sw-message").text_content()
 
     def outcomes(self, name):
-        return sw.outcomes(QUESTIONS, RUNS[name], threshold=self.thresholds.get(name))
+        return sw.outcomes(self.questions, RUNS[name], threshold=self.thresholds.get(name))
 
     def charted(self):
-        return QUESTIONS.subset(articles=self.article) if self.article else QUESTIONS
+        return self.questions.subset(articles=self.article) if self.article else self.questions
 
     def selection(self):
         table = self.outcomes(self.run).loc[self.charted().ids]
         table = table[table["outcome"] == self.outcome] if self.outcome else table
+        if self.cause:
+            table = table[self.outcomes(self.cause[0])["cause"][table.index] == self.cause[1]]
         return table[table.index.isin(self.tagged)] if self.by_tag else table
 
     def open(self, view):
@@ -187,7 +222,8 @@ class Walk:
 
     def best(self):
         self.thresholds[self.run] = sw.evaluate(QUESTIONS, RUNS[self.run])["best_f1_thresh"]
-        press(self.page, "Best F1")
+        with self.changing("now abstains above"):
+            press(self.page, "Best F1")
 
     def as_saved(self):
         self.thresholds.pop(self.run, None)
@@ -198,36 +234,122 @@ class Walk:
         self.outcome = self.random.choice(["", "", "Right answer", "False answer", "Missed answer"])
         self.article = self.random.choice(["", "", *QUESTIONS.articles[:3]])
         self.by_tag = bool(self.tagged) and self.random.random() < 0.3
+        if self.cause:
+            self.cause = None
+            press(self.page, "Clear")
         self.page.get_by_label("All outcomes").select_option(self.outcome)
         self.page.get_by_label("All articles").select_option(self.article)
         self.page.get_by_label("Tags and slices").select_option("Tag:walk" if self.by_tag else "")
 
+    def arrows(self):
+        """The arrows work a slider and a list, and leave the notebook where it is."""
+        self.open("Questions")
+        top, slider = self.page.locator(".sw-page").bounding_box()["y"], self.page.get_by_label("Threshold", exact=True)
+        start = float(slider.input_value())
+        key, step = ("ArrowLeft", -0.01) if start > float(slider.get_attribute("min")) + 0.1 else ("ArrowRight", 0.01)
+        slider.focus()
+        keys(self.page, key, key)
+        self.thresholds[self.run] = round(start + 2 * step, 2)
+        self.page.get_by_label("All articles").focus()
+        keys(self.page, "Home", "ArrowDown")
+        self.article = QUESTIONS.articles[0]
+        assert self.page.locator(".sw-page").bounding_box()["y"] == pytest.approx(top, abs=2)
+
+    def click_a_chart(self):
+        self.open("Causes")
+        if self.cause:
+            self.page.locator(".sw-chips .sw-chip", has_text=self.cause[1]).click()
+            settled(self.page)
+        worst = sw.errors(self.charted(), RUNS[self.run], threshold=self.thresholds.get(self.run)).iloc[0]
+        expect(self.page.locator(".bartext").first).to_contain_text(f"{worst['f1_lost']:.2f}")
+        cause = self.page.locator(".sw-chart").first.evaluate("chart => chart.data[0].y[0]")
+        click_mark(self.page, self.page.locator(".barlayer .point path").first, self.random.choice([1, 2]))
+        expect(self.page.locator(".sw-chips")).to_contain_text(cause)
+        self.cause, self.outcome, self.by_tag = (self.run, cause), "", False
+
     def toggle_tag(self):
         self.open("Questions")
-        if self.selection().empty:
+        if self.card is None:
             return
-        id = self.page.locator(".sw-reading").get_attribute("data-id")
-        if id in self.tagged:
-            self.page.locator(".sw-card .sw-chip", has_text="walk").click()
-        else:
-            self.page.get_by_label("A tag").fill("walk")
-            press(self.page, "Tag")
+        with self.changing("'walk'") as id:
+            if id in self.tagged:
+                self.page.locator(".sw-card .sw-chip", has_text="walk").dblclick()
+            else:
+                self.page.get_by_label("A tag").fill("walk")
+                self.page.keyboard.press("Enter")
         self.tagged ^= {id}
         self.by_tag = self.by_tag and bool(self.tagged)
 
+    def label(self):
+        """Go to a question by the keys, and label it by a key or a double click. Sometimes take that back."""
+        self.open("Questions")
+        if not (listed := self.listed()):
+            return
+        self.page.locator(".sw-item[data-id]").first.click()
+        keys(self.page, "j", "l")
+        self.view, id = "Label", listed[:2][-1]
+        queue = self.page.locator(".sw-progress").text_content().split(" of ")[1]
+        with self.changing("no answer") as seen:
+            if self.random.random() < 0.5:
+                self.page.keyboard.press("n")
+            else:
+                self.page.get_by_role("button", name="No answer").dblclick()
+        assert seen == id and self.page.locator(".sw-progress").text_content().endswith(queue)
+        self.emptied.append(id)
+        if self.random.random() < 0.4:
+            with self.changing("Undone", id):
+                self.page.keyboard.press("u")
+            assert self.card == self.emptied.pop()
+
+    def refusal(self):
+        self.open("Questions")
+        with self.changing("Nothing is selected" if self.selection().empty else "is an input"):
+            self.page.get_by_label("A .json or .xlsx file").fill("questions.json")
+            self.page.keyboard.press("Enter")
+
+    def restart(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel().then(() => {})")
+        expect(self.page.locator(".sw-notice")).to_contain_text("Run its cell again")
+        self.page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
+        expect(self.page.locator(".sw-notice")).to_be_empty(timeout=180_000)
+        self.page.locator(".sw-page").scroll_into_view_if_needed()
+        self.thresholds, self.outcome, self.article, self.by_tag, self.cause, self.view = (
+            {},
+            "",
+            "",
+            False,
+            None,
+            "Causes",
+        )
+        focus(self.page, self.run)
+
+    def take(self, steps):
+        focus(self.page, self.run)
+        show(self.page, self.view)
+        for step in self.random.sample(steps, len(steps)):
+            print(step.__name__)
+            step()
+            settled(self.page)
+            message = self.page.locator(".sw-message").text_content()
+            self.check_header()
+            self.check_view()
+            expected = {("tag", id) for id in self.tagged} | {(q.answers, q.id) for q in self.questions}
+            assert self.notes() == expected and self.page.locator(".sw-message").text_content() == message
+
     def check_header(self):
         for name, run in RUNS.items():
-            scores = sw.evaluate(QUESTIONS, run, threshold=self.thresholds.get(name))
+            scores = sw.evaluate(self.questions, run, threshold=self.thresholds.get(name))
             cells = self.page.locator(".sw-scores tbody tr", has_text=name).locator("td").all_text_contents()
-            assert cells[1:6] == [
-                f"{scores[key]:.2f}" for key in ("exact", "f1", "HasAns_f1", "NoAns_f1", "abstention_rate")
-            ]
-            assert (cells[6] == "as saved") == (name not in self.thresholds)
+            if cells[6] == "–":
+                columns = ("f1", "HasAns_f1", "NoAns_f1", "exact", "abstention_rate")
+                assert cells[1:6] == [f"{scores[key]:.2f}" for key in columns]
+            else:
+                assert float(cells[1]) <= float(cells[6]) and cells[6] == f"{scores['f1']:.2f}"
+            assert (cells[7] == "as saved") == (name not in self.thresholds)
         assert self.page.locator(".sw-scores tr[aria-selected=true] td").first.text_content() == self.run
-        table, count = self.selection(), self.page.locator(".sw-count").all_text_contents()
-        f1 = "" if table.empty else f" · F1 {table['f1'].mean():.2f}"
-        filtered = self.outcome or self.article or self.by_tag
-        assert count == ([f"{len(table)} of {len(QUESTIONS)} questions{f1}"] if filtered else [])
+        count = [text.split(" ·")[0] for text in self.page.locator(".sw-count").all_text_contents()]
+        filtered = self.outcome or self.article or self.by_tag or self.cause
+        assert count == ([f"{len(self.selection())} of {len(QUESTIONS)} questions"] if filtered else [])
 
     def check_view(self):
         tiles, table = (
@@ -242,32 +364,56 @@ class Walk:
             expect(self.page.locator(".heatmap-label text")).to_have_text([f"{n}{n / len(table):.1%}" for n in cells])
         elif self.view == "Is it real?":
             other = self.page.get_by_label("B is").input_value()
-            pair = [
-                sw.load_predictions(self.outcomes(name)["answer"].to_dict()).renamed(name) for name in (self.run, other)
-            ]
-            assert sw.compare(self.charted(), *pair).verdict in self.page.locator(".sw-verdict").text_content()
-        elif self.view == "Combine":
-            assert float(tiles[1]) - float(tiles[3]) == pytest.approx(table["f1"].mean(), abs=0.011)
-        elif self.view == "Questions":
-            listed = self.page.locator(".sw-item[data-id]").evaluate_all("items => items.map(item => item.dataset.id)")
-            assert listed == list(self.selection().index[:25])
-            if listed:
-                assert self.page.locator(".sw-reading").get_attribute("data-id") == listed[0]
-                assert self.page.locator(".sw-card .sw-chip", has_text="walk").count() == (listed[0] in self.tagged)
+            study = Study(self.questions, RUNS).at(self.thresholds)
+            expected = compare_in(study, [self.run], [other], study.base.index.isin(table.index))
+            assert expected.verdict in self.page.locator(".sw-verdict").text_content()
+        elif self.view == "Questions" and (selected := list(self.selection().index)):
+            first = selected.index(self.card) // 25 * 25
+            assert self.listed() == selected[first : first + 25]
+            assert self.page.locator(".sw-card .sw-chip", has_text="walk").count() == (self.card in self.tagged)
 
 
-def test_a_random_walk_always_shows_what_was_asked_for(page):
-    walk = Walk(page, random.Random(13))
-    show(page, walk.view)
-    steps = [walk.change_focus, walk.change_view] * 2
-    steps += [walk.drag, walk.type_threshold, walk.best, walk.as_saved, walk.filter, walk.toggle_tag]
-    for step in walk.random.sample(steps * 6, len(steps) * 6):
-        print(step.__name__)
-        step()
-        settled(page)
-        walk.check_header()
-        walk.check_view()
-    assert set(sw.Notes(QUESTIONS, page.folder / "workbench-notes.sqlite").tags.get("walk", [])) == walk.tagged
+def test_a_short_walk_in_firefox(playwright, tmp_path):
+    if not (firefox := shutil.which("firefox-esr") or shutil.which("firefox")):
+        (pytest.fail if os.environ.get("SQUAD_WORKBENCH_NO_SKIPS") else pytest.skip)("Firefox is not on the PATH")
+    with (
+        playwright.firefox.launch(channel="moz-firefox", executable_path=firefox) as browser,
+        lab_on_the_runs(browser, tmp_path) as page,
+    ):
+        walk = Walk(page, random.Random(1))
+        walk.take([walk.drag, walk.arrows, walk.filter, walk.click_a_chart, walk.toggle_tag, walk.label, walk.refusal])
+
+
+def test_a_random_walk_changes_only_what_is_on_screen_and_shows_what_was_asked_for(browser, tmp_path):
+    with lab_on_the_runs(browser, tmp_path) as page:
+        walk = Walk(page, random.Random(13))
+        steps = [walk.change_focus, walk.change_view, walk.filter, walk.label] * 2
+        steps += [walk.drag, walk.type_threshold, walk.best, walk.as_saved, walk.arrows, walk.click_a_chart]
+        walk.take([*steps, walk.toggle_tag, walk.refusal] * 3 + [walk.restart])
+
+
+def test_lab_opens_on_the_dashboard_and_keys_work_as_everywhere_else(page):
+    expect(page.locator(".sw-tabs")).to_be_in_viewport()
+    assert page.locator(".Toastify__toast").count() == 0
+    expect(page.get_by_text("A dashboard lives in its kernel")).to_be_hidden()
+    show(page, "What if")
+    passage = page.get_by_label("Passage", exact=True)
+    before = passage.input_value()
+    passage.click()
+    keys(page, "Control+End", "Enter")
+    assert passage.input_value() == before + "\n"
+    keys(page, "Control+z")
+    assert passage.input_value() == before
+    [notebook] = (page.folder / "runs").glob("*.ipynb")
+    with page.expect_response(lambda response: response.request.method == "PUT" and notebook.name in response.url):
+        keys(page, "Control+s")
+    assert "run this cell again" in notebook.read_text()
+
+
+def marked(page):
+    return page.evaluate(
+        "[...CSS.highlights.get('sw-found')].map(at => at.startContainer.data.slice(at.startOffset, at.endOffset))"
+    )
 
 
 def is_inside(inner, outer):
@@ -291,6 +437,7 @@ def test_a_click_leads_to_a_card_that_fits_the_screen_and_the_keys_move_on(page)
     press(page, "Clear")
     page.get_by_label("Search", exact=True).press_sequentially("rhona last nobody")
     expect(page.locator(".sw-question")).to_have_text(LONG.question)
+    assert set(marked(page)) == {"Rhona", "last", "Nobody"}
     page.locator(".sw-page").scroll_into_view_if_needed()
     notebook = page.locator(".jp-NotebookPanel .jp-WindowedPanel-outer").bounding_box()
     for part in (".sw-scores", ".sw-list", ".sw-card", ".sw-keeping"):
@@ -319,7 +466,7 @@ def test_the_other_views_draw_and_tune(page):
     for view, text in [
         ("Lengths", "Passage length in words"),
         ("Threshold", f"Best F1 {sw.evaluate(QUESTIONS, RUNS['mine'])['best_f1']:.2f}"),
-        ("Trust", f"calibration error {sw.reliability(QUESTIONS, RUNS['mine'])['error'].sum():.1f}"),
+        ("Trust", f"off by {sw.reliability(QUESTIONS, RUNS['mine'])['error'].sum():.1f}"),
         ("Ranking", "100.0"),
     ]:
         show(page, view)
@@ -376,11 +523,21 @@ def test_the_report_works_offline_on_a_phone(browser, tmp_path):
         page.locator("#sw-search").fill(words)
         expect(page.locator(".sw-question")).to_have_text(trap.question)
     expect(page.locator(".sw-passage mark.sw-gold")).to_have_text("den")
+    study = Study(questions, runs[ODD])
+    for words in ("Who designed the lighthouse?", "ŽILINA, brown", "canal-03"):
+        page.locator("#sw-search").fill(words)
+        found = relevance(study, words)
+        best_first = [questions[int(row)].question for row in (-found).argsort(kind="stable")[: (found > 0).sum()]]
+        assert page.locator(".sw-asked").all_text_contents() == best_first[:25] != []
+    page.locator("#sw-search").fill("fox's")
+    assert set(marked(page)) == {"fox’s"}
+    page.get_by_text("What the terms mean").click()
+    expect(page.get_by_text("Exact match: the share")).to_be_visible()
 
     unlabelled = sw.Questions([replace(q, answers=(), plausible_answers=()) for q in QUESTIONS], labelled=False)
     page.goto(sw.report(unlabelled, RUNS["mine"], tmp_path / "unlabelled.html").as_uri())
     first = RUNS["mine"][QUESTIONS.ids[0]]
-    expect(page.locator(".sw-said").first).to_have_text(f"{first.text or 'no answer'} · {first.probability:.0%} sure")
+    expect(page.locator(".sw-said").first).to_have_text(f"{first.text or 'no answer'} · raw p {first.probability:.2f}")
     assert page.locator(".sw-badge").count() == 0 and page.faults == []
 
 
