@@ -137,9 +137,8 @@ def _run_of(study: Study, combination: Combination, recipe: Chain) -> Prediction
     evaluator = _evaluator(study, combination)
     if not is_by_hand(study, combination):
         return scored_result(evaluator, recipe, study.questions)
-    recipe = replace(
-        recipe, tuning=replace(recipe.tuning, tuned_passages=" ".join(sorted(passage_hashes(study.questions))))
-    )
+    seen = " ".join(sorted(passage_hashes(study.questions)))
+    recipe = replace(recipe, tuning=replace(recipe.tuning, tuned=True, tuned_passages=seen))
     run = stamped(evaluator.run(recipe), evaluator.questions)
     return with_scores(run, {**recipe.parameters, "tuned": True, **measured(study.questions, run)})
 

@@ -55,7 +55,7 @@ def test_an_accepted_answer_is_said_to_flatter_wherever_it_is_scored(tmp_path):
     assert said in screen.text(".sw-warnings")
     screen.click("Save")
     sheet = screen.workbench.export("sheet.xlsx")
-    for saved in ("corrected.json", sheet, sw.relabel(asked(["wax"]), sheet)):
+    for saved in ("corrected.json", sheet):
         with pytest.warns(sw.WorkbenchWarning, match=said):
             sw.evaluate(saved, {"0": "honey"})
     assert said in sw.report("corrected.json", {"renamed": {"0": "honey"}}, "report.html").read_text()

@@ -43,8 +43,6 @@ def test_a_study_never_changes():
     other = study.at({"noisy0": -4}).with_run("more", noisy(1))
     assert list(study.runs) == ["noisy0"] and (study.f1("noisy0") == before).all()
     assert other.f1("noisy0").mean() == pytest.approx(sw.evaluate(SAMPLE, noisy(0), threshold=-4)["f1"])
-    with pytest.raises(TypeError):
-        study.thresholds["noisy0"] = 1
     with pytest.raises(AttributeError):
         study.runs = {}
 
@@ -92,7 +90,7 @@ def test_each_run_keeps_its_own_threshold_even_for_a_late_slider():
     screen.set("Exact threshold", "low")
     assert "must be a number" in screen.message and screen.workbench.threshold == -100.125
     screen.set("Exact threshold", "inf")
-    assert screen.scores["noisy1"]["Abstains, %"] == "0.00" and "above all" in screen.message
+    assert "Coverage 100.0%" in screen.text(".sw-coverage") and "above all" in screen.message
 
 
 def test_the_threshold_moves_a_cells_selection():

@@ -107,17 +107,17 @@ def _in_header(session: Session, folder: Path, run: Predictions) -> Session:
 # %% ../../../nbs/api/dashboards/views/combine_view.ipynb #6cc5ca34
 @action
 def save_combination(session: Session, confirmed: str | None = None) -> Session:
-    folder, combination = destination(session, session.state.choices.folder, RUN), session.state.combination
-    if session.state.saved.get(str(folder)) in combination.weights:
-        raise WorkbenchError(f"{folder} is an input of this combination, so it won't be replaced. Choose another name.")
+    state = session.state
     try:
-        run = with_combined(session.study, combination).runs[COMBINED]
+        run = with_combined(session.study, state.combination).runs[COMBINED]
     except WorkbenchError as error:
         raise WorkbenchError(f"Nothing was saved. {error}") from None
+    folder = destination(session, state.choices.folder, RUN)
+    if state.saved.get(str(folder)) in state.combination.weights:
+        raise WorkbenchError(f"{folder} is an input of this combination, so it won't be replaced. Choose another name.")
     if is_run(folder) and confirmed != str(folder):
-        return session.offering_to_replace(
-            f"Nothing was saved: {folder} is already a run.", save_combination, str(folder)
-        )
+        taken = f"Nothing was saved: {folder} is already a run."
+        return session.offering_to_replace(taken, save_combination, str(folder))
     run.save(folder, overwrite=confirmed == str(folder))
     return _in_header(session, folder, run)
 
