@@ -16,7 +16,7 @@ from squad_workbench.analysis.slicing import described
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.abstention_charts import best_threshold, saved_threshold
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.runs.matching import stamped
+from squad_workbench.runs.matching import recorded_fingerprint, stamped
 from squad_workbench.runs.predictions import Predictions, with_scores
 from squad_workbench.runs.recipes import Chain, Recipe
 from squad_workbench.runs.seen import passage_hashes
@@ -138,7 +138,8 @@ def _run_of(study: Study, combination: Combination, recipe: Chain) -> Prediction
     if not is_by_hand(study, combination):
         return scored_result(evaluator, recipe, study.questions)
     seen = " ".join(sorted(passage_hashes(study.questions)))
-    recipe = replace(recipe, tuning=replace(recipe.tuning, tuned=True, tuned_passages=seen))
+    tuning = replace(recipe.tuning, tuned=True, tuned_on=recorded_fingerprint(study.questions), tuned_passages=seen)
+    recipe = replace(recipe, tuning=tuning)
     run = stamped(evaluator.run(recipe), evaluator.questions)
     return with_scores(run, {**recipe.parameters, "tuned": True, **measured(study.questions, run)})
 
