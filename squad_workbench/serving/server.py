@@ -11,14 +11,14 @@ import os
 import re
 import socket
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from squad_workbench.asking.answering import answered
 from squad_workbench.exceptions import WorkbenchError, WorkbenchWarning, missing_extra
@@ -63,7 +63,7 @@ def _listener(host: str, port: int, token: str | None) -> socket.socket:
 
 # %% ../../nbs/api/serving/server.ipynb #bd1a33df
 @contextmanager
-def _running(service: "Service", listener: socket.socket) -> Iterator[threading.Thread]:
+def _running(service: "Service", listener: socket.socket) -> Iterator[Future[None]]:
     import uvicorn
 
     from squad_workbench.serving.api import make_app
@@ -72,18 +72,17 @@ def _running(service: "Service", listener: socket.socket) -> Iterator[threading.
         make_app(service), log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=30
     )
     server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-    with warnings.catch_warnings(action="ignore", category=WorkbenchWarning):
-        thread.start()
+    with warnings.catch_warnings(action="ignore", category=WorkbenchWarning), ThreadPoolExecutor(1) as pool:
+        running = pool.submit(server.run, [listener])
         try:
-            yield thread
+            yield running
         finally:
             server.should_exit = True
-            thread.join()
+    running.result()
 
 # %% ../../nbs/api/serving/server.ipynb #f01376a0
 def _loaded(
-    model: ReaderLike, docs: PathLike | None, embedder: str | None, options: LoadOptions
+    model: ReaderLike, docs: PathLike | None, embedder: str | None, options: LoadOptions, **reading: Any
 ) -> tuple[Reader, Index | None]:
     root = None if docs is None else Path(docs).expanduser()
     if root and not root.exists():
@@ -96,7 +95,7 @@ def _loaded(
     if reader.loaded.runs_on:
         reader.answer("Who makes wax?", "Bees make wax.")
     search_model = Embedder(embedder, options.get("device")) if embedder else None
-    return reader, open_index(root, embedder=search_model) if root else None
+    return reader, open_index(root, embedder=search_model, **reading) if root else None
 
 # %% ../../nbs/api/serving/server.ipynb #c3907f08
 def serve(
@@ -109,6 +108,8 @@ def serve(
     max_bytes: int = 2_000_000,
     max_queue: int = 256,
     embedder: str | None = None,
+    encoding: str | None = None,
+    read_outside: bool = False,
     until: Callable[[str], object] | None = None,
     **options: Unpack[LoadOptions],
 ) -> str:
@@ -133,8 +134,8 @@ def serve(
         A larger request is refused with status 413.
     max_queue : int
         How many questions may wait. Beyond that, a request is refused with status 503.
-    embedder : str, optional
-        A Sentence Transformers model to search the documents with, as for `ask`.
+    embedder, encoding, read_outside
+        How to read and search the documents, as for `ask`.
     until : callable, optional
         Serve only while this function runs, as in a test of your client. It is given the server's URL.
     **options
@@ -158,12 +159,12 @@ def serve(
     token = token or os.environ.get(TOKEN_VARIABLE)
     with _listener(host, port, token) as listener:
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        reader, index = _loaded(model, docs, embedder, options)
+        reader, index = _loaded(model, docs, embedder, options, encoding=encoding, read_outside=read_outside)
         service = Service(reader.name, partial(_read, reader, index), max_bytes, max_queue, index is not None, token)
-        with _running(service, listener) as thread, suppress(KeyboardInterrupt):
+        with _running(service, listener) as running, suppress(KeyboardInterrupt):
             print(f"Serving {reader.name} at {url}. Its OpenAPI page is {url}/docs.", file=sys.stderr, flush=True)
             if until:
                 until(url)
-            while not until and thread.is_alive():
-                thread.join(1)
+            while not until and not running.done():
+                wait([running], timeout=1)  # On Windows, an endless wait would not hear Ctrl-C.
     return url

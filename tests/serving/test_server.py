@@ -195,6 +195,16 @@ def test_a_full_queue_refuses_at_once_and_a_client_that_hangs_up_leaves_it():
     assert list(map(sorted, reader.batches)) == [["First"], ["Second", "Third"]]
 
 
+def test_a_server_that_is_stopped_still_answers_what_it_took():
+    reader = Held()
+    with ThreadPoolExecutor() as pool:
+        with served(reader) as client:
+            taken = pool.submit(client.send, on("Late"))
+            assert reader.began.wait(60)
+            threading.Timer(0.5, reader.go.set).start()
+        assert taken.result()[1]["answer"] == "Late"
+
+
 def test_a_failure_is_one_clients_alone_and_no_passage_is_logged(caplog, capfd):
     caplog.set_level(logging.DEBUG)
     reader = Held()

@@ -195,6 +195,8 @@ def serve(
     max_bytes: int = 2_000_000,
     max_queue: int = 256,
     embedder: str | None = None,
+    encoding: Encoding = "",
+    read_outside: bool = False,
     loading: Loading = LOADING,
 ) -> Result:
     """Answer questions over HTTP.
@@ -206,8 +208,10 @@ def serve(
         max_bytes: A larger request is refused.
         max_queue: How many questions may wait before a request is refused.
         embedder: A Sentence Transformers model to search the documents with, beside BM25.
+        read_outside: Follow links that lead out of the folder of documents.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     limits = {"max_bytes": max_bytes, "max_queue": max_queue}
-    url = sw.serve(model, docs=docs, host=host, port=port, embedder=embedder, **limits | loading.given())
+    searching: Any = {"docs": docs, "embedder": embedder, "encoding": encoding or None, "read_outside": read_outside}
+    url = sw.serve(model, host=host, port=port, **searching, **limits | loading.given())
     return Result({"url": url}, "Stopped.")
