@@ -14,6 +14,7 @@ from .analysis.errors.discovery import weak_slices as weak_slices
 from .analysis.probes.explanation import explain as explain
 from .analysis.probes.hypotheses import hypothesis as hypothesis
 from .analysis.probes.hypotheses import Hypothesis as Hypothesis
+from .analysis.labels.judging import judge as judge
 from .analysis.labels.notes import Notes as Notes
 from .analysis.ranking import ranking as ranking
 from .analysis.scorecards import scorecard as scorecard

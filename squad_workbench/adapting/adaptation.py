@@ -120,7 +120,7 @@ def _try_training(work: _Work, leaf: ModelLeaf, seed: int) -> None:
         work.not_tried |= dict.fromkeys((_FINE_TUNED, _WITH_NEGATIVES), "there was no time")
         return
     epochs = int(np.clip(math.ceil(360 / len(train)), 2, 4))
-    settings = {"encoder": leaf.model, "epochs": epochs, "seed": seed}
+    settings = {"encoder": leaf.model, "epochs": epochs, "seed": seed, "eval_questions": 10}
     trials.fine_tune("fine-tuned", "train", 2 / 3 * max(trials.minutes_left - answering, 0.1), **settings)
     has_both_kinds = 0 < sum(question.answerable for question in work.parts.choose) < len(work.parts.choose)
     work.add(_FINE_TUNED, "fine-tuned", tune=has_both_kinds)

@@ -19,6 +19,7 @@ from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.questions.questions import Questions, home_passages, made_kind
 from squad_workbench.runs.formats.imports import RunLike
 from squad_workbench.runs.predictions import Predictions, log_odds, require, with_record, with_scores
+from squad_workbench.runs.recipes import MAX_ODDS
 from squad_workbench.runs.seen import text_hash
 from squad_workbench.scoring.calibration import chance_of, confidence_features, fit_logistic, span_is_right
 from squad_workbench.scoring.curves import best_point, threshold_curve
@@ -35,7 +36,7 @@ from squad_workbench.steps.results import (
     run_step,
     scored_result,
 )
-from squad_workbench.steps.step import Inputs, Step, own_cut, own_odds, with_odds
+from squad_workbench.steps.step import Inputs, Step, abstained, own_cut, own_odds, with_odds
 from squad_workbench.storage.files import PathLike
 
 # %% ../../nbs/api/steps/thresholds.ipynb #eb6124e9
@@ -54,6 +55,12 @@ def _smoothed_peak(scored: Scored, metric: str) -> float:
     return float(grid[np.argmax([expit((point - odds) / width) @ gain_by_answering for point in grid])])
 
 # %% ../../nbs/api/steps/thresholds.ipynb #a6058a4f
+def _present_cut(run: Predictions) -> float:
+    """The threshold that leaves the run's decisions as they are. Some tools save their odds, and yet never abstain."""
+    never_acts = not abstained(run).any() and (own_odds(run) > own_cut(run)).any()
+    return MAX_ODDS if never_acts else own_cut(run)
+
+
 def _doubt_about(threshold: float, inputs: Inputs, rows: Flags) -> str:
     """Why the run should not be made to abstain at `threshold`, or nothing."""
     scored = inputs.scored.take(rows)
@@ -110,7 +117,7 @@ class Threshold(Step):
             threshold = max(_smoothed_peak(scored, self.metric), float(curve.index[0]))
         is_default = self.cautious and self.min_coverage is None and self.wrong_cost is None
         if is_default and (doubt := _doubt_about(threshold, inputs, rows)):
-            return replace(self, threshold=own_cut(inputs.runs[0]), margin=0.0, left_because=doubt)
+            return replace(self, threshold=_present_cut(inputs.runs[0]), margin=0.0, left_because=doubt)
         gap_to_next = np.min(curve.index[curve.index > threshold].to_numpy() - threshold, initial=np.inf)
         return replace(self, threshold=threshold, margin=min(1e-4, float(gap_to_next) / 2), left_because="")
 
@@ -217,8 +224,12 @@ def _by_coverage(questions: Questions, run: Predictions, rule: str | float) -> l
 
 def _only_calibrated(questions: Questions, evaluator: Evaluator, right: str | float) -> Predictions:
     require_labels(questions, "A confidence")
-    recipe = chain(Threshold(threshold=own_cut(evaluator.runs[0])), *evaluator.recipes)
+    recipe = chain(Threshold(threshold=_present_cut(evaluator.runs[0])), *evaluator.recipes)
     result = scored_result(evaluator, recipe, questions, right, calibrate=True)
+    if not result.table["answer"].equals(evaluator.runs[0].table["answer"]):
+        raise WorkbenchError(
+            f"{evaluator.runs[0].name} doesn't abstain by its null odds, so no threshold keeps it as it is."
+        )
     if result.record.confidence_in is None:
         raise WorkbenchError(f"A confidence needs {FEWEST_TO_CALIBRATE} or more questions that are new to the reader.")
     return result

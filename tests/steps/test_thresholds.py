@@ -103,3 +103,9 @@ def test_a_reader_can_be_calibrated_without_moving_its_threshold(tmp_path):
     assert np.allclose(again.table["confidence"], kept.table["confidence"])
     with pytest.raises(sw.WorkbenchError, match="30 or more"):
         sw.threshold(SAMPLE[:20], run, keep=True)
+
+
+def test_a_run_that_never_acts_on_its_odds_keeps_its_answers():
+    run = noisy(0)
+    eager = sw.Predictions(run.table.assign(answer=run.best_spans), run.candidates)
+    assert sw.threshold(SAMPLE, eager, keep=True).table["answer"].equals(eager.table["answer"])
