@@ -95,7 +95,9 @@ def _number_text(cell: str) -> str:
     return "" if re.fullmatch(r"nan|n/?a|null|none|-|#(n/a|[a-z/0]+[!?])", text) else text
 
 
-def typed_column(cells: list[str]) -> list[Any]:
+def typed_column(cells: list[Any]) -> list[Any]:
+    if not all(isinstance(cell, str) for cell in cells):
+        return cells  # They have their types already.
     texts = [_number_text(cell) for cell in cells]
     if any(re.fullmatch(r"-?\d+,(\d\d?|\d{4,})|-?0,\d+", text) for text in texts):  # Those commas can't be thousands.
         texts = [text.replace(",", ".") for text in texts]

@@ -116,7 +116,9 @@ def _argilla_task(record: Record, answer_names: Collection[str]) -> _Task:
         (name, r["value"]) for name, each in responses for r in each if r.get("status", "submitted") == "submitted"
     ]
     marked = [region for _, value in given for region in _regions_in(value)]
-    typed = [{"text": value} for name, value in given if isinstance(value, str) and plain_name(name) in answer_names]
+    typed: list[Record] = [
+        {"text": value} for name, value in given if isinstance(value, str) and plain_name(name) in answer_names
+    ]
     data = {**(record.get("metadata") or {}), **({"id": record["id"]} if "id" in record else {}), **record["fields"]}
     return _Task(data, (marked or typed) if given else None)
 
