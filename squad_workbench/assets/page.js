@@ -270,11 +270,14 @@ function render({ model, el }) {
   model.on("change:html change:handled", draw);
   const shown = new ResizeObserver(revealNew);
   shown.observe(root);
+  const themes = new MutationObserver(() => setTimeout(drawCharts, 500)); // A chart's text takes the theme's colour.
+  themes.observe(document.body, { attributeFilter: ["data-jp-theme-name"] });
   draw();
   return () => {
     clearInterval(following);
     resizes.disconnect();
     shown.disconnect();
+    themes.disconnect();
     for (const canvas of charts) window.squadWorkbenchPlotly?.purge(canvas);
   };
 }

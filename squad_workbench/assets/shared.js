@@ -32,12 +32,20 @@ function showMarked(data, layout, marked) {
   }
 }
 
+// The height that is left for a chart in the workbench's view, so that its lower axis shows without scrolling.
+function roomFor(canvas) {
+  const view = canvas.closest(".sw-view");
+  if (!view) return Infinity;
+  const room = Math.round(view.getBoundingClientRect().bottom - canvas.getBoundingClientRect().top - view.scrollTop) - 8;
+  return room < 170 ? Infinity : Math.max(room, 200);
+}
+
 async function drawChart(Plotly, canvas) {
   const { figure, marked = "[]" } = canvas.dataset;
   const shapes = canvas.closest("[data-shapes]")?.dataset.shapes ?? "[]";
   const { color } = getComputedStyle(canvas); // The theme's text colour, light or dark.
-  const width = canvas.clientWidth;
-  const drawing = [figure, marked, shapes, color, width].join();
+  const [width, room] = [canvas.clientWidth, roomFor(canvas)];
+  const drawing = [figure, marked, shapes, color, width, room].join();
   if (!width || canvas.drawing === drawing) return;
   canvas.drawing = drawing;
 
@@ -45,10 +53,11 @@ async function drawChart(Plotly, canvas) {
   Object.assign(layout, { width, shapes: [...(layout.shapes ?? []), ...JSON.parse(shapes)], dragmode: false });
   layout.template.layout.font.color = color;
   for (const trace of data) if (trace.type === "heatmap") trace.textfont = { color, ...trace.textfont };
+  if (data.every((trace) => trace.orientation !== "h") && !layout.yaxis?.ticktext) layout.height = Math.min(layout.height, room);
   if (width < 480) fitNarrow(data, layout);
   if (marked !== "[]") showMarked(data, layout, JSON.parse(marked));
   canvas.style.height = `${layout.height}px`;
-  if (canvas.layout && canvas.layout.width !== width) {
+  if (canvas.layout && (canvas.layout.width !== width || canvas.layout.height !== layout.height)) {
     Plotly.purge(canvas); // Or the legend would be placed by the margins of the old width.
     canvas.isListening = false;
   }

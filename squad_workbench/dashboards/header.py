@@ -132,12 +132,12 @@ def baseline_line(study: Study) -> str:
     return f"{line} F1 is held out." if any(map(study.is_tuned, study.runs)) else line
 
 
-def runs_panel(study: Study, state: State) -> Html:
+def runs_line(study: Study, state: State) -> Html:
     more, is_open = None, state.choices.all_runs
     if len(study.runs) > 4:
         label = "Show fewer ▴" if is_open else f"Show all {len(study.runs)} runs ▾"
         more = button(label, call(choose, "all_runs", not is_open))
-    return div("sw-runs", scores_table(study, state.run), row(muted(baseline_line(study)), more), data_open=is_open)
+    return div("sw-row sw-runs", more, muted(baseline_line(study)))
 
 # %% ../../nbs/api/dashboards/header.ipynb #92427a79
 def unanswerable_share(study: Study) -> float:

@@ -38,7 +38,14 @@ from squad_workbench.dashboards.charts.abstention_charts import (
 from squad_workbench.dashboards.charts.comparison_charts import agreement_figure, moved_causes_figure, pair_figure
 from squad_workbench.dashboards.charts.error_charts import causes_figure, lengths_figure, slices_figure
 from squad_workbench.dashboards.controls import beside, plot
-from squad_workbench.dashboards.header import baseline_line, data_line, leading_runs, scores_table, warnings_panel
+from squad_workbench.dashboards.header import (
+    baseline_line,
+    best_first,
+    data_line,
+    leading_runs,
+    scores_table,
+    warnings_panel,
+)
 from squad_workbench.dashboards.markup import (
     Html,
     asset,
@@ -52,7 +59,7 @@ from squad_workbench.dashboards.markup import (
     together,
 )
 from squad_workbench.dashboards.passage import LEGEND, gold_marks
-from squad_workbench.dashboards.run_list import with_sweeps_opened
+from squad_workbench.dashboards.run_list import sweeps_among, with_sweeps_opened
 from squad_workbench.dashboards.views.comparison_view import ranking_table, scorecard_panel, verdict
 from squad_workbench.dashboards.views.errors_view import advice, weak_slices_table
 from squad_workbench.dashboards.views.hypotheses_view import findings
@@ -167,7 +174,7 @@ def _abstention(study: Study, name: str) -> Iterator[Html]:
 
 def _comparisons(study: Study, name: str) -> Iterator[Html]:
     yield ranking_table(study, ranking_of(study))
-    for other in leading_runs(study, name, study.readers)[1:]:
+    for other in [run for run in leading_runs(study, name, study.readers) if run != name]:
         comparison = compare_in(study, [name], [other])
         yield together(verdict(study, comparison, name, other), note(f"A is {name}, and B is {other}."))
         yield beside(plot(pair_figure(comparison)), plot(moved_causes_figure(comparison)))
@@ -285,7 +292,7 @@ def report(
     questions
         The questions, in any form that `load_questions` reads. Their text and passages go into the file.
     runs
-        One run, a list of runs, a dict of them by name, or a sweep's folder. The first is the report's subject.
+        One run, a list or dict of runs, or a sweep's folder. The subject is the first, or a sweep's best.
     out
         The HTML file to write.
     shared
@@ -312,7 +319,7 @@ def report(
     study = Study(questions, with_sweeps_opened(runs), shared=shared)
     if notes is not None:
         study = study.with_checks(Notes(study.questions, notes).checks)
-    name = (study.readers or list(study.runs))[0]
+    name = best_first(study)[0] if sweeps_among(runs) else (study.readers or list(study.runs))[0]
     require(study.runs[name], "answer", "A report")
     page = Template(asset("report.html")).substitute(
         title=escape(f"{name}{f' and {len(study.runs) - 1} more' * (len(study.runs) > 1)} on {study.questions.name}"),

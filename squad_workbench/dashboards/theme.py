@@ -15,6 +15,8 @@ import plotly.graph_objects as go
 
 # %% ../../nbs/api/dashboards/theme.ipynb #8c182c45
 RUN_COLOURS = ["#009E73", "#AA4499", "#C9A200", "#6F63D9", "#3FA9CC", "#CC6677", "#8C7A4F", "#7A8794"]
+RUN_COLOURS += ["#B03030", "#8DBF2E", "#2457A6", "#F08FC8", "#5B7A1E", "#E89B6B"]
+RUN_COLOURS += ["#7A3FA0", "#62D2BE", "#9A5B13", "#A9A3EE", "#1F7A85", "#E0308A"]
 RIGHT, WRONG, GREY = "#2B83C6", "#E2711D", "#7B8490"
 
 

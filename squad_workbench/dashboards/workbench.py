@@ -8,7 +8,6 @@ __all__ = ['Workbench']
 # %% ../../nbs/api/dashboards/workbench.ipynb #53d72e87
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +21,14 @@ from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.combination import first_combination
 from squad_workbench.dashboards.controls import PageBox, View, attempt, button
 from squad_workbench.dashboards.filters import BY_VALUE, Query, rule_values, run_needed
-from squad_workbench.dashboards.header import runs_panel, selection_line, threshold_bar, warnings_panel
+from squad_workbench.dashboards.header import (
+    best_first,
+    runs_line,
+    scores_table,
+    selection_line,
+    threshold_bar,
+    warnings_panel,
+)
 from squad_workbench.dashboards.listing import preview
 from squad_workbench.dashboards.markup import Html, div, muted, note, tag, together
 from squad_workbench.dashboards.run_list import RUNS, sweeps_among, with_sweeps_opened
@@ -111,10 +117,11 @@ def _message(message: Message | None) -> Html:
 # %% ../../nbs/api/dashboards/workbench.ipynb #d6e3e89f
 def page(study: Study, state: State) -> Html:
     hint = muted("Click a run, a bar or a cell.") if views()[state.view].selects and not state.filters else None
+    beside_scores = div("sw-aside", attempt(threshold_bar, study, state), runs_line(study, state))
     expand = tag("button", "Expand", data_expand=True, title="Fill the window, or go back (Esc)")
     return div(
         "sw-workbench",
-        tag("header", runs_panel(study, state), attempt(threshold_bar, study, state)),
+        tag("header", scores_table(study, state.run), beside_scores, data_open=state.choices.all_runs),
         warnings_panel(study, [state.run, *study.runs]),
         _navigation(state.view),
         div("sw-selection", div("sw-chips", attempt(selection_line, study, state)), hint, expand),
@@ -127,13 +134,13 @@ if TYPE_CHECKING:  # Importing it would load torch.
     from squad_workbench.readers.reader import ReaderLike
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #ae358307
-def first_state(study: Study, tagger: str) -> State:
-    run = next(iter(study.runs))
+def first_state(study: Study, tagger: str, sweeps: tuple[Path, ...]) -> State:
+    run = best_first(study)[0] if sweeps else next(iter(study.runs))
     view = "Causes" if run in study.readers else "Answerability"
     if not study.questions.labelled:
         view = "Questions"
     tagger = ready_tagger(tagger) and named_tagger(ready_tagger(tagger))
-    return State(run, view, choices=Choices(tagger=tagger), combination=first_combination(study, tagger))
+    return State(run, view, choices=Choices(tagger=tagger), combination=first_combination(study, tagger), sweeps=sweeps)
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #1917280c
 def _checked_filter(study: Study, slot: str, value: str) -> Filter:
@@ -193,12 +200,10 @@ class Workbench(PageBox):
         notes: PathLike = "workbench-notes.sqlite",
     ) -> None:
         study = Study(questions, with_sweeps_opened(runs), shared=shared, attributes=attributes)
-        state = first_state(study, tagger)
+        state = first_state(study, tagger, sweeps_among(runs))
         if attributes:
             study.attributes(state.run)  # So that a mistake in one is an error here, with its traceback.
-        self._session = Session(
-            study, replace(state, sweeps=sweeps_among(runs)), Notes(study.questions, notes), reader, tests or {}
-        )
+        self._session = Session(study, state, Notes(study.questions, notes), reader, tests or {})
         self._lock = threading.RLock()
         super().__init__(self._perform)
         self._perform(["follow"])

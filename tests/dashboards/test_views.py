@@ -348,7 +348,7 @@ def test_the_best_threshold_on_noise_is_no_gain_in_any_view():
     for seed in range(5):
         screen = Screen(SAMPLE, [pure_noise(seed), pure_noise(seed).renamed("before")], "Ranking")
         screen.click("Best F1")
-        assert {row["Standing"] for row in screen.table(".sw-table").values()} == {"tied for best"}
+        assert {row["Standing"] for row in screen.table(".sw-table").values()} == {"within chance of the best"}
         screen.workbench.show("Scorecard")
         assert float(screen.table(".sw-table")["noise"]["F1"]) <= float(screen.scores["before"]["F1"]) + 0.5
         screen.workbench.show("Is it real?")

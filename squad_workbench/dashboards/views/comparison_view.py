@@ -116,7 +116,7 @@ def ranking_table(study: Study, table: pd.DataFrame) -> Html:
     """`table` is from `ranking_of`."""
     table = table.reset_index()
     standing = np.select(
-        [table["f1"].isna(), ~table["tied"]], ["no held-out score", "behind"], "tied for best"
+        [table["f1"].isna(), ~table["tied"]], ["no held-out score", "behind"], "within chance of the best"
     ).tolist()
     if table["tied"].sum() == 1:
         standing[0] = "best"

@@ -174,7 +174,7 @@ def _findings_panel(study: Study, state: State, result: Hypothesis) -> Html:
 
 
 def hypotheses(study: Study, state: State) -> Html:
-    attributes = div("sw-table sw-glossary", html_table(glossary(list(study.runs)[:3]).rename(columns=str.capitalize)))
+    attributes = div("sw-table sw-glossary", html_table(glossary(list(study.runs)[:1]).rename(columns=str.capitalize)))
     ready = div(
         "sw-row sw-ready", *(button(question, call(try_ready, question), busy="Testing…") for question in READY)
     )
