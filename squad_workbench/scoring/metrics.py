@@ -102,9 +102,6 @@ class Golds:
     def __contains__(self, words: Words) -> bool:
         return words in self.answers
 
-    def __sub__(self, other: set[Words]) -> set[Words]:
-        return set(self.answers) - other
-
 
 def golds_for(question: Question, answers: Iterable[Answer] | None = None) -> Golds:
     """The words of the question's gold answers, or of other `answers` to it."""
@@ -147,12 +144,5 @@ def spaced(said: Words) -> str:
 
 
 def contains_gold(prediction: str, golds: Golds) -> bool:
-    said = spaced(getattr(golds, "rules", ENGLISH).words(prediction))
+    said = spaced(golds.rules.words(prediction))
     return any(spaced(gold) in said for gold in golds)
-
-# %% ../../nbs/api/scoring/metrics.ipynb #016071bb
-words = _english_words
-
-
-def gold_words(answers: Iterable[str]) -> Golds:
-    return golds_for(Question("", "", ""), map(Answer, answers))
