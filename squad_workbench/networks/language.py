@@ -22,6 +22,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.networks.families import prepare
 from squad_workbench.networks.hub import from_pretrained, load_tokenizer
 from squad_workbench.runs.formats.replies import with_thought_closed
 
@@ -94,7 +95,7 @@ def load_language_model(name: str, dtype: torch.dtype = torch.float32) -> Langua
             "Use an instruction-tuned model."
         )
     auto = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-    return LanguageModel(from_pretrained(auto, name, dtype=dtype, attn_implementation=None).eval(), tokenizer)
+    return LanguageModel(prepare(from_pretrained(auto, name, dtype=dtype, attn_implementation=None)).eval(), tokenizer)
 
 # %% ../../nbs/api/networks/language.ipynb #99393427
 Tokens = Sequence[int]
