@@ -6,7 +6,7 @@ from helpers import noisy
 
 import squad_workbench as sw
 from squad_workbench.analysis.labels.judging import Case, _excerpt, judge, verdict_counts
-from squad_workbench.scoring.acceptance import peoples_answers, verdicts_of
+from squad_workbench.scoring.acceptance import answers_to_check, peoples_answers, verdicts_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 PASSAGE = "The architect Ines Varga built the tower in May 1871. Callum Roe kept it."
@@ -124,3 +124,19 @@ def test_the_output_replaces_no_gold_file(tmp_path):
 def test_a_local_model_tells_a_shorter_name_from_another_person():
     judged = judge(QUESTIONS, [FIRST, {"who": "Callum Roe"}])
     assert (verdicts_of(judged["who"]).accepted, verdicts_of(judged["who"]).rejected) == (["Varga"], ["Callum Roe"])
+
+
+def test_a_persons_checks_correct_a_lenient_judge_in_the_scorecard_and_in_compare(tmp_path):
+    sample = sw.sample()
+    runs = {
+        name: {q.id: q.answers[0].text + ending if q.answers else "" for q in sample}
+        for name, ending in [("wordy", " indeed"), ("wrong", " is not it")]
+    }
+    judged, notes = judge(sample, runs, model=lambda question, answer: True), sw.Notes(sample, tmp_path / "n.sqlite")
+    for id, text in answers_to_check(judged, [list(run.values()) for run in runs.values()], {})[:40]:
+        notes.check(id, text, text.endswith("indeed"))
+    card = sw.scorecard(judged, runs, notes=tmp_path / "n.sqlite").set_index("name")
+    answerable = 100 * sum(question.answerable for question in sample) / len(sample)
+    assert card["f1"].tolist() == [100, 100] and card["accepted"].tolist() == pytest.approx([100, 100 - answerable])
+    compared = sw.compare(judged, *runs.values(), notes=tmp_path / "n.sqlite")
+    assert compared.accepted_difference == pytest.approx(answerable) and compared.accepted_low > 0
