@@ -53,9 +53,9 @@ function showValues(root) {
 }
 
 const PATIENCE = 5000; // Milliseconds without a word from the kernel before the page says so.
-const SILENT = "The kernel hasn't answered, so your last action is not done yet. If it is running a cell, wait. If it was restarted, run this cell again.";
+const SILENT = "The kernel hasn't answered, so your last action is not done yet. If it is running a cell, wait. If it was restarted, run the notebook up to this cell again.";
 const UNSEEN = "A key was ignored, because its question wasn't on screen yet.";
-const GONE = "The kernel has restarted, so this dashboard has stopped. Run its cell again. Your labels, tags and slices are kept.";
+const GONE = "The kernel has restarted, so this dashboard has stopped. Run the notebook up to this cell again. Your labels, tags and slices are kept.";
 
 // Send actions one at a time. Each entry's `action` is read only when its turn comes, so that a key pressed
 // twice works on the page as the first press left it. An entry that is `quiet` is the page's own, and shows nothing.

@@ -121,7 +121,8 @@ function markMatches(root, typed) {
   root.foundRanges = [];
   for (const part of words.length ? root.querySelectorAll(".sw-asked, .sw-question, .sw-passage, .sw-line bdi") : []) {
     const texts = document.createTreeWalker(part, NodeFilter.SHOW_TEXT);
-    while (texts.nextNode()) root.foundRanges = root.foundRanges.concat(matchesIn(texts.currentNode, words));
+    const telling = part.matches(".sw-passage") ? words.filter((word) => !/^[a-z]{1,3}$/.test(word)) : []; // Not every "the".
+    while (texts.nextNode()) root.foundRanges = root.foundRanges.concat(matchesIn(texts.currentNode, telling.length ? telling : words));
   }
   for (const range of root.foundRanges) found.add(range);
 }

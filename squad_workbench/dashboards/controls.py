@@ -163,7 +163,7 @@ class PageBox(ipywidgets.VBox):  # type: ignore[misc]
     def _ipython_display_(self) -> None:
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
         display({"text/plain": repr(self), "application/vnd.jupyter.widget-view+json": view}, raw=True)
-        advice = "A dashboard lives in its kernel. If none is above, run this cell again. Your notes are kept."
+        advice = "No dashboard above? Its kernel has gone. Run the notebook up to this cell again: your notes are kept."
         display({"text/html": tag("p", advice, class_=f"sw-asleep-{self._page.key}")}, raw=True)
 
 # %% ../../nbs/api/dashboards/controls.ipynb #c1c51c68

@@ -270,7 +270,7 @@ def _hypotheses(
         rewrite = as_rewrite(given["rewrite"]) if "rewrite" in given else None
         result = tried(study, Trial(given.get("where"), given.get("among"), rewrite, given.get("tagger"), live), name)
         definition = " · ".join(f"{key}: {value}" for key, value in given.items())
-        parts += [tag("h3", title), note(definition), findings(result)]
+        parts += [tag("h3", title), note(definition), findings(result, name)]
     return {"Hypotheses": together(*parts)}
 
 # %% ../../nbs/api/dashboards/report.ipynb #3e380940

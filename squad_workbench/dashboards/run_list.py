@@ -200,7 +200,8 @@ def _run_list(records: Records, scores: Mapping[str, Mapping[str, float]], alone
         names, is_alone = groups[title], title == alone
         parts = {title: names} | ({f"· {name}": [name] for name in names} if is_alone and len(names) > 1 else {})
         labels += [run_label(label, colours[part[0]]) for label, part in parts.items()]
-        rows += [_row(records, table, settings, part) for part in parts.values()]
+        own = [settings, *[settings.filter(["seed"])] * (len(parts) - 1)]
+        rows += [_row(records, table, shown, part) for shown, part in zip(own, parts.values(), strict=True)]
         links += [clickable(call(choose, "alone", "" if is_alone else title), is_alone)] * len(parts)
         if (is_alone or alone not in groups) and (logged := [name for name in names if records[name].history]):
             histories |= {name: (colours[name if is_alone else names[0]], records[name].history) for name in logged}

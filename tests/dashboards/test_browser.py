@@ -309,7 +309,7 @@ class Walk:
 
     def restart(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel().then(() => {})")
-        expect(self.page.locator(".sw-notice")).to_contain_text("Run its cell again")
+        expect(self.page.locator(".sw-notice")).to_contain_text("up to this cell again")
         self.page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
         expect(self.page.locator(".sw-notice")).to_be_empty(timeout=180_000)
         self.page.locator(".sw-page").scroll_into_view_if_needed()
@@ -395,7 +395,7 @@ def test_a_random_walk_changes_only_what_is_on_screen_and_shows_what_was_asked_f
 def test_lab_opens_on_the_dashboard_and_keys_work_as_everywhere_else(page):
     expect(page.locator(".sw-tabs")).to_be_in_viewport()
     assert page.locator(".Toastify__toast").count() == 0
-    expect(page.get_by_text("A dashboard lives in its kernel")).to_be_hidden()
+    expect(page.get_by_text("Its kernel has gone")).to_be_hidden()
     show(page, "What if")
     passage = page.get_by_label("Passage", exact=True)
     before = passage.input_value()
@@ -407,7 +407,7 @@ def test_lab_opens_on_the_dashboard_and_keys_work_as_everywhere_else(page):
     [notebook] = (page.folder / "runs").glob("*.ipynb")
     with page.expect_response(lambda response: response.request.method == "PUT" and notebook.name in response.url):
         keys(page, "Control+s")
-    assert "run this cell again" in notebook.read_text()
+    assert "Its kernel has gone" in notebook.read_text()
 
 
 def marked(page):

@@ -108,9 +108,11 @@ def export_rewritten(session: Session, confirmed: str | None = None) -> Session:
     return session.saying(f"Wrote {len(questions):,} rewritten questions to {path.resolve()}.")
 
 # %% ../../../nbs/api/dashboards/views/hypotheses_view.ipynb #fb6ef0b8
-def findings(result: Hypothesis) -> Html:
+def findings(result: Hypothesis, run: str) -> Html:
     conclusion, _, evidence = result.verdict.partition(". ")
-    table = result.groups[result.groups["questions"] > 0]
+    table = result.groups[result.groups["questions"] > 0].sort_values(
+        "run", key=lambda runs: runs != run, kind="stable"
+    )
     table = table.set_axis(["Run", "", "Count", "F1", "95% from", "to"], axis="columns")
     verdict = tag("p", tag("b", f"{conclusion.rstrip('.')}."), " ", evidence, class_="sw-verdict")
     return together(verdict, div("sw-table", html_table(table)))
@@ -170,7 +172,7 @@ def _findings_panel(study: Study, state: State, result: Hypothesis) -> Html:
         export = row(
             typed(state, "rewritten_file", "File for the rewritten questions", enter=call(export_rewritten)), save
         )
-    return together(findings(result), export, *_changed_answers(study, result))
+    return together(findings(result, state.run), export, *_changed_answers(study, result))
 
 
 def hypotheses(study: Study, state: State) -> Html:
