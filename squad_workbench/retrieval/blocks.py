@@ -43,8 +43,7 @@ _MARK = re.compile(r"\d[\d\s,–-]*(?<!-)|[a-z]|[*†‡§¶]+|[\[(].*[\])]")
 
 
 def _opens_note(found: re.Match[str]) -> bool:
-    before = found.string[max(found.start() - 1, 0) : found.start()]
-    return before in ("", "\n") or (before == "." and bool(found[1]))
+    return found.string[max(found.start() - 1, 0) : found.start()] in ("", "\n")
 
 
 def _mark(found: re.Match[str]) -> str:

@@ -11,15 +11,17 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from html import escape
+from itertools import pairwise
 from threading import Lock
 from typing import Any
 
 import pypdfium2
 import pypdfium2.raw as pdfium
 from liteparse import LiteParse
+from liteparse.types import LayoutBlock
 
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.retrieval.blocks import LOWERED, PLACE, RAISED, WIDE
@@ -43,7 +45,7 @@ def _is_raised(letters: Any, index: int, beside: int) -> bool:
     return size < 0.9 * usual and 0.15 * usual < height - base < 0.7 * usual
 
 
-def _raised(letters: Any, text: str) -> Iterator[tuple[int, int]]:
+def _raised(letters: Any, text: str) -> Iterator[tuple[int, int, str]]:
     shown, end = [found.start() for found in re.finditer(r"\S", text)], 0
     for at, index in enumerate(shown):
         if at < end or not _CANDIDATE.match(text, index):
@@ -52,11 +54,11 @@ def _raised(letters: Any, text: str) -> Iterator[tuple[int, int]]:
         for beside in shown[max(at - 1, 0) : at] + shown[at + 1 : at + 3] * opens_line:
             if _is_raised(letters, index, beside):
                 end = next((i for i in range(at, len(shown)) if not _is_raised(letters, shown[i], beside)), len(shown))
-                yield index, shown[end - 1] + 1
+                yield index, shown[end - 1] + 1, "raised" if beside < index else "note"
                 break
 
 # %% ../../nbs/api/retrieval/pdfs.ipynb #0953f77e
-def _struck(page: Any, letters: Any) -> Iterator[tuple[int, int]]:
+def _struck(page: Any, letters: Any) -> Iterator[tuple[int, int, str]]:
     for line in page.get_objects([pdfium.FPDF_PAGEOBJ_PATH], max_depth=1):
         left, bottom, right, top = line.get_bounds()
         middle = (bottom + top) / 2
@@ -65,39 +67,102 @@ def _struck(page: Any, letters: Any) -> Iterator[tuple[int, int]]:
             if first is not None and last is not None and first <= last:
                 stances = [_stance(letters, index) for index in (first, last)]
                 if all(0.2 * size < middle - base < 0.45 * size for base, size in stances):
-                    yield first, last + 1
+                    yield first, last + 1, "struck"
 
 # %% ../../nbs/api/retrieval/pdfs.ipynb #3ecb1140
 _Edit = tuple[re.Pattern[str], int, str]  # What to find, which of its occurrences, and what to put there.
 
 
-def _edit(text: str, start: int, end: int, is_raised: bool) -> _Edit:
-    before = "".join(text[max(start - 40, 0) : start].rpartition("\n")[2].split())[-3:]
-    gap = r"[\s\0]*"  # A zero parts one block from the next.
-    found = gap.join(map(re.escape, "".join(text[start:end].split())))
-    after = "" if before else gap.join(map(re.escape, "".join(text[end : end + 20].split())[:3]))
-    pattern = re.compile(f"({gap.join(map(re.escape, before))}{gap})({found})(?={gap}{after})")
-    earlier = sum(match.start(2) < start for match in pattern.finditer(text))
-    return pattern, earlier, RAISED + "".join(text[start:end].split()) + LOWERED if is_raised else ""
+def _edit(text: str, start: int, end: int, kind: str) -> _Edit:
+    def spaced(letters: str) -> str:
+        return gap.join(map(re.escape, letters))
+
+    gap, own = r"[\s\0]*", "".join(text[start:end].split())  # A zero parts one block from the next.
+    before = "".join(text[max(start - 20, 0) : start].split())[-3:] if kind == "raised" else ""
+    after = "" if before else "".join(text[end : end + 20].split())[:3]
+    pattern = re.compile(f"{spaced(before)}({gap if before else ''}{spaced(own)})(?={gap}{spaced(after)})")
+    earlier = sum(found.end() < end for found in pattern.finditer(text))
+    return pattern, earlier, "" if kind == "struck" else "\n" * (kind == "note") + RAISED + own + LOWERED
 
 
 def _edited(texts: list[str], edits: list[_Edit]) -> list[str]:
     whole = "\0".join(text.replace("\0", "") for text in texts)
-    places = [(found.span(2), new) for old, at, new in edits for found in [*old.finditer(whole)][at : at + 1]]
+    places = [(found.span(1), new) for old, at, new in edits for found in [*old.finditer(whole)][at : at + 1]]
     for (start, end), new in sorted(dict(places).items(), reverse=True):
         whole = whole[:start] + new + "\0" * whole.count("\0", start, end) + whole[end:]
     return whole.split("\0")
 
 # %% ../../nbs/api/retrieval/pdfs.ipynb #6617a754
-def _prepared(page: Any) -> list[_Edit]:
+def _prepared(page: Any) -> tuple[str, list[_Edit]]:
+    """The page's text in the order in which it was written, and the edits for its laid-out text."""
     with closing(page), closing(page.get_textpage()) as letters:
         count = letters.count_chars()
         text = "".join(chr(min(pdfium.FPDFText_GetUnicode(letters, index), 0x10FFFF)) for index in range(count))
         angles = (pdfium.FPDFText_GetCharAngle(letters, index) for index in range(0, count, 5) if text[index] > " ")
         for turn, _ in Counter(round(-angle / (math.pi / 2)) % 4 * 90 for angle in angles).most_common(1):
             page.set_rotation(turn)
-        raised = [_edit(text, *span, is_raised=True) for span in _raised(letters, text)]
-        return raised + [_edit(text, *span, is_raised=False) for span in _struck(page, letters)]
+        found = [*_raised(letters, text), *_struck(page, letters)]
+    edges = {edge for start, end, kind in found if kind != "struck" for edge in (start - 2 * (kind == "raised"), end)}
+    written = re.sub("\r\n", lambda end: " " if end.start() in edges else "\n", text)  # A raised mark ends no line.
+    return written, [_edit(text, *each) for each in found]
+
+# %% ../../nbs/api/retrieval/pdfs.ipynb #bccd753b
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text)
+
+
+def _flowing(lines: list[str]) -> str:
+    """PDFium marks a hyphen at a line's end. It stays before a capital or a digit."""
+    text = re.sub(r"[\x02\ufffe] ?", "-", re.sub(r"[\x02\ufffe] (?=[a-z])", "", " ".join(lines)))
+    return text.replace("*", r"\*")
+
+
+def _in_written_order(paragraph: str, lines: list[tuple[str, str]]) -> str:
+    """Each of the page's `lines` comes with its letters."""
+    letters, own, follows = _letters(paragraph), [], False
+    for line, its_letters in lines:
+        if follows := (follows or len(its_letters) >= 15) and its_letters in letters:
+            own.append(line)
+    written = _flowing(own)
+    is_shuffled = _letters(written) != letters and sorted(_letters(written)) == sorted(letters)
+    return written if is_shuffled else paragraph
+
+# %% ../../nbs/api/retrieval/pdfs.ipynb #4b8fa74b
+def _mended(page: Any, lines: list[tuple[str, str]]) -> Iterator[Any]:
+    for block in page.blocks or []:
+        if block.kind == "paragraph":
+            block.text = _in_written_order(block.text, lines)
+        if block.kind == "table" and len(rows := _texts(block)) > 2 and len(list(filter(None, rows[0]))) > 1:
+            first = " ".join(filter(None, rows[0]))
+            runs = (item.text for item in page.text_items if "  " not in item.text)
+            if any(_letters(first) == _letters(run) for run in runs):
+                block.header, block.rows = None, block.rows[not block.header :]
+                yield LayoutBlock("paragraph", first)
+        if block.kind not in ("rule", "figure"):
+            yield block
+
+# %% ../../nbs/api/retrieval/pdfs.ipynb #da29c550
+def _line_by_line(lines: list[tuple[str, str]], headings: dict[str, Any]) -> Iterator[Any]:
+    full, paragraph = 0.6 * max(len(line) for line, _ in lines), list[str]()
+    for (line, letters), (_, following) in pairwise([*lines, ("", "")]):
+        if letters in headings:
+            yield headings[letters]
+            continue
+        paragraph.append(line)
+        if len(line) < full or not following or following in headings:
+            yield LayoutBlock("paragraph", _flowing(paragraph))
+            paragraph = []
+
+
+def _blocks(page: Any, written: str) -> list[Any]:
+    lines = [(line.strip(), _letters(line)) for line in re.split(r"\n|(?<=[\x02\ufffe])", written) if _letters(line)]
+    page.blocks = list(_mended(page, lines))
+    text = _text(page)
+    words, letters = set(re.findall(r"\w+", text)), _letters(text)
+    torn = sum(own not in letters and words >= set(re.findall(r"\w+", line)) for line, own in lines)
+    if torn < max(3, len(lines) / 5) or any(block.kind == "table" for block in page.blocks):
+        return list(page.blocks)
+    return list(_line_by_line(lines, {_letters(block.text): block for block in page.blocks if block.kind == "heading"}))
 
 # %% ../../nbs/api/retrieval/pdfs.ipynb #48adf26f
 def _texts(block: Any) -> list[list[str]]:
@@ -112,7 +177,7 @@ def _texts(block: Any) -> list[list[str]]:
 def _block_html(block: Any, rows: list[list[str]], place: str) -> str:
     rows = [[escape(re.sub(f"(?<={WIDE}) (?={WIDE})", "", text)) for text in row] for row in rows]
     if block.kind != "table":
-        tag = f"h{block.level}" if block.kind == "heading" else "pre" if block.lines else "p"
+        tag = f"h{block.level}" if block.kind == "heading" else "pre"  # It keeps a line that opens a note.
         return f"<{tag} {place}>{rows[0][0]}</{tag}>"
     tags = ["th" if block.header and not number else "td" for number in range(len(rows))]
     cells = ("".join(f"<{tag} {place}>{text}" for text in row) for tag, row in zip(tags, rows, strict=True))
@@ -142,10 +207,10 @@ def _undrawn(page: Any) -> Iterator[str]:
             yield f"{field.alternate_name or field.name}: {value}."
 
 # %% ../../nbs/api/retrieval/pdfs.ipynb #bc7a3307
-def _pages_html(pages: list[Any], edits: list[list[_Edit]]) -> Iterator[str]:
+def _pages_html(pages: list[Any], edits: Sequence[list[_Edit]]) -> Iterator[str]:
     table: list[str] = []  # The first row of the table that is open.
     for page in pages:
-        place, blocks = f"{PLACE}={page.page_num}", [b for b in page.blocks or [] if b.kind not in ("rule", "figure")]
+        place, blocks = f"{PLACE}={page.page_num}", page.blocks
         grids = [_texts(block) for block in blocks]
         texts = iter(_edited([text for grid in grids for row in grid for text in row], edits[page.page_num - 1]))
         for number, (block, grid) in enumerate(zip(blocks, grids, strict=True)):
@@ -204,11 +269,13 @@ def pdf_html(content: bytes) -> tuple[str, list[str]]:
     with _ONE_THREAD, closing(pypdfium2.PdfDocument(content)) as pdf:
         if len(pdf) > MAX_PAGES:
             raise WorkbenchError(f"it has {len(pdf):,} pages, and the limit is {MAX_PAGES:,}. Split it")
-        edits = [_prepared(page) for page in pdf]
+        written, edits = zip(*map(_prepared, pdf), strict=True)
         pdf.save(upright := io.BytesIO())
         pages = _without_headers(upright.getvalue())
     if not (readable := [page for page in pages if _is_readable(page)]):
         raise WorkbenchError("it has no text. If it is a scan, run OCR on it first")
+    for page in readable:
+        page.blocks = _blocks(page, written[page.page_num - 1])
     _rank_headings(readable)
     unread = sorted(set(range(1, len(edits) + 1)) - {page.page_num for page in readable})
     return "".join(_pages_html(readable, edits)), [f"page {number}" for number in unread]

@@ -332,3 +332,23 @@ def test_a_document_past_a_limit_is_refused_before_it_is_parsed(tmp_path, monkey
     for name, limit in [("a.pdf", "3 pages, and the limit is 2"), ("a.txt", "limit is 50 MB"), ("a.docx", "is 50 MB")]:
         with pytest.raises(sw.WorkbenchError, match=f"{name}.*{limit}"):
             convert(tmp_path / name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fill", [0, 3])
+def test_a_printed_web_page_keeps_its_columns_and_its_list_apart(browser, tmp_path, fill):
+    left = "Trains are booked by the travel desk, which is run by Petra Quill. Tickets must be asked for a week ahead."
+    right = "Hotels may cost up to 120 euros a night. Receipts go to the finance office within thirty days or less."
+    with browser.new_page() as page:
+        page.set_content(f"""<style>body{{font:11pt serif}} td,th{{padding:4px 14px;text-align:left}}</style>
+        <h1>Handbook</h1><p>It applies to all staff.<sup>1</sup> There are 85<sup>2</sup> of them. {FILLER * fill}
+        <ul><li>Sick leave is paid for ten days.<li>Parental leave lasts 30 weeks.</ul>
+        <table><tr><th>Grade<th>Days<th>Notice<tr><td>Junior<td>26<td>one month<tr><td>Senior<td><td>three months
+        <tr><td>Director<td>32<td>six months</table>
+        <h2>Travel</h2><div style="columns:2;column-gap:30px"><p>{left}<p>{right}</div>
+        <p><sup>1</sup> Not contractors.<br><sup>2</sup> In spring.""")
+        page.pdf(path=(path := tmp_path / "a.pdf"))
+    text = text_of(path)
+    assert "all staff. There are 85 of them." in text and "Parental leave lasts 30 weeks." in text
+    assert ("Notice of Senior: three months." if fill else "Senior three months") in text
+    assert left in text and right in text
