@@ -161,4 +161,6 @@ def test_the_examples_run(guide, prepared, spacy_model, tmp_path, monkeypatch, c
             if kind == "python":
                 exec(code, names)
             for words in commands_of(code) if kind == "bash" else ():
+                if words[0] == "relabel":  # The guide shows two ways to make this file.
+                    Path("corrected.json").unlink(missing_ok=True)
                 assert main(words) == 0, (words, capsys.readouterr().err)

@@ -196,7 +196,7 @@ def negatives(
     overwrite: Overwrite = False,
     reading: Reading = READING,
 ) -> Result:
-    """Add hard unanswerable questions.
+    """Add unanswerable questions.
 
     Args:
         share: The share of the answerable questions that get a negative, from 0 to 1.
