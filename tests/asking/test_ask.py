@@ -1,9 +1,12 @@
+import ast
 import json
 import os
+import re
 import shlex
 import shutil
 import warnings
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -471,3 +474,20 @@ def test_a_blank_reply_is_missing_and_moves_no_other_answer(docs, tmp_path, fini
     assert [run.info["asked"][key] for key in ("questions", "answered", "missing", "f1")] == [10, 9, 1, 90]
     assert set(sw.load_predictions(out).table["source"]) == {"more/wasps.md"} and "(missing: " in repr(run)
     assert pd.read_excel(out / "answers.xlsx")["failure"].notna().tolist() == [True] + [False] * 9
+
+
+@pytest.mark.slow
+def test_the_guide_runs_from_its_first_line_and_shows_what_it_says(tmp_path, monkeypatch):
+    guide = (Path(__file__).parents[2] / "nbs" / "guides" / "asking.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", guide, re.S | re.M):
+        if language == "bash":
+            assert all(main(shlex.split(line)[1:]) == 0 for line in code.splitlines())
+        elif language == "python":
+            *statements, last = map(ast.unparse, ast.parse(code).body)
+            exec("\n".join(statements), names)
+            shown = repr(eval(last, names))
+        else:
+            assert shown.split() == code.split()
+    assert sw.evaluate("labelled.json", "answers")["f1"] == 100
