@@ -30,6 +30,7 @@ website:
           - guides/own_data.ipynb
           - guides/loop.ipynb
           - guides/combine.ipynb
+          - guides/idea.ipynb
           - experiments/colab.ipynb
       - section: How-to
         contents:
@@ -49,6 +50,7 @@ website:
           - guides/commands.md
           - reference/commands.md
           - guides/formats.md
+          - guides/predictions.md
           - guides/runs.md
           - guides/dashboards.md
           - guides/training.md

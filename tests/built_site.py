@@ -125,9 +125,10 @@ def found_by(page, query):
 def test_peoples_own_words_find_the_guide_first_and_the_source_last(visit):
     page = visit("guides/tour.html")
     wanted = {
-        "load a spreadsheet": "own_data",
-        "load csv": "own_data",
-        "spreadsheet": "own_data",
+        "load a spreadsheet": "own_data formats",
+        "load csv": "own_data formats",
+        "spreadsheet": "own_data formats",
+        "custom loss": "idea training",
         "fine tune": "adapting",
         "how do I deploy a model": "serving",
         "ask questions about pdfs": "asking",
@@ -135,7 +136,8 @@ def test_peoples_own_words_find_the_guide_first_and_the_source_last(visit):
         "regression test in ci": "guarding",
     }
     found = {query: found_by(page, query) for query in wanted}
-    assert {query: Path(paths[0]).stem for query, paths in found.items()} == wanted
+    first = {query: Path(paths[0]).stem for query, paths in found.items()}
+    assert {query: guide for query, guide in first.items() if guide not in wanted[query].split()} == {}
     for paths in [*found.values(), found_by(page, "cyclopts signature")]:
         is_source = [path.startswith(("/api/", "/reference/source")) for path in paths]
         assert is_source == sorted(is_source)

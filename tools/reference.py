@@ -160,7 +160,8 @@ def option_row(argument: Any) -> str:
         notes.append(f"By default `{default}`.")
     if argument.required and name.startswith("-"):
         notes.append("Required.")
-    return f"**`{name} {argument.parameter.metavar or ''}".strip() + f"`**\n:   {' '.join(notes)}"
+    value = argument.parameter.metavar or ("VALUE" if name.startswith("-") and not argument.is_flag() else "")
+    return f"**`{name} {value}".strip() + f"`**\n:   {' '.join(notes)}"
 
 
 def commands_page() -> str:
