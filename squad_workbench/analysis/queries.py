@@ -284,7 +284,7 @@ def _spans_behind(run: Predictions) -> set[tuple[str, ...]]:
 
 
 def _circular(study: Study, name: str, used: set[str]) -> set[str]:
-    own = _OF_THE_ANSWER.difference(study.data_attributes) | exported_results(study.data_attributes)
+    own = _OF_THE_ANSWER.difference(study.data_attributes) | exported_results(study.data_attributes.columns)
     for other, run in study.runs.items():
         columns = used & {f"{column_prefix(other)}_{column}" for column in OF_EACH_RUN}
         if columns and _spans_behind(run) & _spans_behind(study.runs[name]):

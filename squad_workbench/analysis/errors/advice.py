@@ -197,7 +197,7 @@ def _threshold(study: Study, name: str, names: Names) -> NextStep | None:
         return None
     f1, real = 100 * np.where(then, scored.null_score, scored.span_f1), rows & ~study.made
     gain = _gain(study, f1, study.f1(name), rows)
-    proofs = gain, _gain(study, f1, study.f1(name), real), _gain(study, f1, 100 * ~scored.answerable, rows)
+    proofs = gain, _gain(study, f1, study.f1(name), real), _gain(study, f1, 100.0 * ~scored.answerable, rows)
     if not all(proof.low > 0 for proof in proofs):
         return None
     if then[rows].sum() < now[rows].sum():

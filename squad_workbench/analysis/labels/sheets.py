@@ -156,7 +156,7 @@ SHEET = Kind("a sheet that was exported here", _is_our_sheet, ".xlsx")
 
 def _with_tags(table: pd.DataFrame, tags: Mapping[str, Collection[str]]) -> pd.DataFrame:
     tagged = {tag: set(tags[tag]) for tag in sorted(tags)}
-    cells = [", ".join(tag for tag, ids in tagged.items() if id in ids) or None for id in table.index]
+    cells: Any = [", ".join(tag for tag, ids in tagged.items() if id in ids) or None for id in table.index]
     return table.rename(columns={"tags": free_name("tags", table)}).assign(tags=cells) if any(cells) else table
 
 
