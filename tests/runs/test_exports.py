@@ -4,10 +4,13 @@ import csv
 import json
 import random
 
+import openpyxl
+import pandas as pd
 import pytest
 from helpers import noisy
 
 import squad_workbench as sw
+from squad_workbench.analysis.labels.sheets import export_selection
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 SAMPLE = sw.sample()
@@ -70,3 +73,10 @@ def test_a_csv_export_holds_no_formula_and_reads_back_the_same(tmp_path):
     with (path := sw.export(answers, tmp_path / "a.csv", format="csv")).open(newline="") as file:
         assert [cell for row in csv.reader(file) for cell in row if cell.lstrip()[0] in "=+-@"] == ["-40"]
     assert sw.load_predictions(path).table["answer"].to_dict() == answers
+
+
+def test_a_sheet_holds_no_formula_and_reads_back_the_same(tmp_path):
+    questions = sw.Questions(sw.Question(t, t, t, (sw.Answer(t, 0),)) for t in ("=1+1", "'=1+1", "@SUM(A1)", "-2+3"))
+    path = export_selection(questions, pd.DataFrame({"answer": questions.ids}, questions.ids), tmp_path / "a.xlsx")
+    assert "f" not in {cell.data_type for row in openpyxl.load_workbook(path).active for cell in row}
+    assert list(sw.load_questions(path)) == list(questions) and list(sw.load_predictions(path)) == questions.ids

@@ -42,7 +42,10 @@ MEANINGS = {
         "N/A",
         "keine Antwort",
     ],
-    **{text: [text] for text in ("I Don't Know", "there is no answer", "U.S.", "Answering machines", "Yes", "der „zwei“")},
+    **{
+        text: [text]
+        for text in ("I Don't Know", "there is no answer", "U.S.", "Answering machines", "Yes", "der „zwei“")
+    },
 }
 REPLIES = [reply for replies in MEANINGS.values() for reply in replies]
 ANSWERS = [answer for answer, replies in MEANINGS.items() for _ in replies]
@@ -140,3 +143,8 @@ def test_a_harnesss_log_is_read_with_or_without_its_fields_named(name, tmp_path)
     (tmp_path / name).write_text(json.dumps(content))
     for options in (fields, {}):
         assert sw.evaluate(GOLD, sw.load_predictions(tmp_path / name, **options))["f1"] == 100
+
+
+def test_a_files_own_reply_column_makes_way():
+    run = read(GOLD, [{"id": "a", "prediction": "Answer: 1871.0", "reply": "HTTP 200"}])
+    assert run.table.loc["a"].to_dict() == {"answer": "1871", "imported_reply": "HTTP 200", "reply": "Answer: 1871.0"}

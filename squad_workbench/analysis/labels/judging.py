@@ -150,7 +150,7 @@ def _local_judge(name: str, template: str, options: dict[str, Any]) -> _Judge:
             tokens = language.prompt_tokens(model, _prompt(template, case, with_passage=with_passage))
             if len(tokens) < model.context_limit:
                 [scores] = language.log_probabilities(language.read_prompts(model, [tokens]), [replies])
-                return bool(np.logaddexp(*scores[:2]) > np.logaddexp(*scores[2:]))
+                return bool(np.logaddexp.reduce(scores[:2]) > np.logaddexp.reduce(scores[2:]))
         raise NoReplyError("the prompt is too long for the model")
 
     return _Judge(leaf.name, json.dumps([reader.leaf.revision or weights_hash(model.network), template]), verdict)

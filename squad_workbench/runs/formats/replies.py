@@ -184,17 +184,18 @@ def _first_reading(reply: str) -> str:
 
 
 def _with_answers(run: Predictions, replies: list[str], answers: list[str | None]) -> Predictions:
+    table = run.table
+    if "reply" in table and not table["reply"].equals(pd.Series(text_column(replies), table.index)):
+        table = table.rename(columns={"reply": "imported_reply"})  # The file has such a column of its own.
     read = with_record(run)
-    read.table = run.table.assign(answer=text_column(answers))
-    if "reply" not in run.table:
-        read.table["reply"] = text_column(replies)
+    read.table = table.assign(answer=text_column(answers), reply=text_column(replies))
     return read
 
 
 def with_markup_read(run: Predictions) -> Predictions:
     replies = run.table["answer"].tolist()
     answers = [_first_reading(reply) if isinstance(reply, str) else reply for reply in replies]
-    if answers == replies or "reply" in run.table or len(run.candidates):
+    if answers == replies or len(run.candidates):
         return run
     return _with_answers(run, replies, answers)
 
