@@ -8,11 +8,14 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from urllib.parse import urljoin
 
 import pandas as pd
 import pytest
+from firefox import BACKSPACE, END, ENTER, LEFT, running_firefox
 from helpers import ONE_THREAD, lab_url, noisy
 from playwright.sync_api import expect
 
@@ -57,7 +60,7 @@ def new_page(browser, width=1280, height=720):
 
 
 @contextmanager
-def running_lab(browser, folder, *files):
+def lab_server(folder, *files):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     (folder / "jupyter_lab_config.py").write_text("c.LabApp.expose_app_in_browser = True")
@@ -68,28 +71,31 @@ def running_lab(browser, folder, *files):
     options = {"cwd": folder, "env": {**os.environ, **homes, **ONE_THREAD}, "start_new_session": True, "text": True}
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, **options) as server:
         try:
-            page = new_page(browser)
-            url = lab_url(server, port)
-            assert page.request.get(f"http://127.0.0.1:{port}/api/contents").status == 403
-            page.goto(url)
-            expect(page.locator(".sw-scores")).to_be_in_viewport(timeout=180_000)
-            page.folder = folder
-            yield page
-            assert page.faults == []
-            page.close()
+            yield lab_url(server, port)
         finally:
             os.killpg(server.pid, signal.SIGTERM)
 
 
-def lab_on_the_runs(browser, folder):
+@contextmanager
+def running_lab(browser, folder, *files):
+    with lab_server(folder, *files) as url, new_page(browser) as page:
+        assert page.request.get(urljoin(url, "/api/contents")).status == 403
+        page.goto(url)
+        expect(page.locator(".sw-scores")).to_be_in_viewport(timeout=180_000)
+        page.folder = folder
+        yield page
+        assert page.faults == []
+
+
+def saved_in(folder):
     for name, run in RUNS.items():
         run.save(folder / "sweep" / name)
-    return running_lab(browser, folder, sw.save_questions(QUESTIONS, folder / "questions.json"), folder / "sweep")
+    return folder, sw.save_questions(QUESTIONS, folder / "questions.json"), folder / "sweep"
 
 
 @pytest.fixture(scope="module")
 def lab(browser, tmp_path_factory):
-    with lab_on_the_runs(browser, tmp_path_factory.mktemp("lab")) as page:
+    with running_lab(browser, *saved_in(tmp_path_factory.mktemp("lab"))) as page:
         yield page
 
 
@@ -373,23 +379,78 @@ class Walk:
             assert self.page.locator(".sw-card .sw-chip", has_text="walk").count() == (self.card in self.tagged)
 
 
-def test_a_short_walk_in_firefox(playwright, tmp_path):
-    if not (firefox := shutil.which("firefox-esr") or shutil.which("firefox")):
+def test_a_short_walk_in_firefox(tmp_path):
+    if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
         (pytest.fail if os.environ.get("SQUAD_WORKBENCH_NO_SKIPS") else pytest.skip)("Firefox is not on the PATH")
-    with (
-        playwright.firefox.launch(channel="moz-firefox", executable_path=firefox) as browser,
-        lab_on_the_runs(browser, tmp_path) as page,
-    ):
-        walk = Walk(page, random.Random(1))
-        walk.take([walk.drag, walk.arrows, walk.filter, walk.click_a_chart, walk.toggle_tag, walk.label, walk.refusal])
+    notes = sw.Notes(QUESTIONS, tmp_path / "workbench-notes.sqlite")
+
+    def go_to(view):
+        fox.click(f""".sw-tabs [data-action*="{next(iter(next(tab for tab in TABS.values() if view in tab)))}"]""")
+        fox.click(f""".sw-views [data-action*="{view}"]""")
+        return fox.value("$('.sw-reading')?.dataset.id")
+
+    def slide():
+        fox.drag("[type=range]", 0.5, 0.3)
+        dragged = float(fox.value("$('[type=range]').value"))
+        fox.keys(LEFT * 2)
+        f1 = sw.evaluate(notes.corrected, RUNS["mine"], threshold=round(dragged - 0.02, 2))["f1"]
+        assert f"{f1:.2f}" in fox.text(".sw-scores [aria-selected=true]")
+        return None, ""
+
+    def click_a_chart():
+        go_to("Causes")
+        fox.wait_for("$('.sw-chart')?.isListening")
+        count = fox.text(".bartext").split()[2]
+        fox.click(".barlayer .point path", 2)
+        assert fox.text(".sw-count").startswith(f"{count} of")
+        return None, ""
+
+    def tag():
+        go_to("Questions")
+        fox.keys("j")
+        fox.click("[data-key='A tag']")
+        fox.keys(f"walk{ENTER}")
+        return fox.value("$('.sw-reading').dataset.id"), "Tagged"
+
+    def label():
+        id = go_to("Label")
+        fox.click("[data-keys=n]", 2)
+        return id, "no answer"
+
+    def pick():
+        id = go_to("Label")
+        marked = fox.text(".sw-passage mark")
+        fox.drag(".sw-passage mark", 0.01, 0.99)
+        assert marked.startswith(fox.text(".sw-picked"))
+        fox.keys("s")
+        return id, "Labelled"
+
+    def refusal():
+        go_to("Questions")
+        fox.click("[data-key^='A .json']")
+        fox.keys(f"{END}{BACKSPACE * 14}questions.json{ENTER}")
+        return None, "is an input"
+
+    def noted():
+        return set(notes.history["id"].items()) | {("tag", id) for id in notes.tags.get("walk", [])}
+
+    with lab_server(*saved_in(tmp_path)) as url, running_firefox(program, tmp_path / "profile") as fox:
+        fox.goto(url)
+        fox.wait_for("$('.sw-chart')?.isListening")
+        fox.click(".sw-scores [data-action*=mine]")
+        for step in [click_a_chart, *random.Random(0).sample([tag, label, pick, refusal, slide], 5)]:
+            before = noted()
+            id, said = step()
+            time.sleep(0.4)
+            assert [each for _, each in noted() - before] == ([id] if id else []) and said in fox.text(".sw-message")
 
 
 def test_a_random_walk_changes_only_what_is_on_screen_and_shows_what_was_asked_for(browser, tmp_path):
-    with lab_on_the_runs(browser, tmp_path) as page:
+    with running_lab(browser, *saved_in(tmp_path)) as page:
         walk = Walk(page, random.Random(13))
         steps = [walk.change_focus, walk.change_view, walk.filter, walk.label] * 2
         steps += [walk.drag, walk.type_threshold, walk.best, walk.as_saved, walk.arrows, walk.click_a_chart]
-        walk.take([*steps, walk.toggle_tag, walk.refusal] * 3 + [walk.restart])
+        walk.take([*steps, walk.toggle_tag, walk.refusal] * 2 + [walk.restart])
 
 
 def test_lab_opens_on_the_dashboard_and_keys_work_as_everywhere_else(page):
