@@ -16,7 +16,7 @@ import pandas as pd
 
 from squad_workbench.analysis.errors.causes import cause_table
 from squad_workbench.analysis.labels.notes import Notes, checks_in
-from squad_workbench.analysis.slicing import mean_of
+from squad_workbench.analysis.slicing import luck_of_tuning, mean_of
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.questions.loading import QuestionsLike
@@ -57,7 +57,7 @@ class Comparison:
     low, high : float
         The 95% interval of the difference.
     p_value, p_adjusted : float
-        Two-sided, against no difference. The second allows for the other runs that the winner was picked from.
+        Two-sided. The second allows for tuning, and for the other runs that the winner was picked from.
     from_spans, from_abstention : float
         The difference once both sides answer equally often, and the rest of it.
     answerable_f1_a, answerable_f1_b, abstention_a, abstention_b : float
@@ -201,14 +201,14 @@ def _evidence(found: Comparison, resampled: str) -> str:
     return f"(95% interval {found.low:+.2f} to {found.high:+.2f}, {p_value}, resampling {resampled})"
 
 
-def _conclusion(a: str, b: str, found: Comparison, spans: _Spans, resampled: str, tried: int) -> str:
+def _conclusion(a: str, b: str, found: Comparison, spans: _Spans, resampled: str) -> str:
     if found.identical:
         return f"{a} and {b} are identical: every answer is the same, so check that one isn't a copy of the other."
     differs, evidence = f"{a} differs from {b} by {found.f1_difference:+.2f} F1", _evidence(found, resampled)
     if np.isnan(found.p_value):
         return f"{differs}, but one passage is too little to judge by."
     if found.p_adjusted >= 0.05:
-        luck = f" in one of {tried:,} comparisons" if found.p_value < 0.05 else ""
+        luck = ", allowing for how many runs or settings were tried" if found.p_value < 0.05 else ""
         return f"{differs}, which chance could explain{luck} {evidence}."
     habit = f"it abstains {'less' if found.abstention_a < found.abstention_b else 'more'}"
     rest = f"{found.from_spans:+.2f} ({spans.difference.low:+.2f} to {spans.difference.high:+.2f}) {spans.condition}"
@@ -298,7 +298,7 @@ def compare_sides(a: Side, b: Side, pairs: int = 1) -> Comparison:
     found = replace(found, from_spans=spans.difference.mean, from_abstention=mean - spans.difference.mean)
     found = replace(found, outcome=_outcome(found, spans))
     resampled = f"{groups.unit}s and seeds" if len(a.names) + len(b.names) > 2 else f"{groups.unit}s"
-    return replace(found, verdict=f"{_conclusion(a.label, b.label, found, spans, resampled, tried)} {_beside(found)}")
+    return replace(found, verdict=f"{_conclusion(a.label, b.label, found, spans, resampled)} {_beside(found)}")
 
 # %% ../../nbs/api/analysis/comparison.ipynb #8cfb46cd
 def _with_acceptance(found: Comparison, a: Side, b: Side) -> Comparison:
@@ -325,7 +325,7 @@ def compare_in(
     if not judged.any():
         verdict = " ".join(["No verdict: no question here is a fair test of both sides.", *left_out])
         return replace(_counted(*stored), verdict=verdict, tuned_f1_difference=_stored_difference(*stored))
-    pairs = best_of * comb(2 + len(set(study.readers) - {*a, *b}), 2)
+    pairs = best_of * luck_of_tuning(study, *a, *b) * comb(2 + len(set(study.readers) - {*a, *b}), 2)
     sides = Side(study.fair, a, judged), Side(study.fair, b, judged)
     found = _with_acceptance(compare_sides(*sides, pairs), *sides)
     tuned = [name for name in (*a, *b) if study.is_tuned(name)]

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from squad_workbench.analysis.comparison import difference_of
-from squad_workbench.analysis.slicing import ALL, Rows, headline, warn_of_left_out
+from squad_workbench.analysis.slicing import ALL, Rows, headline, luck_of_tuning, warn_of_left_out
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike
@@ -42,7 +42,8 @@ def ranking_of(study: Study, rows: Rows = ALL) -> pd.DataFrame:
     for name in names:
         found = difference_of(fair.f1(name)[None, rows], fair.f1(names[0])[None, rows], study.groups_in(rows).number)
         table.loc[name, ["behind_best", "p_value"]] = [found.mean, np.nan if name == names[0] else found.p_value]
-    table["p_adjusted"] = (table["p_value"] * comb(len(names), 2)).clip(upper=1)
+    luck = pd.Series({name: luck_of_tuning(study, name, names[0]) for name in names}, dtype=float)
+    table["p_adjusted"] = (table["p_value"] * luck * comb(len(names), 2)).clip(upper=1)
     return table.assign(tied=table["f1"].notna() & ~(table["p_adjusted"] < 0.05))
 
 # %% ../../nbs/api/analysis/ranking.ipynb #d5a3512d

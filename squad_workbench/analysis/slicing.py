@@ -115,6 +115,10 @@ def warn_of_left_out(study: Study) -> None:
     for sentence in study.left_out(*study.runs):
         warn(sentence)
 
+# %% ../../nbs/api/analysis/slicing.ipynb #d102696c
+def luck_of_tuning(study: Study, *names: str) -> int:
+    return 2 if any(map(study.is_tuned, names)) else 1
+
 # %% ../../nbs/api/analysis/slicing.ipynb #ea6e5d06
 _COLUMNS = {
     "f1": ["exact", "f1", "low", "high"],
@@ -126,6 +130,7 @@ _COLUMNS = {
 def slice_table(
     study: Study, name: str, labels: "pd.Categorical[str]", against: str | None = None, rows: Rows = ALL
 ) -> pd.DataFrame:
+    luck = luck_of_tuning(study, name, against or name)
     study, counted = described(study, name, against, rows)
     measure, values = measured(study, name, against)
     right, found = study.right(name), []
@@ -135,7 +140,7 @@ def slice_table(
             exact = 100 * right[inside].mean()
             found.append((label, int(inside.sum()), exact, *slice_estimate(study, measure, values, inside)))
     table = pd.DataFrame(found, columns=["slice", "questions", "exact", measure, "low", "high", "p_value"])
-    table["p_value"] = (table["p_value"] * len(table)).clip(upper=1)
+    table["p_value"] = (table["p_value"] * len(table) * luck).clip(upper=1)
     if against is not None and not study.judged(name, against).any():
         table[["low", "high", "p_value"]] = np.nan
     return table[["slice", "questions", *_COLUMNS[measure]]]
