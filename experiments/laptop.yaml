@@ -1,10 +1,11 @@
-# The papers' methods in about three hours of a CPU: `squad-workbench reproduce --scale laptop`.
-# The heads and the classifier share one frozen encoder, which reads each question once. It is already fine-tuned on
-# SQuAD 2.0, so these are warm starts. Cheap models come first.
+# The papers' methods in hours of a CPU: `squad-workbench reproduce --scale laptop`.
+# The heads and the base classifier share one frozen encoder. The large classifier and A's BERT each have another, so
+# that a verifier and an ensemble have independent models. All three encoders are already fine-tuned on SQuAD 2.0, so
+# these are warm starts. Cheap models come first.
 seeds: [0, 1, 2]
 settings:
   precision: auto
-  keep: last
+  cache_gb: 15  # The states of three encoders.
   eval_steps: 1000000  # Only at the end, so the dev questions choose nothing.
 runs:
   - &head
@@ -20,6 +21,8 @@ runs:
   - { <<: *head, preset: classifier, name: classifier, epochs: 3 }
   - { <<: *head, preset: albert-linear5, name: albert-linear5 }
   - { <<: *head, preset: albert-highway, name: albert-highway }
+  - { <<: *head, preset: classifier-large, name: classifier-large, encoder: deepset/roberta-base-squad2, epochs: 3 }
+  - { <<: *head, preset: bert, name: bert, encoder: deepset/bert-base-cased-squad2 }
   - &bidaf
     preset: bidaf
     name: bidaf
@@ -28,7 +31,7 @@ runs:
     word_match: true
     hidden_size: 64
     dropout: 0.1
-    epochs: 2
+    epochs: 6
     batch_size: 32
     optimizer: adamw
     learning_rate: 4e-3

@@ -2,7 +2,6 @@
 # Its scores mean nothing.
 settings:
   precision: auto
-  keep: last
   train_questions: 32
   dev_questions: 64
   epochs: 1

@@ -70,12 +70,16 @@ def _keep_to_the_quota() -> None:
         torch.set_num_threads(cpu_count())
 
 
+def _default_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def choose_device(device: str | None, precision: str | None) -> tuple[torch.device, str]:
     """The device and precision that were asked for, checked, or else the defaults."""
     if precision is not None and precision not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)
     if not device:
-        device = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
+        device = "cpu" if precision == "int8" else _default_device()
     _keep_to_the_quota()
     chosen = _usable_device(device)
     if precision == "int8" and chosen.type != "cpu":

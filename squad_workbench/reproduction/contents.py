@@ -15,23 +15,23 @@ import pandas as pd
 from squad_workbench.questions.question_types import question_type
 from squad_workbench.reproduction import papers
 from squad_workbench.reproduction.conclusions import CLAIMS, MARGIN, conclusion
-from squad_workbench.reproduction.method_scores import (
+from squad_workbench.reproduction.papers import METHODS, in_groups
+from squad_workbench.reproduction.results import (
     Results,
     baseline_of,
     change,
     interval,
     label_of,
+    members_of,
     note_on,
-    standing_for,
 )
-from squad_workbench.reproduction.papers import METHODS, in_groups
 from squad_workbench.steps.verifier import verifier_grid
 from squad_workbench.training.write_up import Table, with_interval
 
 # %% ../../nbs/api/reproduction/contents.ipynb #ad111152
 _WARM = (
     "A warm start uses an encoder that was already fine-tuned to answer questions, so it tests the method on top and "
-    "not the papers' training. The linear head starts from that reader's own, and the others from random weights."
+    "not the papers' training. A linear head starts from that reader's own, and the others from random weights."
 )
 
 
@@ -47,7 +47,7 @@ def setting_out(results: Results) -> list[str]:
     if not papers.is_course_dev(results.dev):
         lines.append("These are not the 6,078 questions that the papers scored, so compare changes and not scores.")
     if record.shared_passages:
-        lines.append(f"{record.shared_passages:,} dev passages are in the training data too, so scores are too high.")
+        lines.append(f"{record.shared_passages:,} dev passages are in the training data too, and are left out.")
     if any(entry.warm for entry in results.entries.values()):
         lines.append(_WARM)
     warnings = [warning for seeds in results.scored.values() for scored in seeds for warning in scored.warnings]
@@ -66,19 +66,20 @@ def conclusions_table(results: Results) -> Table:
         "The papers' conclusions, tested here. An effect counts as shown at p < 0.05, corrected for the methods "
         f"tried, and as ruled out where its interval stops short of {MARGIN} F1."
     )
-    columns = ["Conclusion", "Verdict", "Evidence"]
-    rows = [dict(zip(columns, [claim.text, *conclusion(results, claim)], strict=True)) for claim in CLAIMS]
+    columns = ["Conclusion", "From", "Verdict", "Evidence"]
+    rows = [dict(zip(columns, [each.text, each.source, *conclusion(results, each)], strict=True)) for each in CLAIMS]
     return _table("conclusions", caption, rows)
 
 # %% ../../nbs/api/reproduction/contents.ipynb #6ea3584d
 def published_change(name: str) -> float:
     method = METHODS[name]
     before = METHODS[method.baseline].f1 if method.baseline else None
-    return np.nan if method.f1 is None or before is None else method.f1 - before
+    return np.nan if method.f1 is None or before is None or name in papers.ON_THE_TEST_SET else method.f1 - before
 
 
 def _score_row(results: Results, name: str) -> dict[str, Any]:
     method = METHODS[name]
+    members = f"Its members are {members_of(results, name)}" if method.step == "ensemble" else ""
     return {
         "Method": label_of(results, name),
         "Published EM": method.exact,
@@ -88,7 +89,7 @@ def _score_row(results: Results, name: str) -> dict[str, Any]:
         **with_interval("F1", interval(results, results.f1(name))),
         **with_interval("Change", change(results, name, baseline_of(results, name))),
         "Seeds": len(results.runs[name]),
-        "Note": ". ".join(filter(None, [note_on(results, name), method.remark])),
+        "Note": ". ".join(filter(None, [members, note_on(results, name), method.remark])),
     }
 
 # %% ../../nbs/api/reproduction/contents.ipynb #8d777b9c
@@ -156,9 +157,8 @@ def grid_table(results: Results) -> Table:
 # %% ../../nbs/api/reproduction/contents.ipynb #286c866f
 def _empty_row(results: Results, name: str) -> dict[str, Any]:
     spans = 100 * np.array([scored.span_f1 for scored in results.scored[name]])
-    published = {standing_for(results, method): share for method, share in papers.PUBLISHED_EMPTY.items()}
     return {
-        **{"Method": label_of(results, name), "Published empty, %": published.get(name)},
+        **{"Method": label_of(results, name), "Empty in B, %": papers.PUBLISHED_EMPTY.get(name)},
         **{"Empty, %": results.mean(name, "abstention_rate")},
         **{"HasAns F1": results.mean(name, "HasAns_f1"), "NoAns F1": results.mean(name, "NoAns_f1")},
         **with_interval("HasAns F1, made to answer", interval(results, spans, results.answerable)),
@@ -168,7 +168,10 @@ def _empty_row(results: Results, name: str) -> dict[str, Any]:
 def empty_table(results: Results) -> Table:
     readers = in_groups("baselines", "readers", "heads", "augmentation")
     shown = [name for name in readers if results.runs[name] or name in ("bert-bilstm", "bert-bilstm-dropout")]
-    caption = f"Empty answers (B's table 4). Of the questions, {results.unanswerable_share:.1f}% have no answer."
+    caption = (
+        f"Empty answers (B's table 4), of which B's linear head gave {papers.PUBLISHED_EMPTY['bert-uncased']:.0f}%. "
+        f"Of the questions here, {results.unanswerable_share:.1f}% have no answer."
+    )
     return _table("empty-answers", caption, [_empty_row(results, name) for name in shown])
 
 
@@ -179,12 +182,12 @@ def types_table(results: Results) -> Table:
 
 # %% ../../nbs/api/reproduction/contents.ipynb #6f4cbd01
 def _training_row(results: Results, name: str) -> dict[str, Any]:
-    infos = [run.info for run in results.runs[name].values()]
+    timings = [run.record.timing for run in results.runs[name].values() if run.record.timing]
     changed = ", ".join(f"{setting}={value}" for setting, value in results.entries[name].changed.items())
     return {
         "Method": label_of(results, name),
-        "Ran on": ", ".join(sorted({f"{info['timing']['device']} {info['timing']['precision']}" for info in infos})),
-        "Minutes": float(np.mean([info["timing"]["seconds"] for info in infos])) / 60,
+        "Ran on": ", ".join(sorted({f"{timing.device} {timing.precision}" for timing in timings})),
+        "Minutes": float(np.mean([timing.seconds for timing in timings])) / 60,
         "Changed from the papers' settings": changed or "Nothing",
     }
 

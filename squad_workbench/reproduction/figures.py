@@ -6,59 +6,24 @@
 __all__ = []
 
 # %% ../../nbs/api/reproduction/figures.ipynb #14406219
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
-from IPython.display import Image
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from squad_workbench.dashboards.theme import GREY, RIGHT, WRONG, run_colour
 from squad_workbench.reproduction.contents import published_change
-from squad_workbench.reproduction.method_scores import Results, baseline_of, change, interval, label_of, standing_for
 from squad_workbench.reproduction.papers import METHODS, in_groups
+from squad_workbench.reproduction.results import Results, baseline_of, change, interval, label_of, standing_for
 from squad_workbench.scoring.resampling import Estimate
+from squad_workbench.training.write_up import COLOURS, curves_figure, intervals_figure, panels
 
-# %% ../../nbs/api/reproduction/figures.ipynb #2b3fab4c
-def _panels(title: str, height: float, columns: int = 1, *, same_scale: bool = False) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(9, height), layout="constrained")
-    figure.suptitle(title, x=0.01, ha="left")
-    panels = list(figure.subplots(1, columns, squeeze=False, sharey=same_scale)[0])
-    for axes in panels:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.2)
-        axes.set_axisbelow(True)
-    return figure, panels
-
-
-def save_figure(figure: Figure | None, name: str, folder: Path) -> Image | None:
-    folder.mkdir(exist_ok=True)
-    for suffix in (".pdf", ".svg", ".png"):
-        if figure is None:
-            (folder / f"{name}{suffix}").unlink(missing_ok=True)
-        else:
-            figure.savefig(folder / f"{name}{suffix}", dpi=160)
-    if figure is None:
-        return None
-    return Image(filename=str(folder / f"{name}.png"), width=860, alt=figure.get_suptitle())
-
-# %% ../../nbs/api/reproduction/figures.ipynb #1e087354
+# %% ../../nbs/api/reproduction/figures.ipynb #4e96f4fa
 def _beside(
     results: Results, title: str, axis: str, ours: dict[str, Estimate], theirs: dict[str, float | None], mark: float
 ) -> Figure | None:
-    if not (names := [name for name, found in ours.items() if not np.isnan(found.mean)]):
-        return None
-    figure, (axes,) = _panels(title, 1.5 + 0.24 * len(names))
-    rows, (mean, low, high, _) = np.arange(len(names)), np.array([ours[name] for name in names]).T
-    published = np.array([None if name == "bert-lstm" else theirs[name] for name in names], dtype=float)
-    axes.axvline(mark, color=GREY, linewidth=1)
-    axes.hlines(rows, low, high, color=RIGHT)
-    axes.plot(mean, rows, "o", color=RIGHT, label="Here, with its 95% interval")
-    axes.plot(published, rows, "x", color=WRONG, label="Published")
-    axes.set_yticks(rows, [label_of(results, name) for name in names])
-    axes.set(xlabel=axis, ylim=(len(names) - 0.5, -0.5))
-    figure.legend(loc="outside lower right", ncols=2, frameon=False)
+    names = [name for name, found in ours.items() if not np.isnan(found.mean)]
+    if figure := intervals_figure(title, axis, {label_of(results, name): ours[name] for name in names}, mark):
+        published = np.array([None if name == "bert-lstm" else theirs[name] for name in names], dtype=float)
+        figure.axes[0].plot(published, np.arange(len(names)), "x", color=COLOURS[1], label="Published")
+        figure.legend(loc="outside lower right", ncols=2, frameon=False)
     return figure
 
 
@@ -77,23 +42,8 @@ def changes_figure(results: Results) -> Figure | None:
 
 # %% ../../nbs/api/reproduction/figures.ipynb #e13c3927
 def training_figure(results: Results, title: str, *groups: str) -> Figure | None:
-    first_seeds = {name: next(iter(results.runs[name].values())) for name in in_groups(*groups) if results.runs[name]}
-    if not (logs := {name: pd.DataFrame(run.info["history"]) for name, run in first_seeds.items()}):
-        return None
-    metric, axis = ("eval_accuracy", "Dev accuracy") if "classifiers" in groups else ("eval_f1", "Dev F1")
-    curves = {"loss": "Training loss, smoothed"}
-    if any(log[metric].count() > 1 for log in logs.values()):
-        curves[metric] = axis
-    figure, panels = _panels(title, 3.4, len(curves))
-    for axes, (column, label) in zip(panels, curves.items(), strict=True):
-        for number, (name, log) in enumerate(logs.items()):
-            points = log.dropna(subset=column)
-            values = points[column].ewm(span=max(len(points) // 10, 1)).mean() if column == "loss" else points[column]
-            style = "-" if number < 8 else "--"  # There are eight colours.
-            axes.plot(points["step"], values, style, color=run_colour(number), label=label_of(results, name))
-        axes.set(xlabel="Step", ylabel=label)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    return figure
+    runs = {label_of(results, name): results.runs[name].values() for name in in_groups(*groups) if results.runs[name]}
+    return curves_figure(title, {label: [run.record.history for run in seeds] for label, seeds in runs.items()})
 
 # %% ../../nbs/api/reproduction/figures.ipynb #8b378fde
 def lengths_figure(results: Results) -> Figure | None:
@@ -104,14 +54,14 @@ def lengths_figure(results: Results) -> Figure | None:
     bins = np.minimum(lengths // 40, 6)
     total, labels = np.bincount(bins, minlength=7), [*(f"{40 * number}" for number in range(6)), "240+"]
     title = "Are longer passages harder? Above each bar, the share with no exact match"
-    figure, panels = _panels(title, 3.6, len(names), same_scale=True)
-    for axes, name in zip(panels, names, strict=True):
+    figure, row = panels(title, 3.6, len(names), same_scale=True)
+    for axes, name in zip(row, names, strict=True):
         right = np.bincount(bins, np.mean([scored.exact() for scored in results.scored[name]], axis=0), 7)
         shares = [f"{1 - count / size:.0%}" if size else "" for count, size in zip(right, total, strict=True)]
-        axes.bar(labels, total - right, color=WRONG, label="Wrong")
-        axes.bar_label(axes.bar(labels, right, bottom=total - right, color=RIGHT, label="Right"), shares, size=8)
+        axes.bar(labels, total - right, color=COLOURS[1], label="Wrong")
+        axes.bar_label(axes.bar(labels, right, bottom=total - right, color=COLOURS[0], label="Right"), shares, size=8)
         axes.set_title(label_of(results, name), size=10)
         axes.set_xlabel("Passage length, from this many words")
-    panels[0].set(ylabel="Questions", ylim=(0, 1.1 * total.max()))
-    panels[-1].legend(frameon=False)
+    row[0].set(ylabel="Questions", ylim=(0, 1.1 * total.max()))
+    row[-1].legend(frameon=False)
     return figure

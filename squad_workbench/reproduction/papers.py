@@ -28,17 +28,21 @@ class Method:
     options: Mapping[str, Any] = field(default_factory=dict)
 
 # %% ../../nbs/api/reproduction/papers.ipynb #b6830e41
-_OVERWRITTEN = "B's two identical scores came from one overwritten file"
+_OVERWRITTEN = "B reports one score for two heads, and thinks that it overwrote one's predictions"
+_MISWRITTEN = "B thinks that it wrote this head's predictions incorrectly"
 _READERS = [
     Method("bidaf", "baselines", "BiDAF", 57.86, 61.30, remark="B reports 57.72 / 61.28"),
     Method("bidaf-chars", "baselines", "BiDAF with characters", baseline="bidaf"),
+    Method(
+        "bidaf-threshold", "baselines", "BiDAF, threshold tuned", baseline="bidaf", step="threshold", inputs=("bidaf",)
+    ),
     Method("bert", "readers", "A's cased BERT", 73.86, 77.24),
     Method("albert", "readers", "A's linear head", 79.06, 81.91),
     Method("albert-linear5", "heads", "A's five linear layers", 78.35, 81.52, "albert"),
     Method("albert-highway", "heads", "A's highway head", 78.30, 81.21, "albert"),
     Method("bert-uncased", "readers", "B's linear head", 73.00, 76.07),
     Method("bert-extra-layers", "heads", "B's transformer head", 72.52, 75.61, "bert-uncased", _OVERWRITTEN),
-    Method("bert-lstm", "heads", "B's LSTM head", 0.15, 4.01, "bert-uncased", "B puts its score down to a bug"),
+    Method("bert-lstm", "heads", "B's LSTM head", 0.15, 4.01, "bert-uncased", _MISWRITTEN),
     Method("bert-bilstm", "heads", "B's BiLSTM head", 72.52, 75.61, "bert-uncased", _OVERWRITTEN),
     Method(
         "bert-bilstm-dropout",
@@ -47,7 +51,7 @@ _READERS = [
         72.46,
         75.79,
         "bert-uncased",
-        "B scored it on the test set",
+        "B scored it only on the test set, so it has no published change",
     ),
     Method("albert-augmented", "augmentation", "20% synonyms", 76.01, 79.60, "albert"),
     Method("albert-augmented-keep", "augmentation", "20% synonyms, answers kept", 75.77, 79.09, "albert"),
@@ -70,6 +74,7 @@ _VERIFIERS = [
     _verifier("verify", "Verifier at 0.99", 79.58, 82.35, "classifier", no_answer=0.99),
     _verifier("verify-tuned", "Verifier, best of the grid", 79.58, 82.35, "classifier", tune=True),
     _verifier("verify-large", "Large verifier at 0.99", 80.56, 83.32, "classifier-large", no_answer=0.99),
+    _verifier("verify-large-tuned", "Large verifier, best of the grid", 80.56, 83.32, "classifier-large", tune=True),
     Method("threshold", "verifier", "Threshold alone", baseline="albert", step="threshold", inputs=("albert",)),
 ]
 
@@ -148,6 +153,7 @@ PUBLISHED_PRECISION_AND_RECALL = {
     "classifier": (85.0, 80.0),
     "classifier-large": (87.0, 85.0),
 }
+ON_THE_TEST_SET = {"bert-bilstm-dropout"}
 PUBLISHED_EMPTY = {"bert-uncased": 44.0, "bert-bilstm": 45.0, "bert-bilstm-dropout": 45.0}
 PUBLISHED_TYPES = {
     **{"Person": 638, "Time": 441, "Date": 3, "Other time": 140, "Location": 233, "City": 14, "State": 8},

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
+from itertools import compress
 from pathlib import Path
 from string import Template
 from typing import Any, Literal
@@ -21,12 +22,21 @@ from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.questions.checks import shared_passages
 from squad_workbench.questions.loading import QuestionsLike, load_questions, save_questions
 from squad_workbench.questions.questions import Questions
-from squad_workbench.reproduction.method_scores import Results, method_rows
 from squad_workbench.reproduction.papers import METHODS, chosen_methods, course_split
-from squad_workbench.reproduction.progress import DEV, RUNS, Data, Record, check_same_data, earlier_record
+from squad_workbench.reproduction.results import (
+    DEV,
+    RUNS,
+    Data,
+    Record,
+    Results,
+    check_same_data,
+    earlier_record,
+    method_rows,
+)
 from squad_workbench.reproduction.scales import Model, in_words, scale_models
 from squad_workbench.reproduction.work import Work, find_training, run_steps, seconds_left, train_seed
 from squad_workbench.runs.matching import provenance
+from squad_workbench.runs.seen import among, passage_hashes
 from squad_workbench.steps.taggers import named_tagger
 from squad_workbench.storage.files import PathLike
 from squad_workbench.storage.outputs import locked, write_bytes
@@ -52,12 +62,18 @@ def write_report(folder: Path) -> Path:
     return write_bytes(folder / "report.html", _page(folder / "report.ipynb").encode())
 
 # %% ../../nbs/api/reproduction/reproduction.ipynb #fd5664b0
-def _scored_questions(source: QuestionsLike, whole: bool, count: int | None) -> Questions:
+def _scored_questions(source: QuestionsLike, whole: bool, train: Questions, count: int | None) -> tuple[Questions, int]:
+    """The questions, and how many passages were left out."""
     given = load_questions(source)
     dev = given if whole else course_split(given)
     if len(dev) < len(given):
         say(f"Keeping the papers' 16 articles of {given.name}: {len(dev):,} of its {len(given):,} questions")
-    return dev.sample(count) if count else dev
+    if shared := shared_passages(train, dev):
+        dev = dev.subset(list(compress(dev.ids, ~among(dev, passage_hashes(train)))))
+        if not len(dev):
+            raise WorkbenchError("Every dev passage is in the training data too, so no score would be held out.")
+        say(f"Leaving out {shared:,} dev passages that are in the training data too")
+    return dev.sample(count) if count else dev, shared
 
 # %% ../../nbs/api/reproduction/reproduction.ipynb #22e9c8c2
 _TAGGERS = {"fine": "stanza", "conll": "hf"}
@@ -123,11 +139,6 @@ def _described(questions: Questions) -> Data:
     return Data(**{name: value for name, value in vars(provenance(questions)).items() if value is not None})
 
 
-def _questions_of(train: Questions, dev: Questions) -> dict[str, Any]:
-    described = {"train": _described(train), "dev": _described(dev)}
-    return {**described, "shared_passages": shared_passages(train, dev)}
-
-
 def _earlier_problems(earlier: Record | None, chosen: Collection[str]) -> dict[str, str]:
     entries = earlier.methods if earlier else {}
     return {name: entry.problem for name, entry in entries.items() if entry.problem and name not in chosen}
@@ -161,8 +172,8 @@ def reproduce(
     out
         The folder for the runs and the report.
     scale
-        `trial` takes minutes, to see every part run. `laptop` takes hours of a CPU, and trains heads on a frozen
-        reader that is already fine-tuned. `full` has the papers' own settings, for GPUs.
+        `trial` takes minutes, to see every part run. `laptop` takes hours of a CPU, and trains heads on frozen
+        readers that are already fine-tuned. `full` has the papers' own settings, for GPUs.
     only
         Run only these methods or groups, such as `albert-highway` or `verifier`, and what they need. `report` runs
         none, and reports what is finished.
@@ -198,12 +209,12 @@ def reproduce(
     settings, taggers = _remembered(earlier, overrides, {"fine": tagger, "conll": conll_tagger})
     models, planned_seeds = scale_models(scale, settings)
     seeds = seeds or planned_seeds
-    training, scored = load_questions(train), _scored_questions(dev, whole_dev, models[0].settings.dev_questions)
+    training = load_questions(train)
+    scored, shared = _scored_questions(dev, whole_dev, training, models[0].settings.dev_questions)
 
     most_seeds = max(seeds, planned_seeds, earlier.seeds if earlier else 0)
-    record = Record(
-        scale=scale, seeds=most_seeds, settings=settings, taggers=taggers, **_questions_of(training, scored)
-    )
+    data: dict[str, Any] = {"train": _described(training), "dev": _described(scored), "shared_passages": shared}
+    record = Record(scale=scale, seeds=most_seeds, settings=settings, taggers=taggers, **data)
     check_same_data(folder, earlier, record)
     work = _find_work(record, [_as_it_was(model, earlier) for model in models], training, scored, folder)
     work.problems = _earlier_problems(earlier, chosen)

@@ -91,6 +91,8 @@ def scale_models(scale: str, overrides: Mapping[str, Any]) -> tuple[list[Model],
         raise WorkbenchError(f"Seeds count from 0. Say how many with {option('seeds=3', '--seeds 3')}.")
     if defining := [name for name in overrides if name in _DEFINING]:
         raise WorkbenchError(f"The setting {defining[0]} tells the papers' methods apart, so it can't be changed here.")
+    if overrides.get("keep") == "best":
+        raise WorkbenchError("keep best would choose each model on the dev questions, and leave no held-out score.")
     trials = scale_trials(scale)
     first = [trial for trial in trials if trial.overrides["seed"] == 0]
     return [_checked(trial, _overridden(trial, overrides)) for trial in first], len(trials) // len(first)
@@ -147,7 +149,9 @@ def _seconds(job: Job, encoded: bool) -> float:
     train, dev = _tokens(job.train), _tokens(job.dev)
     passes = 3 * epochs * copies * train + evaluations * dev
     if settings.freeze_encoder:
-        unread = (copies - 1) * train + (0 if encoded else train + dev)
+        unread = (copies - 1) * train + (0 if encoded else train)
+        if not encoded or (settings.model, settings.head) == ("reader", "linear"):  # Saved, that has no cache.
+            unread += dev
         operations = head * passes + encoder * unread
     else:
         operations = (encoder + head) * passes

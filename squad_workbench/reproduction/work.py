@@ -9,18 +9,18 @@ __all__ = []
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.questions.questions import Questions
 from squad_workbench.reproduction.papers import METHODS, Method
-from squad_workbench.reproduction.progress import Entry
+from squad_workbench.reproduction.results import Entry
 from squad_workbench.reproduction.scales import Model, changed_settings, step_seconds, training_seconds
 from squad_workbench.runs.folder import is_run, read_record
 from squad_workbench.runs.formats.imports import load_predictions
+from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.predictions import Predictions, with_record
-from squad_workbench.runs.record import record_json
 from squad_workbench.steps.ensembles import ensemble
 from squad_workbench.steps.reranking import rerank
 from squad_workbench.steps.thresholds import threshold
@@ -54,8 +54,8 @@ class StepJob:
     out: Path
 
     def made_from(self) -> dict[str, Any]:
-        infos = {folder.name: record_json(read_record(folder)) for folder in self.inputs.values()}
-        inputs = {name: info.get("made_from") or info["recipe"]["revision"] for name, info in infos.items()}
+        records = [read_record(folder) for folder in self.inputs.values()]
+        inputs = {record.name: record.made_from or cast(ModelLeaf, record.recipe).revision for record in records}
         return {"inputs": inputs, "taggers": self.entry.taggers}
 
     def finished(self) -> bool:

@@ -6,44 +6,19 @@ import shutil
 import numpy as np
 import pytest
 import torch
-import transformers
 from helpers import python, same_predictions
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tiny_generators import FEW, saved_generator
 
 import squad_workbench as sw
 from squad_workbench.networks import language
 from squad_workbench.readers import generative
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
-FEW = sw.sample()[:4]
-
-
-def _saved(folder, kind):
-    text = " ".join(f"{question.question} {question.context}" for question in FEW)
-    words = ["<pad>", "</s>", "<unk>", "unanswerable", "Unanswerable", *sorted(set(re.findall(r"\w+|\S", text)))]
-    core = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}, "<unk>"))
-    core.pre_tokenizer = pre_tokenizers.Whitespace()
-    special = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, model_max_length=512, **special)
-    torch.manual_seed(0)
-    ids = {"vocab_size": len(words), "pad_token_id": 0, "eos_token_id": 1}
-    if kind == "seq2seq":
-        sizes = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2}
-        network = transformers.T5ForConditionalGeneration(
-            transformers.T5Config(decoder_start_token_id=0, **sizes, **ids)
-        )
-    else:
-        sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-        network = transformers.LlamaForCausalLM(transformers.LlamaConfig(initializer_range=0.3, **sizes, **ids))
-        tokenizer.chat_template = "{{ messages[0].content }} </s>" if kind == "chat" else None
-    network.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return str(folder)
 
 
 @pytest.fixture(scope="module", params=["seq2seq", "chat"])
 def generator(request, tmp_path_factory):
-    return _saved(tmp_path_factory.mktemp(request.param), request.param)
+    return saved_generator(tmp_path_factory.mktemp(request.param), request.param)
 
 
 @torch.inference_mode()
@@ -103,7 +78,7 @@ def test_a_verifier_scores_a_runs_candidates_and_replays_after_a_move(generator,
 
 def test_what_cannot_work_is_refused(generator, tiny_reader, tiny_run, tmp_path):
     with pytest.raises(sw.WorkbenchError, match="no chat template"):
-        sw.Reader.load(_saved(tmp_path, "plain"))
+        sw.Reader.load(saved_generator(tmp_path, "plain"))
     with pytest.raises(sw.WorkbenchError, match="is for one generative model"):
         sw.Reader.load(tiny_reader, prompt="{question} {passage}")
     with pytest.raises(sw.WorkbenchError, match="was tuned"):
@@ -150,7 +125,7 @@ def test_a_question_gets_the_same_answer_alone_as_in_a_batch_of_any_size(
 
 
 def test_an_open_thought_is_closed_and_an_endless_one_is_no_abstention(tmp_path, monkeypatch):
-    reader = sw.Reader.load(_saved(tmp_path, "chat"), max_answer_tokens=2)
+    reader = sw.Reader.load(saved_generator(tmp_path, "chat"), max_answer_tokens=2)
     model = reader.loaded.only_leaf.model
     plain = language.prompt_tokens(model, "Who?")
     model.tokenizer.chat_template += "<think>\n"
@@ -175,7 +150,7 @@ sw.predict(sys.argv[1], sw.sample()[:4], sys.argv[2], max_answer_tokens=2)
 
 @pytest.mark.slow
 def test_launched_processes_share_the_questions_out(tmp_path):
-    model = _saved(tmp_path / "model", "seq2seq")
+    model = saved_generator(tmp_path / "model", "seq2seq")
     (tmp_path / "script.py").write_text(LAUNCHED)
     loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node", 2, *loopback]

@@ -12,7 +12,9 @@ from squad_workbench.training.fitting import fit_job
 
 pytestmark = pytest.mark.slow
 TRAIN, DEV = sw.sample().split(0.5)
-ONLY_AT_FULL = {"bert", "bert-uncased", "verify-large", *in_groups("classifiers")} - {"classifier"}
+ONLY_AT_FULL = {"bert", "bert-uncased", "verify-large", "verify-large-tuned", *in_groups("classifiers")} - {
+    "classifier"
+}
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +63,9 @@ def test_the_report_has_its_tables_and_figures_and_needs_no_network(trial, brows
     assert page.locator("table").count() == len(tables)
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == len(figures)
     assert all(url.startswith(("file:", "data:")) for url in requests)
-    assert page.locator(".conclusions td:nth-child(2)").all_inner_texts() == ["Can't be told"] * 5
+    assert page.locator(".conclusions td:nth-child(3)").all_inner_texts() == ["Not tested"] * 7
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
     page.close()
 
 
@@ -127,11 +131,11 @@ def test_another_experiment_needs_another_folder(copy, change, message):
 
 
 def test_the_command_trains_through_papermill(tmp_path):
-    data = ["--train", "sample", "--dev", "sample", "--out", tmp_path / "out"]
+    data = ["--train", sw.save_questions(TRAIN, tmp_path / "train.json"), "--dev", "sample", "--out", tmp_path / "out"]
     done = python("-m", "squad_workbench", "reproduce", *data, "--scale", "trial", "--only", "bidaf", "--json")
     assert done.returncode == 0, done.stderr
     rows = {row["method"]: row for row in json.loads(done.stdout)["rows"]}
     assert list(rows) == list(METHODS) and rows["bidaf"]["f1"] is not None
     assert (rows["albert"]["published_f1"], rows["albert"]["f1"]) == (81.91, None)
     assert (tmp_path / "out" / "runs" / "bidaf-seed0" / "report.ipynb").is_file()
-    assert "scores are too high" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert "are left out" in (tmp_path / "out" / "report.html").read_text("utf-8")

@@ -11,7 +11,7 @@ import nbformat
 import psutil
 import pytest
 import torch
-from helpers import same_predictions
+from helpers import python, same_predictions
 
 import squad_workbench as sw
 from squad_workbench.networks import devices
@@ -165,3 +165,32 @@ def test_a_notebook_that_succeeds_says_nothing_of_an_interrupt_and_takes_any_pat
     execute(folder / "train.ipynb", folder / "report.ipynb", {}, {}, sys.stderr)
     assert nbformat.read(folder / "report.ipynb", 4).cells[0].execution_count == 1
     assert "KeyboardInterrupt" not in capfd.readouterr().err
+
+
+@pytest.mark.slow
+def test_every_kind_of_model_runs_offline_on_a_pretend_gpu():
+    tests = Path(__file__).with_name("on_pretend_gpu.py")
+    done = python("-m", "pytest", "-q", "-p", "no:cacheprovider", tests, env={"HF_HUB_OFFLINE": "1"})
+    assert done.returncode == 0, done.stdout[-8000:] + done.stderr[-2000:]
+
+
+def test_a_gpu_that_this_build_of_torch_lacks_is_refused_with_the_cause(monkeypatch):
+    def launch(number):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (7, 0))
+    monkeypatch.setattr(torch, "ones", lambda *args, **kwargs: SimpleNamespace(add=launch))
+    with pytest.raises(sw.WorkbenchError, match=r"compute capability 7\.0"):
+        devices.choose_device(None, None)
+
+
+@pytest.mark.parametrize(("chosen", "expected"), [(None, [2]), ("16", [])])
+def test_threads_keep_to_a_containers_quota_unless_the_user_chose(monkeypatch, chosen, expected):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setattr(torch, "set_num_threads", (counts := []).append)
+    monkeypatch.setenv("OMP_NUM_THREADS", chosen) if chosen else monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    devices._keep_to_the_quota.cache_clear()
+    devices.choose_device("cpu", None)
+    assert counts == expected
