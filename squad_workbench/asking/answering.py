@@ -105,7 +105,8 @@ class Answers(Predictions):
 
     def _repr_html_(self) -> str:
         if self.record.asked.get("each_document"):
-            return str(self.by_document.T.to_html(max_rows=60, na_rep="(missing)"))
+            table = self.by_document.T.rename_axis(index=None, columns=None)
+            return str(table.to_html(max_rows=60, na_rep="(missing)", classes="tex2jax_ignore mathjax_ignore"))
         entries = [_entry_html(*entry) for entry in _entries(self, 10)]
         return "".join(f"<p>{entry}</p>" for entry in entries + _rest(self, 10))
 
@@ -132,7 +133,8 @@ def _entries(answers: Answers, most: int) -> Iterator[tuple[str, str, str, str]]
 
 
 def _entry_html(question: str, answer: str, sentence: str, about: str) -> str:
-    before, found, after = map(escape, sentence.partition(answer))
+    start, end = find_answer(answer, sentence) or (0, 0)
+    before, found, after = map(escape, (sentence[:start], sentence[start:end], sentence[end:]))
     text = f"{before}<mark>{found}</mark>{after}" if found else escape(answer)
     html = f"<b>{escape(question)}</b><br>{text}<br><small>{escape(about)}</small>"
     return f'<span class="tex2jax_ignore mathjax_ignore">{html.replace("$", "<span>$</span>")}</span>'  # Not a formula.
@@ -252,7 +254,7 @@ def _models(
     device = options.get("device")
     is_plain = all(isinstance(value, str | int | Path | None) for value in (model, *options.values()))
     if keep and is_plain and not options.get("base_url"):
-        reader = _kept_reader(cast(PathLike, model), _stamps(model, options), **options)
+        reader = _kept_reader(cast(str, model), _stamps(model, options), **cast(Any, options))
     else:
         reader = Reader.load(model, **options)
     if not embedder:

@@ -112,7 +112,7 @@ footer form h1 h2 h3 h4 h5 h6 header hr legend li main ol p pre section summary 
 
 
 def _stream(root: LexborNode, unseen: set[int], keeps_lines: bool = False) -> _Stream:
-    stack: list[LexborNode | Block] = [*root.iter(include_text=True)][::-1]
+    stack: list[LexborNode | Block] = [*reversed(list(root.iter(include_text=True)))]
     while stack:
         node = stack.pop()
         if isinstance(node, Block):
@@ -126,7 +126,7 @@ def _stream(root: LexborNode, unseen: set[int], keeps_lines: bool = False) -> _S
                 yield from whole
             else:
                 edge = [_EDGE] if node.tag in _APART else []
-                stack += [*edge, *node.iter(include_text=True), *edge][::-1]
+                stack += [*edge, *reversed(list(node.iter(include_text=True))), *edge]
 
 
 def _line(node: LexborNode, unseen: set[int]) -> str:

@@ -42,7 +42,7 @@ _RULE = re.compile(r"\s*[-=~^*+|:_#][-=~^*+|:_#\s]{2,}")
 
 
 def _plain_table(lines: list[str]) -> list[list[str]] | None:
-    if len(lines) < 2:
+    if len(lines) < 2 or re.match(r"\s*([-*•]|\(?[\w.]{1,6}[.)])\s", lines[0]):  # A list lines up too.
         return None
     for separator in "|\t":
         rows = [line.strip(" ").strip("|").split(separator) for line in lines]
@@ -177,6 +177,7 @@ def _word(path: Path, encoding: str | None) -> _Html:
     html = mammoth.convert_to_html(_packed(parts), style_map="p[style-name='Title'] => h1:fresh", **options).value
     html = re.sub(r'<a href="#(foot|end)note-ref-\d+">↑</a>', "", html)
     html = html.replace('<ol><li id="footnote-', '<h1></h1><ol><li id="footnote-')  # They are in no section.
+    html = re.sub(r"<p>(<strong>[^<]{0,80}[^<.!\s] *</strong>)</p>", r"<h6>\1</h6>", html)
     body = parts.get("word/document.xml", b"")
     others = {"chart": b"<c:chart ", "diagram": b"<dgm:relIds", "formula": b"<m:oMath>", "object": b"<o:OLEObject"}
     others["inserted file"] = b"<w:altChunk"
@@ -188,7 +189,7 @@ _HIDDEN = "*/p:cNvPr[@hidden='1']"
 
 def _frame_html(frame: Any, tag: str = "p") -> str:
     def part_html(part: Any) -> str:
-        look = next((child.attrib for child in part if child.tag.endswith("}rPr")), {})
+        look: Any = next((child.attrib for child in part if child.tag.endswith("}rPr")), {})
         text = "<br>" if part.tag.endswith("}br") else escape("".join(part.itertext("{*}t")))
         if look.get("strike", "noStrike") != "noStrike":
             return ""

@@ -60,7 +60,7 @@ def _joint(before: str, after: str, usual: str, unit: str) -> str:
 
 def _joined(blocks: Sequence[Block], unit: str, between: str) -> tuple[str, list[tuple[int, int]]]:
     """The text, and its places."""
-    parts, places, length = [""], [], 0
+    parts, places, length = [""], list[tuple[int, int]](), 0
     for block in blocks:
         for count, line in enumerate(block.text.split("\n")):
             joint = _joint(parts[-1], line, "\n" if count else between, unit) if places else ""

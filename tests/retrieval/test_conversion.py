@@ -154,6 +154,7 @@ def test_the_same_facts_give_the_same_answers_and_right_places(tmp_path, kind, s
     ("name", "content", "place"),
     [
         ("a.txt", "One.\r\n\r\nBees make café wax.\r\n".encode("utf-8-sig"), "line 3"),
+        ("a.txt", "1.  One.\n2.  Bees make café wax.".encode(), "line 2"),
         ("README", "One.\rBees make café wax.".encode(), "line 2"),
         ("a.rst", "===\nOne\n===\nTwo.\n-- -- --\nBees make café wax.".encode(), "line 6"),
         ("a.MD", "# One\n\n- two\n- Bees *make* [café](http://x.y) `wax`.\n".encode(), "line 4"),
@@ -220,6 +221,7 @@ def test_passages_with_long_headings_fit_a_window_and_lose_no_word(tmp_path):
 
 def test_word_leaves_out_what_is_deleted_or_hidden_and_names_a_formula(tmp_path):
     document = docx.Document()
+    document.add_paragraph().add_run("Fees").bold = True
     paragraph = document.add_paragraph("It costs $640")
     paragraph.add_run("1").font.superscript = True
     hidden = paragraph.add_run(" hidden").font
@@ -233,7 +235,8 @@ def test_word_leaves_out_what_is_deleted_or_hidden_and_names_a_formula(tmp_path)
     ]:
         paragraph._p.append(parse_xml(xml))
     document.save(path := tmp_path / "a.docx")
-    assert (text_of(path), convert(path).unread) == ("It costs $640 yearly, Ann.", ["formula 1"])
+    assert (text_of(path), convert(path).unread) == ("Fees\n\nIt costs $640 yearly, Ann.", ["formula 1"])
+    assert convert(path).blocks[0].headings[0].text == "Fees"
 
 
 def test_slides_give_groups_and_notes_and_name_a_chart(tmp_path):
