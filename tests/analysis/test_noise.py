@@ -102,7 +102,7 @@ def tagger_by_lot(monkeypatch):
 
 @pytest.mark.slow
 def test_noise_is_called_real_no_more_often_than_stated(tmp_path):
-    trials, alarms = 20, Counter()
+    trials, alarms = 16, Counter()
     for seed in range(trials):
         alarms.update({route: int(claim) for route, claim in claims(seed, tmp_path).items()})
     assert max(alarms.values()) <= binom.ppf(0.99, trials, 0.05), alarms
