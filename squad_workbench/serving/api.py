@@ -103,7 +103,8 @@ def _checked_pairs(body: Body, service: Service, waiting: int) -> list[tuple[str
 
 # %% ../../nbs/api/serving/api.ipynb #5965e635
 async def _found(request: Request, batcher: Batcher, pairs: list[tuple[str, str]]) -> list[Found]:
-    done, hung_up = batcher.submit(pairs), asyncio.ensure_future(request.receive())
+    done = batcher.submit(pairs)
+    hung_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([done, hung_up], return_when=asyncio.FIRST_COMPLETED)
     finally:

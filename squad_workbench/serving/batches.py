@@ -95,7 +95,7 @@ def reply_to(found: Found, parameters: Parameters) -> Reply | list[Reply]:
     ]
     is_forced = decision.abstained and others and not parameters.handle_impossible_answer
     ranked = others if is_forced else [{**first, **found.origin}, *others]
-    replies = [Reply(**each | read) for each in ranked[: parameters.top_k]]
+    replies = [Reply.model_validate(each | read) for each in ranked[: parameters.top_k]]
     return replies if parameters.top_k > 1 else replies[0]
 
 # %% ../../nbs/api/serving/batches.ipynb #8e5702d6

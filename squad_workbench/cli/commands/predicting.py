@@ -211,7 +211,7 @@ def serve(
         read_outside: Follow links that lead out of the folder of documents.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    limits = {"max_bytes": max_bytes, "max_queue": max_queue}
+    limits: Any = {"max_bytes": max_bytes, "max_queue": max_queue}
     searching: Any = {"docs": docs, "embedder": embedder, "encoding": encoding or None, "read_outside": read_outside}
-    url = sw.serve(model, host=host, port=port, **searching, **limits | loading.given())
+    url = sw.serve(model, host=host, port=port, **searching, **limits, **loading.given())
     return Result({"url": url}, "Stopped.")

@@ -41,7 +41,9 @@ def demo(*, out: OutFolder = _DEMO_FOLDER, overwrite: Overwrite = False) -> Resu
     import pandas as pd
 
     scores = {name: sw.evaluate("sample", run) for name, run in sw.demo(out, overwrite=overwrite).items()}
-    frame = pd.DataFrame(scores.values(), scores)[["f1", "exact", "HasAns_f1", "abstention_rate", "always_abstain_f1"]]
+    frame = pd.DataFrame.from_dict(scores, "index")[
+        ["f1", "exact", "HasAns_f1", "abstention_rate", "always_abstain_f1"]
+    ]
     heading = f"Scores on the {len(sw.sample())} model-labelled sample questions:"
     closing = f"The runs and report.html are in {out}. {_how_to_open(out, list(scores))} opens them."
     return Result({"runs": scores}, paragraphs(heading, table(frame), closing))
