@@ -111,7 +111,7 @@ def test_the_sheet_of_ask_can_be_labelled_and_scored(tmp_path):
     out = tmp_path / "answers"
     sw.ask(tmp_path / "bees.md", ["What do bees make?", "How much do bees make?", "Do bees sleep?"], out, model=reader)
     book = openpyxl.load_workbook(out / "answers.xlsx")
-    column = book.active.max_column + 1
+    column = [cell.value for cell in book.active[1]].index("gold") + 1
     for row, value in enumerate(["gold", "wax", 3.5], 1):
         book.active.cell(row, column).value = value
     book.save(out / "answers.xlsx")
