@@ -31,15 +31,18 @@ from squad_workbench.cli.results import Result, headline, lines, paragraphs, rec
 def _verdict(scores: Mapping[str, Any]) -> str:
     if "f1_before" not in scores or "held_out_f1" not in scores:
         return ""
-    before = f"Before this step, F1 was {scores['f1_before']:.2f}."
+    if scores.get("left_because"):
+        return f"The run abstains as it did, because {scores['left_because']}."
     aimed_at_f1 = not any(scores.get(aim) for aim in ("min_precision", "min_coverage", "wrong_cost"))
     if aimed_at_f1 and scores["held_out_f1"] <= scores["f1_before"]:
-        return f"{before} Held out, this step did not raise F1."
-    return before
+        return f"This step did not raise F1, which was {scores['f1_before']:.2f}."
+    return f"Before this step, F1 was {scores['f1_before']:.2f}."
 
 
-def step_result(scores: Mapping[str, Any], fitted: list[str], *tables: str) -> Result:
-    return Result(scores, paragraphs(headline(scores), _verdict(scores), lines(scores, *fitted), *tables))
+def step_result(scores: Mapping[str, Any], fitted: list[str], *tables: str, verdict: str = "") -> Result:
+    first, _, second = headline(scores).partition("\n")
+    opening = f"{first} {verdict or _verdict(scores)}".strip() + (second and f"\n{second}")
+    return Result(scores, paragraphs(opening, lines(scores, *fitted), *tables))
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #1182583f
 def _advice_for_a_service(scores: Mapping[str, Any]) -> str:
@@ -91,10 +94,9 @@ def threshold(
         failure = f"A precision of {min_precision} is out of reach: to keep that promise, the run must answer nothing."
         return Result(scores | {"failed": [failure]}, paragraphs(failure, choices), [failure])
     fitted = ["threshold", "held_out_precision", "held_out_coverage", "held_out_confidence_error"]
-    result = step_result(scores, fitted, choices, _advice_for_a_service(scores))
-    if why := scores.get("left_because"):
-        return Result(scores, result.text.replace("\n", f" The run abstains as it did, because {why}.\n", 1))
-    return result
+    if keep:
+        return step_result(scores, fitted[1:], choices, verdict="Every decision is kept, and now has a confidence.")
+    return step_result(scores, fitted, choices, _advice_for_a_service(scores))
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #f02d3331
 def verify(
@@ -198,11 +200,12 @@ def ensemble(
     vote: Any = {"weights": weights, "tune": tune, "merge": merge, "select": select, "tagger": tagger, "shared": shared}
     scores = sw.ensemble(questions, members, out, overwrite=overwrite, **vote).scores
     wanted = len(members) <= 10 if contributions is None else contributions
-    if not wanted or len(members) < 2 or not questions.labelled:
+    if not wanted or len(members) < 2 or "held_out_f1" not in scores:
         return step_result(scores, ["weights"])
     by_member = sw.contributions(questions, members, **vote)
     values = {**scores, "contributions": records(by_member)}
-    return step_result(values, ["oracle_f1"], table(by_member))
+    alone = f"Its best member scores {by_member['f1_alone'].max():.2f} alone."
+    return step_result(values, ["oracle_f1"], table(by_member), verdict=alone)
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #b200a0c7
 def cascade(
