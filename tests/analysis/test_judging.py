@@ -121,9 +121,9 @@ def test_the_output_replaces_no_gold_file(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_local_model_tells_a_shorter_name_from_another_person():
-    judged = judge(QUESTIONS, [FIRST, {"who": "Callum Roe"}])
-    assert (verdicts_of(judged["who"]).accepted, verdicts_of(judged["who"]).rejected) == (["Varga"], ["Callum Roe"])
+def test_the_default_judge_tells_a_longer_name_from_another_person():
+    verdicts = verdicts_of(judge(QUESTIONS, [{"who": "The architect Ines Varga"}, {"who": "Callum Roe"}])["who"])
+    assert (verdicts.accepted, verdicts.rejected) == (["The architect Ines Varga"], ["Callum Roe"])
 
 
 def test_a_persons_checks_correct_a_lenient_judge_in_the_scorecard_and_in_compare(tmp_path):

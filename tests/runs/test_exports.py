@@ -80,3 +80,8 @@ def test_a_sheet_holds_no_formula_and_reads_back_the_same(tmp_path):
     path = export_selection(questions, pd.DataFrame({"answer": questions.ids}, questions.ids), tmp_path / "a.xlsx")
     assert "f" not in {cell.data_type for row in openpyxl.load_workbook(path).active for cell in row}
     assert list(sw.load_questions(path)) == list(questions) and list(sw.load_predictions(path)) == questions.ids
+
+
+def test_an_export_remembers_that_it_was_one_of_a_sweep(tmp_path):
+    run = sw.Predictions(noisy(0).table, info={"training": {"sweep_runs": 8, "lr": 0.1}})
+    assert sw.load_predictions(sw.export(run, tmp_path / "a.json")).record.training == {"sweep_runs": 8}

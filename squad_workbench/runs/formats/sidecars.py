@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../../nbs/api/runs/formats/sidecars.ipynb #5f47906b
 import json
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,15 +36,22 @@ def sidecar_of(export: Path) -> Path:
     return export.with_name(f"{export.name}.record")
 
 
+def _sweep(training: Mapping[str, Any]) -> dict[str, int]:
+    """The best run of a sweep is lucky, which a comparison must still know."""
+    count = training.get("sweep_runs")
+    return {"sweep_runs": count} if isinstance(count, int) and count > 1 else {}
+
+
 def needs_sidecar(run: Predictions) -> bool:
-    return bool(run.record.seen) or ("question_hash" in run.table and all(id.isdecimal() for id in run))
+    has_row_numbers = "question_hash" in run.table and all(id.isdecimal() for id in run)
+    return bool(run.record.seen or _sweep(run.record.training)) or has_row_numbers
 
 # %% ../../../nbs/api/runs/formats/sidecars.ipynb #d2920674
 def sidecar_text(run: Predictions) -> str:
     table = run.table.filter(["answer", *_COLUMNS])
     rows = table.astype(object).where(table.notna(), None).reset_index().to_dict("list")
     values = {"format_version": FORMAT_VERSION, "seen": run.record.seen.to_json(), "rows": rows}
-    values["unread"] = run.record.unread
+    values |= {"unread": run.record.unread, **_sweep(run.record.training)}
     return json.dumps(values | {"checksum": values_checksum(values)}) + "\n"
 
 # %% ../../../nbs/api/runs/formats/sidecars.ipynb #d73043b3
@@ -87,7 +95,8 @@ def with_sidecar(run: Predictions, export: Path) -> Predictions:
         stored["held_out_answer"] = stored["held_out_answer"].fillna(run.table["answer"][stored["answer"].isna()])
     stored = stored.filter(_COLUMNS).dropna(axis="columns", how="all").combine_first(run.table.filter(_COLUMNS))
     columns: dict[str, Any] = {name: text_column(stored[name].reindex(run.table.index)) for name in stored.columns}
-    whole = with_record(run, seen=seen, unread=bool(values.get("unread")) or _EVERYTHING.tuned <= seen.tuned)
+    unread = bool(values.get("unread")) or _EVERYTHING.tuned <= seen.tuned
+    whole = with_record(run, seen=seen, unread=unread, training=_sweep(values))
     whole.table = run.table.assign(**columns)
     return whole
 
