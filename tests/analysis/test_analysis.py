@@ -229,7 +229,7 @@ def test_infinity_is_exported_as_text(tmp_path):
 @pytest.mark.parametrize("seed", range(8))
 def test_the_threshold_in_a_legend_gives_the_score_beside_it(seed):
     run = noisy(seed)
-    *_, score, _, threshold = sw.plot_threshold(SAMPLE, run).data[-1].name.split()
+    *_, score, _, threshold = sw.plot_threshold(SAMPLE, run).data[-1].name.removesuffix(", tuned").split()
     assert f"{sw.evaluate(SAMPLE, run, threshold=float(threshold))['f1']:.2f}" == score
 
 
