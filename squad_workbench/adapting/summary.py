@@ -43,8 +43,8 @@ class Adaptation:
         The package, and the folder with the split questions and every candidate's run.
     chosen : str
         The candidate that was packaged.
-    f1, baseline_f1 : float
-        Its F1 and the starting reader's, on questions that played no part in training or choosing.
+    is_unchanged : bool
+        Whether that is the reader that it began with.
     gain, gain_over_threshold : Comparison
         Against the starting reader, and against that with a threshold. The second is `None` if either was chosen.
     candidates : DataFrame
@@ -53,6 +53,10 @@ class Adaptation:
         The learning curve, as a `table` and a `verdict`.
     confidence_error : float or None
         By how many points the reader's confidence is off, held out.
+    sizes : dict
+        How many questions were used to `train`, to `choose` and to `test`.
+    split_by : {"document", "passage"}
+        What those parts don't share.
     commands : tuple of str
         Those that make the same reader from the files in `work`.
 
@@ -76,10 +80,12 @@ class Adaptation:
 
     @property
     def f1(self) -> float:
+        """The chosen reader's F1, on questions that played no part in training or choosing."""
         return self.gain.f1_a
 
     @property
     def baseline_f1(self) -> float:
+        """The starting reader's F1 on the same questions."""
         return self.gain.f1_b
 
     def __str__(self) -> str:

@@ -192,9 +192,10 @@ def test_the_reader_and_the_step_of_the_architecture_page_work(tmp_path, monkeyp
     page = (Path(__file__).parents[2] / "nbs" / "guides" / "architecture.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
-    for heading in ("### A reader", "### A step"):
+    for heading in ("### A reader", "### A leaf", "### A step"):
         exec(re.search(r"```python\n(.*?)```", page[page.index(heading) :], re.DOTALL)[1], names)
     assert sw.load_predictions("runs/first-word") == names["run"]
+    assert sw.Reader.load("second-word").answer("?", "Bees make wax.").text == "make"
 
     wordy = sw.Reader.from_function(lambda question, passage: passage, name="wordy")
     names |= {"questions": SAMPLE, "run": wordy.predict(SAMPLE)}
