@@ -26,9 +26,9 @@ from squad_workbench.questions.passages import (
     occurrences,
     once_for_each_passage,
 )
+from squad_workbench.runs.extras import seconds_per_question
 from squad_workbench.runs.formats.imports import RunsLike
 from squad_workbench.runs.formats.replies import bare_answer
-from squad_workbench.runs.paces import seconds_per_question
 from squad_workbench.scoring.metrics import contains_gold, golds_of
 from squad_workbench.scoring.scored import Flags
 from squad_workbench.storage.files import PathLike

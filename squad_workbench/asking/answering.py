@@ -38,8 +38,7 @@ from squad_workbench.retrieval.index import Embedder, Index, open_index
 from squad_workbench.runs.folder import holds_answers, own_files, read_record
 from squad_workbench.runs.parts import keep_replies, parts_folder
 from squad_workbench.runs.predictions import Prediction, Predictions, require, with_record, write_run
-from squad_workbench.storage.checksums import file_checksum, file_checksums
-from squad_workbench.storage.files import PathLike
+from squad_workbench.storage.files import PathLike, file_checksum, file_checksums
 from squad_workbench.storage.outputs import Kind, Output, paths_of
 
 # %% ../../nbs/api/asking/answering.ipynb #9819d8c8

@@ -6,17 +6,55 @@
 __all__ = []
 
 # %% ../../nbs/api/networks/encoded.ipynb #d0168349
+import hashlib
+from collections.abc import Callable
 from typing import Any, Self
 
+import numpy as np
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from squad_workbench.networks.frozen_states import StateCache, rounded
 from squad_workbench.networks.heads import HeadName, Masks, checked_head, head_hash, head_outputs
 from squad_workbench.networks.hub import quietly
 from squad_workbench.networks.pretrained import PretrainedReader, TransformerModel, trial_batch
 from squad_workbench.networks.windows import Batch
+from squad_workbench.storage.cache import Cache
+
+# %% ../../nbs/api/networks/encoded.ipynb #b6ed3344
+def rounded(states: Tensor) -> Tensor:
+    half = states.half()
+    return torch.where(half.isfinite(), half, states.float())
+
+
+def _as_bytes(states: Tensor) -> bytes:
+    half = states.half()
+    return safetensors.torch.save({"states": half if half.isfinite().all() else states})
+
+
+def _window_keys(batch: Batch, lengths: list[int]) -> list[str]:
+    tokens = np.stack([batch[name].cpu().numpy() for name in ("input_ids", "token_type_ids")], axis=-1)
+    return [hashlib.sha256(row[:length].tobytes()).hexdigest() for row, length in zip(tokens, lengths, strict=True)]
+
+# %% ../../nbs/api/networks/encoded.ipynb #43f06f68
+class StateCache:
+    def __init__(self, encoder: str, limit_gb: float) -> None:
+        self.cache = Cache("states", encoder, limit_gb)
+
+    def states(self, batch: Batch, encode: Callable[[Batch], Tensor]) -> Tensor:
+        """Rounded states for `batch`. `encode` is called only on the windows that aren't stored."""
+        lengths = batch["attention_mask"].sum(1).tolist()
+        keys = _window_keys(batch, lengths)
+        stored = enumerate(map(self.cache.get, keys))
+        found = {row: safetensors.torch.load(value)["states"].float() for row, value in stored if value}
+        if absent := [row for row in range(len(keys)) if row not in found]:
+            fresh = rounded(encode({name: tensor[absent] for name, tensor in batch.items()})).cpu()
+            for row, states in zip(absent, fresh, strict=True):
+                found[row] = states[: lengths[row]]
+                self.cache.put(keys[row], _as_bytes(found[row].contiguous()))
+        rows = [found[row] for row in range(len(keys))]
+        return nn.utils.rnn.pad_sequence(rows, batch_first=True).to(batch["input_ids"].device)
 
 # %% ../../nbs/api/networks/encoded.ipynb #085ce464
 class EncoderModel(TransformerModel):

@@ -17,9 +17,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from tqdm.auto import tqdm
 
-from squad_workbench.exceptions import WorkbenchError, warn
+from squad_workbench.exceptions import WorkbenchError, progress_bar, warn
 from squad_workbench.networks.decoding import Spans, best_spans, decode, decode_one
 from squad_workbench.networks.devices import (
     attention_for_any_shape,
@@ -230,7 +229,7 @@ def infer(
 ) -> Predictions:
     """Predictions of a model that is in evaluation mode, on the device where it is."""
     layout = "{l_bar}{bar}| {n:.0f}/{total} " + unit + " [{elapsed}<{remaining}]"
-    bar = tqdm(total=len(questions), desc="Predicting", bar_format=layout, smoothing=0, disable=not progress)
+    bar = progress_bar(total=len(questions), desc="Predicting", bar_format=layout, smoothing=0, disable=not progress)
     # Shares of questions may add up to a hair over the total, and tqdm would warn of that.
     runner = _runner(model, precision, n_best, lambda share: bar.update(min(share, len(questions) - bar.n)))
     done = list[Predictions]()

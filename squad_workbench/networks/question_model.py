@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/networks/question_model.ipynb #5ca76636
+import hashlib
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -79,3 +80,11 @@ class QuestionModel(nn.Module):
     def describe(self) -> dict[str, Any]:
         """What is needed, beside the weights and the tokenizer, to build this network again."""
         return {}
+
+# %% ../../nbs/api/networks/question_model.ipynb #d373ff82
+def weights_hash(module: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for name, tensor in module.state_dict().items():
+        digest.update(name.encode())
+        digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)  # NumPy has no bf16.
+    return digest.hexdigest()[:16]

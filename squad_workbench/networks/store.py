@@ -24,11 +24,10 @@ from squad_workbench.exceptions import WorkbenchError, first_line, option, warn
 from squad_workbench.networks import families
 from squad_workbench.networks.bidaf import BiDAF
 from squad_workbench.networks.encoded import Classifier, EncoderModel, SpanModel, reads_alike
-from squad_workbench.networks.frozen_states import weights_hash
 from squad_workbench.networks.heads import HEADS, HeadName, Linear, head_trial
 from squad_workbench.networks.hub import from_pretrained, hub_revision, load_tokenizer, quietly
 from squad_workbench.networks.pretrained import SAFELY, PretrainedReader, load_reader
-from squad_workbench.networks.question_model import QuestionModel
+from squad_workbench.networks.question_model import QuestionModel, weights_hash
 from squad_workbench.networks.windows import Windowing
 from squad_workbench.storage.files import read_json_values
 

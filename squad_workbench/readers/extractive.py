@@ -16,10 +16,9 @@ from typing import Any, Self
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.networks.cpu.fastest import advice, fastest_for
 from squad_workbench.networks.devices import choose_device, has_bf16, needing_memory, precision_for
-from squad_workbench.networks.frozen_states import weights_hash
 from squad_workbench.networks.hub import at_revision
 from squad_workbench.networks.inference import infer, infer_one
-from squad_workbench.networks.question_model import QuestionModel
+from squad_workbench.networks.question_model import QuestionModel, weights_hash
 from squad_workbench.networks.store import load_model
 from squad_workbench.networks.windows import Windowing
 from squad_workbench.questions.questions import Question, Questions

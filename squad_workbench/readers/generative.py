@@ -28,7 +28,6 @@ from squad_workbench.networks.devices import (
     is_out_of_memory,
     needing_memory,
 )
-from squad_workbench.networks.frozen_states import weights_hash
 from squad_workbench.networks.hub import at_revision, from_pretrained, hub_revision
 from squad_workbench.networks.inference import _side_by_side, batches_by_length
 from squad_workbench.networks.language import (
@@ -42,6 +41,7 @@ from squad_workbench.networks.language import (
     reply_tokens,
     write,
 )
+from squad_workbench.networks.question_model import weights_hash
 from squad_workbench.questions.offsets import find_text
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.decisions import Reading, as_run, decide, halves, moved

@@ -19,12 +19,11 @@ import pandas as pd
 from squad_workbench.exceptions import WorkbenchError, progress_bar
 from squad_workbench.questions.offsets import find_text
 from squad_workbench.questions.questions import Question, Questions
-from squad_workbench.readers.identity import identity_of
 from squad_workbench.readers.loading import Loaded, Task
 from squad_workbench.runs.formats.replies import with_replies_read
 from squad_workbench.runs.leaves import Leaf
 from squad_workbench.runs.matching import id_index, matched, question_hashes
-from squad_workbench.runs.parts import Parts
+from squad_workbench.runs.parts import Parts, identity_of
 from squad_workbench.runs.predictions import (
     SPAN_COLUMNS,
     Candidate,

@@ -18,12 +18,12 @@ from squad_workbench.questions.formats.cells import several
 from squad_workbench.questions.questions import Questions
 from squad_workbench.readers.loading import Loaded, Loading, LoadOptions, Task, flag, given_options
 from squad_workbench.readers.protocol import AnyReader, MemberReader, covering, predict_shared
+from squad_workbench.runs.extras import paces_of
 from squad_workbench.runs.folder import is_run, read_record, seen_by_model
 from squad_workbench.runs.formats.imports import RunLike, load_predictions
 from squad_workbench.runs.formats.replies import DEFAULT_PROMPT, template_from
 from squad_workbench.runs.leaves import EndpointLeaf, Leaf, ModelLeaf, ReaderLeaf
 from squad_workbench.runs.matching import matched, stamped
-from squad_workbench.runs.paces import paces_of
 from squad_workbench.runs.packages import is_package, read_package, taggers_of
 from squad_workbench.runs.predictions import Predictions, recipe_of, with_record, with_warnings
 from squad_workbench.runs.recipes import (

@@ -28,8 +28,7 @@ from squad_workbench.retrieval.conversion import CONVERTERS, KINDS, MAX_FILE_MB,
 from squad_workbench.retrieval.keywords import as_terms
 from squad_workbench.runs.folder import is_run
 from squad_workbench.storage.cache import Cache
-from squad_workbench.storage.checksums import file_checksum, values_checksum
-from squad_workbench.storage.files import extension, reading
+from squad_workbench.storage.files import extension, file_checksum, reading, values_checksum
 
 # %% ../../nbs/api/retrieval/documents.ipynb #ca4900ff
 class Passage(NamedTuple):

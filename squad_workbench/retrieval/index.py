@@ -23,7 +23,7 @@ from squad_workbench.retrieval.conversion import KINDS
 from squad_workbench.retrieval.documents import Document, Folder, Passage, searched, warn_of_unread
 from squad_workbench.retrieval.keywords import Scores, best_rows, keyword_index, keyword_scores, term_numbers
 from squad_workbench.storage.cache import Cache, forget_orphans
-from squad_workbench.storage.checksums import values_checksum
+from squad_workbench.storage.files import values_checksum
 
 # %% ../../nbs/api/retrieval/index.ipynb #dddda34a
 _PREFIXES = {
@@ -47,8 +47,8 @@ class Embedder:
             from sentence_transformers import SentenceTransformer
         except ImportError:
             raise missing_extra("An embedding model", "embeddings") from None
-        from squad_workbench.networks.frozen_states import weights_hash
         from squad_workbench.networks.hub import quietly
+        from squad_workbench.networks.question_model import weights_hash
 
         try:
             with quietly():

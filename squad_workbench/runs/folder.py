@@ -25,8 +25,14 @@ from squad_workbench.runs.old_formats import seen_in_training, upgraded
 from squad_workbench.runs.recipes import map_leaves, model_paths, parse_recipe
 from squad_workbench.runs.record import Record, parse_record, record_json
 from squad_workbench.runs.seen import SEEN_FILE, Seen, all_seen
-from squad_workbench.storage.checksums import check_file, check_only, file_checksums, values_checksum
-from squad_workbench.storage.files import read_json_values, read_parquet
+from squad_workbench.storage.files import (
+    check_file,
+    check_only,
+    file_checksums,
+    read_json_values,
+    read_parquet,
+    values_checksum,
+)
 from squad_workbench.storage.outputs import Kind
 
 FORMAT_VERSION = 3

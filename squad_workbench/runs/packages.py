@@ -15,7 +15,7 @@ from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.folder import FORMAT_VERSION, checked_values
 from squad_workbench.runs.leaves import Leaf, ModelLeaf
 from squad_workbench.runs.recipes import Chain, Recipe, map_leaves, nodes, parse_recipe, proposer_of
-from squad_workbench.storage.checksums import check_only, file_checksum, file_checksums, values_checksum
+from squad_workbench.storage.files import check_only, file_checksum, file_checksums, values_checksum
 from squad_workbench.storage.outputs import Kind
 
 # %% ../../nbs/api/runs/packages.ipynb #b20f3cbf

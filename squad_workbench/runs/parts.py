@@ -8,20 +8,26 @@ __all__ = []
 # %% ../../nbs/api/runs/parts.ipynb #2782b595
 import hashlib
 import json
+import pickle
 import shutil
+import site
+import sys
+import sysconfig
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any
 
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.questions import Question
 from squad_workbench.runs.folder import REPLIES
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.runs.seen import text_hash
-from squad_workbench.storage.checksums import file_checksums
-from squad_workbench.storage.files import read_json_values, read_parquet
+from squad_workbench.storage.files import file_checksums, read_json_values, read_parquet
 from squad_workbench.storage.outputs import locked, make_folder_for, partial_folder, rank, write_bytes
 
 # %% ../../nbs/api/runs/parts.ipynb #16ca3332
@@ -69,3 +75,58 @@ def parts_folder(out: Path) -> Iterator[Path]:
     (folder / ".owner.lock").unlink(missing_ok=True)
     with suppress(OSError):  # It holds something else too, such as unfinished training.
         folder.rmdir()
+
+# %% ../../nbs/api/runs/parts.ipynb #74eba9f7
+def _is_a_library(module_name: str | None) -> bool:
+    file = getattr(sys.modules.get(module_name or ""), "__file__", None)
+    places = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    is_known = (module_name or "").partition(".")[0] in {*sys.stdlib_module_names, "squad_workbench"}
+    return is_known or (file is not None and any(Path(file).is_relative_to(place) for place in places))
+
+
+def _names_in(code: CodeType) -> list[str]:
+    inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names_in(constant)]
+    return [*code.co_names, *inner]
+
+
+def _own_entries(holder: object) -> list[tuple[str, Any]]:
+    return [entry for entry in vars(holder).items() if not entry[0].startswith("__") or callable(entry[1])]
+
+# %% ../../nbs/api/runs/parts.ipynb #4d452f39
+class _Describer(pickle.Pickler):
+    """Writes what decides an object's behaviour. What it writes is hashed, and never loaded."""
+
+    def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, CodeType):
+            return str, ("code",), (item.co_code, item.co_consts, item.co_names)
+        if isinstance(item, ModuleType):
+            return str, (item.__name__,), None if _is_a_library(item.__name__) else _own_entries(item)
+        if isinstance(item, FunctionType) and not _is_a_library(item.__module__):
+            used = [item.__globals__.get(name) for name in _names_in(item.__code__)]
+            return str, ("function",), (item.__code__, item.__defaults__, item.__kwdefaults__, item.__closure__, used)
+        if isinstance(item, FunctionType):  # A library's decorator may hold a function of the user's.
+            return str, (item.__qualname__,), getattr(item, "__wrapped__", None)
+        if isinstance(item, type):
+            is_ours = not _is_a_library(item.__module__)
+            return (str, (item.__name__,), (_own_entries(item), item.__bases__)) if is_ours else NotImplemented
+        return _parts_of(item)
+
+
+def _parts_of(item: Any) -> Any:
+    for name in ("cell_contents", "__wrapped__", "__func__", "fget"):  # Each of these holds code or data.
+        if hasattr(type(item), name) or name in getattr(item, "__dict__", ()):
+            return str, (name,), (getattr(item, name), getattr(item, "__self__", None))
+    try:
+        return item.__reduce_ex__(5)
+    except TypeError:  # A lock or a socket, which decides no answer.
+        return str, (type(item).__name__,)
+
+# %% ../../nbs/api/runs/parts.ipynb #60842685
+def identity_of(reader: object) -> str:
+    """A hash that changes with the reader's code and data. Where they can't be read, it never repeats."""
+    digest = hashlib.sha256()
+    try:
+        _Describer(SimpleNamespace(write=digest.update), protocol=5).dump(reader)
+    except Exception:  # Any object may raise anything when it is asked for its state.
+        return uuid.uuid4().hex
+    return digest.hexdigest()[:32]

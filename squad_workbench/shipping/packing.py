@@ -11,11 +11,13 @@ import re
 import shutil
 from dataclasses import replace
 from fnmatch import fnmatch
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import squad_workbench
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import free_id
@@ -36,7 +38,6 @@ from squad_workbench.runs.predictions import Predictions, recipe_of
 from squad_workbench.runs.recipes import Recipe, all_leaves, chains, map_leaves, model_paths
 from squad_workbench.runs.seen import write_seen
 from squad_workbench.shipping.card import beats_silence, card, card_scores, caveats
-from squad_workbench.shipping.requirements import requirements, write_wheel
 from squad_workbench.steps.taggers import DEFAULT_MODELS, load_tagger
 from squad_workbench.storage.files import PathLike
 from squad_workbench.storage.outputs import Output
@@ -145,6 +146,64 @@ def gather(recipe: Recipe, folder: Path) -> Recipe:
         return f"{kind}:{copy(model or DEFAULT_MODELS[kind])}"
 
     return map_taggers(map_leaves(recipe, leaf_copied), tagger_copied)
+
+# %% ../../nbs/api/shipping/packing.ipynb #a6eacee6
+_ALWAYS = [
+    "cyclopts",
+    "filelock",
+    "lazy-loader",
+    "numpy",
+    "pandas",
+    "platformdirs",
+    "pyarrow",
+    "pydantic",
+    "scipy",
+    "tqdm",
+]
+_TABLES = ["chardet", "openpyxl", "xlsxwriter"]
+_DOCUMENTS = ["liteparse", "mammoth", "markdown-it-py", "mdit-py-plugins", "pypdfium2", "python-pptx", "selectolax"]
+_SEARCH = ["bm25s", "pystemmer", "regex"]
+
+
+def _pinned(name: str) -> str:
+    try:
+        return f"{name}=={version(name).partition('+')[0]}"
+    except PackageNotFoundError:  # The run was made elsewhere, with an extra that isn't installed here.
+        return name
+
+
+def requirements(recipe: Recipe, folder: Path) -> list[str]:
+    """For a recipe whose models are in `folder`."""
+    names = {
+        *_ALWAYS,
+        *_TABLES,
+        *_DOCUMENTS,
+        *_SEARCH,
+        *(name for leaf in all_leaves(recipe).values() for name in leaf.requirements(folder)),
+    }
+    if any(tagger.startswith("spacy") for tagger in taggers_of(recipe)):
+        names.add("spacy")
+    return [_pinned(name) for name in sorted(names)]
+
+# %% ../../nbs/api/shipping/packing.ipynb #e8489442
+def write_wheel(folder: Path) -> Path:
+    from wheel.wheelfile import WheelFile
+
+    source, release = Path(squad_workbench.__file__).parent, squad_workbench.__version__
+    code = [file for file in sorted(source.rglob("*")) if file.is_file() and "__pycache__" not in file.parts]
+    files = {file.relative_to(source.parent).as_posix(): file.read_bytes() for file in code}
+    about = {
+        "METADATA": f"Metadata-Version: 2.1\nName: squad-workbench\nVersion: {release}\nRequires-Python: >=3.11\n",
+        "WHEEL": "Wheel-Version: 1.0\nGenerator: squad-workbench\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "entry_points.txt": "[console_scripts]\nsquad-workbench = squad_workbench.cli.main:main\n",
+    }
+    info = f"squad_workbench-{release}.dist-info"
+    files |= {f"{info}/{name}": text.encode() for name, text in about.items()}
+    path = folder / f"squad_workbench-{release}-py3-none-any.whl"
+    with WheelFile(path, "w") as wheel:
+        for name, content in files.items():
+            wheel.writestr(name, content)
+    return path
 
 # %% ../../nbs/api/shipping/packing.ipynb #0b21d206
 def _trial(leaf: ModelLeaf, head: str | type | None) -> Predictions:

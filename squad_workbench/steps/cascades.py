@@ -16,15 +16,14 @@ import pandas as pd
 from squad_workbench.exceptions import WorkbenchError, option
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.extras import padded, seconds_per_question
 from squad_workbench.runs.folder import RUN
 from squad_workbench.runs.formats.imports import RunLike, RunsLike, named_runs
 from squad_workbench.runs.matching import matched
-from squad_workbench.runs.paces import seconds_per_question
 from squad_workbench.runs.predictions import Predictions, require, with_scores
 from squad_workbench.runs.recipes import MAX_ODDS
 from squad_workbench.scoring.scored import Flags, Floats, score
 from squad_workbench.steps.evaluator import Evaluator
-from squad_workbench.steps.extras import padded
 from squad_workbench.steps.results import evaluator_for, fair_f1, finished, run_step
 from squad_workbench.steps.step import Inputs, Step, abstained, assemble, centred_odds, span_shares
 from squad_workbench.storage.files import PathLike

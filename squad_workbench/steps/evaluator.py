@@ -17,24 +17,22 @@ import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
 from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.extras import add_extras, charged_for, paces_of, skipped, total_pace
 from squad_workbench.runs.matching import labels_fingerprint, recorded_fingerprint
-from squad_workbench.runs.paces import paces_of, total_pace
 from squad_workbench.runs.predictions import LENGTH_COLUMNS, SPAN_COLUMNS, Predictions, as_leaf, recipe_of, with_record
 from squad_workbench.runs.recipes import Chain, Recipe, Tuning, chains, is_tuned, leaves, tuned_on
 from squad_workbench.runs.record import Record, warned
 from squad_workbench.runs.seen import all_seen, among, passage_hashes
-from squad_workbench.scoring.calibration import confidence_features
+from squad_workbench.scoring.calibration import Calibrator, confidence_features
 from squad_workbench.scoring.resampling import groups_of
 from squad_workbench.scoring.scored import Flags
-from squad_workbench.steps.confidence import Calibrator
-from squad_workbench.steps.extras import add_extras, charged_for, skipped
 from squad_workbench.steps.step import STEPS, Inputs, Step, abstained
 from squad_workbench.storage.outputs import paths_of
 
 # %% ../../nbs/api/steps/evaluator.ipynb #27d27caf
 @cache
 def step_classes() -> dict[str, type[Step]]:
-    for module in ("thresholds", "verifier", "reranking", "voting", "choice", "cascades"):
+    for module in ("thresholds", "verifier", "reranking", "voting", "ensembles", "cascades"):
         import_module(f"squad_workbench.steps.{module}")
     return STEPS
 

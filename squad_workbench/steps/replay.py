@@ -15,12 +15,11 @@ import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.extras import mean_latency, pace_key, padded, seconds_per_question
 from squad_workbench.runs.leaves import Leaf
-from squad_workbench.runs.paces import mean_latency, pace_key, seconds_per_question
 from squad_workbench.runs.predictions import Predictions, as_leaf, concatenate, with_record
 from squad_workbench.runs.recipes import Chain, Recipe, leaves, proposer_of
 from squad_workbench.steps.evaluator import Evaluator, step_of
-from squad_workbench.steps.extras import padded
 
 # %% ../../nbs/api/steps/replay.ipynb #c5b67cb7
 @dataclass

@@ -16,20 +16,20 @@ import pandas as pd
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.extras import padded, skipped
 from squad_workbench.runs.folder import RUN
 from squad_workbench.runs.formats.imports import RunsLike, named_runs
 from squad_workbench.runs.matching import id_index, label_hashes, matched, stamped
 from squad_workbench.runs.predictions import Predictions, warnings_of, with_record, with_scores, with_warnings
 from squad_workbench.runs.recipes import Chain, applied_threshold, is_tuned
 from squad_workbench.runs.seen import all_seen, among
-from squad_workbench.scoring.calibration import span_is_right
+from squad_workbench.scoring.calibration import confidence_error, evidence_of, held_out_confidence, span_is_right
 from squad_workbench.scoring.doubts import changed_labels
 from squad_workbench.scoring.fairness import fair
 from squad_workbench.scoring.metrics import metric_of
 from squad_workbench.scoring.official import held_out_scores, official_scores
 from squad_workbench.scoring.resampling import groups_of
 from squad_workbench.scoring.scored import score
-from squad_workbench.steps.confidence import confidence_error, evidence_of, held_out_confidence
 from squad_workbench.steps.evaluator import (
     Evaluator,
     below_thresholds,
@@ -39,7 +39,6 @@ from squad_workbench.steps.evaluator import (
     tuned,
     with_confidence,
 )
-from squad_workbench.steps.extras import padded, skipped
 from squad_workbench.steps.step import Step
 from squad_workbench.storage.files import PathLike
 from squad_workbench.storage.outputs import Output

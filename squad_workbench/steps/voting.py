@@ -20,12 +20,12 @@ from scipy.special import expit
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.questions.offsets import find_text
 from squad_workbench.questions.questions import Questions
+from squad_workbench.runs.extras import skipped
 from squad_workbench.runs.predictions import Predictions, blocks, log_odds
 from squad_workbench.scoring.bags import f1_of_texts, pairwise_f1, places_among_equals
 from squad_workbench.scoring.calibration import fit_logistic, logits_of
 from squad_workbench.scoring.metrics import golds_of
 from squad_workbench.scoring.scored import Flags, Floats
-from squad_workbench.steps.extras import skipped
 from squad_workbench.steps.step import (
     Inputs,
     Step,

@@ -23,8 +23,7 @@ from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.folder import TRAINED_RUN, _is_training_report
 from squad_workbench.runs.record import Record, parse_record
 from squad_workbench.runs.seen import SEEN_FILE
-from squad_workbench.storage.checksums import file_checksum
-from squad_workbench.storage.files import read_json_values
+from squad_workbench.storage.files import file_checksum, read_json_values
 from squad_workbench.storage.outputs import Output, locked, make_folder_for, partial_folder, paths_of, rank, write_bytes
 from squad_workbench.training.presets import preset
 from squad_workbench.training.settings import INCIDENTAL, Settings

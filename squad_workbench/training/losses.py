@@ -24,7 +24,7 @@ from squad_workbench.networks.devices import is_out_of_memory
 from squad_workbench.networks.heads import from_file
 from squad_workbench.networks.question_model import QuestionModel
 from squad_workbench.networks.windows import Batch
-from squad_workbench.readers.identity import identity_of
+from squad_workbench.runs.parts import identity_of
 from squad_workbench.training.settings import Settings, name_of
 
 Loss = Callable[[SimpleNamespace, Batch], Any]

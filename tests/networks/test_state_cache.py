@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from squad_workbench.networks.frozen_states import StateCache, rounded
+from squad_workbench.networks.encoded import StateCache, rounded
 
 
 @pytest.mark.parametrize("scale", [1, 1e8], ids=["fits half precision", "overflows it"])

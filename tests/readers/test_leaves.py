@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import pytest
 
 import squad_workbench as sw
-from squad_workbench.readers.identity import identity_of
 from squad_workbench.runs.leaves import Leaf
+from squad_workbench.runs.parts import identity_of
 
 SAMPLE = sw.sample()
 

@@ -23,13 +23,13 @@ from squad_workbench.questions.offsets import find_text
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.chat_client import Journal, NoReplyError, TooLongError, ask, check_usable, outcomes
 from squad_workbench.readers.endpoint import load_endpoint
-from squad_workbench.readers.identity import identity_of
 from squad_workbench.readers.loading import Loading, flag, given_options
 from squad_workbench.readers.recipe_reader import recipe_from
 from squad_workbench.runs.formats.imports import RunsLike, named_runs
 from squad_workbench.runs.formats.replies import without_markup
 from squad_workbench.runs.leaves import EndpointLeaf, ModelLeaf
 from squad_workbench.runs.matching import matched
+from squad_workbench.runs.parts import identity_of
 from squad_workbench.runs.predictions import Predictions, require
 from squad_workbench.runs.recipes import GeneratorLeaf
 from squad_workbench.runs.seen import text_hash
@@ -134,7 +134,7 @@ def _local_judge(name: str, template: str, options: dict[str, Any]) -> _Judge:
     import torch
 
     from squad_workbench.networks import language
-    from squad_workbench.networks.frozen_states import weights_hash
+    from squad_workbench.networks.question_model import weights_hash
     from squad_workbench.readers.generative import load_generator
 
     if not language.writes_text(name):

@@ -23,7 +23,7 @@ from torch import Tensor, nn
 from squad_workbench.exceptions import WorkbenchError, missing_extra
 from squad_workbench.networks.cpu.layers import LayerParts, activation_of, has_bert_layers, layers_of, replace_layers
 from squad_workbench.networks.devices import keep_to_one_core
-from squad_workbench.networks.frozen_states import weights_hash
+from squad_workbench.networks.question_model import weights_hash
 from squad_workbench.storage.cache import Cache
 
 # %% ../../../nbs/api/networks/cpu/int8.ipynb #29c2555f

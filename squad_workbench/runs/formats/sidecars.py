@@ -23,8 +23,7 @@ from squad_workbench.runs.formats.replies import with_replies_read
 from squad_workbench.runs.predictions import Predictions, text_column, with_record, with_warnings
 from squad_workbench.runs.record import parse_record
 from squad_workbench.runs.seen import Seen, passage_hashes
-from squad_workbench.storage.checksums import values_checksum
-from squad_workbench.storage.files import read_bytes
+from squad_workbench.storage.files import read_bytes, values_checksum
 from squad_workbench.storage.outputs import Kind, framed_by
 
 # %% ../../../nbs/api/runs/formats/sidecars.ipynb #a4116bd1
