@@ -24,7 +24,8 @@ from squad_workbench.analysis.errors.recall import find_answer, passages_table
 from squad_workbench.analysis.labels.sheets import spreadsheet
 from squad_workbench.analysis.study import Study
 from squad_workbench.asking.question_lists import Queries, check_lengths, for_each_document, load_queries, scopes_of
-from squad_workbench.exceptions import WorkbenchError, option
+from squad_workbench.exceptions import WorkbenchError, option, warn
+from squad_workbench.questions.languages import language_of
 from squad_workbench.questions.loading import save_questions
 from squad_workbench.questions.offsets import spellings
 from squad_workbench.questions.passages import BREAK, SOURCES, sentences_around
@@ -260,7 +261,16 @@ def _models(
         return reader, None
     return reader, _kept_embedder(embedder, device, _stamps(embedder)) if keep else Embedder(embedder, device)
 
-# %% ../../nbs/api/asking/answering.ipynb #c7903922
+# %% ../../nbs/api/asking/answering.ipynb #def9bca0
+def _warn_of_languages(questions: Questions) -> None:
+    if others := [question for question in questions if language_of(question) != "en"]:
+        warn(
+            f"{len(others):,} of {len(questions):,} questions, such as {others[0].question!r:.60}, are not in English, "
+            f"which is all that the default reader knows. It will miss answers that the documents do hold. Give "
+            f"{option('model=', '--model')} a reader of their language, such as deepset/xlm-roberta-base-squad2."
+        )
+
+# %% ../../nbs/api/asking/answering.ipynb #2ebee5aa
 def ask(
     documents: PathLike,
     questions: Queries,
@@ -348,6 +358,8 @@ def ask(
     with parts_folder(output.path) if output else nullcontext() as parts:
         task = Task(progress=len(asked) > 10, parts=parts, earlier=output.path if output else None)
         answers = answered(index, asked, reader, top_k, task, None if each_document else within)
+        if isinstance(model, str) and model == DEFAULT_MODEL:
+            _warn_of_languages(answers.questions)
         study = Study(answers.questions, {"ask": answers}) if asked.labelled else None
         scores = _scores(study) if study else {}
         how = {"folder": os.fspath(documents), "embedder": embedder, "within": within, "each_document": each_document}

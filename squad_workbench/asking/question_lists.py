@@ -74,7 +74,7 @@ def _rows(source: Queries, named: Mapping[str, str], encoding: str | None) -> Ro
         return None
     if isinstance(source, str | os.PathLike):
         text = os.fspath(source)
-        if text.rstrip().endswith(("?", "？")) and not os.path.exists(text):  # noqa: PTH110 (Path's raises on a long name)
+        if text.rstrip().endswith(("?", "？", "؟")) and not os.path.exists(text):  # noqa: PTH110 (Path's raises on a long name)
             return _listed("the question", [text])
         path, part = path_and_sheet(text)
         if not os.path.exists(path) and (text == "sample" or hub_parts(text, None)):  # noqa: PTH110

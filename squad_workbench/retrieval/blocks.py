@@ -172,9 +172,12 @@ def _grid(rows: list[LexborNode], unseen: set[int]) -> list[list[str]]:
     return [[row.get(column, "") for column in range(max(row, default=-1) + 1)] for row in grid]
 
 # %% ../../nbs/api/retrieval/blocks.ipynb #c4fabd29
+def _stands_out(cell: LexborNode) -> bool:
+    return cell.tag == "th" or cell.css_first("b, strong") is not None
+
+
 def _is_heading_row(row: LexborNode) -> bool:
-    filled = [cell for cell in _cells(row) if cell.text().strip()]
-    return all(cell.tag == "th" or cell.css_first("b, strong") for cell in filled) or row.css_matches("thead > tr")
+    return all(_stands_out(cell) for cell in _cells(row) if cell.text().strip()) or row.css_matches("thead > tr")
 
 
 def _heading_rows(rows: list[LexborNode], grid: list[list[str]]) -> int:
@@ -201,6 +204,18 @@ def _sentences(names: list[str], cells: list[str]) -> str:
     )
     return " ".join(text.removesuffix(".") + "." for text in named)
 
+# %% ../../nbs/api/retrieval/blocks.ipynb #44e31fbc
+def _is_form(rows: list[LexborNode], grid: list[list[str]]) -> bool:
+    def alternate(are_names: list[bool]) -> bool:
+        return are_names == [True, False] * (len(are_names) // 2)
+
+    by_colons = all(alternate([cell.endswith(":") for cell in cells]) for cells in grid)
+    return len(grid[0]) > 2 and (by_colons or all(alternate(list(map(_stands_out, _cells(row)))) for row in rows))
+
+
+def _pairs(cells: list[str]) -> str:
+    return " ".join(_sentences([], cells[at : at + 2]) for at in range(0, len(cells), 2) if any(cells[at + 1 : at + 2]))
+
 # %% ../../nbs/api/retrieval/blocks.ipynb #c8a287d3
 def _table(table: LexborNode, unseen: set[int]) -> list[str | int | Block] | None:
     if table.attributes.get("role") == "presentation" or table.css_first("h1, h2, h3") or len(table.css("table")) > 1:
@@ -209,13 +224,15 @@ def _table(table: LexborNode, unseen: set[int]) -> list[str | int | Block] | Non
     if len(rows) < 2 or max(map(len, grid := _grid(rows, unseen))) < 2:
         return None
     first = int(len(set(grid[0])) == 1 and len(rows) > 2)  # A title that spans the table.
-    body = first + _heading_rows(rows[first:], grid[first:])
+    is_form = _is_form(rows[first:], grid[first:])
+    body = first if is_form else first + _heading_rows(rows[first:], grid[first:])
     columns = ([row[at] for row in grid[first:body] if row[at : at + 1]] for at in range(max(map(len, grid))))
     names = [" ".join(dict.fromkeys(filter(None, column))) for column in columns] if body > first else []
     stream: list[str | int | Block] = [_EDGE, *(_line(caption, unseen) for caption in table.css("caption"))]
     for row, cells in [*zip(rows, grid, strict=True)][:first] + [*zip(rows, grid, strict=True)][body:]:
         places = [int(node.attributes[PLACE] or 0) for node in row.css(f"[{PLACE}]")]
-        stream += [_EDGE, *places[:1], _sentences(names, cells) if any(cells) else ""]
+        text = _pairs(cells) if is_form and len(set(cells)) > 1 else _sentences(names, cells)
+        stream += [_EDGE, *places[:1], text if any(cells) else ""]
     return [*stream, _EDGE]
 
 # %% ../../nbs/api/retrieval/blocks.ipynb #14224fc0

@@ -105,6 +105,7 @@ def _markup(html: str, closed: set[str]) -> str:
 # %% ../../nbs/api/retrieval/conversion.ipynb #23c2c7b2
 _DEEPEST = 150
 _SCRIPT = re.compile(r"(^```.*?^```)|^(?:import|export) [^\n]*(?:\n[^\n#<]+)*|\{/\*.*?\*/\}", re.M | re.S)
+_SITE_MARKS = re.compile(r"(^```.*?^```)|^ *:::+ *(?:\w+|\{[^}\n]*\})?| \{#[\w-]+\} *$", re.M | re.S)
 
 
 def _noted(token: Any, closed: set[str]) -> None:
@@ -130,7 +131,7 @@ def _markdown(path: Path, encoding: str | None) -> _Html:
     from mdit_py_plugins.footnote import footnote_plugin
     from mdit_py_plugins.front_matter import front_matter_plugin
 
-    source = _source(path, encoding)
+    source = _SITE_MARKS.sub(r"\1", _source(path, encoding))
     parser = MarkdownIt("commonmark", {"breaks": True, "maxNesting": _DEEPEST}).enable(["table", "strikethrough"])
     parser.use(front_matter_plugin).use(footnote_plugin, move_to_end=False, always_match_refs=True)
     if extension(path) == ".mdx":
@@ -165,6 +166,10 @@ def _packed(parts: dict[str, bytes]) -> io.BytesIO:
             archive.writestr(name, content)
     return file
 
+# %% ../../nbs/api/retrieval/conversion.ipynb #f03f4ab0
+_WORD_STYLES = """p[style-name='Title'] => h0:fresh
+r[style-name='Placeholder Text'] => !"""
+
 
 def _word(path: Path, encoding: str | None) -> _Html:
     import mammoth
@@ -172,9 +177,11 @@ def _word(path: Path, encoding: str | None) -> _Html:
     parts = _office_parts(path)
     for name, xml in parts.items():
         xml = re.sub(rb'<w:(?:d?strike|vanish) w:val="(?:0|false|off)" ?/>', b"", xml)
+        xml = re.sub(rb'</?w:(?:fldSimple|dir|bdo)(?: (?:"[^"]*"|[^">])*)?>', b"", xml)
         parts[name] = re.sub(rb"<w:(?:dstrike|vanish)\b(?=[^>]*/>)", b"<w:strike", xml)
     options = {"convert_image": lambda image: [], "include_embedded_style_map": False}
-    html = mammoth.convert_to_html(_packed(parts), style_map="p[style-name='Title'] => h1:fresh", **options).value
+    html = mammoth.convert_to_html(_packed(parts), style_map=_WORD_STYLES, **options).value
+    html = re.sub(r"(</?h)([0-5])>", lambda tag: f"{tag[1]}{int(tag[2]) + 1}>", html)
     html = re.sub(r'<a href="#(foot|end)note-ref-\d+">↑</a>', "", html)
     html = html.replace('<ol><li id="footnote-', '<h1></h1><ol><li id="footnote-')  # They are in no section.
     html = re.sub(r"<p>(<strong>[^<]{0,80}[^<.!\s] *</strong>)</p>", r"<h6>\1</h6>", html)
@@ -205,9 +212,21 @@ def _table_html(table: Any) -> Iterator[str]:
             tag = "th" if table.first_row and not number else "td"
             yield f"<{tag} rowspan={cell.span_height} colspan={cell.span_width}>{_frame_html(cell.text_frame)}"
 
+# %% ../../nbs/api/retrieval/conversion.ipynb #d820e838
+def _in_reading_order(shapes: Any) -> Iterator[Any]:
+    boxes = [(shape.top or 0, shape.left or 0, shape.width or 0, shape.height or 0, shape) for shape in shapes]
+    boxes.sort(key=lambda box: box[:2])
+    while boxes:
+        top, left, width, height, shape = boxes.pop(0)
+        yield shape
+        if any(box[0] < top + height / 2 and abs(box[2] - width) < width / 10 for box in boxes):
+            below = next((box for box in boxes if abs(box[1] - left) < width / 4), None)
+            if below and below[3] > 2 * height:
+                boxes.sort(key=lambda box: box is not below)
+
 
 def _shapes_html(shapes: Any, unread: list[str]) -> Iterator[str]:
-    for shape in sorted(shapes, key=lambda shape: (shape.top or 0, shape.left or 0)):
+    for shape in _in_reading_order(shapes):
         role = shape.placeholder_format.type.name if shape.is_placeholder else ""
         if role in ("TITLE", "CENTER_TITLE", "SLIDE_NUMBER", "FOOTER", "DATE") or shape.element.xpath(_HIDDEN):
             continue

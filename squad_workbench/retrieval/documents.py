@@ -117,7 +117,7 @@ def _files(root: Path, read_outside: bool, skipped: dict[str, str]) -> Iterator[
         yield from filter(is_wanted, (Path(folder, name) for name in sorted(names)))
 
 # %% ../../nbs/api/retrieval/documents.ipynb #0f83190a
-_FORMAT = 3  # Raise it when converting, cutting or `terms` gives another result.
+_FORMAT = 4  # Raise it when converting, cutting or `terms` gives another result.
 _LIBRARIES = ("bm25s", "liteparse", "mammoth", "markdown-it-py", "pystemmer", "python-pptx", "selectolax")
 
 

@@ -195,16 +195,25 @@ def _rank_headings(pages: list[Any]) -> None:
         heading.level = min(ranks.index(key) + 1, 6)
 
 # %% ../../nbs/api/retrieval/pdfs.ipynb #57c5229e
+def _beside(page: Any, box: Any) -> str:
+    level = (item for item in page.text_items if box and box.y < item.y + item.height / 2 < box.y + box.height)
+    gaps = ((max(item.x - box.x - box.width, box.x - item.x - item.width), item.text.strip()) for item in level)
+    gap, text = min((each for each in gaps if _letters(each[1])), default=(0, ""))
+    return text if gap < 30 else ""
+
+
 def _undrawn(page: Any) -> Iterator[str]:
     drawn = "".join(page.text.split())
     for field in page.form_fields or []:
-        value = field.value or ""
+        name, value = field.alternate_name or field.name or "", field.value or ""
         if field.type.startswith(("check", "radio")):
-            value = field.export_value or value if field.checked else ""
+            label = _beside(page, field.rect)
+            ticked = field.export_value or value if _letters(label) in ("", _letters(name)) else f"{label} is ticked"
+            value = ticked if field.checked else ""
         elif "".join(value.split()) in drawn:
             continue
         if value:
-            yield f"{field.alternate_name or field.name}: {value}."
+            yield f"{name}: {value}."
 
 # %% ../../nbs/api/retrieval/pdfs.ipynb #bc7a3307
 def _pages_html(pages: list[Any], edits: Sequence[list[_Edit]]) -> Iterator[str]:
@@ -264,12 +273,20 @@ def _is_readable(page: Any) -> bool:
     return bool(text.strip()) and 5 * len(re.findall("[\ufffd\ue000-\uf8ff\x01-\x08]", text)) < len(text)
 
 
+def _is_filled_by_picture(page: Any) -> bool:
+    with closing(page):
+        bounds = (picture.get_bounds() for picture in page.get_objects([pdfium.FPDF_PAGEOBJ_IMAGE]))
+        covered = sum((right - left) * (top - bottom) for left, bottom, right, top in bounds)
+        return bool(covered > math.prod(page.get_size()) / 2)
+
+# %% ../../nbs/api/retrieval/pdfs.ipynb #9fcbc00e
 def pdf_html(content: bytes) -> tuple[str, list[str]]:
     """The file as HTML, and the parts of it that could not be read."""
     with _ONE_THREAD, closing(pypdfium2.PdfDocument(content)) as pdf:
         if len(pdf) > MAX_PAGES:
             raise WorkbenchError(f"it has {len(pdf):,} pages, and the limit is {MAX_PAGES:,}. Split it")
         written, edits = zip(*map(_prepared, pdf), strict=True)
+        scans = [at + 1 for at, text in enumerate(written) if len(text) < 150 and _is_filled_by_picture(pdf[at])]
         pdf.save(upright := io.BytesIO())
         pages = _without_headers(upright.getvalue())
     if not (readable := [page for page in pages if _is_readable(page)]):
@@ -277,5 +294,6 @@ def pdf_html(content: bytes) -> tuple[str, list[str]]:
     for page in readable:
         page.blocks = _blocks(page, written[page.page_num - 1])
     _rank_headings(readable)
-    unread = sorted(set(range(1, len(edits) + 1)) - {page.page_num for page in readable})
-    return "".join(_pages_html(readable, edits)), [f"page {number}" for number in unread]
+    unread = {number: f"the picture that fills page {number}" for number in scans}
+    unread |= {n: f"page {n}" for n in set(range(1, len(edits) + 1)) - {page.page_num for page in readable}}
+    return "".join(_pages_html(readable, edits)), [unread[number] for number in sorted(unread)]

@@ -491,3 +491,13 @@ def test_the_guide_runs_from_its_first_line_and_shows_what_it_says(tmp_path, mon
         else:
             assert shown.split() == code.split()
     assert sw.evaluate("labelled.json", "answers")["f1"] == 100
+
+
+def test_the_default_reader_is_said_not_to_know_another_language(docs, monkeypatch, recwarn):
+    (docs / "bees.ar.txt").write_text("النحل يصنع الشمع في الخلية.", encoding="utf-8")
+    monkeypatch.setattr("squad_workbench.asking.answering._models", lambda *_, **__: (finding("wax"), None))
+    sw.ask(docs, "What do bees make?")
+    sw.ask(docs, "ماذا يصنع النحل؟", model="a/reader-of-arabic")
+    assert not recwarn.list
+    with pytest.warns(UserWarning, match="1 of 1 questions.*not in English"):
+        sw.ask(docs, "ماذا يصنع النحل؟")

@@ -9,10 +9,12 @@ import pptx
 import pytest
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
+from PIL import Image
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 from reportlab import platypus
 from reportlab.lib.styles import getSampleStyleSheet
+from reportlab.lib.utils import ImageReader
 from reportlab.pdfbase import cidfonts, pdfmetrics
 from reportlab.pdfgen.canvas import Canvas
 
@@ -198,6 +200,14 @@ def test_each_kind_gives_plain_text_and_a_place(tmp_path, name, content, place):
             "<table><tr><th rowspan=2>Bay<th colspan=2>Fee<tr><th>2023<th>2024<tr><td>North<td colspan=2>$5</table>",
             "Bay: North. Fee 2023 of North: $5. Fee 2024 of North: $5.",
         ),
+        (
+            "<table><tr><th>Name<td>Ann<th>Town<td>Sele<tr><th>Phone<td><th>Job<td>Cook</table>",
+            "Name: Ann. Town: Sele.\n\nJob: Cook.",
+        ),
+        (
+            "<table><tr><td colspan=4>Bill<tr><td>To:<td>Ann<td>On:<td>May<tr><td>By:<td>Bo<td>Due:<td>June</table>",
+            "Bill\n\nTo: Ann. On: May.\n\nBy: Bo. Due: June.",
+        ),
         ("<h1>A</h1><h2>B</h2><h2>C</h2>x<h1>D</h1>y", "A\n\nB\n\nA > C\n\nx\n\nD\n\ny"),
         ("<p>蜜蜂生产蜂\n蜡。", "蜜蜂生产蜂蜡。"),
     ],
@@ -210,6 +220,12 @@ def test_a_page_is_read_as_a_person_reads_it(tmp_path, html, text):
 def test_markdown_keeps_angle_brackets_that_are_text(tmp_path):
     (tmp_path / "a.md").write_text("A Page<Tenant> in /log/<site>/<time>.log at ~~3~~ <b>5</b>.")
     assert text_of(tmp_path / "a.md") == "A Page<Tenant> in /log/<site>/<time>.log at 5."
+
+
+def test_a_documentation_sites_marks_are_not_text(tmp_path):
+    (tmp_path / "a.md").write_text("# Ports {#ports}\n\n:::warning\nUse 7410.\n:::\n\n```\n:::80 {#a}\n```")
+    [passage] = passages_of("a.md", convert(tmp_path / "a.md"))
+    assert (passage.text, passage.place()) == ("Ports\n\nUse 7410.\n\n:::80 {#a}", "line 4")
 
 
 def test_passages_with_long_headings_fit_a_window_and_lose_no_word(tmp_path):
@@ -237,6 +253,29 @@ def test_word_leaves_out_what_is_deleted_or_hidden_and_names_a_formula(tmp_path)
     document.save(path := tmp_path / "a.docx")
     assert (text_of(path), convert(path).unread) == ("Fees\n\nIt costs $640 yearly, Ann.", ["formula 1"])
     assert convert(path).blocks[0].headings[0].text == "Fees"
+
+
+def test_word_gives_a_fields_value_under_the_title_and_no_placeholder(tmp_path):
+    document = docx.Document()
+    document.add_heading("Acme lease", 0)
+    document.add_heading("Rent", 1)
+    paragraph = document.add_paragraph("It is due on ")
+    field = f'<w:fldSimple {nsdecls("w")} w:instr="MERGEFIELD Due"><w:r><w:t>4 May.</w:t></w:r></w:fldSimple>'
+    paragraph._p.append(parse_xml(field))
+    style = document.styles.add_style("Placeholder Text", docx.enum.style.WD_STYLE_TYPE.CHARACTER)
+    paragraph.add_run("Click or tap here to enter text.", style)
+    document.save(path := tmp_path / "a.docx")
+    assert text_of(path) == "Acme lease > Rent\n\nIt is due on 4 May."
+
+
+def test_a_slides_columns_are_read_down_and_its_rows_across(tmp_path):
+    deck, texts = pptx.Presentation(), ["Basic", "9 euros", "Pro", "29 euros"]
+    columns, rows = (deck.slides.add_slide(deck.slide_layouts[layout]) for layout in (4, 6))
+    for number, text in enumerate(texts):
+        columns.placeholders[number + 1].text = text
+        rows.shapes.add_textbox(number % 2 * 900, number // 2 * 100, 900, 100).text = text
+    deck.save(path := tmp_path / "a.pptx")
+    assert [block.text for block in convert(path).blocks] == texts * 2
 
 
 def test_slides_give_groups_and_notes_and_name_a_chart(tmp_path):
@@ -303,6 +342,25 @@ def test_a_forms_values_are_read(tmp_path):
     canvas.save()
     text = " ".join(text_of(path).split())
     assert "Name of applicant: Corwin Ashby" in text and "Wants water: Yes" in text and "shed" not in text
+
+
+def test_a_ticked_box_is_named_by_the_words_beside_it(tmp_path):
+    canvas = Canvas(str(path := tmp_path / "a.pdf"))
+    for number, label in enumerate(["Resident permit", "Business permit"]):
+        canvas.acroForm.checkbox(name=f"Box{number}", checked=bool(number), x=60 + 160 * number, y=600)
+        canvas.drawString(85 + 160 * number, 605, label)
+    canvas.save()
+    assert convert(path).blocks[-1].text == "Box1: Business permit is ticked."
+
+
+def test_a_scan_with_a_stamp_is_named_and_a_logo_is_not(tmp_path):
+    canvas = Canvas(str(path := tmp_path / "a.pdf"))
+    for size, text in [((595, 842), "Scanned with a phone"), ((90, 40), "Thank you.")]:
+        canvas.drawImage(ImageReader(Image.new("RGB", (4, 4), "grey")), 0, 0, *size)
+        canvas.drawString(300, 400, text)
+        canvas.showPage()
+    canvas.save()
+    assert convert(path).unread == ["the picture that fills page 1"]
 
 
 def test_a_table_keeps_its_headings_on_the_next_page(tmp_path):
