@@ -59,11 +59,12 @@ class _Work:
     def run(self, name: str) -> Predictions:
         return read_run(self.trials.folder / name)
 
-    def add(self, candidate: str, run: str, *, tune: bool) -> None:
-        if tune:
-            self.tuned[candidate] = f"{run}-tuned"
-            self.trials.threshold(self.tuned[candidate], "choose", run)
-        self.runs[candidate] = applied(self.trials, self.tuned[candidate], run) if tune else run
+    def add(self, candidate: str, run: str) -> None:
+        """With a threshold. Where no question is unanswerable, that only makes sure that nine in ten are answered."""
+        needs = {"min_coverage": 0.9} if all(question.answerable for question in self.parts.choose) else {}
+        self.tuned[candidate] = f"{run}-tuned"
+        self.trials.threshold(self.tuned[candidate], "choose", run, **needs)
+        self.runs[candidate] = applied(self.trials, self.tuned[candidate], run)
 
     def has_time(self, run: str, minutes: float) -> bool:
         """A minute is left over for packaging, or a fifth of the time if that is less."""
@@ -97,7 +98,7 @@ def _try_without_training(work: _Work, model: str, recipe: Recipe) -> None:
     start = work.trials.predict("start", model, **options)
     work.runs[_START], work.curve[0] = "start", "start"
     if "null_odds" in start.table:
-        work.add(_THRESHOLD, "start", tune=True)
+        work.add(_THRESHOLD, "start")
     leaf, needed = recipe_of(start), _answer_tokens(work.parts.train)
     if not isinstance(leaf, ModelLeaf):
         work.not_tried["longer answers"] = "the reader is not one extractive model"
@@ -107,7 +108,7 @@ def _try_without_training(work: _Work, model: str, recipe: Recipe) -> None:
         work.not_tried["longer answers"] = "there was no time"
     else:
         work.trials.predict("longer", model, max_answer_tokens=needed, **options)
-        work.add("longer answers", "longer", tune=True)
+        work.add("longer answers", "longer")
 
 # %% ../../nbs/api/adapting/adaptation.ipynb #9177caae
 _FINE_TUNED, _WITH_NEGATIVES = "fine-tuned", "fine-tuned with negatives"
@@ -122,8 +123,7 @@ def _try_training(work: _Work, leaf: ModelLeaf, seed: int) -> None:
     epochs = int(np.clip(math.ceil(360 / len(train)), 2, 4))
     settings = {"encoder": leaf.model, "epochs": epochs, "seed": seed, "eval_questions": 10}
     trials.fine_tune("fine-tuned", "train", 2 / 3 * max(trials.minutes_left - answering, 0.1), **settings)
-    has_both_kinds = 0 < sum(question.answerable for question in work.parts.choose) < len(work.parts.choose)
-    work.add(_FINE_TUNED, "fine-tuned", tune=has_both_kinds)
+    work.add(_FINE_TUNED, "fine-tuned")
     work.curve[len(train)] = "fine-tuned"
 
     def trained(name: str, questions: Questions) -> bool:
@@ -136,7 +136,7 @@ def _try_training(work: _Work, leaf: ModelLeaf, seed: int) -> None:
     if sum(not question.answerable for question in train) >= len(train) / 5:
         work.not_tried[_WITH_NEGATIVES] = "a fifth or more of the questions are unanswerable already"
     elif trained("negatives", negatives(train, seed=seed)):
-        work.add(_WITH_NEGATIVES, "negatives", tune=has_both_kinds)
+        work.add(_WITH_NEGATIVES, "negatives")
     else:
         work.not_tried[_WITH_NEGATIVES] = "there was no time"
     for name, count in (("half", len(train) // 2), ("quarter", len(train) // 4)):
@@ -148,20 +148,38 @@ def _judged(questions: Questions, run: Predictions) -> Scored:
     return score(questions, fair(questions, run).run, quiet=True)
 
 
-def _choice(scores: dict[str, Scored]) -> str:
+def _choice(scores: dict[str, Scored], on_made: dict[str, float]) -> str:
+    """`on_made` is the share of the made negatives on which each candidate abstains, if there are any."""
+
+    def best_of(names: list[str]) -> str:
+        return max(names, key=lambda name: scores[name].f1().mean())
+
+    def is_ahead(one: str, other: str, errors: int) -> bool:
+        gains = scores[one].f1() - scores[other].f1()
+        return bool(gains.mean() > errors * gains.std() / np.sqrt(len(gains)))
+
     speaking = [name for name, scored in scores.items() if scored.abstained.mean() < 0.9] or list(scores)
-    best = max(speaking, key=lambda name: scores[name].f1().mean())
-    gains = scores[best].f1() - scores[_START].f1()
-    is_ahead = gains.mean() > gains.std() / np.sqrt(len(gains))
-    return best if is_ahead or _START not in speaking else _START
+    discerning = [name for name in speaking if on_made.get(name, 1) >= 0.5 and name != _START] or speaking
+    best = best_of(speaking if is_ahead(best_of(speaking), best_of(discerning), 2) else discerning)
+    return best if is_ahead(best, _START, 1) or _START not in speaking else _START
 
 
-def _candidates(work: _Work, scores: dict[str, Scored]) -> pd.DataFrame:
+def _on_made(work: _Work) -> dict[str, float]:
+    if not work.made:
+        return {}
+    return {name: score(work.made, work.run(run), quiet=True).abstained.mean() for name, run in work.runs.items()}
+
+
+def _candidates(work: _Work, scores: dict[str, Scored], on_made: dict[str, float]) -> pd.DataFrame:
     rows: list[dict[str, Any]] = []
     for name, scored in scores.items():
-        shares = {"f1": scored.f1(), "answerable_f1": scored.f1()[scored.answerable], "abstains": scored.abstained}
-        if work.made:
-            shares["abstains_on_made"] = score(work.made, work.run(work.runs[name]), quiet=True).abstained
+        shares: dict[str, Any] = {
+            "f1": scored.f1(),
+            "answerable_f1": scored.f1()[scored.answerable],
+            "abstains": scored.abstained,
+        }
+        if on_made:
+            shares["abstains_on_made"] = on_made[name]
         rows.append({"candidate": name} | {key: 100 * pd.Series(each).mean() for key, each in shares.items()})
     rows += [{"candidate": name, "not_tried": reason} for name, reason in work.not_tried.items()]
     return pd.DataFrame(rows)
@@ -187,7 +205,8 @@ def _final_run(work: _Work, chosen: str) -> str:
 def _concluded(work: _Work, out: Path, split_by: str) -> tuple[Adaptation, Predictions]:
     trials, test = work.trials, work.parts.test
     scores = {name: _judged(work.parts.choose, work.run(work.tuned.get(name, run))) for name, run in work.runs.items()}
-    chosen = _choice(scores)
+    on_made = _on_made(work)
+    chosen = _choice(scores, on_made)
     final = _final_run(work, chosen)
     run = work.run(final)
     rivals = {name: work.run(work.runs[name]) for name in (_START, _THRESHOLD) if name in work.runs}
@@ -201,7 +220,7 @@ def _concluded(work: _Work, out: Path, split_by: str) -> tuple[Adaptation, Predi
         is_unchanged=chosen == _START,
         gain=gains[_START],
         gain_over_threshold=None if chosen in rivals else gains.get(_THRESHOLD),
-        candidates=_candidates(work, scores),
+        candidates=_candidates(work, scores, on_made),
         curve=_curve(work),
         confidence_error=run.scores.get("held_out_confidence_error"),
         sizes={name: len(part) for name, part in work.parts._asdict().items()},

@@ -96,7 +96,8 @@ def quietly() -> Iterator[None]:
 
 # %% ../../nbs/api/adapting/trials.ipynb #63d000b7
 def _flags(options: dict[str, Any]) -> list[str]:
-    return [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", str(value))]
+    words = [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
+    return [str(word) for word in words if word is not True]
 
 
 class Trials:
@@ -154,10 +155,10 @@ class Trials:
             fit("fine-tune", **data, out=self.folder / name, resume=True, overwrite=True, **settings)
         return self._finished(name, began)
 
-    def threshold(self, name: str, questions: str, run: str, *, keep: bool = False) -> Predictions:
+    def threshold(self, name: str, questions: str, run: str, **options: Any) -> Predictions:
         began = time.monotonic()
-        self.note(name, "threshold", self.file(questions), self.folder / run, *["--keep"] * keep, after=run)
-        threshold(self.file(questions), self.folder / run, self.folder / name, keep=keep, overwrite=True)
+        self.note(name, "threshold", self.file(questions), self.folder / run, *_flags(options), after=run)
+        threshold(self.file(questions), self.folder / run, self.folder / name, overwrite=True, **options)
         return self._finished(name, began)
 
 # %% ../../nbs/api/adapting/trials.ipynb #312960d2

@@ -60,8 +60,11 @@ def test_neither_luck_nor_silence_displaces_the_starting_reader():
         return score(questions, sw.Predictions(pd.DataFrame({"answer": answers}, questions.ids)), quiet=True)
 
     start, lucky, better = scored(range(40)), scored(range(20, 64)), scored(range(70))
-    assert _choice({"as it is": start, "lucky": lucky, "mute": scored(())}) == "as it is"
-    assert _choice({"as it is": start, "lucky": lucky, "better": better}) == "better"
+    assert _choice({"as it is": start, "lucky": lucky, "mute": scored(())}, {}) == "as it is"
+    assert _choice({"as it is": start, "lucky": lucky, "better": better}, {}) == "better"
+    on_made = {"as it is": 0.9, "careful": 0.8, "eager": 0.0}
+    assert _choice({"as it is": start, "careful": better, "eager": scored(range(74))}, on_made) == "careful"
+    assert _choice({"as it is": start, "careful": better, "eager": scored(range(100))}, on_made) == "eager"
 
 
 def test_a_reader_is_adapted_resumed_and_shipped_as_reported(tiny_reader, quick_learner, tmp_path, monkeypatch):
