@@ -115,8 +115,6 @@ def _results(answers: Answers) -> pd.DataFrame:
     """What a person reads, with a row for every question."""
     confidence = ["confidence"] if answers.record.confidence_in is not None else []
     results = answers.table.filter(["answer", *confidence, *_ORIGIN]).reindex(answers.questions.ids)
-    if confidence and "held_out_confidence" in answers.table:  # It was calibrated on these very questions.
-        results["confidence"] = answers.table["held_out_confidence"].fillna(answers.table["confidence"])
     failures = answers.record.failures
     return results.assign(failure=pd.Series(failures, dtype=object)) if failures else results
 

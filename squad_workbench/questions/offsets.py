@@ -50,11 +50,6 @@ _DIGIT = re.compile("[0-9]")
 def _numeric_parts(context: str) -> list[str]:
     return [part for part in dict.fromkeys(re.split("[A-Za-z]+", context)) if _DIGIT.search(part)]
 
-
-def significant_digits(text: str) -> str:
-    """What all the spellings of a number have in common."""
-    return "".join(_DIGIT.findall(text)).strip("0")
-
 # %% ../../nbs/api/questions/offsets.ipynb #986c1463
 def _signs(text: str) -> str:
     return r"\s?".join("[-−–]" if sign == "-" else re.escape(sign) for sign in "".join(text.split()))

@@ -61,11 +61,6 @@ def _groups(homes: list[_Home]) -> list[str]:
     group = {passage: min(together[min(shared)]) if shared else passage for passage, shared in names.items()}
     return [group[home.passage] for home in homes]
 
-
-def documents_of(questions: Questions) -> list[str]:
-    """For each question, a name for the document that a split keeps whole."""
-    return _groups([_home(questions, question) for question in questions])
-
 # %% ../../nbs/api/questions/splits.ipynb #5b6d495e
 def _only(question: Question, passages: list[_Passage], kept: list[bool]) -> Question:
     context = BREAK.join(passage.text for passage in compress(passages, kept))

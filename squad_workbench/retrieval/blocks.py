@@ -75,7 +75,13 @@ _UNSEEN = (
     "nav, [role=navigation], [role=menubar], [role=menu], [role=search], .navbar, .breadcrumb, .breadcrumbs, "
     ".headerlink, [role=doc-noteref], [role=doc-backlink], .footnote-backref"
 )
-_HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|line-through|font-size\s*:\s*0[a-z]*\s*(;|$)", re.I)
+_HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|line-through", re.I)
+_NO_SIZE = re.compile(r"font-size\s*:\s*0[a-z]*\s*(;|$)", re.I)
+
+
+def _is_hidden(node: LexborNode) -> bool:
+    style = node.attributes["style"] or ""
+    return bool(_HIDING.search(style) or (_NO_SIZE.search(style) and len(node.css("[style], [class]")) == 1))
 
 
 def _hidden_by_styles(sheet: str) -> Iterator[str]:
@@ -88,7 +94,7 @@ def _hidden_by_styles(sheet: str) -> Iterator[str]:
 
 def _unseen(page: LexborHTMLParser) -> set[int]:
     selectors = [_UNSEEN, *_hidden_by_styles(" ".join(style.text() for style in page.css("style")))]
-    styled = [node for node in page.css("body [style]") if _HIDING.search(node.attributes["style"] or "")]
+    styled = [node for node in page.css("body [style]") if _is_hidden(node)]
     linked = [node for node in page.css("sup") if node.css_first("a") or (node.parent and node.parent.tag == "a")]
     marks = [node for node in linked if _MARK.fullmatch(node.text().strip())]
     return {node.mem_id for node in [*page.css(", ".join(selectors)), *styled, *marks]}

@@ -104,7 +104,9 @@ def _markup(html: str, closed: set[str]) -> str:
 
 # %% ../../nbs/api/retrieval/conversion.ipynb #23c2c7b2
 _DEEPEST = 150
-_SCRIPT = re.compile(r"(^```.*?^```)|^(?:import|export) [^\n]*(?:\n[^\n#<]+)*|\{/\*.*?\*/\}", re.M | re.S)
+_SCRIPT = re.compile(
+    r"(^```.*?^```)|(?:\A|(?<=\n\n)|(?<=---\n))(?:import|export) [^\n]*(?:\n[^\n#<]+)*|\{/\*.*?\*/\}", re.M | re.S
+)
 _SITE_MARKS = re.compile(r"(^```.*?^```)|^ *:::+ *(?:\w+|\{[^}\n]*\})?| \{#[\w-]+\} *$", re.M | re.S)
 
 
@@ -225,17 +227,19 @@ def _in_reading_order(shapes: Any) -> Iterator[Any]:
                 boxes.sort(key=lambda box: box is not below)
 
 
-def _shapes_html(shapes: Any, unread: list[str]) -> Iterator[str]:
+def _shapes_html(shapes: Any, area: int, unread: list[str]) -> Iterator[str]:
     for shape in _in_reading_order(shapes):
         role = shape.placeholder_format.type.name if shape.is_placeholder else ""
         if role in ("TITLE", "CENTER_TITLE", "SLIDE_NUMBER", "FOOTER", "DATE") or shape.element.xpath(_HIDDEN):
             continue
         if hasattr(shape, "shapes"):
-            yield from _shapes_html(shape.shapes, unread)
+            yield from _shapes_html(shape.shapes, area, unread)
         elif shape.has_text_frame:
             yield _frame_html(shape.text_frame)
         elif getattr(shape, "has_table", False):
             yield f"<table>{''.join(_table_html(shape.table))}</table>"
+        elif hasattr(type(shape), "image") and (shape.width or 0) * (shape.height or 0) > area / 3:
+            unread.append("a large picture")
         elif hasattr(shape, "has_chart"):
             unread.append("a chart" if shape.has_chart else "a diagram or object")
 
@@ -244,11 +248,13 @@ def _slides(path: Path, encoding: str | None) -> _Html:
     from pptx import Presentation
 
     html, unread = [], []
-    for number, slide in enumerate(Presentation(_packed(_office_parts(path))).slides, 1):
+    deck = Presentation(_packed(_office_parts(path)))
+    area = (deck.slide_width or 0) * (deck.slide_height or 0)
+    for number, slide in enumerate(deck.slides, 1):
         if slide.element.get("show") not in ("0", "false"):
             title, notes = slide.shapes.title, slide.has_notes_slide and slide.notes_slide.notes_text_frame
             html.append(f"<h1 {PLACE}={number}>{_frame_html(title.text_frame, 'span') if title else ''}</h1>")
-            html += [*_shapes_html(slide.shapes, lost := list[str]()), _frame_html(notes) if notes else ""]
+            html += [*_shapes_html(slide.shapes, area, lost := list[str]()), _frame_html(notes) if notes else ""]
             unread += [f"{what} on slide {number}" for what in lost]
     return "".join(html), unread
 

@@ -17,6 +17,7 @@ from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.formats.imports import RunLike, load_predictions
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import applied_threshold
+from squad_workbench.runs.seen import among
 from squad_workbench.scoring.curves import best_point, threshold_curve
 from squad_workbench.scoring.fairness import Fair, fair
 from squad_workbench.scoring.metrics import contains_gold, golds_of, metric_of
@@ -88,14 +89,16 @@ def collapse(scores: dict[str, float]) -> str | None:
     return None
 
 # %% ../../nbs/api/scoring/official.ipynb #2d520ff4
-def held_out_scores(questions: Questions, judged: Fair) -> dict[str, Any]:
+def held_out_scores(questions: Questions, judged: Fair, threshold: float | None = None) -> dict[str, Any]:
     scores: dict[str, Any] = {}
     if judged.rows.any():
         scored = score(questions, judged.run, quiet=True).take(judged.rows)
-        own = summary(replace(scored, odds=np.full(len(scored.odds), np.nan)))  # Without odds, nothing in it is tuned.
+        odds = np.full(len(scored.odds), np.nan) if threshold is None else scored.odds  # None are needed.
+        own = summary(replace(scored, odds=odds), threshold)
         scores = {f"held_out_{name}": own[name] for name in _HELD_OUT if name in own}
         if scored.gives_spans:
-            interval = bounded(estimate(100 * scored.f1(), groups_of(questions).number[judged.rows]), len(scored.odds))
+            f1 = 100 * scored.f1(threshold)
+            interval = bounded(estimate(f1, groups_of(questions).number[judged.rows]), len(f1))
             if np.isfinite(interval.low):
                 scores |= {"held_out_low": interval.low, "held_out_high": interval.high}
     return scores if judged.rows.all() else scores | {"seen": int((~judged.rows).sum())}
@@ -136,8 +139,10 @@ def evaluate(questions: QuestionsLike, run: RunLike, *, threshold: float | None 
     loaded, run = load_questions(questions), load_predictions(run)
     scored = score(loaded, run)
     scores: dict[str, Any] = summary(scored, threshold)
-    if not (judged := fair(loaded, run)).is_plain and threshold is None:
-        scores = held_out_scores(loaded, judged) | scores
+    if not (judged := fair(loaded, run)).is_plain:
+        if threshold is not None:
+            judged = replace(judged, run=run, rows=judged.rows & ~among(loaded, run.record.seen.tuned))
+        scores = held_out_scores(loaded, judged, threshold) | scores
     if (shift := applied_threshold(recipe_of(run))) is not None:
         scores["applied_threshold"] = shift
     if scored.gives_spans:

@@ -192,6 +192,7 @@ def test_each_kind_gives_plain_text_and_a_place(tmp_path, name, content, place):
         ("<p>Has 85² berths of 9 m²<p>² In spring", "Has 85 berths of 9 m²\n\n² In spring"),
         ("<del>20</del><ins>26</ins> <s>a</s><b hidden>b</b><i style='DISPLAY: none'>c</i>days", "26 days"),
         ("<style>.a,.b{display:none}.b.on{display:block}</style><p class=a>No<p class='b on'>Yes", "Yes"),
+        ("<p style='font-size:0px'><b style='font-size:9px'>Yes</b><p style='font-size:0'>No", "Yes"),
         ("<style>@media print{p{color:red}.a{display:none}}</style><p class=a>Yes", "Yes"),
         ("Name: <input value=Ann><input type=hidden value=x><select><option>A<option selected>B", "Name: Ann B"),
         ("<table><tr><td><p>A<br>b.<p>C.<td><p>D<br>e.</table>", "A\nb.\n\nC.\n\nD\ne."),
@@ -226,6 +227,11 @@ def test_a_documentation_sites_marks_are_not_text(tmp_path):
     (tmp_path / "a.md").write_text("# Ports {#ports}\n\n:::warning\nUse 7410.\n:::\n\n```\n:::80 {#a}\n```")
     [passage] = passages_of("a.md", convert(tmp_path / "a.md"))
     assert (passage.text, passage.place()) == ("Ports\n\nUse 7410.\n\n:::80 {#a}", "line 4")
+
+
+def test_mdx_drops_its_imports_and_keeps_a_line_that_begins_with_export(tmp_path):
+    (tmp_path / "a.mdx").write_text("---\nid: a\n---\nimport A from 'a'\n\nYou can\nexport it.\n\nexport const b = 1")
+    assert text_of(tmp_path / "a.mdx") == "You can\nexport it."
 
 
 def test_passages_with_long_headings_fit_a_window_and_lose_no_word(tmp_path):
@@ -290,11 +296,14 @@ def test_slides_give_groups_and_notes_and_name_a_chart(tmp_path):
         (run := paragraph.add_run()).text = text
         run.font._element.attrib.update(look)
     untitled.shapes.add_chart(XL_CHART_TYPE.PIE, 0, 0, 9, 9, data)
+    Image.new("RGB", (4, 4)).save(picture := tmp_path / "a.png")
+    first.shapes.add_picture(str(picture), 0, 0, 9, 9)
+    untitled.shapes.add_picture(str(picture), 0, 9, deck.slide_width, deck.slide_height)
     untitled.notes_slide.notes_text_frame.text = "Say thanks."
     deck.save(path := tmp_path / "a.pptx")
     found = [(passage.text, passage.place()) for passage in passages_of("a", convert(path))]
     assert found == [("Fees\n\n$640", "slide 1"), ("Say thanks.", "slide 3")]
-    assert convert(path).unread == ["a chart on slide 3"]
+    assert convert(path).unread == ["a chart on slide 3", "a large picture on slide 3"]
 
 
 def drawn(path, lines, page_turn=0, text_turn=0, font="Helvetica"):

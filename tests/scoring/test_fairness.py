@@ -69,3 +69,15 @@ def test_a_model_knows_its_passages_in_a_package_and_after_steps(tmp_path):
     (folder / "models" / "best" / "added_tokens.json").write_text("{}")
     with pytest.raises(sw.WorkbenchError, match="was added after"):
         sw.Reader.load(folder)
+
+
+def test_at_another_threshold_a_tuned_run_is_held_out_only_where_it_was_not_tuned():
+    reader = hashing_reader()
+    tuned = sw.threshold(TRAIN, reader.predict(TRAIN))
+    scores = sw.evaluate(TRAIN, tuned, threshold=0.5)
+    assert scores["seen"] == len(TRAIN) and "held_out_f1" not in scores
+    replayed = sw.Reader.load(tuned, members={"hashing": reader}).predict(SAMPLE)
+    unseen = SAMPLE.filter(lambda question: question.id not in TRAIN.ids)
+    with pytest.warns(UserWarning, match="judged on the other"):
+        scores = sw.evaluate(SAMPLE, replayed, threshold=0.5)
+    assert scores["held_out_f1"] == pytest.approx(sw.evaluate(unseen, replayed, threshold=0.5)["f1"])
