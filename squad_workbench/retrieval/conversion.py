@@ -240,7 +240,7 @@ def _shapes_html(shapes: Any, area: int, unread: list[str]) -> Iterator[str]:
             yield f"<table>{''.join(_table_html(shape.table))}</table>"
         elif hasattr(type(shape), "image") and (shape.width or 0) * (shape.height or 0) > area / 3:
             unread.append("a large picture")
-        elif hasattr(shape, "has_chart"):
+        elif shape.element.tag.endswith("}graphicFrame"):
             unread.append("a chart" if shape.has_chart else "a diagram or object")
 
 
