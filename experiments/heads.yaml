@@ -9,7 +9,7 @@ settings:
   batch_size: 16
   learning_rate: 3e-4
   warmup: 0.1
-  eval_steps: 100000  # Only at the end, so the dev questions choose nothing.
+  eval_steps: 100000  # Only at the end.
 runs:
   - preset: albert
     name: frozen

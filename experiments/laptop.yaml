@@ -6,7 +6,7 @@ seeds: [0, 1, 2]
 settings:
   precision: auto
   cache_gb: 15  # The states of three encoders.
-  eval_steps: 1000000  # Only at the end, so the dev questions choose nothing.
+  eval_steps: 1000000  # Only at the end.
 runs:
   - &head
     preset: albert
