@@ -62,7 +62,7 @@ def seen_in_training(folder: Path) -> Seen:
     return Seen(frozenset(trained), frozenset(mark[:MARK] for mark in chosen))
 
 # %% ../../nbs/api/runs/old_formats.ipynb #5997e2a4
-def _fair_scores(record: Record) -> dict[str, Any]:
+def _fair_scores(record: Record, folder: Path) -> dict[str, Any]:
     seen, scores, scored = record.seen, dict(record.scores), record.questions
     overlaps = record.training.get("shared_passages") or (scored and scored.fingerprint[:MARK] in seen.trained)
     if overlaps or seen.chosen or not seen.trained.isdisjoint(seen.tuned):
@@ -78,6 +78,11 @@ def _fair_scores(record: Record) -> dict[str, Any]:
             "always_abstain_f1",
         }
         scores |= {f"held_out_{name}": scores[name] for name in sorted(names)}
+    elif {"held_out_f1", "total"} <= scores.keys() and "held_out_answer" in _columns(folder):
+        abstentions = (read_parquet(folder / "predictions.parquet")["held_out_answer"] == "").sum()
+        counts = {"abstention_rate": int(abstentions), "always_abstain_f1": scores.get("NoAns_total", 0)}
+        scores |= {f"held_out_{name}": 100 * count / scores["total"] for name, count in counts.items()}
+        scores["held_out_total"] = scores["total"]
     return scores
 
 # %% ../../nbs/api/runs/old_formats.ipynb #52eb6aff
@@ -90,4 +95,4 @@ def upgraded(record: Record, folder: Path, seen_by_models: Seen) -> Record:
     if record.seen.tuned or record.seen.chosen:
         record = replace(record, metric="squad")
     sources = leaves(record.recipe) if isinstance(record.recipe, Chain) and seen_by_models else {}
-    return replace(record, scores=_fair_scores(record), seen_by_sources=(seen_by_models,) * len(sources))
+    return replace(record, scores=_fair_scores(record, folder), seen_by_sources=(seen_by_models,) * len(sources))

@@ -27,7 +27,6 @@ from squad_workbench.runs.recipes import (
     Recipe,
     fit_warnings,
     inferred_cut,
-    is_tuned,
     leaves,
     model_paths,
 )
@@ -399,11 +398,6 @@ def as_leaf(run: Predictions, leaf: Leaf) -> Predictions:
 def warnings_of(run: Predictions) -> list[str]:
     """Those about its predictions, and those about the fit of any of its steps."""
     return list(dict.fromkeys([*run.record.warnings, *fit_warnings(recipe_of(run))]))
-
-
-def lacks_held_out(run: Predictions) -> bool:
-    """Whether it replays a chain on passages that the chain was tuned on."""
-    return is_tuned(recipe_of(run)) and "held_out_answer" not in run.table
 
 
 def lasting_record(run: Predictions) -> Record:

@@ -6,15 +6,15 @@
 __all__ = []
 
 # %% ../../nbs/api/scoring/fairness.ipynb #d72ae2ef
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.matching import id_index, matched
-from squad_workbench.runs.predictions import Predictions
-from squad_workbench.runs.seen import among
+from squad_workbench.runs.predictions import Predictions, with_record
+from squad_workbench.runs.seen import MARK, among, passage_hashes
 
 # %% ../../nbs/api/scoring/fairness.ipynb #d2dee1cc
 @dataclass(frozen=True)
@@ -29,7 +29,16 @@ class Fair:
         """Whether the stored answers' own score is fair."""
         return not self.is_cross_validated and self.left_out is None
 
-# %% ../../nbs/api/scoring/fairness.ipynb #04d899c7
+# %% ../../nbs/api/scoring/fairness.ipynb #b67e14a8
+def with_seen_passages(questions: Questions, run: Predictions) -> Predictions:
+    """For a run that is matched to `questions`."""
+    own = run.record.questions and run.record.questions.fingerprint[:MARK]
+    if not (ways := {way: hashes for way, hashes in vars(run.record.seen).items() if own in hashes}):
+        return run
+    passages = passage_hashes(questions.subset(list(run)))
+    return with_record(run, seen=replace(run.record.seen, **{way: hashes | passages for way, hashes in ways.items()}))
+
+# %% ../../nbs/api/scoring/fairness.ipynb #f3f2a9de
 def _left_out(name: str, ways: dict[str, NDArray[np.bool_]], rows: NDArray[np.bool_]) -> str | None:
     if rows.all():
         return None
@@ -43,7 +52,7 @@ def _left_out(name: str, ways: dict[str, NDArray[np.bool_]], rows: NDArray[np.bo
 
 
 def fair(questions: Questions, run: Predictions) -> Fair:
-    run = matched(questions, run)
+    run = with_seen_passages(questions, matched(questions, run))
     seen, tuned = run.record.seen, among(questions, run.record.seen.tuned)
     is_cross_validated = "held_out_answer" in run.table and bool(tuned.any())
     if is_cross_validated:

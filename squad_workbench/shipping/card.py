@@ -17,7 +17,8 @@ from squad_workbench.runs.folder import is_run, read_record
 from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.matching import provenance
 from squad_workbench.runs.predictions import Predictions, warnings_of
-from squad_workbench.runs.recipes import Chain, Recipe, all_leaves, is_tuned, proposer_of
+from squad_workbench.runs.recipes import Chain, Recipe, all_leaves, proposer_of
+from squad_workbench.scoring.fairness import fair
 from squad_workbench.steps.results import measured
 
 # %% ../../nbs/api/shipping/card.ipynb #27e20e98
@@ -32,9 +33,11 @@ def _escaped(text: str) -> str:
 def card_scores(run: Predictions, questions: Questions | None) -> dict[str, Any]:
     """Those on `questions`, or else those that the run has stored."""
     scores, source = run.scores, run.record.questions
-    if questions is not None and (source is None or not scores or provenance(questions) != source):
-        kept = {key: value for key, value in scores.items() if key == "held_out_confidence_error"}
-        scores, source = kept | measured(questions, run), provenance(questions)
+    if questions is not None:
+        if provenance(questions) != source:
+            scores = {key: value for key, value in scores.items() if key == "held_out_confidence_error"}
+        scores |= {"tuned": fair(questions, run).is_cross_validated, **measured(questions, run)}
+        source = provenance(questions)
     is_scored = run.kind == "reader" and "f1" in scores
     return {**scores, "data": source.name, "made": source.made} if source and is_scored else {}
 
@@ -57,7 +60,7 @@ _ROWS = {
 }
 
 
-def _scores_section(scores: dict[str, Any], tuned: bool) -> Iterator[str]:
+def _scores_section(scores: dict[str, Any]) -> Iterator[str]:
     if "held_out_f1" not in scores:
         yield "This reader has no held-out scores. Package its run on labelled questions that are new to it."
         return
@@ -69,9 +72,10 @@ def _scores_section(scores: dict[str, Any], tuned: bool) -> Iterator[str]:
     yield f"On {_code(scores['data'])}: {scores['total']:,} questions, with {unanswerable}, scored by {rules}."
     rows = {title: f"{scores[key]:.2f}" for key, title in _ROWS.items() if scores.get(key) is not None}
     if "held_out_low" in scores:
-        rows["F1"] += f" (95% interval {scores['held_out_low']:.2f} to {scores['held_out_high']:.2f})"
+        low, high = max(scores["held_out_low"], 0), min(scores["held_out_high"], 100)
+        rows["F1"] += f" (95% interval {low:.2f} to {high:.2f})"
     yield "\n".join(["| Held out | |", "| --- | --- |", *(f"| {title} | {text} |" for title, text in rows.items())])
-    if tuned:
+    if scores.get("tuned"):
         yield (
             "The steps were tuned on these questions, and fitted again in each fold for the figures above. "
             f"As tuned, F1 is {scores['f1']:.2f}, which may flatter it."
@@ -107,6 +111,8 @@ def caveats(run: Predictions, scores: dict[str, Any]) -> list[str]:
     found = [*warnings_of(run), *scores.get("warnings", [])]
     if scores and not scores.get("NoAns_total"):
         found.append("No question was unanswerable, so the scores say nothing of when it abstains.")
+    if scores and (rivals := run.record.training.get("sweep_runs", 1)) > 1:
+        found.append(f"It is one of a sweep's {rivals} runs. If it was picked for these scores, they flatter it.")
     return list(dict.fromkeys(found))
 
 # %% ../../nbs/api/shipping/card.ipynb #0066ec2a
@@ -130,7 +136,7 @@ squad-workbench predict path/to/this/folder questions.xlsx --out predicted{flags
 squad-workbench ask docs/ questions.txt --model path/to/this/folder --out answers{flags}
 ```
 
-To answer over HTTP, install the extra `serve`, and start a server on this machine:
+To answer over HTTP, start a server on this machine:
 
 ```bash
 squad-workbench serve path/to/this/folder{flags}
@@ -170,7 +176,7 @@ def card(run: Predictions, recipe: Recipe, scores: dict[str, Any], *, wheel: str
         f"# {_escaped(run.name)}",
         "A reader that answers a question from a passage, or abstains. Made with SQuAD Workbench.",
         "## Scores",
-        *_scores_section(scores, is_tuned(recipe)),
+        *_scores_section(scores),
         _confidence(run),
         warnings,
         "## Use",

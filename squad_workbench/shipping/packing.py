@@ -163,6 +163,7 @@ _ALWAYS = [
 _TABLES = ["chardet", "openpyxl", "xlsxwriter"]
 _DOCUMENTS = ["liteparse", "mammoth", "markdown-it-py", "mdit-py-plugins", "pypdfium2", "python-pptx", "selectolax"]
 _SEARCH = ["bm25s", "pystemmer", "regex"]
+_SERVING = ["fastapi", "uvicorn"]
 
 
 def _pinned(name: str) -> str:
@@ -179,6 +180,7 @@ def requirements(recipe: Recipe, folder: Path) -> list[str]:
         *_TABLES,
         *_DOCUMENTS,
         *_SEARCH,
+        *_SERVING,
         *(name for leaf in all_leaves(recipe).values() for name in leaf.requirements(folder)),
     }
     if any(tagger.startswith("spacy") for tagger in taggers_of(recipe)):

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/steps/evaluator.ipynb #6b58563f
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import cache
 from importlib import import_module
@@ -19,7 +19,16 @@ from squad_workbench.exceptions import WorkbenchError, first_line, warn
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.extras import add_extras, charged_for, paces_of, skipped, total_pace
 from squad_workbench.runs.matching import labels_fingerprint, recorded_fingerprint
-from squad_workbench.runs.predictions import LENGTH_COLUMNS, SPAN_COLUMNS, Predictions, as_leaf, recipe_of, with_record
+from squad_workbench.runs.predictions import (
+    LENGTH_COLUMNS,
+    SPAN_COLUMNS,
+    Predictions,
+    as_leaf,
+    concatenate,
+    recipe_of,
+    take,
+    with_record,
+)
 from squad_workbench.runs.recipes import Chain, Recipe, Tuning, chains, is_tuned, leaves, tuned_on
 from squad_workbench.runs.record import Record, warned
 from squad_workbench.runs.seen import all_seen, among, passage_hashes
@@ -164,6 +173,10 @@ def _with_sources(result: Predictions, recipe: Chain, evaluator: Evaluator) -> P
     if not any(step.parameters.get("taggers") for step in chains(recipe)):  # A tagger's pace is not known.
         pace = total_pace(paces, [(leaves(recipe)[key], needed[key]) for key in needed])
         record = replace(record, seconds_per_question=pace)
+    failures = {id: why for run in evaluator.runs for id, why in run.record.failures.items() if id not in table.index}
+    record = replace(record, failures=failures)
+    if len(evaluator.runs) == 1 and (sweep := evaluator.runs[0].record.training.get("sweep_runs")):
+        record = replace(record, training={"sweep_runs": sweep})  # A sweep's winner keeps its luck through a step.
     whole = Predictions(table, result.candidates[list(SPAN_COLUMNS)], record)
     whole.read_from = paths_of(evaluator.questions, evaluator.runs)
     whole.sources = sources
@@ -242,15 +255,29 @@ def _refitted(evaluator: Evaluator, recipe: Recipe, rows: Flags) -> Recipe:
     return _fitted(evaluator, recipe, rows) if recipe.tuning.tuned else recipe
 
 
-def held_out_answers(evaluator: Evaluator, recipe: Chain) -> "pd.Series[str]":
+def _folds(evaluator: Evaluator, recipe: Chain) -> Iterator[tuple[Flags, Chain]]:
+    """Each fold's questions, with the recipe as it is fitted without them."""
     fold = groups_of(evaluator.questions).fold
     if len(np.unique(fold)) < 2:
         raise WorkbenchError("Tuning needs questions on two or more passages, so that some can be held out.")
-    answers = np.empty(len(fold), dtype=object)
     for number in np.unique(fold):
         held_out = fold == number
         variant = cast(Chain, _refitted(evaluator, recipe, ~held_out))
         _check_read(evaluator, needed_rows(evaluator, variant, held_out))
-        answers[held_out] = step_of(variant).answers(evaluator.inputs(variant))[held_out].to_numpy()
+        yield held_out, variant
         evaluator.remember_only(recipe, variant)
+
+
+def held_out_answers(evaluator: Evaluator, recipe: Chain) -> "pd.Series[str]":
+    answers = np.empty(len(evaluator.questions), dtype=object)
+    for held_out, variant in _folds(evaluator, recipe):
+        answers[held_out] = step_of(variant).answers(evaluator.inputs(variant))[held_out].to_numpy()
     return pd.Series(answers, index=evaluator.runs[0].table.index, dtype="str")
+
+
+def held_out_run(evaluator: Evaluator, recipe: Chain) -> Predictions:
+    """With the odds and the candidates too, which takes longer."""
+    folds = _folds(evaluator, recipe)
+    return concatenate(
+        [take(step_of(each).apply(evaluator.inputs(each)), np.flatnonzero(rows)) for rows, each in folds]
+    )

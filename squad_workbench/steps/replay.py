@@ -22,6 +22,11 @@ from squad_workbench.runs.recipes import Chain, Recipe, leaves, proposer_of
 from squad_workbench.steps.evaluator import Evaluator, step_of
 
 # %% ../../nbs/api/steps/replay.ipynb #c5b67cb7
+class _Unanswered(Exception):
+    def __init__(self, failures: dict[str, str]) -> None:
+        self.failures = failures
+
+
 @dataclass
 class Replay:
     predict: Callable[[Leaf, Questions, Predictions | None], Predictions]
@@ -29,16 +34,28 @@ class Replay:
     paces: dict[str, float] = field(default_factory=dict)
 
     def run(self, recipe: Recipe, questions: Questions) -> Predictions:
-        if not isinstance(recipe, Chain):
-            _read(self, recipe, questions)
-            return _source(self, self.known[recipe.key].subset(questions.ids), recipe)
-        _gather(self, recipe, questions)
-        unread = Predictions(pd.DataFrame({"answer": pd.Series(dtype="str"), "null_odds": [], "null_probability": []}))
-        sources = [
-            _source(self, padded(self.known.get(key, unread), questions.ids), leaf)
-            for key, leaf in leaves(recipe).items()
-        ]
-        return Evaluator(questions, sources).run(recipe)
+        try:
+            return _computed(self, recipe, questions)
+        except _Unanswered as unanswered:
+            failures = unanswered.failures
+        if not (others := [id for id in questions.ids if id not in failures]):
+            raise WorkbenchError(f"The recipe got no answer from its readers: {next(iter(failures.values()))}.")
+        run = self.run(recipe, questions.subset(others))
+        cost = sum(known.record.cost_of_failures for known in self.known.values())
+        return with_record(run, failures={**run.record.failures, **failures}, cost_of_failures=cost)
+
+
+def _computed(replay: Replay, recipe: Recipe, questions: Questions) -> Predictions:
+    if not isinstance(recipe, Chain):
+        _read(replay, recipe, questions)
+        return _source(replay, replay.known[recipe.key].subset(questions.ids), recipe)
+    _gather(replay, recipe, questions)
+    unread = Predictions(pd.DataFrame({"answer": pd.Series(dtype="str"), "null_odds": [], "null_probability": []}))
+    sources = [
+        _source(replay, padded(replay.known.get(key, unread), questions.ids), leaf)
+        for key, leaf in leaves(recipe).items()
+    ]
+    return Evaluator(questions, sources).run(recipe)
 
 
 def _source(replay: Replay, run: Predictions, leaf: Leaf) -> Predictions:
@@ -51,18 +68,17 @@ def _has_model(recipe: Recipe) -> bool:
 
 def _complete_run(replay: Replay, recipe: Recipe, questions: Questions) -> Predictions:
     _gather(replay, recipe, questions)
-    return replay.run(recipe, questions)
+    return _computed(replay, recipe, questions)
 
 
 def _gather(replay: Replay, recipe: Recipe, questions: Questions) -> None:
-    """Have every leaf read what it must. A step can't do without any of those answers."""
+    """Have every leaf read what it must."""
     if not isinstance(recipe, Chain):
         _read(replay, recipe, questions)
         run = replay.known[recipe.key]
         lacking = set(questions.ids).difference(run.table.index)
         if failures := {id: reason for id, reason in run.record.failures.items() if id in lacking}:
-            id, reason = next(iter(failures.items()))
-            raise WorkbenchError(f"The recipe needs {recipe.name}'s answer to {id!r}, which failed: {reason}.")
+            raise _Unanswered(failures)
         return
     step = step_of(recipe)
     for place, part in sorted(enumerate(recipe.inputs), key=lambda entry: _has_model(entry[1])):

@@ -24,9 +24,11 @@ from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.formats.imports import RunLike
 from squad_workbench.runs.predictions import Predictions, log_odds, with_scores
 from squad_workbench.runs.recipes import MAX_ODDS
+from squad_workbench.scoring.fairness import fair
 from squad_workbench.scoring.metrics import exact_and_f1, golds_of
 from squad_workbench.scoring.scored import Flags, Floats, score
-from squad_workbench.steps.results import finished, prepared, run_step
+from squad_workbench.steps.evaluator import Evaluator, chain
+from squad_workbench.steps.results import finished, held_out_input, prepared, run_step
 from squad_workbench.steps.step import (
     Distribution,
     Inputs,
@@ -212,13 +214,14 @@ class Rerank(Step):
         return _reranked(inputs.runs[0], evidence, self.rule, strength, self.keep_abstention)
 
 # %% ../../nbs/api/steps/reranking.ipynb #4b364c9f
-def _changes_by_type(step: Rerank, inputs: Inputs, result: Predictions) -> list[dict[str, Any]]:
-    types = step.evidence(inputs).question_types
-    before = score(inputs.questions, inputs.runs[0].held_out, quiet=True).exact()
-    after = score(inputs.questions, result.held_out, quiet=True).exact()
+def _changes_by_type(step: Rerank, evaluator: Evaluator, result: Predictions) -> list[dict[str, Any]]:
+    questions, types = evaluator.questions, step.evidence(evaluator.given).question_types
+    judged = fair(questions, result)
+    before = score(questions, held_out_input(evaluator, chain(step, *evaluator.recipes)), quiet=True).exact()
+    after = score(questions, judged.run, quiet=True).exact()
     rows = []
     for kind in EXPECTED:
-        change = (after - before)[types == kind]
+        change = (after - before)[judged.rows & (types == kind)]
         fixed, broken = int((change > 0).sum()), int((change < 0).sum())
         rows.append({"type": kind, "questions": len(change), "fixed": fixed, "broken": broken})
     return rows
@@ -279,5 +282,5 @@ def rerank(
         raise WorkbenchError(f"Re-ranking needs an n-best list, and the run {evaluator.runs[0].name!r} has none.")
     result = run_step(step, questions, evaluator, tune=tune)
     if questions.labelled:
-        result = with_scores(result, {"by_type": _changes_by_type(step, evaluator.given, result)})
+        result = with_scores(result, {"by_type": _changes_by_type(step, evaluator, result)})
     return finished(result, out, overwrite)

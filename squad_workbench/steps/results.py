@@ -25,7 +25,7 @@ from squad_workbench.runs.recipes import Chain, applied_threshold, is_tuned
 from squad_workbench.runs.seen import all_seen, among
 from squad_workbench.scoring.calibration import confidence_error, evidence_of, held_out_confidence, span_is_right
 from squad_workbench.scoring.doubts import changed_labels
-from squad_workbench.scoring.fairness import fair
+from squad_workbench.scoring.fairness import fair, with_seen_passages
 from squad_workbench.scoring.metrics import metric_of
 from squad_workbench.scoring.official import held_out_scores, official_scores
 from squad_workbench.scoring.resampling import groups_of
@@ -59,7 +59,7 @@ def evaluator_for(
     questions: Questions, runs: Sequence[Predictions], *, shared: bool = False, gaps: bool = False
 ) -> Evaluator:
     """An evaluator on the questions that all of `runs` cover or, with `gaps`, that any of them does."""
-    runs = [matched(questions, run) for run in runs]
+    runs = [with_seen_passages(questions, matched(questions, run)) for run in runs]
     ids = id_index(questions)
     covered = np.array([run.table.index.get_indexer(ids) >= 0 for run in runs])
     if not shared and not gaps:
@@ -96,7 +96,7 @@ def fair_f1(questions: Questions, run: Predictions) -> float | None:
     return 100 * float(score(questions, judged.run, quiet=True).f1()[judged.rows].mean()) if judged.rows.any() else None
 
 
-def _held_out_input(evaluator: Evaluator, recipe: Chain) -> Predictions:
+def held_out_input(evaluator: Evaluator, recipe: Chain) -> Predictions:
     run, source = evaluator.inputs(recipe).runs[0], recipe.inputs[0]
     if isinstance(source, Chain) and is_tuned(source) and "held_out_answer" not in run.table:
         return Predictions(held_out_answers(evaluator, source).to_frame("answer"))
@@ -152,7 +152,7 @@ def scored_result(
             result = _calibrated(result, recipe, evaluator, right)
         scores |= measured(questions, result)
         if step_of(recipe).changes_one_run and (rows := fair(questions, result).rows).any():
-            before = score(questions, _held_out_input(evaluator, recipe), quiet=True)
+            before = score(questions, held_out_input(evaluator, recipe), quiet=True)
             scores["f1_before"] = 100 * float(before.f1()[rows].mean())
     return with_scores(result, scores)
 

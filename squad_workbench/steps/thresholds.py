@@ -18,8 +18,8 @@ from squad_workbench.exceptions import WorkbenchError, option, unknown
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.questions.questions import Questions, home_passages, made_kind
 from squad_workbench.runs.formats.imports import RunLike
-from squad_workbench.runs.predictions import Predictions, log_odds, require, with_record, with_scores
-from squad_workbench.runs.recipes import MAX_ODDS
+from squad_workbench.runs.predictions import Predictions, log_odds, require, with_scores
+from squad_workbench.runs.recipes import MAX_ODDS, Chain, chains
 from squad_workbench.runs.seen import text_hash
 from squad_workbench.scoring.calibration import chance_of, confidence_features, fit_logistic, span_is_right
 from squad_workbench.scoring.curves import best_point, threshold_curve
@@ -27,7 +27,7 @@ from squad_workbench.scoring.fairness import fair
 from squad_workbench.scoring.guarantee import last_cut_to_pass, ordered_cuts, passage_correlation
 from squad_workbench.scoring.resampling import numbered
 from squad_workbench.scoring.scored import Flags, Floats, Scored, score
-from squad_workbench.steps.evaluator import Evaluator, chain
+from squad_workbench.steps.evaluator import Evaluator, chain, held_out_run
 from squad_workbench.steps.results import (
     FEWEST_TO_CALIBRATE,
     finished,
@@ -208,9 +208,11 @@ def _precision_scores(result: Predictions, questions: Questions, rule: str | flo
     return scores
 
 # %% ../../nbs/api/steps/thresholds.ipynb #0fe8744d
-def _by_coverage(questions: Questions, run: Predictions, rule: str | float) -> list[dict[str, float]]:
-    only_trained = with_record(run, seen=replace(run.record.seen, tuned=frozenset()))
-    rows, scored = fair(questions, only_trained).rows, score(questions, run, quiet=True)
+def _by_coverage(evaluator: Evaluator, rows: Flags, rule: str | float) -> list[dict[str, float]]:
+    questions, [run], [recipe] = evaluator.questions, evaluator.runs, evaluator.recipes
+    if isinstance(recipe, Chain) and any(step.tuning.tuned and step.kind != Threshold.kind for step in chains(recipe)):
+        run = held_out_run(evaluator, recipe)
+    scored = score(questions, run, quiet=True)
     right, scored = span_is_right(questions, scored, rule)[rows], scored.take(rows)
     if not rows.any() or not scored.has_odds:
         return []
@@ -324,7 +326,7 @@ def threshold(
     else:
         result = run_step(step, questions, evaluator, tune=True, right=right)
     scores = _precision_scores(result, evaluator.questions, right)
-    scores["by_coverage"] = _by_coverage(evaluator.questions, evaluator.runs[0], right)
+    scores["by_coverage"] = _by_coverage(evaluator, fair(evaluator.questions, result).rows, right)
     if min_precision is not None:
         scores["reachable"] = result.scores["threshold"] < 1
     return finished(with_scores(result, scores), out, overwrite)

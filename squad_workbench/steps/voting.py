@@ -49,13 +49,13 @@ def member_odds(runs: Sequence[Predictions]) -> Floats:
     return np.column_stack(columns).clip(-12, 12)
 
 # %% ../../nbs/api/steps/voting.ipynb #57e0e750
-_PENALTY = 10.0
+_ABSTAINER_PENALTY = 10.0
 
 
 def fit_regularised(features: Floats, target: Flags, weights: Floats) -> tuple[float, ...]:
     """Coefficients for the features as they are and, last, the intercept."""
     spread = features.std(axis=0) if len(features) else np.ones(features.shape[1])
-    scale = np.sqrt(_PENALTY) * np.where(spread > 1e-9, spread, np.inf)
+    scale = np.sqrt(_ABSTAINER_PENALTY) * np.where(spread > 1e-9, spread, np.inf)
     return tuple((fit_logistic(features / scale, target, weights) / np.append(scale, 1)).tolist())
 
 

@@ -102,7 +102,8 @@ def read_text(path: File, encoding: str | None = "utf-8") -> str:
         everyday = chardet.EncodingEra.MODERN_WEB
         found = chardet.detect(content, encoding_era=everyday, max_bytes=len(content) + 1, compat_names=False)
         detected = found["encoding"] or "utf-8"
-        encoding = detected if encoding is None or detected.startswith("utf-8") else encoding
+        if encoding is None or detected in ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32"):
+            encoding = detected
     try:
         with reading(path):
             return content.decode(encoding).removeprefix("\ufeff")

@@ -233,6 +233,7 @@ def test_a_step_says_when_it_did_not_help(run, capsys):
         main(f"verify sample a0 doubter --no-answer {no_answer} --out x --overwrite".split())
         assert ("did not raise F1" not in capsys.readouterr().out) == helped
 
+
 def test_ask_keeps_to_each_questions_file_and_needs_no_folder(run, capsys, tiny_reader, tmp_path):
     (tmp_path / "docs").mkdir()
     for name in ("Bees", "Wasps"):

@@ -130,6 +130,7 @@ def test_the_guides_job_passes_a_reader_and_stops_a_silent_one(command, tmp_path
         assert [command(step)[0] for step in steps] == statuses
         shutil.rmtree("runs")
 
+
 def test_the_first_line_shows_a_vote_that_is_worse_than_its_best_member(command):
     first = command("ensemble sample good poor --out vote")[1].splitlines()[0]
     assert f"best member scores {sw.evaluate('sample', 'good')['f1']:.2f} alone" in first

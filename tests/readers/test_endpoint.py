@@ -325,3 +325,15 @@ def test_a_sampled_run_says_so_whenever_it_is_scored(tmp_path):
             with pytest.warns(sw.WorkbenchWarning, match="its replies are sampled"):
                 sw.evaluate(MANY[:3], tmp_path / "run")
     assert sw.load_predictions(tmp_path / "run").table["sampled"].all()
+
+
+def test_a_recipe_on_an_endpoint_lacks_only_the_questions_whose_replies_failed(tmp_path):
+    with endpoint(lambda *_: said("1961")) as (url, _):
+        vote = sw.ensemble(MANY, [sw.Reader.load("openai:chat", base_url=url).predict(MANY, progress=False)])
+    with endpoint(lambda prompt, _: said("1961") if number(prompt) % 10 else FAULTS["filtered"]) as (url, requests):
+        run = sw.predict(vote, MANY, tmp_path / "run", base_url=url)
+        assert len(requests) == len(MANY)
+    again = sw.load_predictions(tmp_path / "run")
+    assert again == run and again.record.failures.keys() == set(MANY.ids) - set(run)
+    assert (sw.evaluate(MANY, again)["f1"], sw.evaluate(MANY, again)["missing"]) == (90, 6)
+    assert sw.ensemble(MANY, [again]).record.failures == run.record.failures

@@ -70,3 +70,10 @@ def test_a_stored_checksum_still_finds_damage(folder, tmp_path):
     table.write_bytes(table.read_bytes().replace(b"lighthouse", b"lighthousf"))
     with pytest.raises(sw.WorkbenchError, match=r"predictions\.parquet"):
         sw.load_predictions(table.parent)
+
+
+def test_a_tuned_run_shows_whether_it_is_mute(questions, tmp_path):
+    run = sw.load_predictions(shutil.copytree(STORED / "threshold", tmp_path / "alone"))  # Its model has seen them.
+    fresh = sw.evaluate(questions, run)
+    for name in ("held_out_abstention_rate", "held_out_always_abstain_f1", "held_out_total"):
+        assert run.scores[name] == pytest.approx(fresh[name])

@@ -65,3 +65,10 @@ def test_stored_notes_and_the_list_of_runs(folder, questions):
     assert (notes.tags, notes.slices) == ({"hard": questions.ids[:1]}, {"first two": questions.ids[:2]})
     assert set(sw.list_runs(folder).index) == set(EXPECTED)
     assert sw.load_predictions(folder / "reranked").recipe["step"]["taggers"] == ["hf"]
+
+
+@pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+def test_a_tuned_run_is_judged_held_out_on_a_part_of_its_questions_too(questions, tmp_path):
+    alone = shutil.copytree(STORED / "threshold", tmp_path / "threshold")  # Its model was trained on them.
+    run, part = sw.load_predictions(alone), questions[1:]
+    assert sw.evaluate(part, run)["held_out_f1"] == pytest.approx(sw.evaluate(part, run.held_out)["f1"])

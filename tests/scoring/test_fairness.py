@@ -7,6 +7,8 @@ import pytest
 from helpers import hashing_reader, noisy
 
 import squad_workbench as sw
+from squad_workbench.runs.predictions import recipe_of, with_record
+from squad_workbench.shipping.card import card, card_scores, caveats
 
 SAMPLE = sw.sample()
 TRAIN, DEV = SAMPLE.split(0.5)
@@ -81,3 +83,25 @@ def test_at_another_threshold_a_tuned_run_is_held_out_only_where_it_was_not_tune
     with pytest.warns(UserWarning, match="judged on the other"):
         scores = sw.evaluate(SAMPLE, replayed, threshold=0.5)
     assert scores["held_out_f1"] == pytest.approx(sw.evaluate(unseen, replayed, threshold=0.5)["f1"])
+
+
+def test_the_table_of_coverage_holds_out_an_earlier_step(tuned):
+    def odds(run):
+        return [row["threshold"] for row in sw.threshold(SAMPLE, run).scores["by_coverage"]]
+
+    as_if_untuned = sw.Predictions(tuned.table[["answer", "null_odds"]], tuned.candidates)
+    assert len(odds(tuned)) == 10 and odds(tuned) != odds(as_if_untuned)
+
+
+def test_a_threshold_does_not_hide_that_a_run_won_a_sweep():
+    winner = with_record(noisy(0), training={"sweep_runs": 12})
+    assert sw.threshold(SAMPLE, winner).record.training["sweep_runs"] == 12
+    assert any("sweep's 12 runs" in caveat for caveat in caveats(winner, card_scores(winner, SAMPLE)))
+
+
+def test_a_card_says_tuned_only_of_questions_that_were():
+    reader = hashing_reader()
+    tuned = sw.threshold(TRAIN, reader.predict(TRAIN, progress=False))
+    fresh = sw.Reader.load(tuned, members={"hashing": reader}).predict(SAMPLE, progress=False)
+    for run, questions, is_tuned in [(tuned, TRAIN, True), (tuned, None, True), (fresh, DEV, False)]:
+        assert ("As tuned" in card(run, recipe_of(run), card_scores(run, questions), wheel="")) == is_tuned

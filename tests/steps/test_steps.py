@@ -7,8 +7,10 @@ import pytest
 from helpers import asked, classifier, n_best, noisy, same_predictions
 
 import squad_workbench as sw
+from squad_workbench.scoring.calibration import fit_logistic
 from squad_workbench.scoring.resampling import groups_of
 from squad_workbench.steps.taggers import TAGGERS, Tagger
+from squad_workbench.steps.voting import fit_regularised
 
 SAMPLE = sw.sample()
 PASSAGE = "Ines Varga of the old board paid 90 in French coin."
@@ -266,3 +268,17 @@ def test_a_threshold_is_smoothed_unless_its_gain_is_beyond_doubt():
     shy = run.table.assign(null_odds=run.table["null_odds"] + 6)
     shy = sw.Predictions(shy.assign(answer=shy["answer"].where(shy["null_odds"] <= 0, "")), run.candidates)
     assert sw.threshold(SAMPLE, shy).scores["threshold"] == pytest.approx(sw.evaluate(SAMPLE, shy)["best_f1_thresh"])
+
+
+@pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+def test_reranking_counts_no_answer_as_broken_for_lack_of_a_held_out_one(tmp_path):
+    exported = sw.export(sw.threshold(SAMPLE, noisy(0)), tmp_path / "nbest.json", format="nbest")
+    by_type = sw.rerank(SAMPLE, exported, tagger="names", tune=True).scores["by_type"]
+    assert sum(row["questions"] + row["broken"] for row in by_type) == 0
+
+
+def test_the_abstainer_has_a_penalty_of_its_own():
+    features = np.random.default_rng(0).normal(size=(40, 1))
+    target, weights = features[:, 0] > 0, np.ones(40)
+    scaled = features / features.std() / np.sqrt(10)
+    assert fit_regularised(features, target, weights)[-1] == pytest.approx(fit_logistic(scaled, target)[-1])
