@@ -15,20 +15,12 @@ from transformers import AutoConfig
 
 from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.networks.bidaf import BiDAF
-from squad_workbench.networks.encoded import (
-    Classifier,
-    EncoderModel,
-    SpanModel,
-    StateCache,
-    is_causal,
-    reads_alike,
-    weights_hash,
-)
+from squad_workbench.networks.encoded import Classifier, EncoderModel, SpanModel, StateCache, is_causal, reads_alike
 from squad_workbench.networks.families import T5S, bare
 from squad_workbench.networks.heads import Linear
 from squad_workbench.networks.hub import from_pretrained, load_tokenizer
 from squad_workbench.networks.pretrained import PretrainedReader, TransformerModel, check_usable, load_encoder
-from squad_workbench.networks.question_model import QuestionModel
+from squad_workbench.networks.question_model import QuestionModel, weights_hash
 from squad_workbench.networks.store import load_model, model_folder
 from squad_workbench.networks.words import vocabulary
 from squad_workbench.questions.questions import Questions
