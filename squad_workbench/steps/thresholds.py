@@ -106,12 +106,23 @@ class Threshold(Step):
     wrong_cost: float | None = None
     left_because: str = ""  # Why a cautious step left the run as it was.
 
+    @property
+    def only_covers(self) -> bool:
+        return self.min_coverage is not None and self.wrong_cost is None
+
+    @property
+    def fits_abstention(self) -> bool:
+        return not self.only_covers
+
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
         require(inputs.runs[0], "null_odds", "A threshold")
         scored = inputs.scored.take(rows)
         if self.wrong_cost is not None:
             scored = _as_payoffs(scored, self.wrong_cost)
         curve = _covering(threshold_curve(scored), self.min_coverage or 0)
+        if self.only_covers and scored.answerable.all():
+            least = max(float(curve.index[0]), _present_cut(inputs.runs[0]))
+            return replace(self, threshold=least, margin=1e-4, left_because="")
         threshold, _ = best_point(curve, self.metric)
         if self.cautious and not _is_beyond_doubt(scored, threshold, self.metric):
             threshold = max(_smoothed_peak(scored, self.metric), float(curve.index[0]))

@@ -204,8 +204,7 @@ def test_a_replayed_recipe_counts_as_tuned_on_any_passage_that_it_has_seen(tiny_
         scores = sw.ensemble(part, [replayed := reader.predict(part, progress=False)]).scores
         assert scores["tuned"] == ("was tuned" in sw.compare(part, replayed, tiny_run).verdict) == expected
     assert scores["held_out_f1"] == pytest.approx(scores["f1"])
-    with pytest.raises(sw.WorkbenchError, match="has no held-out answers"):
-        sw.compare(seen, reader.predict(seen, progress=False), tiny_run, held_out=True)
+    assert sw.compare(seen, reader.predict(seen, progress=False), tiny_run).outcome == "no verdict"
 
 
 def test_two_different_runs_of_one_model_are_warned_of(tiny_run):

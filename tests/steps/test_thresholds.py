@@ -109,3 +109,12 @@ def test_a_run_that_never_acts_on_its_odds_keeps_its_answers():
     run = noisy(0)
     eager = sw.Predictions(run.table.assign(answer=run.best_spans), run.candidates)
     assert sw.threshold(SAMPLE, eager, keep=True).table["answer"].equals(eager.table["answer"])
+
+
+def test_on_answerable_questions_a_coverage_moves_the_threshold_as_little_as_will_do():
+    answerable = SAMPLE.filter(lambda question: question.answerable)
+    run = noisy(0, answerable, spread=5)
+    answered = (run.table["answer"] != "").mean()
+    eager, same = (sw.threshold(answerable, run, min_coverage=share) for share in (0.9, 0.5))
+    assert 0.5 < answered < 0.85 and 90 <= eager.scores["coverage"] < 91
+    assert same.table["answer"].equals(run.table["answer"]) and not eager.scores["warnings"]
