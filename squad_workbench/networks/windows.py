@@ -262,15 +262,23 @@ class Labels(NamedTuple):
     too_long: int  # Questions whose answer fits in no window.
 
 
+def _gold_tokens(windows: Windows) -> Ints:
+    """`(questions, answers, 2)`: each located answer's first and last token in its passage, padded with -1."""
+    pairs = zip(windows.questions, windows.passages, strict=True)
+    located = [list(filter(None, map(passage.tokens_of, question.answers))) for question, passage in pairs]
+    most = max([1, *map(len, located)])
+    return np.array([[*own, *[(-1, -1)] * (most - len(own))] for own in located]).reshape(-1, most, 2)
+
+
 def label(windows: Windows) -> Labels:
-    tokens = np.full((len(windows.questions), 2), -1)
-    for number, (question, passage) in enumerate(zip(windows.questions, windows.passages, strict=True)):
-        tokens[number] = next(filter(None, map(passage.tokens_of, question.answers)), -1)
-    inside = tokens[windows.owner] - windows.first[:, None]
-    positive = (inside[:, 0] >= 0) & (inside[:, 1] < windows.size)
+    """Each window is taught the first gold answer that it holds."""
+    tokens = _gold_tokens(windows)
+    each = tokens[windows.owner] - windows.first[:, None, None]
+    fits = (each[..., 0] >= 0) & (each[..., 1] < windows.size[:, None])
+    inside, positive = each[np.arange(len(each)), fits.argmax(1)], fits.any(1)
     null = windows.null_column[:, None]
     spans = np.where(positive[:, None], inside + windows.passage_column[:, None], null)
     answerable = np.array([question.answerable for question in windows.questions])
     lost = answerable & (np.bincount(windows.owner, positive) == 0)
-    unlocated = int((lost & (tokens[:, 0] < 0)).sum())
+    unlocated = int((lost & (tokens[:, 0, 0] < 0)).sum())
     return Labels(np.flatnonzero(~lost[windows.owner]), spans, unlocated, int(lost.sum()) - unlocated)

@@ -73,6 +73,14 @@ def test_answers_that_cannot_be_learnt_are_left_out_and_counted(family):
     assert (labels.too_long, labels.unlocated, set(windows.owner[labels.rows])) == (1, 1, {2})
 
 
+def test_a_window_with_a_later_gold_answer_is_taught_that_span(family):
+    context = "wax " + "and " * 60 + "honey"
+    golds = sw.Answer("wax", 0), sw.Answer("honey", context.index("honey"))
+    windows = cutter(family, 24, 4, 4)([sw.Question("q", "?", context, golds)])
+    assert (label(windows).spans[:, 0] != windows.null_column).nonzero()[0].tolist() == [0, len(windows) - 1]
+    assert {span.text for span in read_back(windows)["q"].candidates[:2]} == {"wax", "honey"}
+
+
 def test_special_tokens_in_a_passage_stay_text(family):
     tokenizer = tokenizer_of(family)
     [passage] = cutter(family)([sw.Question("q", "?", "a [SEP] b </s> c <pad> d [CLS] <s>")]).passages
