@@ -168,7 +168,7 @@ def _from_spans(a: Side, b: Side, groups: Any) -> _Spans:
     counts = [_answered(side).sum(axis=1).mean() for side in sides]
     both = _answered(a).mean(axis=0) * _answered(b).mean(axis=0)
     where_both_answer = difference_of(f1[0] * both, f1[1] * both, groups)
-    for moved in np.argsort(counts).tolist():
+    for moved in np.lexsort((counts, [each.mean() for each in f1])).tolist():
         side, count = sides[moved], counts[1 - moved]
         scores = [_f1_answering(side.study, name, side.rows, count) for name in side.names]
         if all(each is not None for each in scores):

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from squad_workbench.analysis.comparison import difference_of
-from squad_workbench.analysis.slicing import ALL, Rows, headline, luck_of_tuning, warn_of_left_out
+from squad_workbench.analysis.slicing import ALL, Rows, headline, luck_of_tuning
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike
@@ -76,7 +76,6 @@ def ranking(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False) -
     {'eager': 60.4, 'shy': 39.6}
     """
     study = Study(questions, runs, shared=shared)
-    warn_of_left_out(study)
     return ranking_of(study)
 
 # %% ../../nbs/api/analysis/ranking.ipynb #ccdb1c93

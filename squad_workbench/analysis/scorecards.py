@@ -14,7 +14,7 @@ import pandas as pd
 
 from squad_workbench.analysis.labels.notes import Notes, checks_in
 from squad_workbench.analysis.ranking import common_rows
-from squad_workbench.analysis.slicing import ALL, Rows, headline, mean_of, warn_of_left_out
+from squad_workbench.analysis.slicing import ALL, Rows, headline, mean_of
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike
@@ -182,5 +182,4 @@ def scorecard(
     [[100.0, 0.0]]
     """
     study = Study(questions, runs, shared=shared)
-    warn_of_left_out(study)
     return scorecard_of(study.with_checks(checks_in(study.questions, notes)))

@@ -16,7 +16,6 @@ import pandas as pd
 from squad_workbench.analysis.attributes import Rule, binned
 from squad_workbench.analysis.queries import given_tagger, queried
 from squad_workbench.analysis.study import Study
-from squad_workbench.exceptions import warn
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.formats.imports import RunLike, RunsLike, named_runs
@@ -110,11 +109,6 @@ def described(study: Study, name: str, against: str | None = None, rows: Rows = 
     answers = study if against is None and study.thresholds[name] is not None else study.fair
     return answers, study.judged(*(names if study.judged(*names).any() else ()), rows=rows)
 
-
-def warn_of_left_out(study: Study) -> None:
-    for sentence in study.left_out(*study.runs):
-        warn(sentence)
-
 # %% ../../nbs/api/analysis/slicing.ipynb #d102696c
 def luck_of_tuning(study: Study, *names: str) -> int:
     return 2 if any(map(study.is_tuned, names)) else 1
@@ -188,7 +182,6 @@ def slices(
     1   True        137  100.0
     """
     study, names, other = sliced_study(questions, run, against)
-    warn_of_left_out(study)
     labels = {name: binned(queried(study.fair, name, by, given_tagger(tagger))) for name in names}
     tables = {name: slice_table(study, name, labels[name], other) for name in names}
     if not is_several(run, study.questions):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from squad_workbench.analysis.slicing import ALL, Rows, described, warn_of_left_out
+from squad_workbench.analysis.slicing import ALL, Rows, described
 from squad_workbench.analysis.study import Study, study_of
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike
@@ -70,7 +70,6 @@ def reliability(questions: QuestionsLike, run: RunLike) -> pd.DataFrame:
     28
     """
     study, name = study_of(questions, run)
-    warn_of_left_out(study)
     return reliability_of(decisions(study, name))
 
 # %% ../../nbs/api/analysis/trust.ipynb #e43411cc
@@ -107,5 +106,4 @@ def risk_coverage(questions: QuestionsLike, run: RunLike) -> pd.DataFrame:
     0        0.88     100.0  39.65
     """
     study, name = study_of(questions, run)
-    warn_of_left_out(study)
     return risk_of(decisions(study, name))

@@ -226,7 +226,7 @@ def _fine_tune(study: Study, name: str, names: Names) -> NextStep | None:
     if (Path(first.model) / "reader.json").is_file():  # It was trained here.
         return None
     losses = losses_of(study, name).set_index("cause").loc[_BOUNDARIES].sum()
-    if losses["f1_lost"] < 8 or losses["questions"] < 10:
+    if losses["f1_lost"] < 8 or losses["questions"] < 10 or len(study.questions) < 75:  # Too few for `adapt`.
         return None
     evidence = (
         f"{losses['questions']:,.0f} answers are in the right place with the wrong span, which costs "

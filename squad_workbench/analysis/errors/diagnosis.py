@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.errors.causes import MADE_NEGATIVE
-from squad_workbench.analysis.slicing import ALL, Rows, described, warn_of_left_out
+from squad_workbench.analysis.slicing import ALL, Rows, described
 from squad_workbench.analysis.study import Study, study_of
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.runs.formats.imports import RunLike
@@ -81,7 +81,6 @@ def errors(questions: QuestionsLike, run: RunLike, *, threshold: float | None = 
     0  Took the plausible answer         90     39.6
     """
     study, name = study_of(questions, run, threshold)
-    warn_of_left_out(study)
     losses = losses_of(study, name).sort_values("f1_lost", ascending=False)
     return losses.sort_values("cause", key=lambda cause: cause == MADE_NEGATIVE, kind="stable", ignore_index=True)
 
@@ -144,5 +143,4 @@ def headroom(questions: QuestionsLike, run: RunLike, *, threshold: float | None 
     Perfect abstainer  100.0  39.6
     """
     study, name = study_of(questions, run, threshold)
-    warn_of_left_out(study)
     return headroom_of(study, name)

@@ -23,7 +23,6 @@ from squad_workbench.analysis.slicing import (
     measured,
     pair_study,
     slice_estimate,
-    warn_of_left_out,
 )
 from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError
@@ -202,5 +201,4 @@ def weak_slices(
     ['question_type = Person']
     """
     study, name, other = pair_study(questions, run, against, attributes)
-    warn_of_left_out(study)
     return find_weak(study, name, other, pairs=pairs, min_questions=min_questions, level=level)

@@ -370,7 +370,7 @@ def tried(study: Study, trial: Trial, name: str | None = None, rows: Rows = ALL)
     if not study.judged(name).any():
         found |= {"verdict": "Can't be told: the run has seen these passages.", "supported": None}
     notes = [_about_group(fair, name, parts), *study.left_out(name), *study.scored[name].warnings]
-    found["verdict"] = " ".join([found["verdict"], *notes])
+    found["verdict"] = " ".join([found["verdict"], *dict.fromkeys(notes)])
     return Hypothesis(groups=groups, group=group, **found)
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #7f9d62be
