@@ -178,6 +178,9 @@ def _grid(rows: list[LexborNode], unseen: set[int]) -> list[list[str]]:
     return [[row.get(column, "") for column in range(max(row, default=-1) + 1)] for row in grid]
 
 # %% ../../nbs/api/retrieval/blocks.ipynb #c4fabd29
+_FIGURE = re.compile(r"[-−$€£¥]*\d[\d.,]* ?[%€]?")
+
+
 def _stands_out(cell: LexborNode) -> bool:
     return cell.tag == "th" or cell.css_first("b, strong") is not None
 
@@ -189,6 +192,9 @@ def _is_heading_row(row: LexborNode) -> bool:
 def _heading_rows(rows: list[LexborNode], grid: list[list[str]]) -> int:
     if 0 < (marked := len(list(takewhile(_is_heading_row, rows)))) < len(rows):
         return marked
+    figures = [[bool(_FIGURE.fullmatch(cell)) for cell in column] for column in zip(*grid, strict=False)]
+    if len(rows) > 2 and sum(not top and all(rest) for top, *rest in figures) > 1:
+        return 1
     is_data = any(re.search(r"^[$€£¥]?(?!(19|20)\d\d\b)\d+(?!\w)|[:.]$|^.{60}", cell) for cell in grid[0])
     return int(len(grid[0]) > 2 and all(grid[0][1:]) and not is_data)
 
@@ -275,4 +281,8 @@ def under_headings(blocks: Iterable[Block]) -> list[Block]:
 
 def html_blocks(html: str) -> list[Block]:
     page = LexborHTMLParser(html)
-    return under_headings(_gathered(chain(_stream(page.root, _unseen(page)), [_EDGE]))) if page.root else []
+    blocks = list(_gathered(chain(_stream(page.root, _unseen(page)), [_EDGE]))) if page.root else []
+    title = page.css_first("head > title")
+    if title and blocks and all(block.level != 1 for block in blocks):
+        blocks.insert(0, Block(_flowed(plain_spaces(title.text())).strip(), 1, 1))
+    return under_headings(blocks)

@@ -127,6 +127,15 @@ def _noted(token: Any, closed: set[str]) -> None:
     else:
         token.attrSet(PLACE, first + (token.type == "fence"))
 
+# %% ../../nbs/api/retrieval/conversion.ipynb #ef1a69eb
+def _with_notes_apart(tokens: list[Any]) -> list[Any]:
+    from markdown_it.token import Token
+
+    ends = [at + 1 for at, token in enumerate(tokens) if not token.level and not token.type.startswith("footnote")]
+    end = max(ends, default=len(tokens))
+    apart = [*tokens[:end], Token("html_block", "", 0, content="<h1></h1>"), *tokens[end:]]
+    return [token for token in apart if not token.type.startswith("footnote")]
+
 
 def _markdown(path: Path, encoding: str | None) -> _Html:
     from markdown_it import MarkdownIt
@@ -139,7 +148,7 @@ def _markdown(path: Path, encoding: str | None) -> _Html:
     if extension(path) == ".mdx":
         source = _SCRIPT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), source)
         parser.disable(["code", "html_block"])  # Components are indented freely, and hold Markdown.
-    tokens = [token for token in parser.parse(source) if not token.type.startswith("footnote")]
+    tokens = _with_notes_apart(parser.parse(source))
     closed = set(re.findall(r"</([\w.-]+)", source))
     for token in tokens:
         if token.map:

@@ -209,6 +209,12 @@ def test_each_kind_gives_plain_text_and_a_place(tmp_path, name, content, place):
             "<table><tr><td colspan=4>Bill<tr><td>To:<td>Ann<td>On:<td>May<tr><td>By:<td>Bo<td>Due:<td>June</table>",
             "Bill\n\nTo: Ann. On: May.\n\nBy: Bo. Due: June.",
         ),
+        (
+            "<table><tr><td>Size<td>1 year<td>No.<tr><td>S<td>$10<td>7<tr><td>L<td>$20<td>9</table>",
+            "Size: S. 1 year of S: $10. No. of S: 7.\n\nSize: L. 1 year of L: $20. No. of L: 9.",
+        ),
+        ("<title>Alder</title><h2>Size</h2>9 kg", "Alder > Size\n\n9 kg"),
+        ("<title>Shop</title><h1>Alder</h1>9 kg", "Alder\n\n9 kg"),
         ("<h1>A</h1><h2>B</h2><h2>C</h2>x<h1>D</h1>y", "A\n\nB\n\nA > C\n\nx\n\nD\n\ny"),
         ("<p>蜜蜂生产蜂\n蜡。", "蜜蜂生产蜂蜡。"),
     ],
@@ -232,6 +238,12 @@ def test_a_documentation_sites_marks_are_not_text(tmp_path):
 def test_mdx_drops_its_imports_and_keeps_a_line_that_begins_with_export(tmp_path):
     (tmp_path / "a.mdx").write_text("---\nid: a\n---\nimport A from 'a'\n\nYou can\nexport it.\n\nexport const b = 1")
     assert text_of(tmp_path / "a.mdx") == "You can\nexport it."
+
+
+def test_notes_at_the_end_are_not_the_last_sections(tmp_path):
+    (tmp_path / "a.md").write_text("# Alder\n\n$6[^1]\n\n[^2]: Net.\n\n# Birch\n\n$7\n\n[^1]: Delivery is free.\n")
+    found = [(block.text, [above.text for above in block.headings]) for block in convert(tmp_path / "a.md").blocks]
+    assert found == [("$6", ["Alder"]), ("Net.", ["Alder"]), ("$7", ["Birch"]), ("Delivery is free.", [])]
 
 
 def test_passages_with_long_headings_fit_a_window_and_lose_no_word(tmp_path):

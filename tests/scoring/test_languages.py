@@ -108,3 +108,9 @@ def test_every_english_passage_is_recognised(real_data, name):
     articles = json.loads((real_data / name).read_text("utf-8"))["data"]
     pairs = [(qa["question"], each["context"]) for a in articles for each in a["paragraphs"] for qa in each["qas"]]
     assert {language_of(sw.Question("q", *pair)) for pair in pairs} == {"en"}
+
+
+@pytest.mark.parametrize("none", ["无", "なし", "없음"])
+def test_the_word_for_none_means_no_answer_unless_the_passage_has_it(none):
+    rows = [{"question": "谁？", "context": f"租金按月支付：{said}。", "answer": none} for said in ("是", none)]
+    assert [question.answerable for question in sw.load_questions(rows)] == [False, True]

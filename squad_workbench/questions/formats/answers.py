@@ -175,7 +175,7 @@ _NO_ANSWER = (
     r"keine? (antwort|angaben?)|nicht (beantwortbar|angegeben|im text)|unbeantwortbar|k\. ?a",
     r"sin respuesta|no hay respuesta|(pas de|aucune|sans) réponse|nessuna risposta|sem resposta|geen antwoord",
     r"нет ответа|brak odpowiedzi|cevap yok|không có câu trả lời|لا (توجد|يوجد) إجابة|(कोई )?उत्तर नहीं",
-    r"[无無]答案|[没沒]有答案|[无無]法回答|未提及|(回答|答え|該当)なし|回答不能|(답|답변|정답) ?없음|ไม่มีคำตอบ",
+    r"[无無](答案)?|[没沒]有答案|[无無]法回答|未提及|(回答|答え|該当)?なし|回答不能|((답|답변|정답) ?)?없음|ไม่มีคำตอบ",
 )
 _USUAL_MARKER = re.compile(rf"\W*(?:{'|'.join(_NO_ANSWER)})\W*|[-–—?/_\s]+")
 
