@@ -27,6 +27,7 @@ class Firefox:
 
     def goto(self, url):
         self.send("browsingContext.navigate", context=self.context, url=url, wait="complete")
+        self.send("browsingContext.activate", context=self.context)
 
     def value(self, script):
         """`$` finds an element."""

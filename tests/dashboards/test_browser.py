@@ -379,9 +379,17 @@ class Walk:
             assert self.page.locator(".sw-card .sw-chip", has_text="walk").count() == (self.card in self.tagged)
 
 
-def test_a_short_walk_in_firefox(tmp_path):
+@pytest.fixture
+def fox(tmp_path):
     if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
         (pytest.fail if os.environ.get("SQUAD_WORKBENCH_NO_SKIPS") else pytest.skip)("Firefox is not on the PATH")
+    with lab_server(*saved_in(tmp_path)) as url, running_firefox(program, tmp_path / "profile") as fox:
+        fox.goto(url)
+        fox.wait_for("$('.sw-chart')?.isListening")
+        yield fox
+
+
+def test_a_short_walk_in_firefox(fox, tmp_path):
     notes = sw.Notes(QUESTIONS, tmp_path / "workbench-notes.sqlite")
 
     def go_to(view):
@@ -434,15 +442,12 @@ def test_a_short_walk_in_firefox(tmp_path):
     def noted():
         return set(notes.history["id"].items()) | {("tag", id) for id in notes.tags.get("walk", [])}
 
-    with lab_server(*saved_in(tmp_path)) as url, running_firefox(program, tmp_path / "profile") as fox:
-        fox.goto(url)
-        fox.wait_for("$('.sw-chart')?.isListening")
-        fox.click(".sw-scores [data-action*=mine]")
-        for step in [click_a_chart, *random.Random(0).sample([tag, label, pick, refusal, slide], 5)]:
-            before = noted()
-            id, said = step()
-            time.sleep(0.4)
-            assert [each for _, each in noted() - before] == ([id] if id else []) and said in fox.text(".sw-message")
+    fox.click(".sw-scores [data-action*=mine]")
+    for step in [click_a_chart, *random.Random(0).sample([tag, label, pick, refusal, slide], 5)]:
+        before = noted()
+        id, said = step()
+        time.sleep(0.4)
+        assert [each for _, each in noted() - before] == ([id] if id else []) and said in fox.text(".sw-message")
 
 
 def test_a_random_walk_changes_only_what_is_on_screen_and_shows_what_was_asked_for(browser, tmp_path):

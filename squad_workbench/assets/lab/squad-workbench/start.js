@@ -4,8 +4,11 @@
   async function start(app) {
     await app.restored;
     const panel = await new Promise((resolve) => {
-      const check = () => app.shell.currentWidget?.sessionContext && resolve(app.shell.currentWidget);
-      app.shell.currentChanged.connect(check);
+      const check = () => { // A window in the background has no current widget.
+        const open = [...app.shell.widgets("main")].find((widget) => widget.isVisible && widget.content?.scrollToItem);
+        if (open) resolve(open);
+      };
+      app.shell.layoutModified.connect(check);
       check();
     });
     await Promise.all([panel.context.ready, panel.sessionContext.ready]);
