@@ -398,7 +398,7 @@ def test_a_short_walk_in_firefox(fox, tmp_path):
         return fox.value("$('.sw-reading')?.dataset.id")
 
     def slide():
-        fox.drag("[type=range]", 0.5, 0.3)
+        fox.drag("[type=range]", 0.5, 0.8)
         dragged = float(fox.value("$('[type=range]').value"))
         fox.keys(LEFT * 2)
         f1 = sw.evaluate(notes.corrected, RUNS["mine"], threshold=round(dragged - 0.02, 2))["f1"]
