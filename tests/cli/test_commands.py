@@ -1,18 +1,20 @@
 import inspect
 import json
 import os
+import shlex
 import subprocess
 import sys
 import warnings
+from http.server import BaseHTTPRequestHandler
 
 import pandas as pd
 import pytest
-from helpers import classifier, noisy, python
+from helpers import classifier, noisy, python, serving
 
 import squad_workbench as sw
 from squad_workbench import tour
 from squad_workbench.cli.arguments import Loading, Reading
-from squad_workbench.cli.main import COMMANDS, main
+from squad_workbench.cli.main import COMMANDS, main, parse
 from squad_workbench.exceptions import progress_bar
 from squad_workbench.readers.loading import LoadOptions
 
@@ -222,9 +224,9 @@ def test_a_warning_is_printed_once():
 def test_check_names_answers_that_are_not_in_their_passage(run):
     pd.DataFrame({"question": "?", "context": "Zürich", "answer": ["Zürich", "Bern", *["N/A"] * 3]}).to_csv("q.csv")
     with pytest.warns(sw.WorkbenchWarning) as caught:
-        run("check q.csv")
+        assert run("check q.csv")["unanswerable"] == 3
     said = " ".join(str(warning.message) for warning in caught)
-    assert "'N/A' is given 3 times" in said and "'Bern' (id '1')" in said
+    assert "'Bern' (id '1')" in said
 
 
 def test_a_step_says_when_it_did_not_help(run, capsys):
@@ -262,3 +264,33 @@ def test_a_command_has_the_defaults_of_its_function(name):
     shared = [key for key in ours.keys() & pythons.keys() if ours[key].default not in (inspect.Parameter.empty, None)]
     for key in shared:
         assert not ours[key].default or ours[key].default == pythons[key].default, key
+
+
+class Agreeing(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "Yes"}}
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"choices": [choice]}).encode())
+
+
+def test_a_judges_answers_count_in_the_file_that_it_writes(run, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    questions = sw.sample().filter(lambda question: question.answerable)[:3]
+    sw.save_questions(questions, "q.json")
+    sw.load_predictions({question.id: question.context[:25] for question in questions}).save("wordy")
+    with serving(Agreeing) as address:
+        counts = run(f"judge q.json wordy --model openai:judge --base-url {address}/v1 --out judged.json")
+    assert (counts["judged"], counts["accepted"]) == (3, 3)
+    assert run("evaluate q.json wordy")["exact"] == 0 and run("evaluate judged.json wordy")["exact"] == 100
+
+
+@pytest.mark.slow
+def test_adapt_gives_its_choice_and_a_package(run, tiny_reader):
+    found = run(f"adapt sample --model {tiny_reader} --max-minutes 0.01 --out reader")
+    assert found["f1"] - found["baseline_f1"] == pytest.approx(found["f1_difference"])
+    assert any(found["chosen"] in row.values() for row in found["candidates"])
+    assert all(parse(shlex.split(line)[1:]) for line in found["commands"] if line.startswith("squad-workbench"))
+    assert sw.Reader.load(found["package"]).answer("Who?", "Bees make wax.").confidence is not None
