@@ -173,7 +173,7 @@ def curves_figure(title: str, groups: Mapping[str, Sequence[History]]) -> Figure
     for axes, (key, label) in zip(row, labels.items(), strict=True):
         for number, (name, seeds) in enumerate(groups.items()):
             points, (lap, colour) = _by_step(seeds, key), divmod(number, len(COLOURS))
-            style = ("-", "--", ":")[lap % 3] + ("." if len(points) < 20 else "")
+            style = ("." if len(points) < 20 else "") + ("-", "--", ":")[lap % 3]
             axes.plot(points.index, points.mean(axis="columns"), style, color=COLOURS[colour], label=name)
             axes.fill_between(
                 points.index, points.min(axis=1), points.max(axis=1), color=COLOURS[colour], alpha=0.2, lw=0
