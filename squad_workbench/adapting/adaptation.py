@@ -61,10 +61,12 @@ class _Work:
 
     def add(self, candidate: str, run: str) -> None:
         """With a threshold. Where no question is unanswerable, that only makes sure that nine in ten are answered."""
-        needs = {"min_coverage": 0.9} if all(question.answerable for question in self.parts.choose) else {}
-        self.tuned[candidate] = f"{run}-tuned"
-        self.trials.threshold(self.tuned[candidate], "choose", run, **needs)
-        self.runs[candidate] = applied(self.trials, self.tuned[candidate], run)
+        answerable = np.mean([question.answerable for question in self.parts.choose])
+        name = self.tuned[candidate] = f"{run}-tuned"
+        tuned = self.trials.threshold(name, "choose", run, **({"min_coverage": 0.9} if answerable == 1 else {}))
+        if tuned.scores["coverage"] <= 10:
+            self.trials.threshold(name, "choose", run, min_coverage=round(max(answerable / 2, 0.2), 2))
+        self.runs[candidate] = applied(self.trials, name, run)
 
     def has_time(self, run: str, minutes: float) -> bool:
         """A minute is left over for packaging, or a fifth of the time if that is less."""

@@ -95,6 +95,17 @@ class Adaptation:
         return str(self)
 
 # %% ../../nbs/api/adapting/summary.ipynb #862b5a7a
+def _meaning(gain: Comparison) -> str:
+    if gain.outcome == "worse":
+        return "So it is really worse, and you should keep the starting reader."
+    if not gain.low > 0:
+        return "Chance could explain that."
+    if gain.outcome == "better" and gain.from_spans >= gain.from_abstention:
+        return "The gain is real, and comes mostly from better spans."
+    habit = "more" if gain.abstention_a < gain.abstention_b else "less"
+    return f"Of that, {gain.from_abstention:+.2f} comes just from answering {habit} often."
+
+
 def _first_line(found: Adaptation) -> str:
     gain = found.gain
     scores = f"{found.f1:.2f} F1 on {gain.questions:,} fresh questions"
@@ -107,10 +118,9 @@ def _first_line(found: Adaptation) -> str:
         habit = f"It abstains on {gain.abstention_a:.0f}%, and no unanswerable question tested when it should."
     if found.is_unchanged:
         return f"The reader that you began with is the best that was tried: {scores}. {habit}"
-    outcomes = {"better": "really better than", "worse": "really worse than"}
-    outcome = outcomes.get(gain.outcome, "not shown to be better than")
-    change = f"{found.baseline_f1:.2f}; {gain.f1_difference:+.2f}, 95% interval {gain.low:+.2f} to {gain.high:+.2f}"
-    return f'The choice is "{found.chosen}": {scores}, which is {outcome} the starting reader ({change}). {habit}'
+    interval = f"95% interval {gain.low:+.2f} to {gain.high:+.2f}"
+    against = f"against {found.baseline_f1:.2f} for the starting reader ({gain.f1_difference:+.2f}, {interval})"
+    return f'The choice is "{found.chosen}": {scores}, {against}. {_meaning(gain)} {habit}'
 
 
 _TITLES = {

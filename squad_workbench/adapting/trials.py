@@ -9,7 +9,6 @@ __all__ = []
 import json
 import math
 import shlex
-import shutil
 import time
 import warnings
 from collections.abc import Iterator
@@ -79,10 +78,7 @@ def _opened(folder: Path, purpose: dict[str, Any], overwrite: bool) -> dict[str,
         if not overwrite:
             advice = f"Choose another output, or start again with {option('overwrite=True', '--overwrite')}."
             raise WorkbenchError(f"{folder} holds work on other questions, or on another reader or seed. {advice}")
-        for name in plan["minutes"].keys() | plan["limits"].keys():
-            for run in (folder / Path(name).name, folder / f"{Path(name).name}.partial"):
-                shutil.rmtree(run, ignore_errors=True)
-    elif folder.exists() and any(folder.iterdir()):
+    elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise WorkbenchError(f"{folder} is where the work would go, and it holds other files. Choose another output.")
     return {"adapts": purpose, "minutes": {}, "limits": {}}
 
@@ -106,7 +102,6 @@ class Trials:
         self.ends = time.monotonic() + 60 * max_minutes
         self.commands: dict[str, list[str]] = {}  # For each run, all that lead to it.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._save_plan()
 
     def _save_plan(self) -> None:
         write_bytes(self.folder / _PLAN, json.dumps(self.plan, indent=2).encode())
@@ -135,6 +130,7 @@ class Trials:
         return self.folder / f"{name}.json"
 
     def save(self, name: str, questions: Questions) -> Questions:
+        self._save_plan()
         return load_questions(save_questions(questions, self.file(name), overwrite=True))
 
     def predict(self, name: str, model: str, **options: Any) -> Predictions:
@@ -145,14 +141,14 @@ class Trials:
         return self._finished(name, began)
 
     def fine_tune(self, name: str, train: str, limit: float, **settings: Any) -> Predictions:
-        began = time.monotonic()
+        began, was_started = time.monotonic(), name in self.plan["limits"]
         settings["max_minutes"] = self.plan["limits"].setdefault(name, round(limit, 2))
         self._save_plan()
         given = [word for setting in settings.items() for word in ("-p", *setting)]
         self.note(name, "train", "fine-tune", "--train", self.file(train), "--dev", self.file("dev"), *given)
         if not self.has(name):
             data: Any = {"train": self.file(train), "dev": self.file("dev")}
-            fit("fine-tune", **data, out=self.folder / name, resume=True, overwrite=True, **settings)
+            fit("fine-tune", **data, out=self.folder / name, resume=was_started, overwrite=True, **settings)
         return self._finished(name, began)
 
     def threshold(self, name: str, questions: str, run: str, **options: Any) -> Predictions:
