@@ -86,7 +86,7 @@ _SCORES = ["held_out_f1", "total", "exact", "f1", "HasAns_f1", "NoAns_f1", "accu
 
 
 def _own_settings(record: Record) -> dict[str, Any]:
-    if not (training := record.training):
+    if "settings" not in (training := record.training):
         return {}
     model = training["settings"].get("model", "reader")
     own = {name: value for name, value in training["settings"].items() if model in ONLY_FOR.get(name, [model])}

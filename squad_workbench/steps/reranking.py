@@ -280,6 +280,11 @@ def rerank(
     questions, evaluator = prepared(questions, [run], out, overwrite)
     if not evaluator.runs[0].candidates["id"].duplicated().any():
         raise WorkbenchError(f"Re-ranking needs an n-best list, and the run {evaluator.runs[0].name!r} has none.")
+    if not any(question_type(question.question, literal=literal) in EXPECTED for question in evaluator.questions):
+        raise WorkbenchError(
+            f"No question of {questions.name} asks for a kind of entity, so re-ranking would change nothing. "
+            "The types of questions are known only in English."
+        )
     result = run_step(step, questions, evaluator, tune=tune)
     if questions.labelled:
         result = with_scores(result, {"by_type": _changes_by_type(step, evaluator, result)})

@@ -218,7 +218,8 @@ def load_tagger(name: str) -> Tagger:
     except WorkbenchError:
         raise
     except Exception as error:  # Each library has its own errors for a missing model or server.
-        advice = {"stanza": " Get its model with stanza.download('en'), or choose another tagger."}.get(kind, "")
+        getting = {"stanza": "stanza.download('en')", "spacy": "python -m spacy download en_core_web_sm"}
+        advice = f" Get its model with {getting[kind]}, or choose another tagger." if kind in getting else ""
         raise WorkbenchError(f"Cannot load the tagger {name}: {first_line(error).rstrip('.')}.{advice}") from error
 
 # %% ../../nbs/api/steps/taggers.ipynb #8e9e4b3e

@@ -61,9 +61,11 @@ def _present_cut(run: Predictions) -> float:
     return MAX_ODDS if never_acts else own_cut(run)
 
 
-def _doubt_about(threshold: float, inputs: Inputs, rows: Flags) -> str:
+def _doubt_about(threshold: float, metric: str, inputs: Inputs, rows: Flags) -> str:
     """Why the run should not be made to abstain at `threshold`, or nothing."""
     scored = inputs.scored.take(rows)
+    if getattr(scored, metric)(threshold).sum() <= getattr(scored, metric)(_present_cut(inputs.runs[0])).sum() + 1e-9:
+        return "another threshold gains nothing that would last"
     answered = int((~scored.abstains(threshold)).sum())
     if answered >= (~scored.abstained).sum():
         return ""
@@ -112,7 +114,7 @@ class Threshold(Step):
 
     @property
     def fits_abstention(self) -> bool:
-        return not self.only_covers
+        return not self.only_covers and not self.left_because
 
     def fit(self, inputs: Inputs, rows: Flags) -> Self:
         require(inputs.runs[0], "null_odds", "A threshold")
@@ -127,7 +129,7 @@ class Threshold(Step):
         if self.cautious and not _is_beyond_doubt(scored, threshold, self.metric):
             threshold = max(_smoothed_peak(scored, self.metric), float(curve.index[0]))
         is_default = self.cautious and self.min_coverage is None and self.wrong_cost is None
-        if is_default and (doubt := _doubt_about(threshold, inputs, rows)):
+        if is_default and (doubt := _doubt_about(threshold, self.metric, inputs, rows)):
             return replace(self, threshold=_present_cut(inputs.runs[0]), margin=0.0, left_because=doubt)
         gap_to_next = np.min(curve.index[curve.index > threshold].to_numpy() - threshold, initial=np.inf)
         return replace(self, threshold=threshold, margin=min(1e-4, float(gap_to_next) / 2), left_because="")

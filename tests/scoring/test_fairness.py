@@ -93,8 +93,8 @@ def test_the_table_of_coverage_holds_out_an_earlier_step(tuned):
     assert len(odds(tuned)) == 10 and odds(tuned) != odds(as_if_untuned)
 
 
-def test_a_card_says_that_its_run_is_one_of_a_sweep():
-    winner = with_record(noisy(0), training={"sweep_runs": 12})
+def test_a_threshold_does_not_hide_that_a_run_is_one_of_a_sweep():
+    winner = sw.threshold(SAMPLE, with_record(noisy(0), training={"sweep_runs": 12}))
     assert any("sweep's 12 runs" in caveat for caveat in caveats(winner, card_scores(winner, SAMPLE)))
 
 

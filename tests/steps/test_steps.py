@@ -281,3 +281,10 @@ def test_the_abstainer_has_a_penalty_of_its_own():
     target, weights = features[:, 0] > 0, np.ones(40)
     scaled = features / features.std() / np.sqrt(10)
     assert fit_regularised(features, target, weights)[-1] == pytest.approx(fit_logistic(scaled, target)[-1])
+
+
+def test_reranking_stops_where_no_question_has_a_type():
+    questions = asked(["Ines Varga"], context=PASSAGE, question="Wer hat bezahlt?")
+    run = {"0": [{"text": "the old board", "probability": 0.6}, {"text": "Ines Varga", "probability": 0.4}]}
+    with pytest.raises(sw.WorkbenchError, match="only in English"):
+        sw.rerank(questions, run, tagger="names")

@@ -118,3 +118,11 @@ def test_on_answerable_questions_a_coverage_moves_the_threshold_as_little_as_wil
     eager, same = (sw.threshold(answerable, run, min_coverage=share) for share in (0.9, 0.5))
     assert 0.5 < answered < 0.85 and 90 <= eager.scores["coverage"] < 91
     assert same.table["answer"].equals(run.table["answer"]) and not eager.scores["warnings"]
+
+
+def test_a_threshold_that_gains_nothing_leaves_every_decision_held_out_too():
+    answerable = SAMPLE.filter(lambda question: question.answerable)
+    rows = [{"id": q.id, "answer": q.answers[0].text, "null_odds": -1.0 - n} for n, q in enumerate(answerable)]
+    scores = sw.threshold(answerable, rows).scores
+    assert scores["held_out_f1"] == scores["f1_before"] == 100 and scores["threshold"] == 0
+    assert not any("too many" in message for message in scores["warnings"])
