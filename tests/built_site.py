@@ -87,7 +87,7 @@ def paragraphs_of(source):
     if source.suffix == ".ipynb":
         text = "\n\n".join("".join(c["source"]) for c in json.loads(text)["cells"] if c["cell_type"] == "markdown")
     text = re.sub(r"\A---\n.*?\n---\n|<!--.*?-->", "", text, flags=re.S)
-    text = re.sub(r"\$\$.*?\$\$|\$[^$\n`]+\$", "` `", text, flags=re.S)
+    text = re.sub(r"\$\$.*?\$\$|(?<!\\)\$[^$\n`]+\$", "` `", text, flags=re.S)
     inlines = [token for token in MarkdownIt("js-default").parse(text) if token.type == "inline"]
     return [child.content for token in inlines for child in token.children if child.type == "text"]
 

@@ -233,7 +233,7 @@ def test_a_step_says_when_it_did_not_help(run, capsys):
     assert run("threshold sample a0")["f1_before"] == run("evaluate sample a0")["f1"]
     for no_answer, helped in [(0.9, True), (0.1, False)]:
         main(f"verify sample a0 doubter --no-answer {no_answer} --out x --overwrite".split())
-        assert ("did not raise F1" not in capsys.readouterr().out) == helped
+        assert ("lowered F1" not in capsys.readouterr().out.splitlines()[0]) == helped
 
 
 def test_ask_keeps_to_each_questions_file_and_needs_no_folder(run, capsys, tiny_reader, tmp_path):

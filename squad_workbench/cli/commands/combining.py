@@ -33,6 +33,8 @@ def _verdict(scores: Mapping[str, Any]) -> str:
         return ""
     if scores.get("left_because"):
         return f"The run abstains as it did, because {scores['left_because']}."
+    if scores["held_out_f1"] < scores["f1_before"] - 0.005:
+        return f"This step lowered F1, which was {scores['f1_before']:.2f}."
     aimed_at_f1 = not any(scores.get(aim) for aim in ("min_precision", "min_coverage", "wrong_cost"))
     if aimed_at_f1 and scores["held_out_f1"] <= scores["f1_before"]:
         return f"This step did not raise F1, which was {scores['f1_before']:.2f}."
