@@ -176,7 +176,7 @@ def _row(records: Records, scores: pd.DataFrame, settings: pd.DataFrame, names: 
     own = settings.loc[names[0]].dropna().drop("seed" if len(names) > 1 else [], errors="ignore")
     going = [text for name in names if (text := _progress(records[name]))]
     cells = {
-        title: _mean_text(column) if title in ("F1", "Accuracy") else column.mean()
+        str(title): _mean_text(column) if title in ("F1", "Accuracy") else column.mean()
         for title, column in scores.loc[names].items()
     }
     described = (
@@ -195,7 +195,7 @@ def _run_list(records: Records, scores: Mapping[str, Mapping[str, float]], alone
     )
     colours, groups = {name: number for number, name in enumerate(records)}, _experiments(records)
     means = pd.DataFrame({title: table.loc[names].mean() for title, names in groups.items()}).T
-    labels, rows, links, legend, histories = [], [], [], [], {}
+    labels, rows, links, legend, histories = [], [], [], [], dict[str, Any]()
     for title in means.sort_values(_COLUMNS[:3], ascending=False, kind="stable").index:
         names, is_alone = groups[title], title == alone
         parts = {title: names} | ({f"· {name}": [name] for name in names} if is_alone and len(names) > 1 else {})

@@ -117,7 +117,7 @@ def scores_table(run: Predictions) -> Html:
     titles = _SCORES | {"f1": "F1 of abstaining"} if "accuracy" in scores else _SCORES
     table = html_table(pd.DataFrame([{title: scores[key] for key, title in titles.items() if key in scores}]))
     kept = note(f"The weights are those of step {training['kept_step']:,}, trained on {training['windows']:,} windows.")
-    problem = collapse(scores)
+    problem = collapse(dict(scores))
     return with_inline_styles(
         together(_held_out_note(scores), table, kept, note(f"This model {problem}.", "warning") if problem else None)
     )

@@ -7,6 +7,7 @@ __all__ = ['plot_comparison', 'plot_agreement', 'plot_verifier']
 
 # %% ../../../nbs/api/dashboards/charts/comparison_charts.ipynb #04c659b2
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -47,7 +48,7 @@ def moved_causes_figure(comparison: Comparison) -> go.Figure:
 
 # %% ../../../nbs/api/dashboards/charts/comparison_charts.ipynb #4f8a1272
 def plot_comparison(
-    questions: QuestionsLike, a: RunLike | Sequence[RunLike], b: RunLike | Sequence[RunLike], **options: bool
+    questions: QuestionsLike, a: RunLike | Sequence[RunLike], b: RunLike | Sequence[RunLike], **options: Any
 ) -> go.Figure:
     """Draw where two runs differ, and which causes of errors account for it.
 
