@@ -91,7 +91,7 @@ print(sorted({"torch", "pandas", "numpy", "pydantic"} & set(sys.modules)))"""
 def test_check_imports_neither_torch_nor_pandas():
     code = "import sys; from squad_workbench.cli.main import main; main(['check', 'sample']); print(*sys.modules)"
     modules = set(python("-c", code).stdout.split())
-    assert "squad_workbench.questions.checks" in modules and not {"torch", "pandas"} & modules
+    assert "squad_workbench.questions.loading" in modules and not {"torch", "pandas"} & modules
 
 
 def test_every_package_has_a_layer_and_no_folder_is_crowded():

@@ -25,8 +25,7 @@ from squad_workbench.analysis.attributes import (
     question_columns,
     result_columns,
 )
-from squad_workbench.analysis.errors.causes import cause_of, cause_table, span_cause_codes
-from squad_workbench.analysis.errors.recall import Retrieval, retrieval_of
+from squad_workbench.analysis.errors.causes import Retrieval, cause_of, cause_table, retrieval_of, span_cause_codes
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.corrections import Label, corrected
 from squad_workbench.questions.loading import QuestionsLike, load_questions

@@ -20,7 +20,7 @@ from typing import Any, Unpack, cast
 import pandas as pd
 
 from squad_workbench.analysis.attributes import own_columns
-from squad_workbench.analysis.errors.recall import find_answer, passages_table
+from squad_workbench.analysis.errors.causes import find_answer, passages_table
 from squad_workbench.analysis.labels.sheets import spreadsheet
 from squad_workbench.analysis.study import Study
 from squad_workbench.asking.question_lists import Queries, check_lengths, for_each_document, load_queries, scopes_of

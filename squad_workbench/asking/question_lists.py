@@ -17,11 +17,10 @@ from typing import Any, cast
 
 from squad_workbench.exceptions import WorkbenchError, option, unknown, warn
 from squad_workbench.questions.formats.answers import plain_marker
-from squad_workbench.questions.formats.cells import as_text, is_blank, several
+from squad_workbench.questions.formats.cells import Rows, as_text, is_blank, listed, plain_name, several, usual_columns
 from squad_workbench.questions.formats.columns import ROLES, check_roles, question_header
 from squad_workbench.questions.formats.layouts import flattened
 from squad_workbench.questions.formats.records import Options, from_rows
-from squad_workbench.questions.formats.rows import Rows, listed, plain_name, usual_columns
 from squad_workbench.questions.formats.tables import Header, file_and_sheet, is_table, path_and_sheet, read_table
 from squad_workbench.questions.loading import QuestionsLike, file_rows, hub_parts, load_questions, memory_rows
 from squad_workbench.questions.passages import SOURCES

@@ -14,12 +14,12 @@ import pandas as pd
 
 from squad_workbench.analysis.attributes import Rule, binned, computed, joined, outcome_of, rule_name
 from squad_workbench.analysis.comparison import matrix_rows
+from squad_workbench.analysis.errors.diagnosis import tenth
 from squad_workbench.analysis.labels.suspects import suspects_of
 from squad_workbench.analysis.queries import queried
 from squad_workbench.analysis.ranking import normalised
 from squad_workbench.analysis.slicing import described
 from squad_workbench.analysis.study import Study
-from squad_workbench.analysis.trust import tenth
 from squad_workbench.dashboards.charts.abstention_charts import matrix_cell
 from squad_workbench.dashboards.charts.error_charts import lengths_of
 from squad_workbench.dashboards.combination import changed_rows

@@ -19,11 +19,10 @@ from squad_workbench.analysis.attributes import OUTCOMES, binned
 from squad_workbench.analysis.comparison import compare_in
 from squad_workbench.analysis.errors.causes import CAUSES, place_of
 from squad_workbench.analysis.errors.diagnosis import headroom_of
-from squad_workbench.analysis.errors.discovery import find_weak
 from squad_workbench.analysis.labels.notes import Notes
 from squad_workbench.analysis.probes.hypotheses import Trial, as_rewrite, tried
 from squad_workbench.analysis.ranking import agreement_of, common_rows, ranking_of
-from squad_workbench.analysis.slicing import headline, slice_table
+from squad_workbench.analysis.slicing import find_weak, headline, slice_table
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.abstention_charts import (
     calibration_note,

@@ -10,16 +10,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
-from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.formats.cells import is_blank
-from squad_workbench.questions.loading import save_questions
 from squad_workbench.questions.offsets import locate
 from squad_workbench.questions.questions import Answer, Question, Questions
-from squad_workbench.storage.files import PathLike
 
 # %% ../../nbs/api/questions/corrections.ipynb #2a08886b
 ACCEPTED_FROM = "accepted_from"
@@ -48,12 +44,6 @@ def corrected(questions: Questions, labels: Mapping[str, Label]) -> Questions:
     result = Questions((with_label(q, labels[q.id]) if q.id in labels else q for q in kept), name=questions.name)
     result.warnings, result.read_from = questions.warnings, questions.read_from
     return result
-
-# %% ../../nbs/api/questions/corrections.ipynb #cf6e3c54
-def save_corrected(questions: Questions, path: PathLike, overwrite: bool) -> Path:
-    if not questions:
-        raise WorkbenchError(f"No question of {questions.name} has a label yet, so there is nothing to save.")
-    return save_questions(questions, Path(path).expanduser(), overwrite=overwrite)
 
 # %% ../../nbs/api/questions/corrections.ipynb #51a04fe9
 def _spans(answers: Iterable[Answer], placed: bool) -> set[tuple[str, int | None]]:

@@ -10,14 +10,19 @@ import re
 import unicodedata
 
 from squad_workbench.questions.passages import (
+    _NO_DIGIT_AFTER,
+    _NO_DIGIT_BEFORE,
     NEARBY,
-    UNSPACED,
+    find_text,
     folded,
     folded_passage,
     holds,
+    is_alone,
+    is_whole_words,
     occurrences,
     once_for_each_passage,
     remembered,
+    stands_alone,
 )
 from squad_workbench.questions.questions import Answer
 
@@ -29,18 +34,6 @@ NUMBER = re.compile(
     r"(?P<after>[^\w.,]{0,3})",
     re.ASCII,
 )
-
-# %% ../../nbs/api/questions/offsets.ipynb #43d76a15
-_NO_DIGIT_BEFORE = re.compile(r"(?<!\d)(?<!\d[.,])")
-_NO_DIGIT_AFTER = re.compile(r"(?![.,]?\d)")
-
-
-def is_alone(context: str, start: int, end: int) -> bool:
-    return bool(_NO_DIGIT_BEFORE.match(context, start) and _NO_DIGIT_AFTER.match(context, end))
-
-
-def stands_alone(text: str, context: str) -> bool:
-    return any(is_alone(context, start, start + len(text)) for start in occurrences(context, text))
 
 # %% ../../nbs/api/questions/offsets.ipynb #27dfd4ba
 _DIGIT = re.compile("[0-9]")
@@ -87,28 +80,6 @@ def _nearest(context: str, text: str, start: int) -> int | None:
     if start - before == after - start:
         return None  # Either choice would be a guess.
     return before if start - before < after - start else after
-
-# %% ../../nbs/api/questions/offsets.ipynb #f6d3c0be
-_LETTER = rf"[^\W{UNSPACED}\u0e00-\u0eff]"  # In a script without spaces, a word may end anywhere.
-_WORD_EDGE_BEFORE, _WORD_EDGE_AFTER = re.compile(f"(?<!{_LETTER})"), re.compile(f"(?!{_LETTER})")
-
-
-def is_whole_words(context: str, start: int, end: int) -> bool:
-    return bool(_WORD_EDGE_BEFORE.match(context, start) and _WORD_EDGE_AFTER.match(context, end))
-
-
-@remembered
-def find_text(context: str, text: str) -> int | None:
-    """Where `text` first stands as whole words, or else anywhere."""
-    if not text:
-        return None
-    as_words = []
-    for start in occurrences(context, text):
-        if is_whole_words(context, start, start + len(text)):
-            if is_alone(context, start, start + len(text)):
-                return start
-            as_words.append(start)
-    return as_words[0] if as_words else next(occurrences(context, text), None)
 
 # %% ../../nbs/api/questions/offsets.ipynb #0fcf8a33
 @remembered

@@ -156,3 +156,37 @@ def passage_spans(text: str, most: int = PASSAGE_WORDS) -> list[Span]:
         spans += [(offset + start, offset + end) for start, end in _packed(section, most)]
         offset += len(section) + len(BREAK)
     return spans
+
+# %% ../../nbs/api/questions/passages.ipynb #7cc53af2
+_NO_DIGIT_BEFORE = re.compile(r"(?<!\d)(?<!\d[.,])")
+_NO_DIGIT_AFTER = re.compile(r"(?![.,]?\d)")
+
+
+def is_alone(context: str, start: int, end: int) -> bool:
+    return bool(_NO_DIGIT_BEFORE.match(context, start) and _NO_DIGIT_AFTER.match(context, end))
+
+
+def stands_alone(text: str, context: str) -> bool:
+    return any(is_alone(context, start, start + len(text)) for start in occurrences(context, text))
+
+# %% ../../nbs/api/questions/passages.ipynb #f01269e8
+_LETTER = rf"[^\W{UNSPACED}\u0e00-\u0eff]"  # In a script without spaces, a word may end anywhere.
+_WORD_EDGE_BEFORE, _WORD_EDGE_AFTER = re.compile(f"(?<!{_LETTER})"), re.compile(f"(?!{_LETTER})")
+
+
+def is_whole_words(context: str, start: int, end: int) -> bool:
+    return bool(_WORD_EDGE_BEFORE.match(context, start) and _WORD_EDGE_AFTER.match(context, end))
+
+
+@remembered
+def find_text(context: str, text: str) -> int | None:
+    """Where `text` first stands as whole words, or else anywhere."""
+    if not text:
+        return None
+    as_words = []
+    for start in occurrences(context, text):
+        if is_whole_words(context, start, start + len(text)):
+            if is_alone(context, start, start + len(text)):
+                return start
+            as_words.append(start)
+    return as_words[0] if as_words else next(occurrences(context, text), None)

@@ -10,17 +10,19 @@ import hashlib
 import itertools
 import json
 import random
+import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
+from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, overload
 from weakref import WeakKeyDictionary
 
 from squad_workbench.exceptions import WorkbenchError, unknown, warn
-from squad_workbench.questions.formats.cells import several
-from squad_workbench.questions.passages import once_for_each_passage
+from squad_workbench.questions.formats.cells import is_blank, several
+from squad_workbench.questions.passages import BREAK, SOURCES, find_text, once_for_each_passage
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -292,9 +294,7 @@ class Questions(Sequence[Question]):
         >>> set(train.articles) & set(dev.articles)
         set()
         """
-        from squad_workbench.questions.splits import split
-
-        return split(self, held_out, seed, by)
+        return _split(self, held_out, seed, by)
 
     def to_frame(self) -> "pd.DataFrame":
         """The questions as a table, which `load_questions` reads back.
@@ -403,3 +403,104 @@ def _concatenated(first: Questions, second: Questions) -> Questions:
     joined.warnings = tuple(dict.fromkeys(first.warnings + second.warnings))
     joined.findings = dict(Counter(first.findings) + Counter(second.findings))
     return joined
+
+# %% ../../nbs/api/questions/questions.ipynb #46eefe18
+class _Passage(NamedTuple):
+    text: str
+    document: str = ""
+    source: str = ""  # Its entry in the column that `ask` wrote.
+
+
+def _passages(question: Question) -> list[_Passage]:
+    texts, sources = question.context.split(BREAK), str(question.extra.get(SOURCES) or "").split("; ")
+    if len(sources) != len(texts):
+        return [_Passage(text) for text in texts]
+    documents = [re.sub(r", [^.]*$", "", source) for source in sources]
+    return list(map(_Passage, texts, documents, sources))
+
+# %% ../../nbs/api/questions/questions.ipynb #5eb69bf4
+class _Home(NamedTuple):
+    passage: str
+    title: str
+    names: set[str]  # All that its document is called.
+
+
+def _home(questions: Questions, question: Question) -> _Home:
+    source = source_of(questions, question) if made_kind(question) == SENTENCE_REMOVED else question
+    passages = _passages(source)
+    start = next((answer.start for answer in source.answers if answer.start is not None), 0)
+    home = passages[source.context.count(BREAK, 0, start)]
+    title = home.document if question.title == passages[0].document else question.title
+    names = [title, home.document, source.extra.get("document"), source.extra.get("document_id")]
+    return _Home(home.text, title, {str(name) for name in names if not is_blank(name)})
+
+# %% ../../nbs/api/questions/questions.ipynb #86991eed
+def _groups(homes: list[_Home]) -> list[str]:
+    names: dict[str, set[str]] = {}
+    for home in homes:
+        names.setdefault(home.passage, set()).update(home.names)
+    together = {name: {name} for shared in names.values() for name in shared}
+    for shared in names.values():
+        if len(shared) > 1:
+            joined = set().union(*(together[name] for name in shared))
+            together |= dict.fromkeys(joined, joined)
+    group = {passage: min(together[min(shared)]) if shared else passage for passage, shared in names.items()}
+    return [group[home.passage] for home in homes]
+
+# %% ../../nbs/api/questions/questions.ipynb #d6a11fb7
+def _only(question: Question, passages: list[_Passage], kept: list[bool]) -> Question:
+    context = BREAK.join(passage.text for passage in compress(passages, kept))
+
+    def moved(answer: Answer) -> Answer:
+        if answer.start is None or not kept[at := question.context.count(BREAK, 0, answer.start)]:
+            return Answer(answer.text, find_text(context, answer.text), "inferred")
+        lost = sum(len(passages[before].text) + len(BREAK) for before in range(at) if not kept[before])
+        return replace(answer, start=answer.start - lost)
+
+    sources = {SOURCES: "; ".join(p.source for p in compress(passages, kept))} if passages[0].source else {}
+    answers, plausible = tuple(map(moved, question.answers)), tuple(map(moved, question.plausible_answers))
+    return replace(
+        question, context=context, answers=answers, plausible_answers=plausible, extra={**question.extra, **sources}
+    )
+
+# %% ../../nbs/api/questions/questions.ipynb #8b41ddc7
+def _separated(questions: Questions, homes: dict[str, _Home], side: dict[str, bool]) -> dict[str, Question]:
+    of_passage = {home.passage: side[id] for id, home in homes.items()}
+    of_document = {name: side[id] for id, home in homes.items() for name in home.names}
+    separated = {}
+    for id in sorted(side):
+        question, passages = replace(questions[id], title=homes[id].title), _passages(questions[id])
+        for text, document, _ in passages:
+            of_passage.setdefault(text, of_document.setdefault(document, side[id]) if document else side[id])
+        kept = [of_passage[passage.text] == side[id] for passage in passages]
+        separated[id] = question if all(kept) else _only(question, passages, kept)
+    if cut := sum(separated[id].context != questions[id].context for id in side):
+        warn(f"{cut:,} questions lost passages that belong to the other part. To score a part, predict on it again.")
+    return separated
+
+# %% ../../nbs/api/questions/questions.ipynb #0a8d7973
+def _held_out(groups: list[str], share: float, seed: int, by: str) -> set[str]:
+    distinct = sorted(set(groups))
+    if not 0 < share < 1:
+        raise WorkbenchError(f"The share to hold out is between 0 and 1, not {share}.")
+    if len(distinct) < 2:
+        advice = " To keep only the passages apart, give by='passage'." if by == "document" else ""
+        raise WorkbenchError(f"A split needs two or more {by}s, and there is {len(distinct) or 'none'}.{advice}")
+    count = min(max(round(share * len(distinct)), 1), len(distinct) - 1)  # Neither side is left empty.
+    return set(random.Random(seed).sample(distinct, count))
+
+# %% ../../nbs/api/questions/questions.ipynb #c26de5f7
+def _split(questions: Questions, share: float, seed: int, by: str) -> tuple[Questions, Questions]:
+    if by not in ("document", "passage"):
+        raise unknown("thing to split by", by, ["document", "passage"])
+    homes = {question.id: _home(questions, question) for question in questions}
+    groups = _groups(list(homes.values())) if by == "document" else [home.passage for home in homes.values()]
+    apart = _held_out(groups, share, seed, by)
+    side = {id: group in apart for id, group in zip(homes, groups, strict=True)}
+    separated = _separated(questions, homes, side)
+    whole = [separated[q.id] for q in questions if side[q.id] == side[source_of(questions, q).id]]
+    whole = [question for question in whole if question.context or not made_kind(question)]
+    if len(whole) < len(questions):
+        problem = f"{len(questions) - len(whole):,} made negatives have their question and passage on different sides"
+        warn(f"{problem}, and are left out. Split first, and add negatives to each part.")
+    return questions._with(q for q in whole if not side[q.id]), questions._with(q for q in whole if side[q.id])

@@ -30,10 +30,19 @@ from squad_workbench.readers.chat_client import (
     outcomes,
     prompt_key,
 )
-from squad_workbench.readers.decisions import Decision, Reading, as_run, decide, halves, moved
 from squad_workbench.readers.loading import Loaded, Loading, Task, flag
 from squad_workbench.runs.folder import REPLIES, is_run
-from squad_workbench.runs.formats.replies import filled, span_of, without_markup
+from squad_workbench.runs.formats.replies import (
+    Decision,
+    Reading,
+    as_run,
+    decide,
+    filled,
+    halves,
+    moved,
+    span_of,
+    without_markup,
+)
 from squad_workbench.runs.leaves import EndpointLeaf
 from squad_workbench.runs.matching import matched
 from squad_workbench.runs.predictions import Predictions, read_run, recipe_of, with_record, with_warnings

@@ -23,7 +23,7 @@ from squad_workbench.networks.store import load_model
 from squad_workbench.networks.windows import Windowing
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.loading import Loaded, Loading, Task
-from squad_workbench.retrieval.excerpts import predict_excerpts
+from squad_workbench.retrieval.keywords import predict_excerpts
 from squad_workbench.runs.folder import check_model_files
 from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.parts import Parts

@@ -42,12 +42,20 @@ from squad_workbench.networks.language import (
     write,
 )
 from squad_workbench.networks.question_model import weights_hash
-from squad_workbench.questions.offsets import find_text
+from squad_workbench.questions.passages import find_text
 from squad_workbench.questions.questions import Question, Questions
-from squad_workbench.readers.decisions import Reading, as_run, decide, halves, moved
 from squad_workbench.readers.extractive import precision_of
 from squad_workbench.readers.loading import Loaded, Loading, Task
-from squad_workbench.runs.formats.replies import filled, span_of, without_thoughts
+from squad_workbench.runs.formats.replies import (
+    Reading,
+    as_run,
+    decide,
+    filled,
+    halves,
+    moved,
+    span_of,
+    without_thoughts,
+)
 from squad_workbench.runs.parts import Parts
 from squad_workbench.runs.predictions import Candidate, Predictions, blocks, concatenate, with_record
 from squad_workbench.runs.recipes import GeneratorLeaf

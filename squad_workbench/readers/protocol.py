@@ -17,7 +17,7 @@ from typing import Protocol, runtime_checkable
 import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError, progress_bar
-from squad_workbench.questions.offsets import find_text
+from squad_workbench.questions.passages import find_text
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.loading import Loaded, Task
 from squad_workbench.runs.formats.replies import with_replies_read

@@ -19,8 +19,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.questions.checks import shared_passages
-from squad_workbench.questions.loading import QuestionsLike, load_questions, save_questions
+from squad_workbench.questions.loading import QuestionsLike, load_questions, save_questions, shared_passages
 from squad_workbench.questions.questions import Questions
 from squad_workbench.reproduction.papers import METHODS, chosen_methods, course_split
 from squad_workbench.reproduction.results import (

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squad_workbench.exceptions import WorkbenchError, option, progress_bar, warn
-from squad_workbench.questions.formats.rows import listed
+from squad_workbench.questions.formats.cells import listed
 from squad_workbench.questions.passages import PASSAGE_WORDS, passage_spans
 from squad_workbench.retrieval.blocks import WIDE, Block
 from squad_workbench.retrieval.conversion import CONVERTERS, KINDS, MAX_FILE_MB, Converted, convert

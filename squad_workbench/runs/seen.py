@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from squad_workbench.questions.checks import distinct_passages
+from squad_workbench.questions.loading import distinct_passages
 from squad_workbench.questions.passages import BREAK
 from squad_workbench.questions.questions import Questions, home_passages, once_for_each_set
 from squad_workbench.storage.outputs import write_bytes

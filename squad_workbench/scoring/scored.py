@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from squad_workbench.exceptions import WorkbenchError, warn
-from squad_workbench.questions.checks import warn_if_unlabelled
+from squad_workbench.questions.loading import warn_if_unlabelled
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.matching import id_index, matched
 from squad_workbench.runs.predictions import Predictions, log_odds

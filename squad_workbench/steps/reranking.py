@@ -17,8 +17,7 @@ from scipy.special import expit
 
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike
-from squad_workbench.questions.offsets import find_text
-from squad_workbench.questions.passages import UNSPACED
+from squad_workbench.questions.passages import UNSPACED, find_text
 from squad_workbench.questions.question_types import question_type
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.formats.imports import RunLike

@@ -18,7 +18,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from squad_workbench.exceptions import WorkbenchError, unknown
-from squad_workbench.questions.offsets import find_text
+from squad_workbench.questions.passages import find_text
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.extras import skipped
 from squad_workbench.runs.predictions import Predictions, blocks, log_odds

@@ -19,7 +19,7 @@ from squad_workbench.networks.question_model import QuestionModel
 from squad_workbench.networks.windows import Batch, Ints, Labels, Windows, label
 from squad_workbench.questions.passages import Span, passage_spans
 from squad_workbench.questions.questions import Question, Questions
-from squad_workbench.retrieval.excerpts import excerpt
+from squad_workbench.retrieval.keywords import excerpt
 from squad_workbench.training.settings import Settings
 
 # %% ../../nbs/api/training/batching.ipynb #287d628c

@@ -17,8 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.exceptions import WorkbenchError, option, warn
-from squad_workbench.questions.checks import shared_passages
-from squad_workbench.questions.loading import QuestionsLike, load_questions
+from squad_workbench.questions.loading import QuestionsLike, load_questions, shared_passages
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.folder import TRAINED_RUN, _is_training_report
 from squad_workbench.runs.record import Record, parse_record

@@ -9,7 +9,7 @@ from helpers import asked, classifier, n_best, noisy
 
 import squad_workbench as sw
 from squad_workbench.analysis.comparison import paired
-from squad_workbench.analysis.errors.discovery import find_weak
+from squad_workbench.analysis.slicing import find_weak
 from squad_workbench.analysis.study import Study
 
 SAMPLE = sw.sample()

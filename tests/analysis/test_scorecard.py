@@ -3,7 +3,7 @@ import pytest
 from helpers import hashing_reader
 
 import squad_workbench as sw
-from squad_workbench.analysis.scorecards import is_supported
+from squad_workbench.analysis.ranking import is_supported
 from squad_workbench.scoring.acceptance import answers_to_check
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 import squad_workbench as sw
-from squad_workbench.questions.checks import shared_passages
+from squad_workbench.questions.loading import shared_passages
 from squad_workbench.questions.passages import BREAK, SOURCES
 
 SAMPLE = sw.sample()

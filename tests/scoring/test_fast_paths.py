@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import squad_workbench as sw
-from squad_workbench.questions.offsets import find_text, locate
-from squad_workbench.questions.passages import LONG_PASSAGE, folded, holds, sentence_spans, sentences_around
+from squad_workbench.questions.offsets import locate
+from squad_workbench.questions.passages import LONG_PASSAGE, find_text, folded, holds, sentence_spans, sentences_around
 from squad_workbench.scoring.bags import f1_of_texts, pairwise_f1
 from squad_workbench.scoring.metrics import exact_and_f1, golds_for, rules_of, word_f1
 from squad_workbench.steps.voting import top_places

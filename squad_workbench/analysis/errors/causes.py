@@ -7,17 +7,32 @@ __all__ = []
 
 # %% ../../../nbs/api/analysis/errors/causes.ipynb #98da0d61
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from squad_workbench.questions.offsets import find_near
-from squad_workbench.questions.passages import folded, folded_passage, holds, remembered, sentences_around
+from squad_workbench.questions.passages import (
+    SOURCES,
+    UNSPACED,
+    Span,
+    folded,
+    folded_passage,
+    holds,
+    passage_spans,
+    remembered,
+    sentences_around,
+)
 from squad_workbench.questions.questions import Question, Questions, made_kind
-from squad_workbench.scoring.metrics import exact_and_f1, golds_for, spaced, word_f1
-from squad_workbench.scoring.scored import Flags, Scored
+from squad_workbench.runs.leaves import ModelLeaf
+from squad_workbench.runs.predictions import Predictions, candidates_by_row, recipe_of
+from squad_workbench.runs.recipes import applied_threshold
+from squad_workbench.scoring.metrics import Rules, exact_and_f1, golds_for, spaced, word_f1
+from squad_workbench.scoring.scored import Flags, Floats, Scored
 
 # %% ../../../nbs/api/analysis/errors/causes.ipynb #fee6a0f4
 MADE_NEGATIVE = "Answered a made negative"
@@ -138,3 +153,113 @@ def cause_table(results: pd.DataFrame) -> pd.DataFrame:
     by_cause = lost.groupby(results["cause"], observed=False)
     table = pd.DataFrame({"questions": by_cause.size(), "f1_lost": by_cause.sum()})
     return table.rename_axis("cause").reset_index().astype({"cause": "str"})
+
+# %% ../../../nbs/api/analysis/errors/causes.ipynb #3ac28099
+# Compiled once: with its ranges of characters, that takes far longer than a search.
+_INSIDE_A_WORD = re.compile(rf"(?<=[^\W{UNSPACED}])[^\W{UNSPACED}]|(?<=\d)[.,]\d|(?<=\d[.,])\d")
+
+
+def find_answer(text: str, passage: str) -> Span | None:
+    any_case = folded_passage(passage)
+    if not text.split() or not all(holds(any_case, word) for word in folded(text).split()):
+        return None
+    pattern = r"\s+".join(map(re.escape, text.split()))
+    searches = [(pattern, passage), (folded(pattern), any_case)]
+    spans = (found.span() for search in searches for found in re.finditer(*search))
+    return next((span for span in spans if not any(_INSIDE_A_WORD.match(passage, edge) for edge in span)), None)
+
+
+@lru_cache(maxsize=64)
+def _passage_words(passage: str, rules: Rules) -> str:
+    return spaced(rules.words(passage))
+
+
+def _holds_answer(question: Question, start: int, end: int) -> bool:
+    marked = [answer for answer in question.answers if answer.offset != "inferred"]
+    if any(answer.start is not None and start <= answer.start <= end - len(answer.text) for answer in marked):
+        return True
+    passage, golds = question.context[start:end], golds_for(question)
+    if any(holds(_passage_words(passage, golds.rules), spaced(gold)) for gold in golds):
+        return True
+    return any(find_answer(answer.text, passage) for answer in question.answers)
+
+# %% ../../../nbs/api/analysis/errors/causes.ipynb #38fa9fef
+def _recorded(texts: tuple[str, ...]) -> list[Span]:
+    pairs = dict.fromkeys(pair for text in texts for pair in re.findall(r"(\d+):(\d+)", text))
+    return [(int(start), int(end)) for start, end in pairs]
+
+
+def _passages_read(questions: Questions, run: Predictions) -> list[list[Span]]:
+    """For each question, best first. There are none where nothing was retrieved."""
+    readers = [source for source in run.sources.values() if source.kind == "reader"] or [run]
+    if all(isinstance(recipe_of(reader), ModelLeaf) and "read" in reader.table for reader in readers):
+        columns = [reader.table["read"].reindex(questions.ids, fill_value="") for reader in readers]
+        return [_recorded(texts) for texts in zip(*columns, strict=True)]
+    spans_of = cache(passage_spans)
+    return [spans_of(question.context) if SOURCES in question.extra else [] for question in questions]
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    read: list[list[Span]]
+    rank: Floats  # Of the first passage with a gold answer, from 1. Infinite if none has; NaN if there is none to find.
+
+    @property
+    def missed(self) -> Flags:
+        return np.isinf(self.rank)
+
+    @property
+    def most(self) -> int:
+        """The most passages that were read for a question, or 0 for a run without retrieval."""
+        return max(map(len, self.read), default=0)
+
+
+def _rank(question: Question, read: list[Span]) -> float:
+    if not read or () in golds_for(question):
+        return np.nan
+    rank = next((rank for rank, span in enumerate(read, 1) if _holds_answer(question, *span)), np.inf)
+    is_bad_label = (
+        rank == np.inf and SOURCES not in question.extra and not _holds_answer(question, 0, len(question.context))
+    )
+    return np.nan if is_bad_label else rank
+
+
+def retrieval_of(questions: Questions, run: Predictions) -> Retrieval:
+    """`run` is matched to `questions`."""
+    read = _passages_read(questions, run)
+    return Retrieval(read, np.array([_rank(q, spans) for q, spans in zip(questions, read, strict=True)], dtype=float))
+
+# %% ../../../nbs/api/analysis/errors/causes.ipynb #85e77f2e
+def _f1_with_fewer(questions: Questions, model: Predictions, threshold: float, retrieval: Retrieval) -> Floats:
+    """(questions, passages), from 0 to 1."""
+    golds = [golds_for(question) for question in questions]
+    f1 = np.zeros((len(questions), retrieval.most))
+    places = pd.Index(questions.ids).get_indexer(model.table.index)
+    f1[places] = [[() in golds[place]] for place in places]  # Until a span is found, it abstains.
+    null_odds = model.table["null_odds"].to_numpy()
+    for _, spans in candidates_by_row(model).groupby("row"):
+        row = int(spans["row"].iloc[0])
+        place, before = places[row], retrieval.most
+        odds = null_odds[row] + np.log(spans["probability"].iloc[0] / spans["probability"].clip(lower=1e-300))
+        for text, start in spans.loc[odds <= threshold, ["text", "start"]].to_numpy():  # Best first.
+            passage = next(at for at, (first, last) in enumerate(retrieval.read[place]) if first <= start < last)
+            if passage < before:
+                f1[place, passage:before], before = exact_and_f1(text, golds[place])[1], passage
+    return f1
+
+
+def passages_table(
+    questions: Questions, run: Predictions, scored: Scored, retrieval: Retrieval, threshold: float | None, rows: Any
+) -> pd.DataFrame:
+    """`recall` and `f1` among `rows`, for each number of `passages` up to that which was read."""
+    recipe = recipe_of(run)
+    stored = 0.0 if isinstance(recipe, ModelLeaf) else applied_threshold(recipe)
+    model = next(iter(run.sources.values()), run)
+    f1 = np.full((len(questions), retrieval.most), np.nan)
+    if stored is not None and isinstance(recipe_of(model), ModelLeaf) and "read" in model.table:
+        f1 = _f1_with_fewer(questions, model, stored + (threshold or 0), retrieval)
+    f1[:, -1] = scored.f1(threshold)
+    counts = pd.RangeIndex(1, retrieval.most + 1, name="passages")
+    ranks = pd.Series(retrieval.rank[rows]).dropna()
+    recall = [100 * (ranks <= count).mean() for count in counts]
+    return pd.DataFrame({"recall": recall, "f1": 100 * pd.DataFrame(f1[rows], columns=counts).mean()}, index=counts)

@@ -19,7 +19,7 @@ import numpy as np
 
 from squad_workbench.exceptions import WorkbenchError, progress_bar, warn
 from squad_workbench.questions.loading import QUESTIONS_FILE, QuestionsLike, load_questions, save_questions
-from squad_workbench.questions.offsets import find_text
+from squad_workbench.questions.passages import find_text
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.chat_client import Journal, NoReplyError, TooLongError, ask, check_usable, outcomes
 from squad_workbench.readers.endpoint import load_endpoint

@@ -24,11 +24,10 @@ from squad_workbench.questions.corrections import (
     placed_in,
     plain_text,
     same_answers,
-    save_corrected,
     with_label,
 )
 from squad_workbench.questions.formats.answers import plain_marker
-from squad_workbench.questions.formats.cells import as_text, is_blank, several
+from squad_workbench.questions.formats.cells import Rows, as_text, is_blank, several, usual_columns
 from squad_workbench.questions.formats.columns import (
     ROLES,
     Documents,
@@ -39,9 +38,8 @@ from squad_workbench.questions.formats.columns import (
 )
 from squad_workbench.questions.formats.layouts import flattened
 from squad_workbench.questions.formats.records import Options, as_flag, from_rows
-from squad_workbench.questions.formats.rows import Rows, usual_columns
 from squad_workbench.questions.formats.tables import Header, file_and_sheet, is_table, path_and_sheet, read_table
-from squad_workbench.questions.loading import QUESTIONS_FILE, QuestionsLike, load_questions, source_rows
+from squad_workbench.questions.loading import QUESTIONS_FILE, QuestionsLike, load_questions, save_corrected, source_rows
 from squad_workbench.questions.offsets import locate
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.storage.files import File, PathLike

@@ -35,7 +35,7 @@ from squad_workbench.exceptions import MissingColumn, warn
 
 # %% ../../../nbs/api/cli/commands/predicting.ipynb #a79a2f8c
 def _warn_of_counts(questions: "sw.Questions", counts: dict[str, Any]) -> None:
-    from squad_workbench.questions.checks import warn_if_unlabelled, warn_of_unlocated
+    from squad_workbench.questions.loading import warn_if_unlabelled, warn_of_unlocated
 
     warn_if_unlabelled(questions)
     warn_of_unlocated(questions)

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from squad_workbench.analysis.errors.diagnosis import decisions, reliability_of, risk_of, tenth
 from squad_workbench.analysis.slicing import described, mean_of
 from squad_workbench.analysis.study import Study, study_of
-from squad_workbench.analysis.trust import decisions, reliability_of, risk_of, tenth
 from squad_workbench.dashboards.markup import Html, note, together
 from squad_workbench.dashboards.theme import (
     GREY,

@@ -14,9 +14,8 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from squad_workbench.analysis.attributes import Rule, length_columns, rule_name
-from squad_workbench.analysis.errors.causes import CAUSES
+from squad_workbench.analysis.errors.causes import CAUSES, passages_table
 from squad_workbench.analysis.errors.diagnosis import losses_of
-from squad_workbench.analysis.errors.recall import passages_table
 from squad_workbench.analysis.slicing import MEASURES, described, slices
 from squad_workbench.analysis.study import Study, study_of
 from squad_workbench.dashboards.markup import counted

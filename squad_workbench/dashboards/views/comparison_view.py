@@ -14,8 +14,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from squad_workbench.analysis.comparison import Comparison, compare_in
-from squad_workbench.analysis.ranking import agreement_of, ranking_of
-from squad_workbench.analysis.scorecards import scorecard_of
+from squad_workbench.analysis.ranking import agreement_of, ranking_of, scorecard_of
 from squad_workbench.analysis.slicing import ALL, Rows
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.comparison_charts import agreement_figure, moved_causes_figure, pair_figure

@@ -14,8 +14,7 @@ import pandas as pd
 from squad_workbench.analysis.attributes import binned
 from squad_workbench.analysis.errors.advice import next_steps_of
 from squad_workbench.analysis.errors.diagnosis import headroom_of
-from squad_workbench.analysis.errors.discovery import find_weak
-from squad_workbench.analysis.slicing import MEASURES, described, mean_of, slice_table
+from squad_workbench.analysis.slicing import MEASURES, described, find_weak, mean_of, slice_table
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.error_charts import (
     LIMITS,

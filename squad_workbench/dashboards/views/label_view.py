@@ -29,8 +29,8 @@ from squad_workbench.dashboards.state import Picked, State, selected
 from squad_workbench.dashboards.theme import isolated, shortened
 from squad_workbench.dashboards.views.check_view import checking
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.questions.corrections import Label, label_of, save_corrected
-from squad_workbench.questions.loading import QUESTIONS_FILE
+from squad_workbench.questions.corrections import Label, label_of
+from squad_workbench.questions.loading import QUESTIONS_FILE, save_corrected
 from squad_workbench.questions.questions import Answer, Question
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import leaves

@@ -21,11 +21,11 @@ from squad_workbench.questions.formats.cells import (
     changed_cell,
     is_blank,
     is_missing,
+    listed,
     parse_structure,
 )
-from squad_workbench.questions.formats.rows import listed
-from squad_workbench.questions.offsets import is_whole_words, locate, spellings, stands_alone
-from squad_workbench.questions.passages import folded, folded_passage, holds, occurrences
+from squad_workbench.questions.offsets import locate, spellings
+from squad_workbench.questions.passages import folded, folded_passage, holds, is_whole_words, occurrences, stands_alone
 from squad_workbench.questions.questions import Answer
 
 # %% ../../../nbs/api/questions/formats/answers.ipynb #0aeca8ef

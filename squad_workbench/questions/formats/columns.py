@@ -16,8 +16,18 @@ from typing import Any
 
 from squad_workbench.exceptions import WorkbenchError, option, unknown
 from squad_workbench.questions.formats.answers import as_offset, is_span
-from squad_workbench.questions.formats.cells import ABSENT, LISTS, is_blank, parse_structure
-from squad_workbench.questions.formats.rows import ID_NAMES, Rows, has_path, named_columns, plain_name, usual_columns
+from squad_workbench.questions.formats.cells import (
+    ABSENT,
+    ID_NAMES,
+    LISTS,
+    Rows,
+    has_path,
+    is_blank,
+    named_columns,
+    parse_structure,
+    plain_name,
+    usual_columns,
+)
 from squad_workbench.questions.formats.tables import Header, header_names
 from squad_workbench.storage.files import File, read_text
 

@@ -14,9 +14,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
-from squad_workbench.questions.formats.cells import as_list, is_blank
+from squad_workbench.questions.formats.cells import Record, Rows, as_list, dict_records, is_blank, listed, plain_name
 from squad_workbench.questions.formats.columns import ROLES, question_header, structure
-from squad_workbench.questions.formats.rows import Record, Rows, dict_records, listed, plain_name
 
 # %% ../../../nbs/api/questions/formats/layouts.ipynb #e034c3e0
 class _Task(NamedTuple):

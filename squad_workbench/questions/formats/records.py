@@ -18,12 +18,16 @@ from squad_workbench.questions.formats.answers import ORDINARY_WORDS, means_no_a
 from squad_workbench.questions.formats.cells import (
     ABSENT,
     LISTS,
+    UNNAMED,
     Lost,
+    Record,
+    Rows,
     as_text,
     changed_cell,
     is_blank,
     is_missing,
     parse_structure,
+    plain_name,
     typed_column,
 )
 from squad_workbench.questions.formats.columns import (
@@ -35,7 +39,6 @@ from squad_workbench.questions.formats.columns import (
     passage_warnings,
     structure,
 )
-from squad_workbench.questions.formats.rows import UNNAMED, Record, Rows, plain_name
 from squad_workbench.questions.languages import LANGUAGE
 from squad_workbench.questions.passages import BREAK, SOURCES, holds
 from squad_workbench.questions.questions import Answer, Question, Questions

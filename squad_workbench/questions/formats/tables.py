@@ -21,8 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.exceptions import MissingColumn, WorkbenchError, first_line, unknown
-from squad_workbench.questions.formats.cells import Formatted, Lost, Number, as_typed
-from squad_workbench.questions.formats.rows import Rows, listed, plain_name
+from squad_workbench.questions.formats.cells import Formatted, Lost, Number, Rows, as_typed, listed, plain_name
 from squad_workbench.storage.files import (
     File,
     PathLike,

@@ -17,14 +17,16 @@ from typing import Any
 import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.questions.formats.cells import LISTS, lookup, several
-from squad_workbench.questions.formats.rows import (
+from squad_workbench.questions.formats.cells import (
     ID_NAMES,
+    LISTS,
     UNNAMED,
     Rows,
     dict_records,
     frame_records,
+    lookup,
     plain_name,
+    several,
     usual_columns,
 )
 from squad_workbench.questions.formats.tables import file_and_sheet, is_table, path_and_sheet, read_table

@@ -8,8 +8,11 @@ __all__ = []
 # %% ../../../nbs/api/runs/formats/replies.ipynb #2625972d
 import os
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,10 +20,19 @@ import pandas as pd
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.formats.answers import means_no_answer
 from squad_workbench.questions.formats.cells import as_list, as_text, parse_structure
-from squad_workbench.questions.offsets import find_text, passage_spelling
-from squad_workbench.questions.passages import folded, folded_passage, holds
+from squad_workbench.questions.offsets import passage_spelling
+from squad_workbench.questions.passages import find_text, folded, folded_passage, holds
 from squad_workbench.questions.questions import Questions
-from squad_workbench.runs.predictions import Candidate, Predictions, take, text_column, with_record, with_warnings
+from squad_workbench.runs.predictions import (
+    SPAN_COLUMNS,
+    Candidate,
+    Predictions,
+    take,
+    text_column,
+    with_record,
+    with_warnings,
+)
+from squad_workbench.runs.recipes import MAX_ODDS
 from squad_workbench.storage.files import PathLike, read_text
 
 # %% ../../../nbs/api/runs/formats/replies.ipynb #024a27ee
@@ -260,3 +272,83 @@ def with_replies_read(questions: Questions, run: Predictions) -> Predictions:
             run, f"{len(refusals):,} answers of {run.name}, such as {example!r:.60}, are read as abstentions."
         )
     return without_failures(run)
+
+# %% ../../../nbs/api/runs/formats/replies.ipynb #21c39d7b
+@dataclass(frozen=True)
+class Reading:
+    reply: str  # As the model wrote it.
+    answered: bool
+    spans: Sequence[tuple[Candidate, float]] = ()  # Each with its log odds against abstaining, or NaN.
+    null_odds: float = np.nan  # For an abstention that comes with no span.
+
+
+def moved(span: Candidate, offset: int) -> Candidate:
+    """A span of a window, as one of the passage."""
+    if span.start is None or span.end is None:
+        return span
+    return replace(span, start=span.start + offset, end=span.end + offset)
+
+# %% ../../../nbs/api/runs/formats/replies.ipynb #76ca864d
+def _ranked(readings: Sequence[Reading]) -> list[tuple[Candidate, float]]:
+    def rank(entry: tuple[Reading, Candidate, float]) -> tuple[bool, bool, float]:
+        reading, span, score = entry
+        is_invented = span.start is None and reading.reply != ""  # A verifier writes nothing.
+        return not reading.answered, is_invented, -float(np.nan_to_num(score))
+
+    entries = [(reading, span, score) for reading in readings for span, score in reading.spans]
+    by_text: dict[str, tuple[Candidate, float]] = {}
+    for _, span, score in sorted(entries, key=rank):
+        by_text.setdefault(span.text, (span, score))
+    return list(by_text.values())
+
+
+def _null_odds(readings: Sequence[Reading], scores: Any, answered: bool) -> float:
+    odds = -scores[0] if len(scores) else np.min([reading.null_odds for reading in readings])
+    return float(np.clip(odds, -MAX_ODDS, 0) if answered else np.clip(odds, 1e-3, MAX_ODDS))
+
+# %% ../../../nbs/api/runs/formats/replies.ipynb #afc8b167
+@dataclass(frozen=True)
+class Decision:
+    row: dict[str, Any]
+    spans: list[Candidate] = field(default_factory=list)
+
+
+def decide(readings: Sequence[Reading], **columns: Any) -> Decision:
+    from scipy.special import softmax  # Loading a run should not wait for SciPy.
+
+    ranked = _ranked(readings)
+    answered = any(reading.answered for reading in readings)
+    scores = np.array([score for _, score in ranked])
+    odds = _null_odds(readings, scores, answered)
+    null, *shares = softmax(np.append(odds, np.minimum(scores - scores[0], 0)) if ranked else [odds, 0.0])
+    row = {
+        "answer": ranked[0][0].text if answered else "",
+        "null_odds": odds,
+        "null_probability": null,
+        "windows": len(readings),
+        "reply": "\n\n".join(reading.reply for reading in readings),
+    }
+    spans = [replace(span, probability=share) for (span, _), share in zip(ranked, shares, strict=False)]
+    return Decision(row | columns, spans)
+
+
+def as_run(decisions: Mapping[str, Decision]) -> Predictions:
+    table = pd.DataFrame([decision.row for decision in decisions.values()], index=list(decisions))
+    if not decisions:
+        return Predictions(pd.DataFrame({"answer": pd.Series(dtype="str")}))
+    spans = [(id, *astuple(span)) for id, decision in decisions.items() for span in decision.spans]
+    return Predictions(table.dropna(axis="columns", how="all"), pd.DataFrame(spans, columns=list(SPAN_COLUMNS)))
+
+# %% ../../../nbs/api/runs/formats/replies.ipynb #a1efb2c0
+def halves(passage: str, window: slice) -> list[slice]:
+    """Two overlapping parts of the window, or none if it is too short to be worth reading in parts."""
+    length = window.stop - window.start
+    if length < 200:
+        return []
+    middle, shared = window.start + length // 2, min(length // 8, 200)
+    first_end = passage.rfind(" ", middle + shared // 2, middle + shared)
+    second_start = passage.find(" ", middle - shared, middle - shared // 2) + 1
+    return [
+        slice(window.start, first_end if first_end > 0 else middle + shared),
+        slice(second_start or middle - shared, window.stop),
+    ]

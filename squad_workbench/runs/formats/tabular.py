@@ -17,25 +17,23 @@ import pandas as pd
 from squad_workbench.exceptions import WorkbenchError, option
 from squad_workbench.questions.formats.cells import (
     ABSENT,
+    ID_NAMES,
     LISTS,
+    UNNAMED,
     Formatted,
+    Rows,
     as_text,
     changed_cell,
+    has_path,
     is_blank,
     is_missing,
-    parse_structure,
-)
-from squad_workbench.questions.formats.columns import GOLD_NAMES, ROLES
-from squad_workbench.questions.formats.rows import (
-    ID_NAMES,
-    UNNAMED,
-    Rows,
-    has_path,
     listed,
     named_columns,
+    parse_structure,
     plain_name,
     usual_columns,
 )
+from squad_workbench.questions.formats.columns import GOLD_NAMES, ROLES
 from squad_workbench.questions.formats.tables import Header, header_names
 from squad_workbench.runs.formats.scripts import as_answer, extra_column, from_n_best, number_column, with_nulls_read
 from squad_workbench.runs.formats.sidecars import GOLD_COLUMN
