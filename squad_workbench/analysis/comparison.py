@@ -180,7 +180,7 @@ def _from_spans(a: Side, b: Side, groups: Any) -> _Spans:
     return _Spans(where_both_answer, "from the questions that both answer", False)
 
 # %% ../../nbs/api/analysis/comparison.ipynb #b1055ece
-def _sweep_size(side: Side) -> int:
+def sweep_size(side: Side) -> int:
     runs = max(side.study.runs[name].record.training.get("sweep_runs", 1) for name in side.names)
     return max(int(runs) // len(side.names), 1)
 
@@ -292,7 +292,7 @@ def _scores(side: Side, suffix: str) -> dict[str, Any]:
 def compare_sides(a: Side, b: Side, pairs: int = 1) -> Comparison:
     found, groups = _counted(a, b), b.study.groups_in(b.rows)
     mean, low, high, p_value = difference_of(a.each(Study.f1), b.each(Study.f1), groups.number)
-    spans, tried = _from_spans(a, b, groups.number), pairs * _sweep_size(a if mean > 0 else b)
+    spans, tried = _from_spans(a, b, groups.number), pairs * sweep_size(a if mean > 0 else b)
     found = replace(found, **(_scores(a, "a") | _scores(b, "b")), f1_difference=mean, low=low, high=high)
     found = replace(found, p_value=p_value, p_adjusted=float(np.minimum(p_value * tried, 1)))
     found = replace(found, from_spans=spans.difference.mean, from_abstention=mean - spans.difference.mean)
@@ -317,17 +317,25 @@ def _stored_difference(a: Side, b: Side) -> float:
     return float(a.each(Study.f1).mean() - b.each(Study.f1).mean())
 
 
+def _about_labels(study: Study, *names: str) -> list[str]:
+    if unjudged := study.unjudged(*names):
+        return [f"This is on people's answers alone, as {unjudged[0]} has not been judged: judge that run too."]
+    return [study.model_labels] if study.model_labels else []
+
+
 def compare_in(
-    study: Study, a: Sequence[str], b: Sequence[str], rows: Any = slice(None), best_of: int = 1
+    whole: Study, a: Sequence[str], b: Sequence[str], rows: Any = slice(None), best_of: int = 1
 ) -> Comparison:
+    study = whole.on_equal_terms(*a, *b)
     stored, judged = (Side(study, a, rows), Side(study, b, rows)), study.judged(*a, *b, rows=rows)
     left_out = [] if judged[rows].all() else study.left_out(*a, *b)
     if not judged.any():
         verdict = " ".join(["No verdict: no question here is a fair test of both sides.", *left_out])
         return replace(_counted(*stored), verdict=verdict, tuned_f1_difference=_stored_difference(*stored))
     pairs = best_of * luck_of_tuning(study, *a, *b) * comb(2 + len(set(study.readers) - {*a, *b}), 2)
-    sides = Side(study.fair, a, judged), Side(study.fair, b, judged)
-    found = _with_acceptance(compare_sides(*sides, pairs), *sides)
+    found = compare_sides(Side(study.fair, a, judged), Side(study.fair, b, judged), pairs)
+    found = replace(found, verdict=" ".join([found.verdict, *_about_labels(whole, *a, *b)]))
+    found = _with_acceptance(found, Side(whole.fair, a, judged), Side(whole.fair, b, judged))
     tuned = [name for name in (*a, *b) if study.is_tuned(name)]
     if not (tuned or left_out):
         return found

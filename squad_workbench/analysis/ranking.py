@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from squad_workbench.analysis.comparison import difference_of
+from squad_workbench.analysis.comparison import Side, difference_of, sweep_size
 from squad_workbench.analysis.labels.notes import Notes, checks_in
 from squad_workbench.analysis.slicing import ALL, Rows, headline, luck_of_tuning, mean_of
 from squad_workbench.analysis.study import Study
@@ -48,6 +48,7 @@ def common_rows(study: Study, rows: Rows = ALL) -> Flags:
 
 # %% ../../nbs/api/analysis/ranking.ipynb #382e738d
 def ranking_of(study: Study, rows: Rows = ALL) -> pd.DataFrame:
+    study = study.on_equal_terms(*study.readers)
     fair, rows = study.fair, common_rows(study, rows)
     table = pd.DataFrame([{"run": name, **headline(study, name, rows)} for name in two_readers(study, "A ranking")])
     table = table.set_index("run").sort_values("f1", ascending=False, kind="stable")
@@ -57,7 +58,8 @@ def ranking_of(study: Study, rows: Rows = ALL) -> pd.DataFrame:
         found = difference_of(fair.f1(name)[None, rows], fair.f1(names[0])[None, rows], study.groups_in(rows).number)
         table.loc[name, ["behind_best", "p_value"]] = [found.mean, np.nan if name == names[0] else found.p_value]
     luck = pd.Series({name: luck_of_tuning(study, name, names[0]) for name in names}, dtype=float)
-    table["p_adjusted"] = (table["p_value"] * luck * comb(len(names), 2)).clip(upper=1)
+    tried = comb(len(names), 2) * sweep_size(Side(study, names[:1])) if names else 1
+    table["p_adjusted"] = (table["p_value"] * luck * tried).clip(upper=1)
     return table.assign(tied=table["f1"].notna() & ~(table["p_adjusted"] < 0.05))
 
 # %% ../../nbs/api/analysis/ranking.ipynb #d5a3512d
@@ -80,7 +82,8 @@ def ranking(questions: QuestionsLike, runs: RunsLike, *, shared: bool = False) -
         These are held out, on the number of `questions` where every run may be judged. Beside them stand
         `answerable_f1`, the percentage of `abstention`, `always_abstain_f1` and, for a run that was tuned or trained
         here, the `tuned_f1` of its stored answers. `behind_best` is the paired difference from the best run, with its
-        `p_value`. `p_adjusted` allows for the number of runs. `tied` marks the best, and those not shown to be worse.
+        `p_value`. `p_adjusted` allows for the number of runs, and for a sweep. `tied` marks the best, and those not
+        shown to be worse.
 
     Examples
     --------
@@ -239,12 +242,12 @@ def scorecard_of(study: Study, rows: Rows = ALL) -> pd.DataFrame:
         raise WorkbenchError(f"A scorecard needs labels, and {study.questions.name} has none.")
     if not study.readers:
         raise WorkbenchError("A scorecard needs a run that gives answers.")
-    common, found = common_rows(study, rows), []
+    even, common, found = study.on_equal_terms(*study.readers), common_rows(study, rows), []
     for name in study.readers:
-        scores = headline(study, name, common)
+        scores = headline(even, name, common)
         scores["held_out_f1"] = scores["f1"] if study.is_tuned(name) else np.nan
         judged = study.judged(name, rows=common)
-        behaviour = _accepted(study.fair, name, judged) | _behaviour(study.fair, name, judged)
+        behaviour = _accepted(study.fair, name, judged) | _behaviour(even.fair, name, judged)
         found.append({"name": name, **scores, **behaviour, **_expense(study, name, rows)})
     table = pd.DataFrame(found).drop(columns="exact")
     return table[[*table.columns.drop("questions"), "questions"]]

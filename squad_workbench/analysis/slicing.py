@@ -110,6 +110,7 @@ def headline(study: Study, name: str, rows: Rows = ALL) -> dict[str, float]:
 def described(study: Study, name: str, against: str | None = None, rows: Rows = ALL) -> tuple[Study, Flags]:
     """The answers to describe, and on which of `rows`."""
     names = [name] if against is None else [name, against]
+    study = study.on_equal_terms(*names)
     answers = study if against is None and study.thresholds[name] is not None else study.fair
     return answers, study.judged(*(names if study.judged(*names).any() else ()), rows=rows)
 

@@ -27,13 +27,20 @@ from squad_workbench.analysis.attributes import (
 )
 from squad_workbench.analysis.errors.causes import Retrieval, cause_of, cause_table, retrieval_of, span_cause_codes
 from squad_workbench.exceptions import WorkbenchError
-from squad_workbench.questions.corrections import Label, corrected
+from squad_workbench.questions.corrections import Label, corrected, label_of
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import Questions, home_passages, made_kind
 from squad_workbench.runs.formats.imports import RunLike, RunsLike, named_runs
 from squad_workbench.runs.matching import matched
 from squad_workbench.runs.predictions import Predictions, blocks, candidates_by_row, require
-from squad_workbench.scoring.acceptance import Acceptance, Checks, accepted_share
+from squad_workbench.scoring.acceptance import (
+    Acceptance,
+    Checks,
+    accepted_share,
+    model_labels,
+    peoples_answers,
+    unjudged_count,
+)
 from squad_workbench.scoring.curves import held_out_abstentions, threshold_curve
 from squad_workbench.scoring.fairness import Fair, fair
 from squad_workbench.scoring.resampling import MIN_ARTICLES, Groups, groups_of, numbered
@@ -232,6 +239,24 @@ class Study:
         """A sentence for each of these runs that can't be judged on every question."""
         found = ((self._entries[name].run.name, name, _seen(self._data, self._entries[name])) for name in names)
         return [seen.left_out.replace(own, name, 1) for own, name, seen in found if seen.left_out]
+
+    @property
+    def model_labels(self) -> str | None:
+        return self.once("model labels", "", lambda: model_labels(self.questions))
+
+    def unjudged(self, *names: str) -> list[str]:
+        """Those of these runs that gave answers which the questions' judge never saw."""
+        if not self.model_labels:
+            return []
+        return [name for name in names if unjudged_count(self.questions, self.fair._given(name))]
+
+    def on_equal_terms(self, *names: str) -> Self:
+        """The study in which to compare these runs. A judge's answers count only if it has seen all the runs."""
+        if len(set(names)) < 2 or not self.unjudged(*names):
+            return self
+        peoples = (label_of(question)._replace(answers=peoples_answers(question)) for question in self.questions)
+        pairs = zip(self.questions, peoples, strict=True)
+        return self.with_labels({**self.labels, **{q.id: label for q, label in pairs if label.answers != q.answers}})
 
     def held_out_f1(self, name: str) -> float:
         """NaN where the run may be judged on no question."""

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/api/readers/protocol.ipynb #300a7f4c
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import astuple, dataclass, replace
 from functools import partial
 from itertools import compress
@@ -16,7 +16,7 @@ from typing import Protocol, runtime_checkable
 
 import pandas as pd
 
-from squad_workbench.exceptions import WorkbenchError, progress_bar
+from squad_workbench.exceptions import WorkbenchError, progress_bar, warn
 from squad_workbench.questions.passages import find_text
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.readers.loading import Loaded, Task
@@ -33,6 +33,7 @@ from squad_workbench.runs.predictions import (
     concatenate,
     log_odds,
     with_record,
+    with_warnings,
 )
 
 # %% ../../nbs/api/readers/protocol.ipynb #c7e4c582
@@ -50,18 +51,30 @@ def checked_predictions(reader: AnyReader, questions: Questions) -> Predictions:
     run: object = reader.predict(questions)
     if not isinstance(run, Predictions):
         raise WorkbenchError(f"{reader.name}.predict must return Predictions, not {type(run).__name__}.")
-    return covering(questions, run.renamed(reader.name))
+    return covering(questions, run.renamed(reader.name), run.record.failures)
 
 
-def covering(questions: Questions, run: Predictions) -> Predictions:
-    """The run matched to `questions`, all of which it must cover."""
+def covering(questions: Questions, run: Predictions, failed: Container[str] = ()) -> Predictions:
+    """The run matched to `questions`. It must cover all but those that it is known to have `failed` on."""
     run = matched(questions, run)
-    if len(run) < len(questions):
-        lacking = next(id for id in questions.ids if id not in run.table.index)
+    if lacking := [id for id in questions.ids if id not in run.table.index and id not in failed]:
         raise WorkbenchError(
-            f"{run.name} covers only {len(run):,} of the {len(questions):,} questions. It lacks {lacking!r}, for one."
+            f"{run.name} covers only {len(run):,} of the {len(questions):,} questions. "
+            f"It lacks {lacking[0]!r}, for one."
         )
     return run
+
+# %% ../../nbs/api/readers/protocol.ipynb #a0047646
+def _with_gaps_noted(questions: Questions, run: Predictions, name: str) -> Predictions:
+    missing = [id for id in questions.ids if id not in run.table.index]
+    if not missing:
+        return run
+    failures = {id: run.record.failures.get(id, "its reply never comes to an answer") for id in missing}
+    if not len(run) and "RANK" not in os.environ:  # Under a launcher, this is only one share.
+        raise WorkbenchError(f"{name} gave no answer: {failures[missing[0]]}.")
+    example = f"such as {missing[0]!r}: {failures[missing[0]]}"
+    warn(message := f"{name} gave no answer to {len(missing):,} questions, {example}. They are missing from the run.")
+    return with_record(with_warnings(run, message), failures=failures)
 
 # %% ../../nbs/api/readers/protocol.ipynb #9dcda4df
 @dataclass(frozen=True)
@@ -84,7 +97,8 @@ class MemberReader(Loaded):
             if parts and parts.folder.is_dir() and (now := identity_of(self.reader)) != parts.folder.name:
                 shutil.copytree(parts.folder, parts.folder.with_name(now), dirs_exist_ok=True)
             raise
-        return with_record(concatenate(done), recalled=sum(parts.recalled) if parts else 0)
+        run = _with_gaps_noted(questions, concatenate(done), self.reader.name)
+        return with_record(run, recalled=sum(parts.recalled) if parts else 0)
 
 # %% ../../nbs/api/readers/protocol.ipynb #15c4203c
 def _placed(span: Candidate, question: Question, name: str) -> Candidate:

@@ -43,7 +43,11 @@ def _check_spans(questions: Questions, run: Predictions) -> None:
     if not {"answer", "start"} <= set(run.table) or not pd.api.types.is_numeric_dtype(run.table["start"]):
         return
     rows = zip(questions, run.table["answer"], run.table["start"].notna(), strict=True)
-    found = [holds(q.context, answer.strip()) for q, answer, has_start in rows if answer and has_start]
+    found = [
+        holds(q.context, answer.strip())
+        for q, answer, has_start in rows
+        if has_start and isinstance(answer, str) and answer
+    ]
     if sum(found) < len(found) / 2:
         raise WorkbenchError(
             f"{run.name} has no ids, and its rows don't follow those of {questions.name}: "

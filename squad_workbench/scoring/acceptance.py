@@ -81,19 +81,31 @@ def open_answers(question: Question, texts: Sequence[str | None]) -> dict[Key, s
     return {answer_key(question, text): text for text in reversed(found)}
 
 # %% ../../nbs/api/scoring/acceptance.ipynb #b66330d4
+def model_labels(questions: Questions) -> str | None:
+    """A sentence on the gold answers that a judge added, if the questions were judged."""
+    if not (judges := sorted({verdicts_of(question).judge for question in questions} - {""})):
+        return None
+    added = sum(len(question.answers) - len(peoples_answers(question)) for question in questions)
+    return f"{added:,} gold answers are model-labelled, by {' and '.join(judges)}."
+
+
+def unjudged_count(questions: Questions, answers: Answers) -> int:
+    count = 0
+    for question, text in zip(questions, answers, strict=True):
+        verdicts = verdicts_of(question)
+        known = {answer_key(question, other) for other in [*verdicts.accepted, *verdicts.rejected]}
+        count += len(open_answers(question, [text]).keys() - known)
+    return count
+
+
 def judged_labels(questions: Questions, name: str, answers: Answers) -> str | None:
     """What a score on judged questions has to say."""
-    verdicts = [verdicts_of(question) for question in questions]
-    if not (judges := sorted({each.judge for each in verdicts} - {""})):
-        return None
-    added = unseen = 0
-    for question, each, text in zip(questions, verdicts, answers, strict=True):
-        added += len(question.answers) - len(peoples_answers(question))
-        known = {answer_key(question, other) for other in [*each.accepted, *each.rejected]}
-        unseen += len(open_answers(question, [text]).keys() - known)
-    said = f"{added:,} gold answers are model-labelled, by {' and '.join(judges)}."
-    lacking = f" {unseen:,} answers of {name} have not been judged, and get no such credit: judge that run too."
-    return said + lacking if unseen else said
+    if (said := model_labels(questions)) is None or not (count := unjudged_count(questions, answers)):
+        return said
+    return (
+        f"{said} {count:,} answers of {name} have not been judged, and get no such credit: judge that run too. "
+        "Until then it is compared with other runs on people's answers alone."
+    )
 
 # %% ../../nbs/api/scoring/acceptance.ipynb #a63094bb
 def _by_content(questions: Questions, checks: Checks) -> dict[tuple[str, Key], bool]:

@@ -13,6 +13,8 @@ from squad_workbench.analysis.probes.hypotheses import REWRITES
 from squad_workbench.analysis.probes.rewrites import Setting
 from squad_workbench.analysis.queries import glossary, query_table
 from squad_workbench.analysis.study import Study
+from squad_workbench.runs.predictions import with_record
+from squad_workbench.runs.seen import Seen, passage_hashes
 from squad_workbench.steps.taggers import TAGGERS, Tagger
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
@@ -298,7 +300,7 @@ def test_the_view_shows_what_the_function_finds_and_saves_it_for_the_report(tmp_
     monkeypatch.chdir(tmp_path)
     runs = {"hasty": RUNS["hasty"], "careful": RUNS["careful"]}
     screen = Screen(MILLS, runs, "Hypotheses", reader=READERS["hasty"], tagger="years")
-    assert "same_type_distractors" in screen.text(".sw-glossary") and "careful_f1" in screen.text(".sw-glossary")
+    assert "same_type_distractors" in screen.text(".sw-glossary") and "hasty_f1" in screen.text(".sw-glossary")
     screen.set("Such as: distance > 0 and same_sentence", DISTRACTED["where"])
     screen.set("Built-in rewrites", "mask distractor")
     screen.click("Test it")
@@ -319,3 +321,15 @@ def test_the_view_shows_what_the_function_finds_and_saves_it_for_the_report(tmp_
 def test_the_chart_of_several_runs_has_each_ones_slices():
     figure, table = sw.plot_slices(MILLS, RUNS, "passage_words"), sw.slices(MILLS, RUNS, "passage_words")
     assert {points.name: list(points.x) for points in figure.data} == table.groupby("run")["f1"].agg(list).to_dict()
+
+
+def test_another_run_is_not_measured_on_what_it_was_trained_on():
+    trained = with_record(RUNS["careful"], seen=Seen(trained=passage_hashes(MILLS[:60])))
+    groups = sw.hypothesis(MILLS, {"hasty": RUNS["hasty"], "trained": trained}, where="passage_words > 9").groups
+    assert groups.groupby("run")["questions"].sum().to_dict() == {"hasty": 120, "trained": 60}
+
+
+def test_an_effect_on_two_passages_has_no_verdict():
+    two = sw.Questions(MILLS.filter(lambda question: question.context.startswith("The barn"))[:2])
+    found = sw.hypothesis(two, RUNS["hasty"], rewrite="keep answer sentence", reader=READERS["hasty"])
+    assert found.supported is None and found.effect.outcome == "no verdict" and "No verdict" in str(found.effect)

@@ -5,7 +5,7 @@ from endpoints import endpoint, refused, said
 from helpers import noisy
 
 import squad_workbench as sw
-from squad_workbench.analysis.labels.judging import Case, _excerpt, judge, verdict_counts
+from squad_workbench.analysis.labels.judging import Case, _excerpt, _yes_or_no, judge, verdict_counts
 from squad_workbench.scoring.acceptance import answers_to_check, peoples_answers, verdicts_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
@@ -140,3 +140,31 @@ def test_a_persons_checks_correct_a_lenient_judge_in_the_scorecard_and_in_compar
     assert card["f1"].tolist() == [100, 100] and card["accepted"].tolist() == pytest.approx([100, 100 - answerable])
     compared = sw.compare(judged, *runs.values(), notes=tmp_path / "n.sqlite")
     assert compared.accepted_difference == pytest.approx(answerable) and compared.accepted_low > 0
+
+
+def test_a_run_that_was_not_judged_is_compared_on_peoples_answers():
+    sample = sw.sample()
+    first, last = ({q.id: q.answers[0].text.split()[at] if q.answers else "" for q in sample} for at in (0, -1))
+    runs = {"first": first, "last": last}
+    judged = judge(sample, [first], model=lambda question, answer: True)
+    found, plain = sw.compare(judged, first, last), sw.compare(sample, first, last)
+    assert (found.f1_difference, found.outcome) == (plain.f1_difference, plain.outcome)
+    assert "people's answers alone" in found.verdict
+    for table in (sw.ranking, sw.scorecard):
+        assert table(judged, runs)["f1"].tolist() == table(sample, runs)["f1"].tolist()
+    assert sw.slices(judged, first, against=last).equals(sw.slices(sample, first, against=last))
+    both = sw.compare(judge(judged, [last], model=lambda question, answer: True), first, last)
+    assert both.f1_b == 100 and "model-labelled" in both.verdict
+
+
+def test_replacing_a_judged_file_keeps_its_verdicts(tmp_path):
+    for run in (FIRST, THIRD):
+        judged = judge(QUESTIONS, [run], tmp_path / "judged.json", model=lambda question, answer: True, overwrite=True)
+    assert sorted(verdicts_of(judged["who"]).accepted) == ["Ines", "Varga"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"), [("Yes it is correct.", True), ("No it is not", False), ("No doubt about it. Yes", True)]
+)
+def test_a_verdict_needs_no_comma(reply, verdict):
+    assert _yes_or_no(reply) is verdict

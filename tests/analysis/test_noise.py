@@ -86,6 +86,7 @@ def claims(seed, folder, signal=0.0):
         "Best F1, then Compare": compare_in(study, ["again"], ["base"]).outcome == "better",
         "Best F1, then Ranking": not ranking_of(study).loc["base", "tied"],
         "ranking": not sw.ranking(questions, [base, runs["ensemble"], *others]).loc["base", "tied"],
+        "sweep, then Ranking": not sw.ranking(questions, [base, runs["sweep"]]).loc["base", "tied"],
         "scorecard": card["low"][0] > card["high"][1],
         "advice": "Abstain more" in sw.next_steps(questions, base)["step"].tolist(),
         "slices": sw.slices(questions, runs["ensemble"], "shelf", against=base)["p_value"].min() < 0.05,
@@ -167,3 +168,13 @@ def test_answering_more_is_no_gain_where_every_question_has_an_answer():
     )
     found = sw.compare(questions, bold, shy)
     assert found.f1_difference > 20 and found.from_spans == pytest.approx(0) and found.outcome == "unproven"
+
+
+def test_a_ranking_allows_for_a_sweep_as_a_comparison_does():
+    generator = np.random.default_rng(0)
+    questions = lottery(generator)
+    runs = [guesser(generator, questions, name) for name in "ab"]
+    best, other = sorted(runs, key=lambda run: -sw.evaluate(questions, run)["f1"])
+    best = with_record(best, training={"sweep_runs": 20})
+    found = sw.compare(questions, best, other)
+    assert sw.ranking(questions, [best, other])["p_adjusted"].iloc[1] == found.p_adjusted > found.p_value

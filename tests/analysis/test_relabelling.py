@@ -203,3 +203,13 @@ def test_tags_are_in_the_exported_sheet(tmp_path):
     )
     again = sw.load_questions(export_selection(SAMPLE, table, tmp_path / "tagged.xlsx", tags=tags))
     assert again[KEEPER.id].extra["tags"] == "=hard, odd"
+
+
+def test_lost_edits_of_one_question_on_two_passages_are_both_counted(tmp_path):
+    def rows(end):
+        return sw.load_questions([{"question": "Who?", "context": f"{name} did{end}", "gold": "did"} for name in "AB"])
+
+    notes = sw.Notes(rows("."), tmp_path / "notes.sqlite")
+    notes.label("0", "A")
+    notes.label("1", "B")
+    assert len(sw.relabel(rows(" it."), notes.path).not_applied) == 2

@@ -140,3 +140,17 @@ def test_a_changed_function_resumes_with_no_stale_answers(change, tmp_path):
     space = make(-1 if change == "data" else 0, "words[::-1]" if change == "helper" else "words")
     changed = reader(space, "split()[::-1]" if change == "code" else "split()")
     assert sw.predict(changed, SAMPLE[:64], tmp_path / "run") == changed.predict(SAMPLE[:64])
+
+
+def test_a_function_whose_reply_never_ends_loses_only_that_question(tmp_path):
+    def reply(question, passage):
+        return "<think>Hm" if question == SAMPLE[3].question else f"{passage.split()[0]}<|im_end|>"
+
+    reader = sw.Reader.from_function(reply)
+    with pytest.warns(sw.WorkbenchWarning, match="never comes to an answer"):
+        run = reader.predict(SAMPLE[:40], progress=False)
+    assert len(run) == 39 and list(run.record.failures) == [SAMPLE[3].id]
+    assert run[SAMPLE[0].id].text == SAMPLE[0].context.split()[0]
+    assert sw.load_predictions(run.save(tmp_path / "run")) == run
+    with pytest.raises(sw.WorkbenchError, match="gave no answer"):
+        reader.answer(SAMPLE[3].question, SAMPLE[3].context)

@@ -253,3 +253,10 @@ def test_an_export_imports_whole(tmp_path):
     verifier = sw.Predictions(table[["null_probability", "latency"]])
     again = sw.load_predictions(sw.export(verifier, tmp_path / "b.jsonl", format="jsonl"))
     assert again.kind == "classifier" and again.table.equals(verifier.table)
+
+
+def test_a_failed_row_without_an_id_may_have_an_offset():
+    questions = sw.load_questions([{"question": f"{n}?", "context": "Bees make wax.", "gold": "wax"} for n in "abc"])
+    rows = [{"prediction": text, "start": 10} for text in ("wax", "", None)]
+    with pytest.warns(sw.WorkbenchWarning):
+        assert sw.evaluate(questions, rows)["exact"] == pytest.approx(100 / 3)

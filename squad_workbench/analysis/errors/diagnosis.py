@@ -41,7 +41,8 @@ def outcomes(questions: QuestionsLike, run: RunLike, *, threshold: float | None 
     DataFrame
         A row for each question, indexed by id. It has the `question`, its `gold` answer and its attributes, such as
         `question_type` and `passage_words`. It has the run's `answer`, `outcome` and `cause`, and the answer's
-        `exact` and `f1` from 0 to 100.
+        `exact` and `f1` from 0 to 100. For a tuned run these are its stored answers. `outcomes(questions,
+        run.held_out)` has those by which it is judged.
 
     Examples
     --------

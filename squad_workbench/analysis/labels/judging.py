@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from squad_workbench.exceptions import WorkbenchError, progress_bar, warn
+from squad_workbench.questions.corrections import copies_of
 from squad_workbench.questions.loading import QUESTIONS_FILE, QuestionsLike, load_questions, save_questions
 from squad_workbench.questions.passages import find_text
 from squad_workbench.questions.questions import Question, Questions
@@ -107,9 +108,12 @@ def _function_judge(function: Callable[[Question, str], Any]) -> _Judge:
     return _Judge(name, _FIRST_IDENTITY.get(identity, identity), verdict)
 
 # %% ../../../nbs/api/analysis/labels/judging.ipynb #8613b4b8
+_VERDICTS = (r"^\W*(yes|no)\b(?! \w)", r"\b(yes|no)\W*$", r"^\W*(yes|no) (?:it|the|this|that|because)\b")
+
+
 def _yes_or_no(reply: str) -> bool:
     said = without_markup(reply)
-    if not (found := re.match(r"\W*(yes|no)\b(?! \w)", said, re.I) or re.search(r"\b(yes|no)\W*$", said, re.I)):
+    if not (found := next(filter(None, (re.search(pattern, said, re.I) for pattern in _VERDICTS)), None)):
         raise NoReplyError(f"the reply {said!r:.60} is neither yes nor no")
     return found[1].lower() == "yes"
 
@@ -225,17 +229,18 @@ def _ask_about(judge: _Judge, cases: dict[str, Case], known: dict[str, bool], ca
         warn(f"{judge.name} gave no verdict on {len(failures):,} answers: {failures[0]}. {advice}")
 
 # %% ../../../nbs/api/analysis/labels/judging.ipynb #4206b9c1
-def _pooled(questions: Questions, runs: Sequence[Predictions]) -> list[list[Case]]:
+def _pooled(questions: Questions, runs: Sequence[Predictions], replaced: Questions) -> list[list[Case]]:
     """Each question's cases."""
     columns = []
     for run in runs:
         require(run, "answer", "Judging")
         table = matched(questions, run).table.filter(["answer", "held_out_answer"]).reindex(questions.ids)
         columns += [table[name].fillna("").tolist() for name in table]
-    pooled = []
+    pooled, copies = [], copies_of(questions, replaced)
     for question, *texts in zip(questions, *columns, strict=True):
-        earlier, plain = verdicts_of(question), with_verdicts(question, Verdicts())
-        found = open_answers(plain, [*texts, *earlier.accepted, *earlier.rejected])
+        for earlier in map(verdicts_of, [question, *copies.get(question.id, [])]):
+            texts += [*earlier.accepted, *earlier.rejected]
+        found = open_answers(plain := with_verdicts(question, Verdicts()), texts)
         pooled.append([Case(plain, text) for text in sorted(found.values())])
     return pooled
 
@@ -283,7 +288,7 @@ def judge(
     questions : Questions, path, DataFrame or records
         Labelled questions. They may have been judged before.
     runs : run, list or dict of runs
-        Judge all the runs that you mean to compare: one that is left out gets no credit for its own wordings.
+        Judge all the runs that you mean to compare: one that is left out is compared on people's answers alone.
     out : path, optional
         A JSON file for the result.
     model : str, path or callable
@@ -301,7 +306,7 @@ def judge(
     device : str, optional
         The torch device of a local model.
     overwrite : bool
-        Replace an earlier file of judged questions. Its verdicts are used again.
+        Replace an earlier file of judged questions. Its verdicts are kept, and are not asked for again.
 
     Returns
     -------
@@ -319,10 +324,9 @@ def judge(
     if not loaded.labelled:
         raise WorkbenchError(f"{loaded.name} has no labels, and a judge compares each answer with the gold ones.")
     output = None if out is None else Output(out, _JUDGED, overwrite, loaded, named, prompt)
-    pooled, stored = _pooled(loaded, named), _stored_verdicts(loaded)
-    if output and output.path.exists():
-        with warnings.catch_warnings(action="ignore"):
-            stored |= _stored_verdicts(load_questions(output.path))
+    with warnings.catch_warnings(action="ignore"):
+        replaced = load_questions(output.path) if output and output.path.exists() else Questions([])
+    pooled, stored = _pooled(loaded, named, replaced), _stored_verdicts(loaded) | _stored_verdicts(replaced)
     asked: Any = {"prompt": prompt, "base_url": base_url, "concurrency": concurrency, "device": device}
     chosen = _judge_from(model, given_options(asked | {"max_answer_tokens": max_answer_tokens}))
     known = _OF_FUNCTIONS if callable(model) else {}

@@ -33,6 +33,7 @@ class Edit(NamedTuple):
     after: Label
     undone: bool
     asked: str = ""  # The question's text, to show where it can no longer be found.
+    key: str = ""  # The question's hash, which tells such questions apart.
 
 
 def _stored(label: Label | None, **more: str) -> str | None:
@@ -73,7 +74,7 @@ def logged(database: sqlite3.Connection) -> list[tuple[tuple[str, str], Edit]]:
     found = []
     for key, content, number, time, old, new, undone in rows:
         before, (after, asked) = _restored(old)[0] if old else None, _restored(new)
-        found.append(((key, content), Edit(number, "", time, before, after, bool(undone), asked)))
+        found.append(((key, content), Edit(number, "", time, before, after, bool(undone), asked, key)))
     return found
 
 # %% ../../../nbs/api/analysis/labels/notes_file.ipynb #4b9bee47
@@ -275,7 +276,7 @@ def read_edits(path: Path, keys: Keys) -> list[Edit]:
 # %% ../../../nbs/api/analysis/labels/notes_file.ipynb #93834a3d
 def edits_not_applied(questions: Questions, edits: Sequence[Edit]) -> list[str]:
     in_force = labels_in_force(questions, (edit for edit in edits if edit.id))
-    latest = {edit.id or edit.asked or edit.number: edit for edit in edits if not edit.undone}
+    latest = {edit.id or edit.key: edit for edit in edits if not edit.undone}
     found = []
     for edit in latest.values():
         label = " | ".join(repr(answer.text) for answer in edit.after.answers) or "no answer"

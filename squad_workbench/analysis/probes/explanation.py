@@ -25,10 +25,6 @@ if TYPE_CHECKING:
 Texts = dict[str, str]  # The `question` and the `passage`.
 
 # %% ../../../nbs/api/analysis/probes/explanation.ipynb #3a798705
-def as_reader(reader: ReaderLike) -> Reader:
-    return Reader.load(reader)
-
-
 def _predicted(reader: Reader, variants: list[Texts]) -> list[Prediction]:
     questions = [Question(str(n), texts["question"], texts["passage"]) for n, texts in enumerate(variants)]
     return list(reader.predict(Questions(questions, labelled=False), progress=False).values())
@@ -158,7 +154,7 @@ _METHODS = {"gradient": _gradient, "occlusion": _occlusion}
 
 
 def explained(reader: ReaderLike, question: str, passage: str, method: str | None) -> tuple[Prediction, pd.DataFrame]:
-    reader = as_reader(reader)
+    reader = Reader.load(reader)
     if method is None:
         method = "occlusion" if network_of(reader) is None else "gradient"
     if method not in _METHODS:

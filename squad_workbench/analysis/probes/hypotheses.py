@@ -83,8 +83,9 @@ def split(study: Study, name: str, where: Rule | None, among: Rule | None, tagge
 def _groups_table(study: Study, splits: dict[str, Split]) -> pd.DataFrame:
     rows = []
     for name, parts in splits.items():
+        answers, _ = described(study, name)
         for label, inside in [("group", parts.group), ("rest", parts.rest)]:
-            found = slice_estimate(study, "f1", study.f1(name), inside)[:3] if inside.any() else [np.nan] * 3
+            found = slice_estimate(answers, "f1", answers.f1(name), inside)[:3] if inside.any() else [np.nan] * 3
             rows.append((name, label, int(inside.sum()), *found))
     return pd.DataFrame(rows, columns=["run", "group", "questions", "f1", "low", "high"])
 
@@ -149,7 +150,9 @@ def _paired(group: Study, edited: Questions, run: Predictions) -> tuple[Comparis
     before, after = before.at(group.thresholds), Study(edited, {"rewritten": run})
     effect = compare_sides(Side(after, ["rewritten"]), Side(before, ["original"]))
     if len({question.context for question in before.questions}) < 3:  # Too few to show how the effect varies.
-        effect = replace(effect, low=np.nan, high=np.nan, p_value=np.nan)
+        untested: Any = dict.fromkeys(("low", "high", "p_value", "p_adjusted"), np.nan)
+        verdict = f"No verdict: the difference of {effect.f1_difference:+.2f} F1 rests on fewer than three passages."
+        effect = replace(effect, verdict=verdict, outcome="no verdict", **untested)
     return effect, _changes(before, after)
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #69ec752f
@@ -357,8 +360,11 @@ def tried(study: Study, trial: Trial, name: str | None = None, rows: Rows = ALL)
     name = name or own
     require(study.runs[name], "answer", "A hypothesis")
     fair, counted = described(study, name, rows=rows)
-    splits = {run: split(fair, run, trial.where, trial.among, trial.tagger, counted) for run in study.readers}
-    groups, parts = _groups_table(fair, splits), splits[name]
+    splits = {}
+    for run in study.readers:  # Another run is measured only where it may be judged.
+        inside = counted if run == name else study.judged(run, rows=counted)
+        splits[run] = split(described(study, run)[0], run, trial.where, trial.among, trial.tagger, inside)
+    groups, parts = _groups_table(study, splits), splits[name]
     group = study.questions.subset(study.base.index[parts.group])
     if not group:
         return Hypothesis(f"Can't be told: for {name}, no question is in the group.", None, groups, group)

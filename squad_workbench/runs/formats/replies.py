@@ -62,11 +62,13 @@ _TAGS = "think|thinking|thoughts?|reasoning|seed:think"
 _OPENS = re.compile(rf"<(?:{_TAGS})>|\[THINK\]|◁think▷|<\|channel\|?>(?:analysis|thought)")
 _CLOSES = re.compile(rf"</(?:{_TAGS})>|\[/THINK\]|◁/think▷|<channel\|>|<\|channel\|>final<\|message\|>")
 _THOUGHT = re.compile(f"(?:{_OPENS.pattern}).*?(?:{_CLOSES.pattern})", re.DOTALL)
+_END_TOKENS = re.compile(r"(?:<\|(?:im_end|eot_id|end|endoftext|end_of_text|return)\|>|<end_of_turn>|<eos>|</s>)+\Z")
 
 
 def without_thoughts(reply: str) -> str:
     """What a reasoning model says aloud. It is empty if its thoughts never end."""
-    return _OPENS.split(_CLOSES.split(_THOUGHT.sub("", reply))[-1])[0].strip()
+    aloud = _OPENS.split(_CLOSES.split(_THOUGHT.sub("", reply))[-1])[0]
+    return _END_TOKENS.sub("", aloud.strip()).strip()
 
 
 def with_thought_closed(prompt: str) -> str:

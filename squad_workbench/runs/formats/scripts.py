@@ -215,7 +215,7 @@ def _read_set(files: FileSet, encoding: str | None) -> tuple[Path, Predictions]:
 def from_folder(folder: Path, encoding: str | None) -> Predictions:
     runs = [_read_set(files, encoding) for files in _folder_sets(folder)]
     if not runs:
-        advice = ". It is unfinished: run its command again with --resume" if folder.suffix == ".partial" else ""
+        advice = ". It is unfinished: run its command again" if folder.suffix == ".partial" else ""
         raise WorkbenchError(f"it has no run.json and no *predictions*.json{advice}")
     (first, whole), *others = runs
     for path, run in others:
