@@ -64,7 +64,7 @@ def _usable_device(name: str) -> torch.device:
 # %% ../../nbs/api/networks/devices.ipynb #fc4c662b
 @cache
 def _keep_to_the_quota() -> None:
-    from joblib import cpu_count
+    from joblib import cpu_count  # type: ignore[import-untyped]
 
     if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > cpu_count():
         torch.set_num_threads(cpu_count())

@@ -75,7 +75,8 @@ def save_model(model: QuestionModel, folder: Path) -> str:
     """Write the model folder, and return the hash of the weights."""
     folder.mkdir(exist_ok=True)
     windowing, revision = asdict(model.windowing), weights_hash(model)
-    description = {"kind": model.kind, "revision": revision, "windowing": windowing, "network": model.describe()}
+    description: dict[str, Any] = {"kind": model.kind, "revision": revision, "windowing": windowing}
+    description["network"] = model.describe()
     if isinstance(model, SpanModel) and model.describe()["head_hash"]:
         description["head_trial"] = head_trial(model.head, model.width, next(model.parameters()).device)
     with quietly():

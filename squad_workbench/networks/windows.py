@@ -275,7 +275,7 @@ def label(windows: Windows) -> Labels:
     tokens = _gold_tokens(windows)
     each = tokens[windows.owner] - windows.first[:, None, None]
     fits = (each[..., 0] >= 0) & (each[..., 1] < windows.size[:, None])
-    inside, positive = each[np.arange(len(each)), fits.argmax(1)], fits.any(1)
+    inside, positive = each[np.arange(len(each)), fits.argmax(1)], np.asarray(fits.any(1))
     null = windows.null_column[:, None]
     spans = np.where(positive[:, None], inside + windows.passage_column[:, None], null)
     answerable = np.array([question.answerable for question in windows.questions])

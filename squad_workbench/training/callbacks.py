@@ -74,7 +74,9 @@ def say(message: str) -> None:
 def _step_line(state: Any, seconds_per_step: float) -> str:
     parts = [f"step {state.global_step:,}/{state.max_steps:,}"]
     losses = pd.DataFrame(state.log_history).filter(regex="^loss").dropna(how="all")
-    parts += [f"{name.removeprefix('loss_')} {losses[name].ewm(span=10).mean().iloc[-1]:.3f}" for name in losses]
+    parts += [
+        f"{name.removeprefix('loss_')} {losses[name].ewm(span=10).mean().iloc[-1]:.3f}" for name in losses.columns
+    ]
     seconds_left = seconds_per_step * (state.max_steps - state.global_step)
     return "  ".join([*parts, f"{timedelta(seconds=round(seconds_left))} left"])
 

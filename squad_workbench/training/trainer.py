@@ -247,7 +247,8 @@ class ReaderTrainer(Trainer):
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs and self.settings.loss:
-            logs |= pd.DataFrame(gather_object([self.with_loss.take_terms()])).mean().to_dict()
+            terms = pd.DataFrame(gather_object([self.with_loss.take_terms()]))  # A row for each process.
+            logs |= {name: float(terms[name].mean()) for name in terms.columns}
         super().log(without_skipped_norm(logs) if self.precision == "fp16" else logs, start_time)
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:

@@ -136,7 +136,7 @@ def _rendered(figure: Figure, form: str, dpi: int) -> bytes:
 
 
 def as_picture(figure: Figure | None, dpi: int = 80) -> Image | None:
-    return figure and Image(_rendered(figure, "png", dpi), width=860, alt=figure.get_suptitle())
+    return Image(_rendered(figure, "png", dpi), width=860, alt=figure.get_suptitle()) if figure else None
 
 
 def save_figure(figure: Figure | None, name: str, folder: Path) -> Image | None:
@@ -300,7 +300,8 @@ def write_up(dev: Questions, runs: Mapping[str, Sequence[Predictions]], folder: 
     """Write the table and figures of each experiment's seeds. Gives each one's scores, and the verdict."""
     questions, unfair = _judged(dev, runs)
     groups, headlines = groups_of(questions), []
-    rows: dict[str, Any] = {name: {"runs": len(seeds), "verdict": "not held out"} for name, seeds in runs.items()}
+    unscored = {"verdict": "not held out", "f1": np.nan, "f1_std": np.nan}
+    rows: dict[str, Any] = {name: {"runs": len(seeds), **unscored} for name, seeds in runs.items()}
     for kind in ("reader", "classifier"):
         names = [name for name, seeds in runs.items() if seeds[0].kind == kind and name not in unfair]
         if rivals := [_experiment(name, questions, runs[name]) for name in names]:

@@ -103,7 +103,8 @@ def test_plain_papermill_converts_text_and_refuses_a_misspelt_name(tiny_encoder,
 @pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["processes", "torchrun"])
 def test_two_processes_train_what_one_does(tiny_encoder, tmp_path, launcher):
-    settings = {"encoder": tiny_encoder, "encoder_dropout": 0, "max_steps": 5}
+    (tmp_path / "mine.py").write_text("def aux(outputs, batch):\n    return 1.5 * outputs.loss\n")
+    settings = {"encoder": tiny_encoder, "encoder_dropout": 0, "max_steps": 5, "loss": f"{tmp_path}/mine.py:aux"}
     alone = sw.fit("albert", train="sample", dev="sample", out=tmp_path / "one", **SETTINGS, **settings)
     if launcher == "processes":
         done = python(*command(tmp_path / "two", **settings, processes=2))
@@ -116,6 +117,7 @@ def test_two_processes_train_what_one_does(tiny_encoder, tmp_path, launcher):
     together = sw.load_predictions(tmp_path / "two")
     assert list(together) == list(alone) and together.record.timing.processes == 2
     same_predictions(together, alone, 1e-2)
+    assert together.record.history[0]["loss_added"] == pytest.approx(alone.record.history[0]["loss_added"], abs=1e-3)
 
 
 def test_a_second_process_cannot_take_the_same_output(tmp_path):
@@ -133,9 +135,11 @@ def test_a_sweep_goes_past_a_failure_and_skips_what_is_finished(tiny_encoder, tm
         {"preset": "albert", "name": "broken", "encoder": str(tmp_path), "seed": 0},
         {"preset": "albert", "name": "mine", "head": "head.py:Mine"},
     ]
+    for name, part in zip(("train.json", "dev.json"), sw.sample().split(0.5), strict=True):
+        sw.save_questions(part, tmp_path / name)
     plan = {
-        "train": "sample",
-        "dev": "sample",
+        "train": "train.json",
+        "dev": "dev.json",
         "settings": {**SETTINGS, "encoder": tiny_encoder, "max_steps": 2},
         "seeds": [0, 1],
         "runs": runs,
