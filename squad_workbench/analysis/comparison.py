@@ -201,7 +201,7 @@ def _evidence(found: Comparison, resampled: str) -> str:
     return f"(95% interval {found.low:+.2f} to {found.high:+.2f}, {p_value}, resampling {resampled})"
 
 
-def _conclusion(a: str, b: str, found: Comparison, spans: _Spans, resampled: str) -> str:
+def _conclusion(a: str, b: str, found: Comparison, spans: _Spans, resampled: str, gaps: str | None) -> str:
     if found.identical:
         return f"{a} and {b} are identical: every answer is the same, so check that one isn't a copy of the other."
     differs, evidence = f"{a} differs from {b} by {found.f1_difference:+.2f} F1", _evidence(found, resampled)
@@ -210,6 +210,8 @@ def _conclusion(a: str, b: str, found: Comparison, spans: _Spans, resampled: str
     if found.p_adjusted >= 0.05:
         luck = ", allowing for how many runs or settings were tried" if found.p_value < 0.05 else ""
         return f"{differs}, which chance could explain{luck} {evidence}."
+    if gaps:
+        return f"Mostly because {gaps}, {differs} {evidence}."
     habit = f"it abstains {'less' if found.abstention_a < found.abstention_b else 'more'}"
     rest = f"{found.from_spans:+.2f} ({spans.difference.low:+.2f} to {spans.difference.high:+.2f}) {spans.condition}"
     if found.outcome == "unproven":
@@ -218,6 +220,16 @@ def _conclusion(a: str, b: str, found: Comparison, spans: _Spans, resampled: str
     if abs(found.from_abstention) > abs(found.from_spans) and found.abstention_a != found.abstention_b:
         return f"Mostly because {habit}, {a} is really {found.outcome} than {b}, {size}: the difference is {rest}."
     return f"{a} is really {found.outcome} than {b}, {size}. That is mostly from {spans.source}: {rest}."
+
+# %% ../../nbs/api/analysis/comparison.ipynb #cd243ef5
+def _gaps(a: Side, b: Side) -> str | None:
+    missing = [side.each(lambda study, name: study.scored[name].missing).any(axis=0) for side in (a, b)]
+    difference = a.each(Study.f1).mean(axis=0) - b.each(Study.f1).mean(axis=0)
+    total, in_gaps = difference.sum(), difference[missing[0] | missing[1]].sum()
+    if in_gaps * total <= total**2 / 2:
+        return None
+    behind, count = (a, missing[0].sum()) if total < 0 else (b, missing[1].sum())
+    return f"{behind.label} has no prediction for {count:,} of the {len(difference):,} questions"
 
 # %% ../../nbs/api/analysis/comparison.ipynb #bafca0c9
 def _beside(found: Comparison) -> str:
@@ -298,18 +310,23 @@ def compare_sides(a: Side, b: Side, pairs: int = 1) -> Comparison:
     found = replace(found, from_spans=spans.difference.mean, from_abstention=mean - spans.difference.mean)
     found = replace(found, outcome=_outcome(found, spans))
     resampled = f"{groups.unit}s and seeds" if len(a.names) + len(b.names) > 2 else f"{groups.unit}s"
-    return replace(found, verdict=f"{_conclusion(a.label, b.label, found, spans, resampled)} {_beside(found)}")
+    conclusion = _conclusion(a.label, b.label, found, spans, resampled, _gaps(a, b))
+    return replace(found, verdict=f"{conclusion} {_beside(found)}")
 
 # %% ../../nbs/api/analysis/comparison.ipynb #8cfb46cd
-def _with_acceptance(found: Comparison, a: Side, b: Side) -> Comparison:
+def _with_acceptance(found: Comparison, a: Side, b: Side, is_judged: bool) -> Comparison:
+    """A person's word comes first. A gain by a judge's answers stands only if the checks bear it out."""
     if (accepted := a.study.accepted(a.names, b.names, a.rows)) is None:
         return found
     mean, low, high, _ = accepted.estimate
+    luck = "" if low > 0 or high < 0 else ", which chance could explain"
     verdict = (
-        f"{found.verdict} In the share that a person would accept, the difference is {mean:+.1f} points "
-        f"({low:+.1f} to {high:+.1f}, from {accepted.checked:,} checked questions)."
+        f"In the share that a person would accept, {a.label} differs from {b.label} by {mean:+.1f} points{luck} "
+        f"(95% interval {low:+.1f} to {high:+.1f}, from {accepted.checked:,} checked questions). "
+        f"{'By the judge alone' if is_judged else 'By F1'}: {found.verdict}"
     )
-    shares: Any = {"accepted_difference": mean, "accepted_low": low, "accepted_high": high}
+    outcome = "unproven" if is_judged and found.outcome == "better" and not low > 0 else found.outcome
+    shares: Any = {"accepted_difference": mean, "accepted_low": low, "accepted_high": high, "outcome": outcome}
     return replace(found, verdict=verdict, checked=accepted.checked, **shares)
 
 
@@ -335,7 +352,8 @@ def compare_in(
     pairs = best_of * luck_of_tuning(study, *a, *b) * comb(2 + len(set(study.readers) - {*a, *b}), 2)
     found = compare_sides(Side(study.fair, a, judged), Side(study.fair, b, judged), pairs)
     found = replace(found, verdict=" ".join([found.verdict, *_about_labels(whole, *a, *b)]))
-    found = _with_acceptance(found, Side(whole.fair, a, judged), Side(whole.fair, b, judged))
+    is_judged = bool(whole.model_labels) and not whole.unjudged(*a, *b)
+    found = _with_acceptance(found, Side(whole.fair, a, judged), Side(whole.fair, b, judged), is_judged)
     tuned = [name for name in (*a, *b) if study.is_tuned(name)]
     if not (tuned or left_out):
         return found
@@ -387,7 +405,7 @@ def compare(
     best_of : int
         How many runs you tried on these questions before you picked this one. A sweep's runs know their own number.
     notes : Notes or path, optional
-        The dashboard's notes. If they hold a person's checks of answers, the verdict also gives the difference in the
+        The dashboard's notes. If they hold a person's checks of answers, the verdict opens with the difference in the
         share that a person would accept.
 
     Returns

@@ -249,3 +249,10 @@ def test_a_slice_can_be_renamed_and_deleted(tmp_path):
     assert notes.slices == {"openers": SAMPLE.ids[:2]}
     with pytest.raises(sw.WorkbenchError, match="Unknown slice 'last'"):
         notes.delete_slice("last")
+
+
+@pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
+def test_a_verdict_names_missing_predictions_as_its_cause():
+    part = sw.load_predictions(dict(list(GOLD.items())[:30])).renamed("part")
+    for found in (sw.compare(SAMPLE, part, GOLD), sw.compare(SAMPLE, GOLD, part)):
+        assert found.verdict.startswith("Mostly because part has no prediction for 197 of the 227 questions")

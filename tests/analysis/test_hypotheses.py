@@ -301,7 +301,7 @@ def test_the_view_shows_what_the_function_finds_and_saves_it_for_the_report(tmp_
     runs = {"hasty": RUNS["hasty"], "careful": RUNS["careful"]}
     screen = Screen(MILLS, runs, "Hypotheses", reader=READERS["hasty"], tagger="years")
     assert "same_type_distractors" in screen.text(".sw-glossary") and "hasty_f1" in screen.text(".sw-glossary")
-    screen.set("Such as: distance > 0 and same_sentence", DISTRACTED["where"])
+    screen.set("Such as: answer_words > 5", DISTRACTED["where"])
     screen.set("Built-in rewrites", "mask distractor")
     screen.click("Test it")
     expected = sw.hypothesis(MILLS, runs, **DISTRACTED, reader=READERS["hasty"])

@@ -168,3 +168,14 @@ def test_replacing_a_judged_file_keeps_its_verdicts(tmp_path):
 )
 def test_a_verdict_needs_no_comma(reply, verdict):
     assert _yes_or_no(reply) is verdict
+
+
+def test_a_persons_checks_come_before_a_judge_that_accepts_everything(tmp_path):
+    sample, notes = sw.sample(), sw.Notes(sw.sample(), tmp_path / "notes.sqlite")
+    wrong, silent = {q.id: "zzz" if q.answers else "" for q in sample}, dict.fromkeys(sample.ids, "")
+    judged = judge(sample, [wrong], model=lambda question, answer: True)
+    for id, text in answers_to_check(judged, [list(wrong.values())], {})[:12]:
+        notes.check(id, text, False)
+    assert sw.compare(judged, wrong, silent).outcome == "better"
+    found = sw.compare(judged, wrong, silent, notes=notes)
+    assert found.outcome == "unproven" and found.verdict.startswith("In the share that a person would accept")
