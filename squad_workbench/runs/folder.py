@@ -223,7 +223,12 @@ def _sort_of_run(folder: Path) -> str | None:
     return "trained" if (folder / "model" / "reader.json").is_file() else "predicted"
 
 
-RUN = Kind("a run of predictions alone", lambda folder: _sort_of_run(folder) == "predicted", own_files=own_files)
+RUN = Kind(
+    "a run of predictions alone",
+    lambda folder: _sort_of_run(folder) == "predicted",
+    own_files=own_files,
+    paid_for=(REPLIES,),
+)
 TRAINED_RUN = Kind("a training run", lambda folder: _sort_of_run(folder) == "trained", own_files=own_files)
 
 

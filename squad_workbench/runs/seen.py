@@ -71,14 +71,16 @@ class Seen:
     trained: frozenset[str] = field(default=frozenset(), repr=False)
     chosen: frozenset[str] = field(default=frozenset(), repr=False)
     tuned: frozenset[str] = field(default=frozenset(), repr=False)
+    swept: frozenset[str] = field(default=frozenset(), repr=False)  # On these it was one of a sweep's runs,
+    sweep: frozenset[str] = field(default=frozenset(), repr=False)  # which are numbered here. The best one is lucky.
 
     def __bool__(self) -> bool:
-        return bool(self.trained or self.chosen or self.tuned)
+        return any(vars(self).values())
 
     def __or__(self, other: "Seen") -> "Seen":
         if not (self and other):
             return self or other
-        return Seen(self.trained | other.trained, self.chosen | other.chosen, self.tuned | other.tuned)
+        return Seen(**{way: hashes | getattr(other, way) for way, hashes in vars(self).items()})
 
     def to_json(self) -> dict[str, str]:
         return {way: " ".join(sorted(hashes)) for way, hashes in vars(self).items() if hashes}
@@ -86,6 +88,15 @@ class Seen:
     @classmethod
     def from_json(cls, values: Any) -> "Seen":
         return cls(**{way: frozenset(str.split(hashes)) for way, hashes in dict(values).items()})
+
+
+def in_sweep(questions: Questions, runs: int) -> Seen:
+    return Seen(swept=passage_hashes(questions), sweep=frozenset(map(str, range(runs)))) if runs > 1 else Seen()
+
+
+def sweep_size(questions: Questions, seen: Seen) -> int:
+    """Among how many runs this one may have been picked for its score on these questions."""
+    return len(seen.sweep) if among(questions, seen.swept).any() else 1
 
 
 def all_seen(parts: Iterable[Seen]) -> Seen:

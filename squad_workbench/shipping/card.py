@@ -18,6 +18,7 @@ from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.matching import provenance
 from squad_workbench.runs.predictions import Predictions, warnings_of
 from squad_workbench.runs.recipes import Chain, Recipe, all_leaves, proposer_of
+from squad_workbench.runs.seen import sweep_size
 from squad_workbench.scoring.fairness import fair
 from squad_workbench.steps.results import measured
 
@@ -39,7 +40,8 @@ def card_scores(run: Predictions, questions: Questions | None) -> dict[str, Any]
         scores |= {"tuned": fair(questions, run).is_cross_validated, **measured(questions, run)}
         source = provenance(questions)
     is_scored = run.kind == "reader" and "f1" in scores
-    return {**scores, "data": source.name, "made": source.made} if source and is_scored else {}
+    rivals = len(run.record.seen.sweep) if questions is None else sweep_size(questions, run.record.seen)
+    return {**scores, "data": source.name, "made": source.made, "sweep_runs": rivals} if source and is_scored else {}
 
 
 def beats_silence(scores: Mapping[str, Any]) -> bool:
@@ -111,7 +113,7 @@ def caveats(run: Predictions, scores: dict[str, Any]) -> list[str]:
     found = [*warnings_of(run), *scores.get("warnings", [])]
     if scores and not scores.get("NoAns_total"):
         found.append("No question was unanswerable, so the scores say nothing of when it abstains.")
-    if scores and (rivals := run.record.training.get("sweep_runs", 1)) > 1:
+    if (rivals := scores.get("sweep_runs", 1)) > 1:
         found.append(f"It is one of a sweep's {rivals} runs. If it was picked for these scores, they flatter it.")
     return list(dict.fromkeys(found))
 

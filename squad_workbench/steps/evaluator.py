@@ -175,8 +175,6 @@ def _with_sources(result: Predictions, recipe: Chain, evaluator: Evaluator) -> P
         record = replace(record, seconds_per_question=pace)
     failures = {id: why for run in evaluator.runs for id, why in run.record.failures.items() if id not in table.index}
     record = replace(record, failures=failures)
-    if len(evaluator.runs) == 1 and (sweep := evaluator.runs[0].record.training.get("sweep_runs")):
-        record = replace(record, training={"sweep_runs": sweep})  # A sweep's winner keeps its luck through a step.
     whole = Predictions(table, result.candidates[list(SPAN_COLUMNS)], record)
     whole.read_from = paths_of(evaluator.questions, evaluator.runs)
     whole.sources = sources

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.loading import QuestionsLike
@@ -21,12 +22,14 @@ from squad_workbench.runs.recipes import MAX_ODDS
 from squad_workbench.scoring.calibration import fit_logistic, logits_of
 from squad_workbench.scoring.scored import Flags, Floats, score
 from squad_workbench.steps.results import finished, prepared, require_labels, run_step
-from squad_workbench.steps.step import Inputs, Step, abstained, centred_odds, with_odds
+from squad_workbench.steps.step import Inputs, Step, abstained, centred_odds, distribution, with_odds
 from squad_workbench.storage.files import PathLike
 
 # %% ../../nbs/api/steps/verifier.ipynb #7609e8c6
 def _null_probability(inputs: Inputs) -> Floats:
     classifier = inputs.runs[1]
+    if "null_probability" not in classifier.table and {"answer", "null_odds"} <= set(classifier.table):
+        return np.asarray(expit(distribution(classifier).null_logit))  # Another tool's reader.
     probability = require(classifier, "null_probability", "A verifier")
     if blank := probability.index[probability.isna()].tolist():
         raise WorkbenchError(

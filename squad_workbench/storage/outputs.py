@@ -65,6 +65,7 @@ class Kind:
     is_at: Callable[[Path], bool]
     suffix: str | None = None
     own_files: Callable[[Path], list[Path]] | None = None  # `None` for a single file.
+    paid_for: tuple[str, ...] = ()  # Files that can't be made again, and so pass to the folder that replaces theirs.
 
 
 def framed_by(start: bytes, end: bytes = b"") -> Callable[[Path], bool]:
@@ -209,6 +210,9 @@ class Output:
 # %% ../../nbs/api/storage/outputs.ipynb #8ed6521f
 def _put_in_place(finished: Path, out: Path, kind: Kind) -> None:
     if kind.own_files and _is_occupied(out):
+        for name in kind.paid_for:
+            if (out / name).is_file() and not (finished / name).exists():
+                shutil.copyfile(out / name, finished / name)
         _replace_folder(out, finished, kind.own_files)
         return
     with suppress(FileNotFoundError):

@@ -31,7 +31,7 @@ from squad_workbench.runs.folder import seen_by_model
 from squad_workbench.runs.matching import provenance, stamped
 from squad_workbench.runs.predictions import Predictions, read_run, with_record, with_scores, write_run
 from squad_workbench.runs.record import Record, Timing
-from squad_workbench.runs.seen import Seen, passage_hashes, write_seen
+from squad_workbench.runs.seen import Seen, in_sweep, passage_hashes, write_seen
 from squad_workbench.scoring.fairness import fair
 from squad_workbench.scoring.official import held_out_scores, summary
 from squad_workbench.scoring.scored import score
@@ -60,7 +60,6 @@ def _training_record(job: Job, trainer: ReaderTrainer) -> dict[str, Any]:
         "preset": job.preset,
         "settings": job.settings.recorded(),
         "identity": job.identity,
-        "sweep_runs": job.sweep_runs,
         "max_steps": trainer.args.max_steps,
         "questions": asdict(provenance(job.train)),
         "unanswerable": sum(not question.answerable for question in job.train),
@@ -73,7 +72,8 @@ def _training_record(job: Job, trainer: ReaderTrainer) -> dict[str, Any]:
 def _seen(job: Job, watched: Questions, record: Record) -> Seen:
     earlier = Seen() if job.settings.model == "bidaf" else seen_by_model(Path(model_folder(job.settings.encoder)))
     was_picked = job.settings.keep == "best" and sum("eval_f1" in log for log in record.history) > 1
-    return earlier | Seen(passage_hashes(job.train), passage_hashes(watched) if was_picked else frozenset())
+    own = Seen(passage_hashes(job.train), passage_hashes(watched) if was_picked else frozenset())
+    return earlier | own | in_sweep(job.dev, job.sweep_runs)
 
 
 def _write(run: Predictions, dev: Questions, folder: Path) -> None:

@@ -14,7 +14,7 @@ from squad_workbench.analysis.comparison import compare_in
 from squad_workbench.analysis.ranking import ranking_of
 from squad_workbench.analysis.study import Study
 from squad_workbench.runs.predictions import with_record
-from squad_workbench.runs.seen import Seen, passage_hashes
+from squad_workbench.runs.seen import Seen, in_sweep, passage_hashes
 from squad_workbench.scoring.curves import best_point
 from squad_workbench.steps.taggers import TAGGERS, Tagger
 
@@ -76,7 +76,7 @@ def claims(seed, folder, signal=0.0):
     runs["saved"] = runs["verify"].save(folder / f"{seed}-{signal}")
     winner = best_of(questions, others)
     runs["keep best"] = with_record(winner, seen=Seen(chosen=passage_hashes(questions)))
-    runs["sweep"] = with_record(winner, training={"sweep_runs": len(others)})
+    runs["sweep"] = with_record(winner, seen=in_sweep(questions, len(others)))
     found = {route: sw.compare(questions, run, base).outcome == "better" for route, run in runs.items()}
 
     study = Study(questions, {"base": base, "again": base})
@@ -175,6 +175,6 @@ def test_a_ranking_allows_for_a_sweep_as_a_comparison_does():
     questions = lottery(generator)
     runs = [guesser(generator, questions, name) for name in "ab"]
     best, other = sorted(runs, key=lambda run: -sw.evaluate(questions, run)["f1"])
-    best = with_record(best, training={"sweep_runs": 20})
+    best = with_record(best, seen=in_sweep(questions, 20))
     found = sw.compare(questions, best, other)
     assert sw.ranking(questions, [best, other])["p_adjusted"].iloc[1] == found.p_adjusted > found.p_value

@@ -11,6 +11,8 @@ from helpers import noisy
 
 import squad_workbench as sw
 from squad_workbench.analysis.labels.sheets import export_selection
+from squad_workbench.runs.predictions import with_record
+from squad_workbench.runs.seen import in_sweep, sweep_size
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 SAMPLE = sw.sample()
@@ -83,5 +85,6 @@ def test_a_sheet_holds_no_formula_and_reads_back_the_same(tmp_path):
 
 
 def test_an_export_remembers_that_it_was_one_of_a_sweep(tmp_path):
-    run = sw.Predictions(noisy(0).table, info={"training": {"sweep_runs": 8, "lr": 0.1}})
-    assert sw.load_predictions(sw.export(run, tmp_path / "a.json")).record.training == {"sweep_runs": 8}
+    dev, fresh = sw.sample().split(0.5)
+    again = sw.load_predictions(sw.export(with_record(noisy(0), seen=in_sweep(dev, 8)), tmp_path / "a.json"))
+    assert (sweep_size(dev, again.record.seen), sweep_size(fresh, again.record.seen)) == (8, 1)

@@ -8,6 +8,7 @@ from helpers import hashing_reader, noisy
 
 import squad_workbench as sw
 from squad_workbench.runs.predictions import recipe_of, with_record
+from squad_workbench.runs.seen import in_sweep
 from squad_workbench.shipping.card import card, card_scores, caveats
 
 SAMPLE = sw.sample()
@@ -94,7 +95,7 @@ def test_the_table_of_coverage_holds_out_an_earlier_step(tuned):
 
 
 def test_a_threshold_does_not_hide_that_a_run_is_one_of_a_sweep():
-    winner = sw.threshold(SAMPLE, with_record(noisy(0), training={"sweep_runs": 12}))
+    winner = sw.threshold(SAMPLE, with_record(noisy(0), seen=in_sweep(SAMPLE, 12)))
     assert any("sweep's 12 runs" in caveat for caveat in caveats(winner, card_scores(winner, SAMPLE)))
 
 

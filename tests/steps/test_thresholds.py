@@ -126,3 +126,17 @@ def test_a_threshold_that_gains_nothing_leaves_every_decision_held_out_too():
     scores = sw.threshold(answerable, rows).scores
     assert scores["held_out_f1"] == scores["f1_before"] == 100 and scores["threshold"] == 0
     assert not any("too many" in message for message in scores["warnings"])
+
+
+def test_a_second_readers_null_odds_can_verify():
+    guesses = dict.fromkeys(SAMPLE.ids, "a guess")
+    oracle = [{"id": q.id, "answer": "wax" * q.answerable, "null_odds": -9 if q.answerable else 9} for q in SAMPLE]
+    assert sw.verify(SAMPLE, guesses, oracle).scores["NoAns_f1"] == 100
+
+
+def test_a_step_that_replaces_a_run_keeps_its_paid_replies(tmp_path):
+    noisy(0).save(tmp_path / "run")
+    (tmp_path / "run" / "replies.sqlite").write_text("paid")
+    for _ in range(2):
+        sw.threshold(SAMPLE, noisy(1), tmp_path / "run", overwrite=True)
+    assert [path.read_text() for path in (tmp_path / "run").glob("replies*")] == ["paid"]

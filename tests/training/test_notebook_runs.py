@@ -149,7 +149,8 @@ def test_a_sweep_goes_past_a_failure_and_skips_what_is_finished(tiny_encoder, tm
     listed = sw.list_runs(out)
     assert table[["runs", "failed"]].to_numpy().tolist() == [[0, 1], [2, 0]]
     assert table.loc["mine", ["f1", "f1_std"]].tolist() == pytest.approx([listed["f1"].mean(), listed["f1"].std()])
-    assert sw.load_predictions(out / "mine-seed0").record.training["sweep_runs"] == 3
+    shipped = sw.Reader.load(sw.package(out / "mine-seed0", out.with_name("shipped")))
+    assert len(shipped.predict(sw.sample()[:2]).record.seen.sweep) == 3
     assert "seed" in listed and "head" not in listed and "mine-seed1" in sw.Runs(out)._page.html
     assert "[broken-seed0] Training failed: Cannot load the model" in capsys.readouterr().err
     assert "Cannot load the model" in (out / "broken-seed0.partial" / "report.ipynb").read_text()

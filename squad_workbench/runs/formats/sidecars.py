@@ -8,7 +8,6 @@ __all__ = []
 # %% ../../../nbs/api/runs/formats/sidecars.ipynb #5f47906b
 import json
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,22 +34,16 @@ def sidecar_of(export: Path) -> Path:
     return export.with_name(f"{export.name}.record")
 
 
-def _sweep(training: Mapping[str, Any]) -> dict[str, int]:
-    """The best run of a sweep is lucky, which a comparison must still know."""
-    count = training.get("sweep_runs")
-    return {"sweep_runs": count} if isinstance(count, int) and count > 1 else {}
-
-
 def needs_sidecar(run: Predictions) -> bool:
     has_row_numbers = "question_hash" in run.table and all(id.isdecimal() for id in run)
-    return bool(run.record.seen or _sweep(run.record.training)) or has_row_numbers
+    return bool(run.record.seen) or has_row_numbers
 
 # %% ../../../nbs/api/runs/formats/sidecars.ipynb #d2920674
 def sidecar_text(run: Predictions) -> str:
     table = run.table.filter(["answer", *_COLUMNS])
     rows = table.astype(object).where(table.notna(), None).reset_index().to_dict("list")
     values = {"format_version": FORMAT_VERSION, "seen": run.record.seen.to_json(), "rows": rows}
-    values |= {"unread": run.record.unread, **_sweep(run.record.training)}
+    values |= {"unread": run.record.unread}
     return json.dumps(values | {"checksum": values_checksum(values)}) + "\n"
 
 # %% ../../../nbs/api/runs/formats/sidecars.ipynb #d73043b3
@@ -95,7 +88,7 @@ def with_sidecar(run: Predictions, export: Path) -> Predictions:
     stored = stored.filter(_COLUMNS).dropna(axis="columns", how="all").combine_first(run.table.filter(_COLUMNS))
     columns: dict[str, Any] = {name: text_column(stored[name].reindex(run.table.index)) for name in stored.columns}
     unread = bool(values.get("unread")) or _EVERYTHING.tuned <= seen.tuned
-    whole = with_record(run, seen=seen, unread=unread, training=_sweep(values))
+    whole = with_record(run, seen=seen, unread=unread)
     whole.table = run.table.assign(**columns)
     return whole
 
