@@ -22,7 +22,7 @@ from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.runs.formats.imports import RunLike, named_runs
 from squad_workbench.runs.predictions import Predictions, require
-from squad_workbench.runs.seen import sweep_size
+from squad_workbench.runs.seen import rivals_on
 from squad_workbench.scoring.metrics import metric_of
 from squad_workbench.scoring.resampling import Estimate, bootstrap_variance, bounded, estimate_from, p_text
 from squad_workbench.scoring.scored import Floats
@@ -182,7 +182,7 @@ def _from_spans(a: Side, b: Side, groups: Any) -> _Spans:
 
 # %% ../../nbs/api/analysis/comparison.ipynb #b1055ece
 def sweep_size(side: Side) -> int:
-    runs = max(sweep_size(side.study.questions, side.study.runs[name].record.seen) for name in side.names)
+    runs = max(rivals_on(side.study.questions, side.study.runs[name].record.seen) for name in side.names)
     return max(runs // len(side.names), 1)
 
 

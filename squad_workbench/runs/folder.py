@@ -198,7 +198,7 @@ def _is_training_report(path: Path) -> bool:
 def own_files(folder: Path) -> list[Path]:
     trained = (folder / "model" / "reader.json").is_file()
     try:
-        listed = {"run.json", *checked_values(folder / "run.json")["files"]}
+        listed = {"run.json", REPLIES, *checked_values(folder / "run.json")["files"]}
         files = [path for path in folder.rglob("*") if path.relative_to(folder).as_posix() in listed]
     except (WorkbenchError, KeyError):
         patterns = [*_TABLES, *_SOURCES]

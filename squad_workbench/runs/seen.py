@@ -94,7 +94,7 @@ def in_sweep(questions: Questions, runs: int) -> Seen:
     return Seen(swept=passage_hashes(questions), sweep=frozenset(map(str, range(runs)))) if runs > 1 else Seen()
 
 
-def sweep_size(questions: Questions, seen: Seen) -> int:
+def rivals_on(questions: Questions, seen: Seen) -> int:
     """Among how many runs this one may have been picked for its score on these questions."""
     return len(seen.sweep) if among(questions, seen.swept).any() else 1
 

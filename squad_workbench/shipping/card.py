@@ -18,7 +18,7 @@ from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.matching import provenance
 from squad_workbench.runs.predictions import Predictions, warnings_of
 from squad_workbench.runs.recipes import Chain, Recipe, all_leaves, proposer_of
-from squad_workbench.runs.seen import sweep_size
+from squad_workbench.runs.seen import rivals_on
 from squad_workbench.scoring.fairness import fair
 from squad_workbench.steps.results import measured
 
@@ -40,7 +40,7 @@ def card_scores(run: Predictions, questions: Questions | None) -> dict[str, Any]
         scores |= {"tuned": fair(questions, run).is_cross_validated, **measured(questions, run)}
         source = provenance(questions)
     is_scored = run.kind == "reader" and "f1" in scores
-    rivals = len(run.record.seen.sweep) if questions is None else sweep_size(questions, run.record.seen)
+    rivals = len(run.record.seen.sweep) if questions is None else rivals_on(questions, run.record.seen)
     return {**scores, "data": source.name, "made": source.made, "sweep_runs": rivals} if source and is_scored else {}
 
 

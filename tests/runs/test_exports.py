@@ -12,7 +12,7 @@ from helpers import noisy
 import squad_workbench as sw
 from squad_workbench.analysis.labels.sheets import export_selection
 from squad_workbench.runs.predictions import with_record
-from squad_workbench.runs.seen import in_sweep, sweep_size
+from squad_workbench.runs.seen import in_sweep, rivals_on
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 SAMPLE = sw.sample()
@@ -87,4 +87,4 @@ def test_a_sheet_holds_no_formula_and_reads_back_the_same(tmp_path):
 def test_an_export_remembers_that_it_was_one_of_a_sweep(tmp_path):
     dev, fresh = sw.sample().split(0.5)
     again = sw.load_predictions(sw.export(with_record(noisy(0), seen=in_sweep(dev, 8)), tmp_path / "a.json"))
-    assert (sweep_size(dev, again.record.seen), sweep_size(fresh, again.record.seen)) == (8, 1)
+    assert (rivals_on(dev, again.record.seen), rivals_on(fresh, again.record.seen)) == (8, 1)
