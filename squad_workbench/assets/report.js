@@ -34,7 +34,7 @@ const ORDERS = {
   ...(data.labelled && { "Lowest F1 first": ({ f1 }) => f1, "Highest F1 first": ({ f1 }) => -f1 }),
 };
 
-// How well each question matches, as dashboards/search has it: 0 if it doesn't. The run's answer is searched too.
+// How well each question matches, as dashboards/filters has it: 0 if it doesn't. The run's answer is searched too.
 function relevance(words) {
   const phrase = words.join(" ");
   const inPassage = [phrase, ...words].map((part) => passages.map((passage) => passage.includes(part)));

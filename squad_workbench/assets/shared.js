@@ -81,7 +81,7 @@ function revealAnswer(card) {
 }
 
 
-// The rules of dashboards/search: letter case, accents, vowel marks and punctuation don't matter.
+// The rules of dashboards/filters: letter case, accents, vowel marks and punctuation don't matter.
 function searchable(text, punctuation = "") {
   const marks = /[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c2\u05c4-\u05c7\u0610-\u061a\u0640\u064b-\u065f\u0670\u06d6-\u06edʼ]/g;
   const plain = text.normalize("NFKD").toLowerCase().replace(marks, "").replace(/ß/g, "ss").replace(/ς/g, "σ");

@@ -21,7 +21,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 
 from squad_workbench import __version__
 from squad_workbench.cli.commands import analysis, combining, predicting, starting, training
-from squad_workbench.cli.results import Result, as_json
+from squad_workbench.cli.interface import Result, as_json
 from squad_workbench.exceptions import (
     WorkbenchError,
     WorkbenchWarning,

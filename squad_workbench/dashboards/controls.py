@@ -22,10 +22,9 @@ from IPython.display import display
 from plotly.offline import get_plotlyjs
 
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.markup import Html, asset, div, note, tag, together
+from squad_workbench.dashboards.markup import TITLE_HEIGHT, Html, asset, div, isolated, note, tag, together
 from squad_workbench.dashboards.session import call, choose, reason, select_mark
 from squad_workbench.dashboards.state import Filter, State
-from squad_workbench.dashboards.theme import TITLE_HEIGHT, isolated
 
 # %% ../../nbs/api/dashboards/controls.ipynb #25fc2399
 def row(*children: object) -> Html:

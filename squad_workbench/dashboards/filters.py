@@ -7,9 +7,13 @@ __all__ = []
 
 # %% ../../nbs/api/dashboards/filters.ipynb #4c29eb0a
 import json
+import re
+import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.attributes import Rule, binned, computed, joined, outcome_of, rule_name
@@ -23,12 +27,63 @@ from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.charts.abstention_charts import matrix_cell
 from squad_workbench.dashboards.charts.error_charts import lengths_of
 from squad_workbench.dashboards.combination import changed_rows
-from squad_workbench.dashboards.search import relevance
+from squad_workbench.dashboards.markup import isolated
 from squad_workbench.dashboards.state import Filter, State
-from squad_workbench.dashboards.theme import isolated
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.scoring.curves import threshold_text
-from squad_workbench.scoring.scored import Flags
+from squad_workbench.scoring.scored import Flags, Floats
+
+# %% ../../nbs/api/dashboards/filters.ipynb #68e7121f
+_DIACRITICS = re.compile(
+    "[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c2\u05c4-\u05c7\u0610-\u061a\u0640\u064b-\u065f\u0670\u06d6-\u06edʼ]"
+)
+
+
+def _plain(text: str, punctuation: str) -> str:
+    text = _DIACRITICS.sub("", unicodedata.normalize("NFKD", text).lower()).replace("ß", "ss").replace("ς", "σ")
+    return text.translate({ord(mark): punctuation for mark in set(text) if unicodedata.category(mark)[0] == "P"})
+
+
+def searchable(text: str) -> str:
+    return _plain(text, "")
+
+# %% ../../nbs/api/dashboards/filters.ipynb #8fea9484
+def search_words(typed: str) -> list[str]:
+    return _plain(re.sub("['‘’]|(?<=[0-9])[.,](?=[0-9])", "", typed), " ").split()
+
+# %% ../../nbs/api/dashboards/filters.ipynb #5c1edb40
+def _texts(study: Study) -> dict[str, list[str]]:
+    fields = {
+        "id": study.questions.ids,
+        "question": [question.question for question in study.questions],
+        "other": ["\n".join([q.title, *(answer.text for answer in q.answers)]) for q in study.questions],
+        "passage": list(dict.fromkeys(question.context for question in study.questions)),
+    }
+    return {name: [searchable(text) for text in texts] for name, texts in fields.items()}
+
+
+def relevance(study: Study, typed: str) -> Floats:
+    """For each question, how well it matches. It is 0 if it doesn't."""
+    texts, words = study.once("search", "", lambda: _texts(study)), search_words(typed)
+
+    def where(test: Callable[[str], bool], *fields: str) -> Floats:
+        found = [np.array([test(text) for text in texts[name]], dtype=float) for name in fields]
+        return np.asarray(
+            np.max(
+                [each[study.passages] if name == "passage" else each for name, each in zip(fields, found, strict=True)],
+                axis=0,
+            )
+        )
+
+    def holding(part: str, *fields: str) -> Floats:
+        return where(lambda text: part in text, *fields)
+
+    phrase, joined = " ".join(words), "".join(words)
+    score = 1 + holding(phrase, "passage") + 2 * holding(phrase, "other") + 8 * holding(phrase, "question")
+    score += 16 * where(lambda text: text.replace(" ", "") == joined, "id", "question")
+    for word in words:
+        score = (score + 4 / len(words) * holding(word, "question") * (score > 0)) * holding(word, *texts)
+    return score
 
 # %% ../../nbs/api/dashboards/filters.ipynb #84f7a968
 class DataFilter(Filter):

@@ -25,6 +25,7 @@ from squad_workbench.dashboards.markup import (
     counted,
     div,
     html_table,
+    isolated,
     markup_column,
     muted,
     note,
@@ -44,7 +45,6 @@ from squad_workbench.dashboards.session import (
     set_threshold,
 )
 from squad_workbench.dashboards.state import State, selected
-from squad_workbench.dashboards.theme import isolated
 from squad_workbench.questions.corrections import label_of
 from squad_workbench.scoring.curves import threshold_text
 from squad_workbench.scoring.metrics import ENGLISH, metric_of

@@ -15,8 +15,19 @@ import pandas as pd
 from squad_workbench.analysis.attributes import outcome_of
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.controls import button, chip, clickable, row, stepper, typed
-from squad_workbench.dashboards.filters import Search
-from squad_workbench.dashboards.markup import Html, div, muted, run_label, tag, together, user_text
+from squad_workbench.dashboards.filters import Search, relevance
+from squad_workbench.dashboards.markup import (
+    Html,
+    direction,
+    div,
+    isolated,
+    muted,
+    run_label,
+    shortened,
+    tag,
+    together,
+    user_text,
+)
 from squad_workbench.dashboards.passage import (
     Mark,
     answer_text,
@@ -27,10 +38,8 @@ from squad_workbench.dashboards.passage import (
     n_best_table,
     question_text,
 )
-from squad_workbench.dashboards.search import relevance
 from squad_workbench.dashboards.session import Session, action, call, open_question
 from squad_workbench.dashboards.state import State, selected
-from squad_workbench.dashboards.theme import direction, isolated, shortened
 from squad_workbench.questions.corrections import with_label
 
 PAGE = 25

@@ -14,8 +14,7 @@ from itertools import pairwise
 import pandas as pd
 
 from squad_workbench.analysis.errors.causes import place_of
-from squad_workbench.dashboards.markup import Html, div, html_table, muted, note, tag, together, user_text
-from squad_workbench.dashboards.theme import direction
+from squad_workbench.dashboards.markup import Html, direction, div, html_table, muted, note, tag, together, user_text
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.augmentation import Augmented
 from squad_workbench.questions.corrections import label_of

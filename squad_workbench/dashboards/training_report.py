@@ -14,9 +14,19 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from squad_workbench.analysis.attributes import result_columns
-from squad_workbench.dashboards.markup import Html, div, html_table, note, tag, together, with_inline_styles
+from squad_workbench.dashboards.markup import (
+    Html,
+    chart,
+    div,
+    html_table,
+    note,
+    plot_text,
+    run_colour,
+    tag,
+    together,
+    with_inline_styles,
+)
 from squad_workbench.dashboards.passage import answer_text, badge, gold_line, marked_passage, question_text
-from squad_workbench.dashboards.theme import chart, plot_text, run_colour
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.formats.imports import RunsLike, named_runs

@@ -26,16 +26,17 @@ from squad_workbench.questions.questions import Questions
 from squad_workbench.readers.loading import LoadOptions, flag
 from squad_workbench.readers.reader import DEFAULT_MODEL, Reader, ReaderLike
 from squad_workbench.retrieval.index import Embedder, Index, open_index
-from squad_workbench.serving.batches import Found
 from squad_workbench.storage.files import PathLike
 
 if TYPE_CHECKING:
-    from squad_workbench.serving.api import Service
+    from squad_workbench.serving.api import Found, Service
 
 TOKEN_VARIABLE = "SQUAD_WORKBENCH_TOKEN"
 
 # %% ../../nbs/api/serving/server.ipynb #bb1a8b62
-def _read(reader: Reader, index: Index | None, questions: Questions) -> list[Found | None]:
+def _read(reader: Reader, index: Index | None, questions: Questions) -> "list[Found | None]":
+    from squad_workbench.serving.api import Found
+
     found = {}
     if len(given := questions.filter(lambda question: bool(question.context))):
         found = {id: Found(prediction) for id, prediction in reader.predict(given, progress=False).items()}

@@ -13,7 +13,7 @@ from helpers import classifier, noisy, python, serving
 
 import squad_workbench as sw
 from squad_workbench import tour
-from squad_workbench.cli.arguments import Loading, Reading
+from squad_workbench.cli.interface import Loading, Reading
 from squad_workbench.cli.main import COMMANDS, main, parse
 from squad_workbench.exceptions import progress_bar
 from squad_workbench.readers.loading import LoadOptions

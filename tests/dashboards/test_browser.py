@@ -22,7 +22,7 @@ from playwright.sync_api import expect
 import squad_workbench as sw
 from squad_workbench.analysis.comparison import compare_in
 from squad_workbench.analysis.study import Study
-from squad_workbench.dashboards.search import relevance
+from squad_workbench.dashboards.filters import relevance
 from squad_workbench.dashboards.workbench import TABS
 from squad_workbench.questions.corrections import Label, corrected
 

@@ -17,7 +17,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import squad_workbench as sw
-from squad_workbench.cli.arguments import (
+from squad_workbench.cli.interface import (
     IMPORTING,
     READING,
     Data,
@@ -26,12 +26,16 @@ from squad_workbench.cli.arguments import (
     OutFile,
     Overwrite,
     Reading,
+    Result,
     Run,
     Runs,
     Shared,
     Threshold,
+    headline,
+    lines,
+    paragraphs,
+    table,
 )
-from squad_workbench.cli.results import Result, headline, lines, paragraphs, table
 
 # %% ../../../nbs/api/cli/commands/analysis.ipynb #796a3bc1
 def _scores(questions: "sw.Questions", run: "sw.Predictions", threshold: float | None) -> dict[str, Any]:

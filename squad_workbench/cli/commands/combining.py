@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import squad_workbench as sw
-from squad_workbench.cli.arguments import (
+from squad_workbench.cli.interface import (
     READING,
     Data,
     Importing,
@@ -20,12 +20,17 @@ from squad_workbench.cli.arguments import (
     OutFolder,
     Overwrite,
     Reading,
+    Result,
     Run,
     Runs,
     Shared,
+    headline,
+    lines,
+    paragraphs,
+    records,
     run_source,
+    table,
 )
-from squad_workbench.cli.results import Result, headline, lines, paragraphs, records, table
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #380bf2cc
 def _verdict(scores: Mapping[str, Any]) -> str:

@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import squad_workbench as sw
-from squad_workbench.cli.arguments import (
+from squad_workbench.cli.interface import (
     LOADING,
     READING,
     Data,
@@ -25,12 +25,15 @@ from squad_workbench.cli.arguments import (
     OutFolder,
     Overwrite,
     Reading,
+    Result,
     Run,
+    headline,
+    lines,
     load_sets,
     pairs,
+    paragraphs,
     run_source,
 )
-from squad_workbench.cli.results import Result, headline, lines, paragraphs
 from squad_workbench.exceptions import MissingColumn, warn
 
 # %% ../../../nbs/api/cli/commands/predicting.ipynb #a79a2f8c

@@ -15,15 +15,18 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import squad_workbench as sw
-from squad_workbench.cli.arguments import (
+from squad_workbench.cli.interface import (
     READING,
     Data,
     OutFolder,
     Overwrite,
     Reading,
+    Result,
     Runs,
+    lines,
+    paragraphs,
+    table,
 )
-from squad_workbench.cli.results import Result, lines, paragraphs, table
 from squad_workbench.exceptions import WorkbenchError
 
 # %% ../../../nbs/api/cli/commands/starting.ipynb #e16ce741

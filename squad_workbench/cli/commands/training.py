@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import squad_workbench as sw
-from squad_workbench.cli.arguments import (
+from squad_workbench.cli.interface import (
     READING,
     Data,
     Model,
@@ -21,9 +21,14 @@ from squad_workbench.cli.arguments import (
     OutFolder,
     Overwrite,
     Reading,
+    Result,
+    headline,
+    lines,
     load_sets,
+    paragraphs,
+    records,
+    table,
 )
-from squad_workbench.cli.results import Result, headline, lines, paragraphs, records, table
 from squad_workbench.exceptions import WorkbenchError, unknown
 
 # %% ../../../nbs/api/cli/commands/training.ipynb #82a60c48

@@ -16,17 +16,19 @@ import plotly.graph_objects as go
 from squad_workbench.analysis.errors.diagnosis import decisions, reliability_of, risk_of, tenth
 from squad_workbench.analysis.slicing import described, mean_of
 from squad_workbench.analysis.study import Study, study_of
-from squad_workbench.dashboards.markup import Html, note, together
-from squad_workbench.dashboards.theme import (
+from squad_workbench.dashboards.markup import (
     GREY,
     RIGHT,
     TITLE_HEIGHT,
     WRONG,
+    Html,
     chart,
+    note,
     plot_text,
     run_colour,
     shortened,
     side_by_side,
+    together,
     two_by_two,
 )
 from squad_workbench.questions.loading import QuestionsLike

@@ -14,7 +14,7 @@ import plotly.graph_objects as go
 
 from squad_workbench.analysis.comparison import Comparison, compare
 from squad_workbench.analysis.ranking import agreement
-from squad_workbench.dashboards.theme import RIGHT, WRONG, chart, plot_text, shortened, side_by_side, two_by_two
+from squad_workbench.dashboards.markup import RIGHT, WRONG, chart, plot_text, shortened, side_by_side, two_by_two
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.runs.formats.imports import RunLike, RunsLike
 from squad_workbench.steps.verifier import verifier_grid

@@ -18,8 +18,17 @@ from squad_workbench.analysis.errors.causes import CAUSES, passages_table
 from squad_workbench.analysis.errors.diagnosis import losses_of
 from squad_workbench.analysis.slicing import MEASURES, described, slices
 from squad_workbench.analysis.study import Study, study_of
-from squad_workbench.dashboards.markup import counted
-from squad_workbench.dashboards.theme import GREY, RIGHT, TITLE_HEIGHT, WRONG, chart, plot_text, run_colour, shortened
+from squad_workbench.dashboards.markup import (
+    GREY,
+    RIGHT,
+    TITLE_HEIGHT,
+    WRONG,
+    chart,
+    counted,
+    plot_text,
+    run_colour,
+    shortened,
+)
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.runs.formats.imports import RunLike, RunsLike

@@ -23,17 +23,20 @@ from squad_workbench.dashboards.filters import CauseMoved, Covered, Disagree, Pa
 from squad_workbench.dashboards.header import best_first, coloured, warnings_of
 from squad_workbench.dashboards.markup import (
     Html,
+    chart,
     div,
     html_table,
     interval_texts,
     markup_column,
     note,
+    plot_text,
+    run_colour,
+    shortened,
     tag,
     together,
 )
 from squad_workbench.dashboards.session import Session, action, call, choose, remove_filter, with_filter
 from squad_workbench.dashboards.state import State, charted
-from squad_workbench.dashboards.theme import chart, plot_text, run_colour, shortened
 from squad_workbench.dashboards.views.errors_view import attribute_list, slice_attribute, slices_chart
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.scoring.resampling import p_text

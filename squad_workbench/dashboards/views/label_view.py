@@ -21,19 +21,32 @@ from squad_workbench.analysis.labels.notes_file import Edit
 from squad_workbench.analysis.labels.suspects import review_queue
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.controls import View, button, choice, key_button, row, text_box, typed
+from squad_workbench.dashboards.header import best_first, coloured
 from squad_workbench.dashboards.listing import place_in, question_list, quoted, reading, up_and_down
-from squad_workbench.dashboards.markup import Html, counted, div, muted, note, tag, together
-from squad_workbench.dashboards.passage import answers_text
+from squad_workbench.dashboards.markup import (
+    Html,
+    counted,
+    div,
+    html_table,
+    interval_texts,
+    isolated,
+    markup_column,
+    muted,
+    note,
+    shortened,
+    tag,
+    together,
+)
+from squad_workbench.dashboards.passage import answer_text, answers_text, marked_passage, question_text
 from squad_workbench.dashboards.session import Session, action, call, choose, destination, rearrange
 from squad_workbench.dashboards.state import Picked, State, selected
-from squad_workbench.dashboards.theme import isolated, shortened
-from squad_workbench.dashboards.views.check_view import checking
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.corrections import Label, label_of
 from squad_workbench.questions.loading import QUESTIONS_FILE, save_corrected
 from squad_workbench.questions.questions import Answer, Question
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import leaves
+from squad_workbench.scoring.acceptance import MIN_CHECKS, answers_to_check, peoples_answers
 from squad_workbench.scoring.metrics import exact_and_f1, golds_for
 
 # %% ../../../nbs/api/dashboards/views/label_view.ipynb #dafd4b6f
@@ -217,6 +230,78 @@ def save_labels(session: Session, confirmed: str | None = None) -> Session:
     left_out = len(session.study.questions) - len(questions)
     rest = f" The {left_out:,} without a label are left out." if left_out else ""
     return session.saying(f"Wrote {counted(len(questions), 'question')} to {written.resolve()}.{rest}")
+
+# %% ../../../nbs/api/dashboards/views/label_view.ipynb #7a99afc7
+@action
+def check_answer(session: Session, id: str, text: str, accepted: bool) -> Session:
+    session.notes.check(id, text, accepted)
+    verb = "Accepted" if accepted else "Rejected"
+    return session.saying(f"{verb} “{isolated(shortened(text))}” for {quoted(session.study, id)}.")
+
+
+@action
+def undo_check(session: Session, id: str | None = None, text: str = "") -> Session:
+    if id is None:
+        raise WorkbenchError("There is no check to undo.")
+    session.notes.check(id, text, None)
+    return session.saying(f"Took back the check of “{isolated(shortened(text))}”.")
+
+# %% ../../../nbs/api/dashboards/views/label_view.ipynb #7018688e
+def _waiting(study: Study) -> list[tuple[str, str]]:
+    fair = study.fair
+    runs = [np.where(study.judged(name), fair.answers(name), "").tolist() for name in study.readers]
+    return answers_to_check(study.questions, runs, study.checks)
+
+
+def _shares(study: Study) -> Html:
+    fair, found = study.fair, {}
+    for name in best_first(study):
+        rows = study.judged(name)
+        if name in study.readers and rows.any() and (share := fair.accepted([name], rows=rows)):
+            found[name] = share.estimate
+    if not found:
+        return note(f"Once {MIN_CHECKS} of a run's answers are checked, the share that you would accept appears here.")
+    estimates = pd.DataFrame(list(found.values()))
+    shown = {
+        "Run": markup_column(coloured(study, name) for name in found),
+        "Accepted %": estimates["mean"],
+        "95% interval": interval_texts(estimates["low"], estimates["high"]),
+    }
+    return div("sw-table", html_table(pd.DataFrame(shown)))
+
+# %% ../../../nbs/api/dashboards/views/label_view.ipynb #c09e5bce
+def _check_card(study: Study, waiting: list[tuple[str, str]]) -> Html:
+    undo = key_button(
+        "Undo", "u", call(undo_check, *next(reversed(list(study.checks)), ())), "Take back the last check"
+    )
+    if not waiting:
+        return div("sw-card", row(undo), note("Every answer is exact, or has been checked."))
+    id, text = waiting[0]
+    question = replace(study.questions[id], answers=peoples_answers(study.questions[id]))
+    keys = row(
+        key_button("Acceptable", "y", call(check_answer, id, text, True), "Yes, this answers the question"),
+        key_button("Not acceptable", "n", call(check_answer, id, text, False), "No, it doesn't"),
+        undo,
+    )
+    parts = [
+        question_text(question.question),
+        div("sw-answers", div("sw-line", muted("Gold "), answers_text(question.answers))),
+        div("sw-verdict", muted("Is this acceptable? "), tag("b", answer_text(text))),
+        marked_passage(question, text, False, None),
+    ]
+    return div("sw-card", keys, div("sw-reading", *parts, data_key=f"{id} {text}", data_id=id))
+
+
+def checking(study: Study, state: State) -> Html:
+    waiting = _waiting(study)
+    progress = tag("span", f"{len(study.checks):,} checked, {len(waiting):,} left", class_="sw-progress")
+    about = note(
+        "The answers come in random order from every run and question, whatever the filters. Stop when you like."
+    )
+    left = tag(
+        "section", row(button("‹ Back to labelling", call(choose, "checking", False)), progress), about, _shares(study)
+    )
+    return div("sw-reader sw-labelling", left, _check_card(study, waiting))
 
 # %% ../../../nbs/api/dashboards/views/label_view.ipynb #2be2f65a
 _ORDERS = ["Most worth a look", "Random order", "Data order"]

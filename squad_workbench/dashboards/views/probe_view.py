@@ -17,11 +17,21 @@ from squad_workbench.analysis.probes.explanation import explained
 from squad_workbench.analysis.study import Study
 from squad_workbench.dashboards.controls import View, button, checkbox, choice, clickable, row, text_box
 from squad_workbench.dashboards.listing import listed
-from squad_workbench.dashboards.markup import Html, div, html_table, muted, note, tag, together, user_text
+from squad_workbench.dashboards.markup import (
+    Html,
+    direction,
+    div,
+    html_table,
+    isolated,
+    muted,
+    note,
+    tag,
+    together,
+    user_text,
+)
 from squad_workbench.dashboards.passage import answer_text, edit_card, n_best_table, probability_text
 from squad_workbench.dashboards.session import Session, action, call, choose, live_reader, reader_at_threshold
 from squad_workbench.dashboards.state import Draft, Explained, State, selected
-from squad_workbench.dashboards.theme import direction, isolated
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.runs.predictions import Prediction
 from squad_workbench.scoring.curves import threshold_text
