@@ -259,7 +259,8 @@ class _Tally:
         )
 
 # %% ../../nbs/api/readers/chat_client.ipynb #28d8d4e4
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def outcomes(

@@ -196,8 +196,8 @@ def _threshold(study: Study, name: str, names: Names) -> NextStep | None:
     if (then := study.once("held-out abstentions", name, lambda: _held_out_abstentions(study, name))) is None:
         return None
     f1, real = 100 * np.where(then, scored.null_score, scored.span_f1), rows & ~study.made
-    gain = _gain(study, f1, study.f1(name), rows)
-    proofs = gain, _gain(study, f1, study.f1(name), real), _gain(study, f1, 100.0 * ~scored.answerable, rows)
+    gain, always = _gain(study, f1, study.f1(name), rows), np.where(scored.answerable, 0.0, 100.0)
+    proofs = gain, _gain(study, f1, study.f1(name), real), _gain(study, f1, always, rows)
     if not all(proof.low > 0 for proof in proofs) or 2 * gain.p_value >= 0.05:  # Doubled, as `compare` would.
         return None
     if then[rows].sum() < now[rows].sum():
