@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/api/runs/matching.ipynb #f9f3b85e
 import json
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -140,7 +141,11 @@ def _rows_by_content(questions: Questions, run: Predictions, rows_by_id: Any) ->
     if id_holds.all():
         return rows_by_id
     first_rows = pd.Series(np.arange(len(run)), index=stored)[~stored.duplicated()]
-    return np.where(id_holds, rows_by_id, first_rows.reindex(wanted, fill_value=-1))
+    rows = np.where(id_holds, rows_by_id, first_rows.reindex(wanted, fill_value=-1))
+    lost, trimmed = np.flatnonzero(rows < 0).tolist(), cache(str.rstrip)
+    again = content_hashes((questions[row].question, trimmed(questions[row].context)) for row in lost)
+    rows[lost] = first_rows.reindex(again, fill_value=-1)
+    return rows
 
 # %% ../../nbs/api/runs/matching.ipynb #fdbe94a5
 def _doubt(questions: Questions, run: Predictions, covered: Any) -> str | None:
@@ -188,6 +193,10 @@ def _under_ids(questions: Questions, run: Predictions) -> Predictions:
         raise WorkbenchError(
             f"No id in the run {run.name!r} is in {questions.name}: the run has ids like {run.table.index[0]!r}, "
             f"and the questions like {ids[0]!r}."
+        )
+    if len(run) and (rows < 0).all():
+        raise WorkbenchError(
+            f"{run.name} has the ids of {questions.name}, but was not made on their text. Predict again."
         )
     if not hashed:
         return _matched_by_id(questions, run, rows)

@@ -179,3 +179,16 @@ def test_a_persons_checks_come_before_a_judge_that_accepts_everything(tmp_path):
     assert sw.compare(judged, wrong, silent).outcome == "better"
     found = sw.compare(judged, wrong, silent, notes=notes)
     assert found.outcome == "unproven" and found.verdict.startswith("In the share that a person would accept")
+
+
+def test_an_interrupted_judge_keeps_paid_replies_beside_its_output(tmp_path, monkeypatch):
+    monkeypatch.setenv("SQUAD_WORKBENCH_CACHE", str(tmp_path / "cache"))
+    broken = ["answer: Callum"]
+    with endpoint(lambda prompt, _: refused(401) if broken and broken[0] in prompt else said("Yes")) as (url, requests):
+        options = {"out": tmp_path / "judged.json", "model": "openai:big", "base_url": url, "concurrency": 1}
+        with pytest.raises(sw.WorkbenchError, match="refused the key"):
+            judge(QUESTIONS, [FIRST, SECOND], **options)
+        broken.clear()
+        monkeypatch.setattr("squad_workbench.analysis.labels.judging._OF_THIS_PROCESS", {})
+        assert verdict_counts(judge(QUESTIONS, [FIRST, SECOND], **options))["accepted"] == 2 and len(requests) == 3
+    assert [path.name for path in tmp_path.iterdir()] == ["judged.json"]

@@ -213,3 +213,11 @@ def test_lost_edits_of_one_question_on_two_passages_are_both_counted(tmp_path):
     notes.label("0", "A")
     notes.label("1", "B")
     assert len(sw.relabel(rows(" it."), notes.path).not_applied) == 2
+
+
+@pytest.mark.parametrize("cells", [{(KEEPER.id, "gold"): "Callum Roe"}, {(KEEPER.id, "is_impossible"): True}])
+def test_an_exported_sheet_is_replaced_only_until_a_label_is_edited(edited, cells):
+    table = sw.outcomes(SAMPLE, dict.fromkeys(SAMPLE.ids, "")).head(2)
+    export_selection(SAMPLE, table, edited({}), overwrite=True).unlink()
+    with pytest.raises(sw.WorkbenchError, match="not edited since"):
+        export_selection(SAMPLE, table, edited(cells), overwrite=True)

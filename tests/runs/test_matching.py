@@ -146,3 +146,8 @@ def test_a_fit_without_unanswerable_questions_says_so_wherever_it_goes(tmp_path)
     replayed = sw.Reader.load(tmp_path / "tuned", members={READER.name: READER}).predict(sw.sample(), progress=False)
     assert "has no unanswerable questions" in caught(sw.evaluate, sw.sample(), replayed)[1]
     assert not sw.threshold(sw.sample(), noisy(0)).scores["warnings"]
+
+
+def test_space_at_the_end_of_every_passage_loses_no_prediction(run):
+    spaced = sheet([row | {"context": f"{row['context']} "} for row in ROWS])
+    assert caught(sw.evaluate, spaced, run)[0] == caught(sw.evaluate, sheet(ROWS), run)[0]

@@ -75,7 +75,7 @@ def test_foreign_ids_are_an_error_with_one_from_each_side():
 
 def test_the_same_ids_on_other_text_are_noticed(tiny_run):
     edited = sw.Questions(replace(question, question="Why?") for question in sw.sample())
-    with pytest.warns(sw.WorkbenchWarning, match="not made on their text"):
+    with pytest.raises(sw.WorkbenchError, match="not made on their text"):
         sw.evaluate(edited, tiny_run)
 
 

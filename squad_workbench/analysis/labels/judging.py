@@ -10,7 +10,7 @@ import json
 import re
 import warnings
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,7 +30,7 @@ from squad_workbench.runs.formats.imports import RunsLike, named_runs
 from squad_workbench.runs.formats.replies import without_markup
 from squad_workbench.runs.leaves import EndpointLeaf, ModelLeaf
 from squad_workbench.runs.matching import matched
-from squad_workbench.runs.parts import identity_of
+from squad_workbench.runs.parts import identity_of, parts_folder
 from squad_workbench.runs.predictions import Predictions, require
 from squad_workbench.runs.recipes import GeneratorLeaf
 from squad_workbench.runs.seen import text_hash
@@ -118,11 +118,10 @@ def _yes_or_no(reply: str) -> bool:
     return found[1].lower() == "yes"
 
 
-def _endpoint_judge(leaf: EndpointLeaf, template: str, options: dict[str, Any]) -> _Judge:
+def _endpoint_judge(leaf: EndpointLeaf, template: str, options: dict[str, Any], journal: Journal) -> _Judge:
     if (reader := load_endpoint(leaf, Loading(options, [leaf]))) is None:
         leaf.check_named()
     assert reader is not None
-    journal = Journal(None)
 
     def verdict(case: Case) -> bool:
         try:
@@ -160,7 +159,7 @@ def _local_judge(name: str, template: str, options: dict[str, Any]) -> _Judge:
     return _Judge(leaf.name, json.dumps([reader.leaf.revision or weights_hash(model.network), template]), verdict)
 
 # %% ../../../nbs/api/analysis/labels/judging.ipynb #c6d5048d
-def _judge_from(model: Any, given: dict[str, Any]) -> _Judge:
+def _judge_from(model: Any, given: dict[str, Any], journal: Journal) -> _Judge:
     leaf = None if callable(model) else recipe_from(model)
     if leaf is not None and not isinstance(leaf, EndpointLeaf | ModelLeaf):
         raise WorkbenchError(f"{model} can't judge. Name a hub model, a model's folder, openai:MODEL or a function.")
@@ -171,11 +170,11 @@ def _judge_from(model: Any, given: dict[str, Any]) -> _Judge:
         return _function_judge(model)
     template = _template_from(given.get("prompt"))
     if isinstance(leaf, EndpointLeaf):
-        return _endpoint_judge(leaf, template, given)
+        return _endpoint_judge(leaf, template, given, journal)
     return _local_judge(leaf.model, template, given)
 
 # %% ../../../nbs/api/analysis/labels/judging.ipynb #d211ab7d
-_OF_FUNCTIONS: dict[str, bool] = {}
+_OF_THIS_PROCESS: dict[str, bool] = {}
 _FIRST_IDENTITY: dict[str, str] = {}  # Running may change a function's data, as by a counter. It is the same judge.
 
 
@@ -328,17 +327,19 @@ def judge(
         replaced = load_questions(output.path) if output and output.path.exists() else Questions([])
     pooled, stored = _pooled(loaded, named, replaced), _stored_verdicts(loaded) | _stored_verdicts(replaced)
     asked: Any = {"prompt": prompt, "base_url": base_url, "concurrency": concurrency, "device": device}
-    chosen = _judge_from(model, given_options(asked | {"max_answer_tokens": max_answer_tokens}))
-    known = _OF_FUNCTIONS if callable(model) else {}
-    known |= stored
-    cases = {_case_key(_question_key(chosen, case.question), case): case for each in pooled for case in each}
-    try:
-        _ask_about(chosen, cases, known, None if callable(model) else Cache("verdicts", chosen.identity))
-    finally:
-        if callable(model):
-            _FIRST_IDENTITY[identity_of(model)] = chosen.identity
-    result = loaded._with(_judged(q, chosen, each, known) for q, each in zip(loaded, pooled, strict=True))
-    if output:
-        output.check()
-        save_questions(result, output.path, overwrite=overwrite)
+    with parts_folder(output.path) if output else nullcontext() as folder, closing(Journal(folder)) as journal:
+        chosen = _judge_from(model, given_options(asked | {"max_answer_tokens": max_answer_tokens}), journal)
+        cache = None if callable(model) or chosen.concurrency else Cache("verdicts", chosen.identity)
+        known = _OF_THIS_PROCESS if cache is None else {}
+        known |= stored
+        cases = {_case_key(_question_key(chosen, case.question), case): case for each in pooled for case in each}
+        try:
+            _ask_about(chosen, cases, known, cache)
+        finally:
+            if callable(model):
+                _FIRST_IDENTITY[identity_of(model)] = chosen.identity
+        result = loaded._with(_judged(q, chosen, each, known) for q, each in zip(loaded, pooled, strict=True))
+        if output:
+            output.check()
+            save_questions(result, output.path, overwrite=overwrite)
     return result

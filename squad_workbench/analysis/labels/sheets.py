@@ -9,6 +9,7 @@ __all__ = []
 import io
 import json
 import math
+import re
 import tempfile
 import warnings
 import zipfile
@@ -23,6 +24,7 @@ import pandas as pd
 from squad_workbench.analysis.attributes import free_name
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.corrections import Label
+from squad_workbench.questions.formats.cells import is_blank
 from squad_workbench.questions.formats.columns import CELL_LIMIT
 from squad_workbench.questions.loading import QUESTIONS_FILE, load_questions, save_questions
 from squad_workbench.questions.passages import SOURCES
@@ -146,12 +148,27 @@ def _check_cells(questions: Questions) -> None:
             )
 
 # %% ../../../nbs/api/analysis/labels/sheets.ipynb #735d7c27
+def _is_as_exported(row: Mapping[Any, Any]) -> bool:
+    typed = [cell for name, cell in row.items() if re.fullmatch(r"gold|answer \d+", str(name)) and not is_blank(cell)]
+    if (exported := exported_label(Question("", "", "", extra=row))) is None:
+        return False
+    label, was_labelled = exported
+    texts = [answer.text for answer in label.answers if answer.text]
+    return list(map(str, typed)) == texts and row.get("is_impossible") == (not label.answers if was_labelled else None)
+
+
 def _is_our_sheet(path: Path) -> bool:
+    """Once someone has changed a label in it, it is theirs."""
     with reading(path), zipfile.ZipFile(path) as workbook:
-        return "docProps/core.xml" in workbook.namelist() and _MAKER.encode() in workbook.read("docProps/core.xml")
+        if "docProps/core.xml" not in workbook.namelist() or _MAKER.encode() not in workbook.read("docProps/core.xml"):
+            return False
+    import openpyxl
+
+    header, *rows = openpyxl.load_workbook(path).worksheets[0].values
+    return all(_is_as_exported(dict(zip(header, row, strict=True))) for row in rows if any(row))
 
 
-SHEET = Kind("a sheet that was exported here", _is_our_sheet, ".xlsx")
+SHEET = Kind("a sheet that was exported here and not edited since", _is_our_sheet, ".xlsx")
 
 
 def _with_tags(table: pd.DataFrame, tags: Mapping[str, Collection[str]]) -> pd.DataFrame:
