@@ -261,7 +261,7 @@ def run_recipe(reader: LoadedRecipe, questions: Questions, task: Task, *, share:
         lambda leaf, some, proposals: _leaf_run(reader, leaf, some, replace(task, proposals=proposals), share)
     )
     stored = reader.proposals
-    if stored is not None and len(stored := matched(questions, stored)) == len(questions):
+    if stored is not None and len(stored := matched(questions, stored, may_be_empty=True)) == len(questions):
         replay.known |= stored.sources or {recipe_of(stored).key: stored}
         replay.paces |= paces_of(stored)
         return replay.run(reader.loaded[reader.recipe.key].leaf, questions)

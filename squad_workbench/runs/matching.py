@@ -194,10 +194,6 @@ def _under_ids(questions: Questions, run: Predictions) -> Predictions:
             f"No id in the run {run.name!r} is in {questions.name}: the run has ids like {run.table.index[0]!r}, "
             f"and the questions like {ids[0]!r}."
         )
-    if len(run) and (rows < 0).all():
-        raise WorkbenchError(
-            f"{run.name} has the ids of {questions.name}, but was not made on their text. Predict again."
-        )
     if not hashed:
         return _matched_by_id(questions, run, rows)
     if run.table.index.equals(ids) and np.array_equal(rows, rows_by_id):
@@ -205,9 +201,11 @@ def _under_ids(questions: Questions, run: Predictions) -> Predictions:
     return take(run, rows[rows >= 0], ids[rows >= 0])
 
 
-def matched(questions: Questions, run: Predictions) -> Predictions:
+def matched(questions: Questions, run: Predictions, *, may_be_empty: bool = False) -> Predictions:
     """The run's predictions for these questions, under their ids and in their order. An edited question has none."""
     part = _under_ids(questions, run)
+    if len(run) and not len(part) and not may_be_empty:
+        raise WorkbenchError(f"{run.name} has the ids of {questions.name}, but was not made on their text.")
     if not part.record.unread:
         return part
     return read_against(questions, part, by_position=run.record.by_row_order or has_row_numbers(questions))

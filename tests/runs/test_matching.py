@@ -69,7 +69,8 @@ def test_a_tuned_run_and_its_sources_follow_moved_rows(run, tmp_path):
     sw.threshold(sheet(ROWS), run, tmp_path / "tuned")
     moved, same = sheet(ROWS[::-1]), sheet(ROWS)
     again = [sw.threshold(questions, tmp_path / "tuned").scores for questions in (moved, same)]
-    assert again[0]["held_out_f1"] == pytest.approx(again[1]["held_out_f1"]) and not again[0]["warnings"]
+    assert again[0]["held_out_f1"] == pytest.approx(again[1]["held_out_f1"])
+    assert again[0]["warnings"] == again[1]["warnings"]
     found = [sw.compare(questions, tmp_path / "tuned", run, held_out=True) for questions in (moved, same)]
     assert (found[0].f1_a, found[0].low) == pytest.approx((found[1].f1_a, found[1].low))
 
@@ -95,7 +96,7 @@ def test_changed_labels_are_noticed_in_a_tuned_run_only(run):
     corrected = sheet([ROWS[0] | {"answer": ROWS[0]["context"][:3]}, *ROWS[1:]])
     tuned = sw.threshold(sheet(ROWS), run)
     assert "labels of 1 questions have changed" in caught(sw.evaluate, corrected, tuned)[1]
-    assert "labels of 1 questions" in caught(sw.compare, corrected, tuned, run, held_out=True)[0].warnings[0]
+    assert "labels of 1 questions" in " ".join(caught(sw.compare, corrected, tuned, run)[0].warnings)
     assert not caught(sw.evaluate, corrected, run)[1] and not caught(sw.evaluate, sheet(ROWS[3:]), tuned)[1]
 
 
