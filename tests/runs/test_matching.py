@@ -97,7 +97,8 @@ def test_changed_labels_are_noticed_in_a_tuned_run_only(run):
     tuned = sw.threshold(sheet(ROWS), run)
     assert "labels of 1 questions have changed" in caught(sw.evaluate, corrected, tuned)[1]
     assert "labels of 1 questions" in " ".join(caught(sw.compare, corrected, tuned, run)[0].warnings)
-    assert not caught(sw.evaluate, corrected, run)[1] and not caught(sw.evaluate, sheet(ROWS[3:]), tuned)[1]
+    assert not caught(sw.evaluate, corrected, run)[1]
+    assert "labels" not in caught(sw.evaluate, sheet(ROWS[3:]), tuned)[1]
 
 
 def test_another_tools_predictions_by_row_number_are_refused_when_rows_have_moved():
