@@ -117,4 +117,5 @@ def progress_bar(iterable: Iterable[Any] | None = None, **options: Any) -> Any:
     """Takes the arguments of `tqdm`."""
     from tqdm.auto import tqdm
 
-    return tqdm(iterable, **options | bar_intervals())
+    options |= bar_intervals()
+    return tqdm(iterable, **options)

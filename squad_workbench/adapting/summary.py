@@ -138,7 +138,8 @@ def _markdown(table: pd.DataFrame) -> str:
     shown = table.filter(list(_TITLES)).rename(columns=_TITLES).round(1).astype(str)
     rows = [list(shown), ["---"] * shown.shape[1], *shown.to_numpy().tolist()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+    padded = [[cell.ljust(width) for cell, width in zip(row, widths, strict=True)] for row in rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in padded)
 
 
 def _report(found: Adaptation) -> Iterator[str]:

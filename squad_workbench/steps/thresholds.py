@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from squad_workbench.exceptions import WorkbenchError, option, unknown
+from squad_workbench.exceptions import WorkbenchError, option, unknown, warn
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.questions.questions import Questions, home_passages, made_kind
 from squad_workbench.runs.formats.imports import RunLike
@@ -133,11 +133,6 @@ class Threshold(Step):
             return replace(self, threshold=_present_cut(inputs.runs[0]), margin=0.0, left_because=doubt)
         gap_to_next = np.min(curve.index[curve.index > threshold].to_numpy() - threshold, initial=np.inf)
         return replace(self, threshold=threshold, margin=min(1e-4, float(gap_to_next) / 2), left_because="")
-
-    def fit_warnings(self, after_tuning: bool) -> list[str]:
-        options = f"{option('min_coverage', '--min-coverage')} or {option('wrong_cost', '--wrong-cost')}"
-        message = f"The run abstains as it did before, because {self.left_because}. Say what you need with {options}."
-        return [message] if self.left_because else []
 
     def apply(self, inputs: Inputs) -> Predictions:
         require(inputs.runs[0], "null_odds", "A threshold")
@@ -340,6 +335,9 @@ def threshold(
         result = run_step(step, questions, evaluator, tune=True, right=right)
     scores = _precision_scores(result, evaluator.questions, right)
     scores["by_coverage"] = _by_coverage(evaluator, fair(evaluator.questions, result).rows, right)
+    if reason := result.scores.get("left_because"):
+        needs = f"{option('min_coverage', '--min-coverage')} or {option('wrong_cost', '--wrong-cost')}"
+        warn(f"The run abstains as it did before, because {reason}. Say what you need with {needs}.")
     if min_precision is not None:
         scores["reachable"] = result.scores["threshold"] < 1
     return finished(with_scores(result, scores), out, overwrite)

@@ -173,7 +173,7 @@ def _threshold_commands(study: Study, name: str, names: Names) -> str:
 
 # %% ../../../nbs/api/analysis/errors/advice.ipynb #63805098
 def _held_out_abstentions(study: Study, name: str) -> Flags | None:
-    """Those of `threshold`, or `None` where it would leave the run as it is."""
+    """Those of `threshold`, or `None` where it can't be scored held out."""
     run = study.runs[name]
     bare = Predictions(run.table.filter(["answer", "null_odds"]), run.candidates)  # No earlier step is run again.
     evaluator = evaluator_for(study.questions, [bare])
@@ -182,7 +182,9 @@ def _held_out_abstentions(study: Study, name: str) -> Flags | None:
         answers = held_out_answers(evaluator, recipe).reindex(study.base.index)
     except WorkbenchError:  # One passage is too little to hold any out.
         return None
-    return None if recipe.parameters["left_because"] else (answers == "").to_numpy(dtype=bool)
+    if recipe.parameters["left_because"]:
+        answers = run.table["answer"].reindex(study.base.index)
+    return (answers == "").to_numpy(dtype=bool)
 
 
 def _gain(study: Study, new: Floats, old: Floats, rows: Flags) -> Estimate:
