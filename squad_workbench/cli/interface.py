@@ -102,6 +102,7 @@ def headline(scores: Mapping[str, Any]) -> str:
         first = "No held-out score: the run was trained, chosen or tuned on these questions. Score it on others."
         if "f1" in held_out:
             first = f"Held-out {_with_context(held_out)} That is on the {held_out['total']:,} unseen questions."
+            first += missing
         return f"{first}\nWith the {seen:,} questions that it has seen: {stored}, which flatters it."
     if "f1" not in held_out or (not scores.get("tuned", True) and held_out["f1"] == scores["f1"]):
         return _with_context({**scores, **held_out}).replace("accuracy", "Accuracy") + missing

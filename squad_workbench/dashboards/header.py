@@ -30,6 +30,7 @@ from squad_workbench.dashboards.markup import (
     muted,
     note,
     run_label,
+    shortened,
     tag,
     together,
 )
@@ -117,6 +118,8 @@ def scores_table(study: Study, in_focus: str | None = None) -> Html:
     table.insert(0, "Run", markup_column(coloured(study, name) for name in names))
     if in_focus is None:
         return div("sw-scores", html_table(table.dropna(axis="columns", how="all")))
+    short = (run_label(shortened(name), list(study.runs).index(name)) for name in names)
+    table["Run"] = markup_column(tag("span", label, title=name) for label, name in zip(short, names, strict=True))
     table["Threshold"] = [
         "as saved" if (at := study.thresholds[name]) is None else threshold_text(at) for name in names
     ]

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/dashboards/listing.ipynb #3b9f2844
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -97,8 +97,10 @@ def _verdicts(study: Study, name: str, numbers: list[int]) -> list[Html]:
     return [Html() if np.isnan(sure) else muted(wording.format(sure)) for sure in study.confidence(name)[numbers]]
 
 # %% ../../nbs/api/dashboards/listing.ipynb #778cfe00
-def _said(study: Study, state: State, number: int, verdict: Html) -> list[str]:
+def _said(study: Study, state: State, number: int, verdict: Html, agreed: Mapping[str, str]) -> list[str]:
     question = study.questions[number]
+    if question.id in agreed:
+        return [muted("Most say "), answer_text(agreed[question.id]), muted(" · gold ", answers_text(question.answers))]
     if (label := study.labels.get(question.id)) and (state.view == "Label" or not study.questions.labelled):
         return [tag("span", "✓ Labelled", class_="sw-badge sw-done"), " ", answers_text(label.answers)]
     said = [verdict, " ", decision(study, state.run, number)]
@@ -107,18 +109,25 @@ def _said(study: Study, state: State, number: int, verdict: Html) -> list[str]:
     return said
 
 
-def list_items(study: Study, state: State, view: str, numbers: list[int], opened: int | None = None) -> Html:
-    """A click on an item opens it in `view`."""
+def list_items(
+    study: Study,
+    state: State,
+    view: str,
+    numbers: list[int],
+    opened: int | None = None,
+    agreed: Mapping[str, str] | None = None,
+) -> Html:
+    """A click on an item opens it in `view`. `agreed` has answers to show in place of the run's, by id."""
     items = []
     for number, verdict in zip(numbers, _verdicts(study, state.run, numbers), strict=True):
-        question, said = study.questions[number], _said(study, state, number, verdict)
+        question, said = study.questions[number], _said(study, state, number, verdict, agreed or {})
         asked = div("sw-asked", question.question, dir=direction(question.question), title=question.question)
         link = clickable(call(open_question, view, question.id), number == opened) | {"tabindex": None}
         items.append(div("sw-item", asked, div("sw-said", *said), data_id=question.id, **link))
     return div("sw-list", *items, data_key=f"from {numbers[:1]}")
 
 # %% ../../nbs/api/dashboards/listing.ipynb #fda6103c
-def question_list(study: Study, state: State, rows: list[int]) -> Html:
+def question_list(study: Study, state: State, rows: list[int], agreed: Mapping[str, str] | None = None) -> Html:
     if not rows:
         return div("sw-list", div("sw-item", muted("Nothing matches.")))
     place = place_in(study, state, rows)
@@ -130,7 +139,7 @@ def question_list(study: Study, state: State, rows: list[int]) -> Html:
         stepper("‹ Page", opening(study, state.view, rows, first - PAGE), "ArrowLeft", "Previous page (←)"),
         stepper("Page ›", opening(study, state.view, rows, first + PAGE), "ArrowRight", "Next page (→)"),
     )
-    return together(list_items(study, state, state.view, shown, rows[place]), pager)
+    return together(list_items(study, state, state.view, shown, rows[place], agreed), pager)
 
 # %% ../../nbs/api/dashboards/listing.ipynb #8bd52251
 def preview(study: Study, state: State) -> Html:
@@ -208,8 +217,12 @@ def other_runs(study: Study, in_focus: str, number: int) -> Html:
             agreeing.setdefault(said, []).append(together(run_label(name, colour), " "))
     lines = []
     for said, runs in sorted(agreeing.items(), key=lambda item: -len(item[1])):
-        who = muted(*runs) if len(runs) < 3 else tag("details", tag("summary", f"{len(runs)} runs"), muted(*runs))
-        lines.append(div("sw-line", who, " ", said))
+        if len(runs) < 3:
+            lines.append(div("sw-line", said, " ", muted(*runs)))
+        else:
+            lines.append(
+                tag("details", tag("summary", said, muted(f" {len(runs)} runs")), muted(*runs), class_="sw-line")
+            )
     return div("sw-others", *lines) if lines else Html()
 
 # %% ../../nbs/api/dashboards/listing.ipynb #68dc37e7

@@ -62,7 +62,7 @@ from squad_workbench.dashboards.run_list import sweeps_among, with_sweeps_opened
 from squad_workbench.dashboards.views.comparison_view import ranking_table, scorecard_panel, verdict
 from squad_workbench.dashboards.views.errors_view import advice, weak_slices_table
 from squad_workbench.dashboards.views.hypotheses_view import findings
-from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.exceptions import WorkbenchError, warn
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.questions.questions import Question
 from squad_workbench.readers.reader import Reader, ReaderLike
@@ -266,10 +266,14 @@ def _hypotheses(
     for title, given in saved.items():
         if tagger is not None:
             given["tagger"] = named_tagger(tagger)
-        rewrite = as_rewrite(given["rewrite"]) if "rewrite" in given else None
-        result = tried(study, Trial(given.get("where"), given.get("among"), rewrite, given.get("tagger"), live), name)
-        definition = " · ".join(f"{key}: {value}" for key, value in given.items())
-        parts += [tag("h3", title), note(definition), findings(result, name)]
+        parts += [tag("h3", title), note(" · ".join(f"{key}: {value}" for key, value in given.items()))]
+        try:
+            rewrite = as_rewrite(given["rewrite"]) if "rewrite" in given else None
+            trial = Trial(given.get("where"), given.get("among"), rewrite, given.get("tagger"), live)
+            parts.append(findings(tried(study, trial, name), name))
+        except WorkbenchError as error:
+            warn(f"The hypothesis {title!r} was not tested. {error}")
+            parts.append(note(f"Not tested. {error}", "warning"))
     return {"Hypotheses": together(*parts)}
 
 # %% ../../nbs/api/dashboards/report.ipynb #3e380940

@@ -7,6 +7,7 @@ __all__ = ['Workbench']
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #53d72e87
 import threading
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -51,7 +52,7 @@ from squad_workbench.dashboards.views.hypotheses_view import HYPOTHESES
 from squad_workbench.dashboards.views.label_view import LABEL
 from squad_workbench.dashboards.views.probe_view import BEHAVIOUR, WHAT_IF
 from squad_workbench.dashboards.views.questions_view import QUESTIONS, SUSPECTS, filter_values
-from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.exceptions import WorkbenchError, WorkbenchWarning, unknown
 from squad_workbench.questions.loading import QuestionsLike
 from squad_workbench.runs.formats.imports import RunsLike
 from squad_workbench.steps.taggers import named_tagger, ready_tagger
@@ -142,6 +143,16 @@ def first_state(study: Study, tagger: str, sweeps: tuple[Path, ...]) -> State:
     tagger = ready_tagger(tagger) and named_tagger(ready_tagger(tagger))
     return State(run, view, choices=Choices(tagger=tagger), combination=first_combination(study, tagger), sweeps=sweeps)
 
+# %% ../../nbs/api/dashboards/workbench.ipynb #f7a66083
+def _opened(questions: QuestionsLike, runs: RunsLike, shared: bool, attributes: Mapping[str, Rule] | None) -> Study:
+    with warnings.catch_warnings(record=True, action="always", category=WorkbenchWarning) as caught:
+        study = Study(questions, with_sweeps_opened(runs), shared=shared, attributes=attributes)
+    in_header = {text for scored in study.scored.values() for text in scored.warnings}
+    for warning in caught:
+        if str(warning.message) not in in_header:
+            warnings.warn(warning.message, stacklevel=3)
+    return study
+
 # %% ../../nbs/api/dashboards/workbench.ipynb #1917280c
 def _checked_filter(study: Study, slot: str, value: str) -> Filter:
     if slot not in BY_VALUE:
@@ -199,7 +210,7 @@ class Workbench(PageBox):
         shared: bool = False,
         notes: PathLike = "workbench-notes.sqlite",
     ) -> None:
-        study = Study(questions, with_sweeps_opened(runs), shared=shared, attributes=attributes)
+        study = _opened(questions, runs, shared, attributes)
         state = first_state(study, tagger, sweeps_among(runs))
         if attributes:
             study.attributes(state.run)  # So that a mistake in one is an error here, with its traceback.

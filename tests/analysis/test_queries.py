@@ -111,6 +111,9 @@ def test_a_stored_hypothesis_names_no_server_and_no_reader(tmp_path, monkeypatch
     assert list(stored) == ["where", "tagger"]
     with pytest.raises(sw.WorkbenchError, match="until you name it too"):
         sw.hypothesis(SAMPLE[:10], RUN, **stored)
+    with pytest.warns(sw.WorkbenchWarning, match="'theirs' was not tested"):
+        page = sw.report(SAMPLE[:10], {"mine": RUN}, tmp_path / "report.html", notes=notes.path).read_text("utf-8")
+    assert "Not tested. A stored file names the CoreNLP server" in page
     assert len(sw.hypothesis(SAMPLE[:10], RUN, **stored | {"tagger": server}).group) == 10
 
 

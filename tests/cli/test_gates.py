@@ -15,6 +15,7 @@ import squad_workbench as sw
 from squad_workbench.cli.main import main
 from squad_workbench.runs.predictions import with_record
 from squad_workbench.runs.seen import passage_hashes
+from squad_workbench.scoring.acceptance import answers_to_check
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 
@@ -31,6 +32,7 @@ def runs(tmp_path_factory):
     sw.threshold("sample", noisy(2, spread=4), folder / "tuned", best=True)
     sw.export(folder / "tuned", folder / "export.json")
     trained_on(sw.sample(), noisy(0, spread=0.1)).save(folder / "seen")
+    noisy(0, spread=0.1).save(folder / "seen-twin")
     trained_on(sw.sample()[:100], noisy(0)).save(folder / "half-seen")
     return folder
 
@@ -86,6 +88,7 @@ def test_without_held_out_answers_the_first_line_has_no_score(command, line):
         ("compare sample poor good", None),
         ("compare sample poor good --fail-if-worse", "is worse"),
         ("compare sample seen good --fail-if-worse", "no verdict"),
+        ("compare sample seen seen-twin --fail-if-worse", "no verdict"),
         ("evaluate sample good --require HasAns_f1>=25 --require 'missing == 0'", None),
         ("evaluate sample poor --require f1>=25 --require HasAns_f1>=99", "HasAns_f1>=99 does not hold"),
         ("evaluate sample seen --require f1>=25", "no held-out f1"),
@@ -131,6 +134,51 @@ def test_the_guides_job_passes_a_reader_and_stops_a_silent_one(command, tmp_path
         shutil.rmtree("runs")
 
 
-def test_the_first_line_shows_a_vote_that_is_worse_than_its_best_member(command):
-    first = command("ensemble sample good poor --out vote")[1].splitlines()[0]
+@pytest.mark.parametrize("options", ["--out vote", "--out quick-vote --no-contributions"])
+def test_the_first_line_shows_a_vote_that_is_worse_than_its_best_member(command, options):
+    first = command(f"ensemble sample good poor {options}")[1].splitlines()[0]
     assert f"best member scores {sw.evaluate('sample', 'good')['f1']:.2f} alone" in first
+
+
+@pytest.mark.parametrize("names", ["seen good", "good seen"])
+def test_a_scorecard_scores_the_runs_that_it_can_and_names_the_others(command, names):
+    first = command(f"scorecard sample {names}")[1].splitlines()[0]
+    assert first.startswith(f"Held-out F1: good {sw.evaluate('sample', 'good')['f1']:.2f}")
+    assert first.endswith("having seen these questions: seen.") and "nan" not in first
+
+
+def test_a_scorecard_opens_with_what_a_person_accepts(command):
+    wrong = {question.id: question.context.split()[0] for question in sw.sample()}
+    sw.load_predictions(wrong).save("wrong")
+    notes = sw.Notes(sw.sample(), "checks.sqlite")
+    for number, (id, text) in enumerate(answers_to_check(sw.sample(), [list(wrong.values())], {})[:12]):
+        notes.check(id, text, number % 2 == 0)
+    [row] = json.loads(command("scorecard sample wrong --notes checks.sqlite --json")[1])["runs"]
+    lines = command("scorecard sample wrong --notes checks.sqlite")[1].splitlines()
+    assert lines[0].startswith(f"A person would accept: wrong {row['accepted']:.2f}%")
+    assert ["checked", f"{row['checked']:.0f}"] in [line.split() for line in lines]
+
+
+@pytest.mark.parametrize("name", ["evaluate", "errors", "scorecard"])
+def test_the_first_line_tells_of_missing_predictions_and_a_judges_labels(command, monkeypatch, name):
+    trained_on(sw.sample()[:100], sw.Predictions(noisy(0).table.iloc[:-40])).save("short", overwrite=True)
+    monkeypatch.setattr("squad_workbench.scoring.acceptance.model_labels", lambda _: "3 are model-labelled.")
+    first = command(f"{name} sample short")[1].splitlines()[0]
+    assert "Missing predictions, scored as wrong" in first and first.endswith("40. 3 are model-labelled.")
+
+
+def test_a_promise_that_is_out_of_reach_replaces_no_run(command):
+    shutil.copytree("good", "shipped")
+    status, out, _ = command("threshold sample poor --min-precision 0.99 --out shipped --overwrite")
+    assert status == 1 and "Nothing was saved" in out.splitlines()[0]
+    assert sw.evaluate("sample", "shipped") == sw.evaluate("sample", "good")
+
+
+def test_a_pattern_takes_an_export_without_its_record(command):
+    assert command("compare sample 'export*' poor") == command("compare sample export.json poor")
+
+
+def test_predict_and_negatives_open_with_what_they_wrote(command, monkeypatch):
+    monkeypatch.setattr(sw, "predict", lambda *_, **__: sw.Predictions(noisy(0).table.iloc[:-3]))
+    assert command("predict gappy sample --out gappy")[1].endswith(f"Missing: 3 of the {len(sw.sample())} questions.\n")
+    assert command("negatives sample --out negatives.json")[1].startswith("Wrote ")

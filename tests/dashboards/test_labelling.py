@@ -163,7 +163,10 @@ def test_suspects_are_ranked_by_kind_and_lead_the_queue():
     screen = Screen(SAMPLE, runs, "Label")
     screen.key("a")
     assert [item["data-id"] for item in screen.all(".sw-item")[:3]] == suspects.index.tolist()
+    screen.workbench.filter(outcome="Right answer")
     screen.workbench.show("Suspect labels")
+    assert "ignores “Outcome: Right answer”" in screen.text("main")
+    assert "Most say Callum Roe · gold" in screen.text('.sw-item[data-id="lighthouse-01"]')
     screen.set("Kind", "Abstained")
     screen.click("Select these")
     assert list(screen.workbench.selection.index) == ["canal-01"]
@@ -237,6 +240,7 @@ def test_checks_are_blind_and_give_the_share_that_a_person_accepts(tmp_path):
     screen.workbench.filter(article=SAMPLE.articles[0])
     screen.click("Check answers")
     first = screen.text(".sw-card")
+    assert f"{screen.workbench.run} has 0 of the 10 checks" in screen.text("main")
     screen.key("y", "u")
     assert screen.text(".sw-card") == first and not any(name in first for name in runs)
     screen.key(*"yyn" * 8)

@@ -408,3 +408,16 @@ def test_the_runs_view_follows_a_run_to_its_end(tmp_path):
         screen.send(screen.all("[data-follows]")[0]["data-follows"])
         assert float(screen.table(".sw-table")["second"]["F1"])
     assert "second" in screens[1].scores
+
+
+@pytest.mark.filterwarnings("error::squad_workbench.WorkbenchWarning")
+def test_many_runs_with_long_names_are_told_apart_and_warn_only_in_the_header():
+    silent = dict.fromkeys(SAMPLE.ids[:-3], "")
+    screen = Screen(
+        SAMPLE, {f"learning_rate=3e-05-batch_size=16-epochs=2-seed{n}": silent for n in range(4)}, "Questions"
+    )
+    assert "no prediction for 3" in screen.text(".sw-warnings")
+    assert [name[-5:] for name in screen.scores] == [f"seed{n}" for n in range(4)] and max(
+        map(len, screen.scores)
+    ) <= 36
+    assert screen.text(".sw-others summary") == "no answer Missed answer 3 runs"

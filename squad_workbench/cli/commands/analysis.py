@@ -38,13 +38,11 @@ from squad_workbench.cli.interface import (
 )
 
 # %% ../../../nbs/api/cli/commands/analysis.ipynb #796a3bc1
-def _scores(questions: "sw.Questions", run: "sw.Predictions", threshold: float | None) -> dict[str, Any]:
-    from squad_workbench.scoring.fairness import fair
+def _with_label_source(text: str, questions: "sw.Questions") -> str:
+    from squad_workbench.scoring.acceptance import model_labels
 
-    scores = sw.evaluate(questions, run, threshold=threshold)
-    if threshold is not None and "held_out_f1" not in scores and not fair(questions, run).is_plain:
-        return scores | {"seen": len(questions)}
-    return scores
+    first, newline, rest = text.partition("\n")
+    return f"{first} {model_labels(questions) or ''}".strip() + newline + rest
 
 # %% ../../../nbs/api/cli/commands/analysis.ipynb #f4246ae3
 _NOTES = {
@@ -72,8 +70,9 @@ def evaluate(
     from squad_workbench.scoring.gates import broken_rules
 
     questions, predictions = reading.load(data), importing.load(run, reading.encoding)
-    scores = _scores(questions, predictions, threshold)
-    text = paragraphs(headline(scores), lines(scores), *(note for key, note in _NOTES.items() if key in scores))
+    scores = sw.evaluate(questions, predictions, threshold=threshold)
+    opening = _with_label_source(headline(scores), questions)
+    text = paragraphs(opening, lines(scores), *(note for key, note in _NOTES.items() if key in scores))
     if not require:
         return Result(scores, text)
     failed = broken_rules(questions, predictions, scores, require)
@@ -96,7 +95,7 @@ def errors(
     questions, predictions = reading.load(data), importing.load(run, reading.encoding)
     causes = sw.errors(questions, predictions, threshold=threshold)
     headroom = sw.headroom(questions, predictions, threshold=threshold)
-    scores = _scores(questions, predictions, threshold)
+    scores = sw.evaluate(questions, predictions, threshold=threshold)
     names = Names(as_argument(data, "DATA"), as_argument(run, "RUN"), reading.flags())
     steps = next_steps_of(*study_of(questions, predictions, threshold=threshold), names)
     values = scores | {"causes": causes.to_dict("records"), "headroom": headroom.to_dict("index")}
@@ -104,21 +103,21 @@ def errors(
     advice = [f"Next: {step.lower()}. {evidence}\n{indent(command, '  ')}" for step, evidence, command in steps]
     occurring = causes[causes["questions"] > 0].set_index("cause")
     tables = [] if occurring.empty else [table(occurring), table(headroom)]
-    return Result(values, paragraphs(headline(scores), *tables, *advice))
+    return Result(values, paragraphs(_with_label_source(headline(scores), questions), *tables, *advice))
 
 # %% ../../../nbs/api/cli/commands/analysis.ipynb #ed5a6239
 def _matching(pattern: str) -> list[str]:
     if Path(pattern).exists():
         return [pattern]
     paths = sorted(glob.glob(pattern))  # noqa: PTH207, as the pattern may be absolute.
-    finished = [path for path in paths if not path.endswith(".partial")]
+    finished = [path for path in paths if not path.endswith((".partial", ".record"))]
     return finished or paths or [pattern]
 
 # %% ../../../nbs/api/cli/commands/analysis.ipynb #ad29bf63
 def _regressions(found: "sw.Comparison") -> list[str]:
     if found.outcome == "worse":
         return [f"RUN_A is worse than RUN_B, by {-found.f1_difference:.2f} F1."]
-    return [f"There is no verdict. {found.verdict}"] if found.outcome == "no verdict" and not found.identical else []
+    return [f"There is no verdict. {found.verdict}"] if found.outcome == "no verdict" else []
 
 # %% ../../../nbs/api/cli/commands/analysis.ipynb #992c970f
 def compare(
@@ -158,12 +157,23 @@ def compare(
     return Result(values | {"failed": failed}, text, failed)
 
 # %% ../../../nbs/api/cli/commands/analysis.ipynb #0bfe3b06
+def _accepted_shares(rows: list[dict[Any, Any]]) -> str:
+    each = "{name} {accepted:.2f}% (95% interval {accepted_low:.2f} to {accepted_high:.2f})"
+    shares = [each.format(**row) for row in rows if not math.isnan(row.get("accepted", math.nan))]
+    return f"A person would accept: {'; '.join(shares)}. " if shares else ""
+
+
 def _fair_scores(rows: list[dict[Any, Any]]) -> str:
-    if not rows[0]["questions"]:
-        return "No held-out scores: a run was trained, chosen or tuned on these questions. Score them on others."
+    if not (judged := [row for row in rows if row["questions"]]):
+        return "No held-out scores: every run was trained, chosen or tuned on these questions. Score them on others."
     each = "{name} {f1:.2f} ({answerable_f1:.2f} on the answerable questions, abstains on {abstention:.1f}%)"
-    scores = "; ".join(each.format(**row) for row in rows).replace("(nan on the answerable questions, ", "(")
-    return f"Held-out F1: {scores}; always abstaining scores {rows[0]['always_abstain_f1']:.2f}."
+    scores = "; ".join(each.format(**row) for row in judged).replace("(nan on the answerable questions, ", "(")
+    text = f"Held-out F1: {scores}; always abstaining scores {judged[0]['always_abstain_f1']:.2f}."
+    if seen := [row["name"] for row in rows if not row["questions"]]:
+        text += f" No held-out score, having seen these questions: {', '.join(seen)}."
+    if missing := [f"{row['name']} {row['missing']:,.0f}" for row in judged if row["missing"]]:
+        text += f" Missing predictions, scored as wrong: {', '.join(missing)}."
+    return _accepted_shares(judged) + text
 
 
 def scorecard(
@@ -177,11 +187,15 @@ def scorecard(
     importing: Importing = IMPORTING,
 ) -> Result:
     """Put runs side by side: accuracy, honesty, time and cost."""
-    card = sw.scorecard(reading.load(data), importing.load_named(runs, reading.encoding), shared=shared, notes=notes)
+    questions = reading.load(data)
+    card = sw.scorecard(questions, importing.load_named(runs, reading.encoding), shared=shared, notes=notes)
     shown = card.set_index("name").drop(columns="held_out_f1").dropna(axis="columns", how="all").astype(object)
     for column in shown.columns.intersection(["seconds_per_question", "cost", "cost_per_question"]):
         shown[column] = shown[column].map("{:.4g}".format, na_action="ignore")
-    return Result({"runs": card.to_dict("records")}, paragraphs(_fair_scores(card.to_dict("records")), table(shown.T)))
+    for column in shown.columns.intersection(["checked", "missing", "questions"]):
+        shown[column] = shown[column].map("{:,.0f}".format, na_action="ignore")
+    rows = card.to_dict("records")
+    return Result({"runs": rows}, paragraphs(_with_label_source(_fair_scores(rows), questions), table(shown.T)))
 
 # %% ../../../nbs/api/cli/commands/analysis.ipynb #ea9f1aa8
 def judge(

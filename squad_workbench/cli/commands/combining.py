@@ -84,22 +84,30 @@ def threshold(
         min_coverage: Answer at least this share of the questions, from 0 to 1.
         wrong_cost: How many right answers one wrong answer costs, where abstaining is free.
         min_precision: Instead, answer as much as possible while this share is right, with 95% confidence. If that is
-            out of reach, the exit status is 1.
+            out of reach, nothing is saved and the exit status is 1.
         right: What counts as right for precision and confidence: exact, contains, or a level of F1 from 0 to 1.
         best: Take the very best threshold on these questions, and not the peak of the smoothed curve.
         keep: Leave every decision as it is, and only give each a confidence.
     """
     import pandas as pd
 
+    from squad_workbench.runs.folder import RUN
+    from squad_workbench.storage.outputs import Output
+
     needs: Any = {"min_coverage": min_coverage, "wrong_cost": wrong_cost, "min_precision": min_precision}
     aim: Any = {"metric": metric, "right": right, "best": best, "keep": keep}
-    source = run_source(run, reading.encoding)
-    scores = sw.threshold(reading.load(data), source, out or None, overwrite=overwrite, **aim | needs).scores
+    inputs = reading.load(data), run_source(run, reading.encoding)
+    if out:
+        Output(out, RUN, overwrite, *inputs)
+    scores = (result := sw.threshold(*inputs, **aim | needs)).scores
     choices = table(pd.DataFrame(scores["by_coverage"]), index=False) if scores.get("by_coverage") else ""
     choices = choices and f"Coverage against precision, at other thresholds on these questions:\n{choices}"
     if not scores.get("reachable", True):
         failure = f"A precision of {min_precision} is out of reach: to keep that promise, the run must answer nothing."
+        failure += " Nothing was saved." if out else ""
         return Result(scores | {"failed": [failure]}, paragraphs(failure, choices), [failure])
+    if out:
+        result.save(out, overwrite=overwrite)
     fitted = ["threshold", "held_out_precision", "held_out_coverage", "held_out_confidence_error"]
     if keep:
         return step_result(scores, fitted[1:], choices, verdict="Every decision is kept, and now has a confidence.")
@@ -207,12 +215,15 @@ def ensemble(
     vote: Any = {"weights": weights, "tune": tune, "merge": merge, "select": select, "tagger": tagger, "shared": shared}
     scores = sw.ensemble(questions, members, out, overwrite=overwrite, **vote).scores
     wanted = len(members) <= 10 if contributions is None else contributions
-    if not wanted or len(members) < 2 or "held_out_f1" not in scores:
+    if len(members) < 2 or "held_out_f1" not in scores:
         return step_result(scores, ["weights"])
+    alone = "Its best member scores {:.2f} alone."
+    if not wanted:
+        best = sw.scorecard(questions, members, shared=shared)["f1"].max()
+        return step_result(scores, ["weights"], verdict=alone.format(best))
     by_member = sw.contributions(questions, members, **vote)
     values = {**scores, "contributions": records(by_member)}
-    alone = f"Its best member scores {by_member['f1_alone'].max():.2f} alone."
-    return step_result(values, ["oracle_f1"], table(by_member), verdict=alone)
+    return step_result(values, ["oracle_f1"], table(by_member), verdict=alone.format(by_member["f1_alone"].max()))
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #b200a0c7
 def cascade(

@@ -211,5 +211,5 @@ def negatives(
     both = sw.negatives(original, out, share=share, seed=seed, overwrite=overwrite)
     kinds = Counter(question.extra["made"] for question in both[len(original) :])
     values = {"questions": len(both), "added": kinds.total(), "kinds": dict(kinds), "out": out}
-    closing = f"Wrote {len(both):,} questions to {out}, with {kinds.total():,} new negatives."
-    return Result(values, paragraphs(lines(kinds), closing) if kinds else closing)
+    opening = f"Wrote {len(both):,} questions to {out}, with {kinds.total():,} new negatives."
+    return Result(values, paragraphs(opening, lines(kinds)))

@@ -46,7 +46,7 @@ from squad_workbench.questions.loading import QUESTIONS_FILE, save_corrected
 from squad_workbench.questions.questions import Answer, Question
 from squad_workbench.runs.predictions import recipe_of
 from squad_workbench.runs.recipes import leaves
-from squad_workbench.scoring.acceptance import MIN_CHECKS, answers_to_check, peoples_answers
+from squad_workbench.scoring.acceptance import MIN_CHECKS, Checks, answers_to_check, peoples_answers
 from squad_workbench.scoring.metrics import exact_and_f1, golds_for
 
 # %% ../../../nbs/api/dashboards/views/label_view.ipynb #dafd4b6f
@@ -247,27 +247,41 @@ def undo_check(session: Session, id: str | None = None, text: str = "") -> Sessi
     return session.saying(f"Took back the check of “{isolated(shortened(text))}”.")
 
 # %% ../../../nbs/api/dashboards/views/label_view.ipynb #7018688e
-def _waiting(study: Study) -> list[tuple[str, str]]:
+def _open_answers(study: Study, names: Iterable[str], checks: Checks) -> list[tuple[str, str]]:
     fair = study.fair
-    runs = [np.where(study.judged(name), fair.answers(name), "").tolist() for name in study.readers]
-    return answers_to_check(study.questions, runs, study.checks)
+    runs = [np.where(study.judged(name), fair.answers(name), "").tolist() for name in names]
+    return answers_to_check(study.questions, runs, checks)
 
 
-def _shares(study: Study) -> Html:
+def _waiting(study: Study) -> list[tuple[str, str]]:
+    return _open_answers(study, study.readers, study.checks)
+
+
+def _checks_needed(study: Study, name: str) -> Html:
+    total, left = (len(_open_answers(study, [name], checks)) for checks in ({}, study.checks))
+    return note(
+        f"{name} has {total - left} of the {min(MIN_CHECKS, total)} checks that give the share that you would accept. "
+        "With fewer runs open, each gets them sooner."
+    )
+
+
+def _shares(study: Study, in_focus: str) -> Html:
     fair, found = study.fair, {}
     for name in best_first(study):
         rows = study.judged(name)
         if name in study.readers and rows.any() and (share := fair.accepted([name], rows=rows)):
             found[name] = share.estimate
+    is_waiting = in_focus in study.readers and in_focus not in found and study.judged(in_focus).any()
+    needed = _checks_needed(study, in_focus) if is_waiting else Html()
     if not found:
-        return note(f"Once {MIN_CHECKS} of a run's answers are checked, the share that you would accept appears here.")
+        return needed
     estimates = pd.DataFrame(list(found.values()))
     shown = {
         "Run": markup_column(coloured(study, name) for name in found),
         "Accepted %": estimates["mean"],
         "95% interval": interval_texts(estimates["low"], estimates["high"]),
     }
-    return div("sw-table", html_table(pd.DataFrame(shown)))
+    return together(needed, div("sw-table", html_table(pd.DataFrame(shown))))
 
 # %% ../../../nbs/api/dashboards/views/label_view.ipynb #c09e5bce
 def _check_card(study: Study, waiting: list[tuple[str, str]]) -> Html:
@@ -299,7 +313,10 @@ def checking(study: Study, state: State) -> Html:
         "The answers come in random order from every run and question, whatever the filters. Stop when you like."
     )
     left = tag(
-        "section", row(button("‹ Back to labelling", call(choose, "checking", False)), progress), about, _shares(study)
+        "section",
+        row(button("‹ Back to labelling", call(choose, "checking", False)), progress),
+        about,
+        _shares(study, state.run),
     )
     return div("sw-reader sw-labelling", left, _check_card(study, waiting))
 

@@ -130,8 +130,8 @@ QUESTIONS: View = View(questions, needs_labels=False, selects=False)
 
 # %% ../../../nbs/api/dashboards/views/questions_view.ipynb #e1e99f60
 def suspects(study: Study, state: State) -> Html:
-    kinds = suspects_of(study)["kind"]
-    kinds = kinds[kinds.index.isin(study.base.index[charted(study, state)])]
+    table = suspects_of(study)
+    kinds = table["kind"][table.index.isin(study.base.index[charted(study, state)])]
     options = {"": "Every kind, the most telling first"} | {
         kind: f"{kind} ({(kinds == kind).sum():,})" for kind in KINDS
     }
@@ -145,11 +145,13 @@ def suspects(study: Study, state: State) -> Html:
         "Select these questions", None if Suspect(kind) in state.filters else call(select_mark, "Suspect", kind)
     )
     summary = note(f"{found} Some are label errors, and some are shared blind spots.")
+    ignored = [each.label() for each in state.filters if not each.on_data and not isinstance(each, Suspect)]
     left = tag(
         "section",
         summary,
+        note(f"This list is of all the runs, so it ignores “{'”, “'.join(ignored)}”.", "warning") if ignored else None,
         row(choice(state, "suspect_kind", "Kind", options, rearrange)),
-        question_list(study, state, rows),
+        question_list(study, state, rows, dict(table["agreed_answer"])),
         row(select),
     )
     return div("sw-reader", left, card(study, state, rows))
