@@ -49,9 +49,11 @@ function relevance(words) {
 }
 
 function select() {
-  const words = searchWords(search.value);
-  const [match, rank] = [words.length ? relevance(words) : () => 1, ORDERS[orderChoice.value]];
   const rows = data.questions.map((question) => ({ question, ...resultOf(question) }));
+  let words = searchWords(search.value);
+  const spaced = search.value.replace(/[\u3040-\u30ff\u3400-\u9fff]/g, " $& ");
+  if (spaced !== search.value && !rows.some(relevance(words))) words = searchWords(spaced);
+  const [match, rank] = [words.length ? relevance(words) : () => 1, ORDERS[orderChoice.value]];
   view.rows = rows.filter(({ outcome, cause }) => !kindChoice.value || [outcome, cause].includes(kindChoice.value));
   view.rows = view.rows.map((row) => ({ ...row, match: match(row) })).filter((row) => row.match);
   view.rows.sort((a, b) => rank(a) - rank(b) || b.match - a.match);

@@ -62,9 +62,8 @@ def _texts(study: Study) -> dict[str, list[str]]:
     return {name: [searchable(text) for text in texts] for name, texts in fields.items()}
 
 
-def relevance(study: Study, typed: str) -> Floats:
-    """For each question, how well it matches. It is 0 if it doesn't."""
-    texts, words = study.once("search", "", lambda: _texts(study)), search_words(typed)
+def _matches(study: Study, words: list[str]) -> Floats:
+    texts = study.once("search", "", lambda: _texts(study))
 
     def where(test: Callable[[str], bool], *fields: str) -> Floats:
         found = [np.array([test(text) for text in texts[name]], dtype=float) for name in fields]
@@ -84,6 +83,12 @@ def relevance(study: Study, typed: str) -> Floats:
     for word in words:
         score = (score + 4 / len(words) * holding(word, "question") * (score > 0)) * holding(word, *texts)
     return score
+
+# %% ../../nbs/api/dashboards/filters.ipynb #4e61c1bb
+def relevance(study: Study, typed: str) -> Floats:
+    """For each question, how well it matches. It is 0 if it doesn't."""
+    score, spaced = _matches(study, search_words(typed)), re.sub("[\u3040-\u30ff\u3400-\u9fff]", r" \g<0> ", typed)
+    return score if score.any() or spaced == typed else _matches(study, search_words(spaced))
 
 # %% ../../nbs/api/dashboards/filters.ipynb #84f7a968
 class DataFilter(Filter):

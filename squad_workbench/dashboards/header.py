@@ -110,6 +110,10 @@ def basis(study: Study, name: str) -> str:
 def coloured(study: Study, name: str) -> Html:
     return run_label(name, list(study.runs).index(name))
 
+
+def short_label(study: Study, name: str) -> Html:
+    return tag("span", run_label(shortened(name), list(study.runs).index(name)), title=name)
+
 # %% ../../nbs/api/dashboards/header.ipynb #cb47634e
 def scores_table(study: Study, in_focus: str | None = None) -> Html:
     """With a run in focus it is the header's, whose columns stay the same while a threshold moves."""
@@ -118,8 +122,7 @@ def scores_table(study: Study, in_focus: str | None = None) -> Html:
     table.insert(0, "Run", markup_column(coloured(study, name) for name in names))
     if in_focus is None:
         return div("sw-scores", html_table(table.dropna(axis="columns", how="all")))
-    short = (run_label(shortened(name), list(study.runs).index(name)) for name in names)
-    table["Run"] = markup_column(tag("span", label, title=name) for label, name in zip(short, names, strict=True))
+    table["Run"] = markup_column(short_label(study, name) for name in names)
     table["Threshold"] = [
         "as saved" if (at := study.thresholds[name]) is None else threshold_text(at) for name in names
     ]
@@ -179,7 +182,8 @@ def set_best_threshold(session: Session, run: str) -> Session:
 def type_threshold(session: Session, run: str, text: str) -> Session:
     threshold = number_in(text, "The threshold") if text.strip() else None
     if threshold is None or math.isfinite(threshold):
-        return set_threshold(session, run, threshold)
+        said = "as it was saved" if threshold is None else f"above {threshold_text(threshold)}"
+        return set_threshold(session, run, threshold).saying(f"{run} now abstains {said}.")
     odds = session.study.scored[run].odds
     odds = odds[np.isfinite(odds)]
     beyond, side = (math.ceil(odds.max()), "above") if threshold > 0 else (math.floor(odds.min()) - 1, "below")
@@ -204,7 +208,7 @@ def threshold_bar(study: Study, state: State) -> Html:
     text = "" if threshold is None else threshold_text(threshold)
     exact = text_box("Exact threshold", text, call(type_threshold, name), placeholder="as saved", dir="ltr")
     best = button("Best F1" if name in study.readers else "Best accuracy", call(set_best_threshold, name))
-    buttons = [best if study.questions.labelled else None, button("As saved", call(set_threshold, name, None))]
+    buttons = [best if study.questions.labelled else None, button("As saved", call(type_threshold, name, ""))]
     rows = row("Threshold", moves, exact), row(*buttons, _coverage(study, name))
     return div("sw-threshold", *rows, data_key=name, data_saved=threshold is None)
 

@@ -117,8 +117,10 @@ def plot_text(text: object) -> str:
 
 
 def shortened(text: object, most: int = 36) -> str:
-    """At most `most` characters, with the middle left out."""
+    """At most `most` characters. A sweep's settings become initials, and then the middle is left out."""
     whole, tail = str(text), most // 2
+    if len(whole) > most and " " not in whole:
+        whole = re.sub("[a-z_]{5,}(?==[^=])", lambda key: "".join(word[:1] for word in key[0].split("_")), whole)
     return whole if len(whole) <= most else f"{whole[: most - tail - 1]}…{whole[-tail:]}"
 
 # %% ../../nbs/api/dashboards/markup.ipynb #74fa2b86

@@ -79,7 +79,7 @@ def _costliest(study: Study, name: str, rows: Flags, best: str | None = None) ->
     lost = study.fair.losses(name, rows).set_index("cause")["f1_lost"]
     if best is not None:
         lost -= study.fair.losses(best, rows).set_index("cause")["f1_lost"]
-    return f"“{lost.idxmax()}” ({lost.max():.2f} F1)"
+    return f"“{lost.idxmax()}” ({lost.max():.2f} F1{f' more than {best}' if best else ''})"
 
 
 def _standing(study: Study, name: str, rows: Flags) -> str:
@@ -208,6 +208,8 @@ def _body(study: Study, name: str, more: dict[str, Html]) -> Html:
         note(baseline_line(study)),
         warnings_panel(study, study.runs),
     ]
+    if study.questions.labelled and len(study.readers) > 1:
+        parts.append(note(f"The errors and slices below are those of {name}."))
     for title, section in sections.items():
         parts += [tag("h2", title, id=title.lower()), section]
     return together(*parts)

@@ -211,6 +211,8 @@ def _run_list(records: Records, scores: Mapping[str, Mapping[str, float]], alone
     shown.insert(0, "Run", markup_column(labels))
     if "Settings" in shown:
         shown["Settings"] = markup_column(row["Settings"] for row in rows)
+    if alone in groups and not histories:
+        legend.append(together(f"{alone} has no training log. Click it again to see the others' curves."))
     keys = div("sw-row sw-legend", *(muted(label) for label in legend))
     return together(
         div("sw-table sw-experiments", html_table(shown, links)), keys, beside(*map(plot, training_figures(histories)))

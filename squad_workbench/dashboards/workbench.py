@@ -141,7 +141,9 @@ def first_state(study: Study, tagger: str, sweeps: tuple[Path, ...]) -> State:
     if not study.questions.labelled:
         view = "Questions"
     tagger = ready_tagger(tagger) and named_tagger(ready_tagger(tagger))
-    return State(run, view, choices=Choices(tagger=tagger), combination=first_combination(study, tagger), sweeps=sweeps)
+    slice_by = Choices.slice_by if study.base["question_type"].nunique() > 1 else "passage_words"
+    choices = Choices(tagger=tagger, slice_by=slice_by)
+    return State(run, view, choices=choices, combination=first_combination(study, tagger), sweeps=sweeps)
 
 # %% ../../nbs/api/dashboards/workbench.ipynb #f7a66083
 def _opened(questions: QuestionsLike, runs: RunsLike, shared: bool, attributes: Mapping[str, Rule] | None) -> Study:

@@ -13,6 +13,7 @@ from helpers import hashing_reader, noisy
 
 import squad_workbench as sw
 from squad_workbench.cli.main import main
+from squad_workbench.runs.matching import provenance
 from squad_workbench.runs.predictions import with_record
 from squad_workbench.runs.seen import passage_hashes
 from squad_workbench.scoring.acceptance import answers_to_check
@@ -179,6 +180,14 @@ def test_a_pattern_takes_an_export_without_its_record(command):
 
 
 def test_predict_and_negatives_open_with_what_they_wrote(command, monkeypatch):
-    monkeypatch.setattr(sw, "predict", lambda *_, **__: sw.Predictions(noisy(0).table.iloc[:-3]))
+    gappy = with_record(sw.Predictions(noisy(0).table.iloc[:-3]), questions=provenance(sw.sample()))
+    monkeypatch.setattr(sw, "predict", lambda *_, **__: gappy)
     assert command("predict gappy sample --out gappy")[1].endswith(f"Missing: 3 of the {len(sw.sample())} questions.\n")
     assert command("negatives sample --out negatives.json")[1].startswith("Wrote ")
+
+
+def test_a_report_takes_a_sweeps_folder(command):
+    for name in ("poor", "good"):
+        shutil.copytree(name, f"sweep/{name}")
+    assert command("report sample sweep --out sweep.html")[0] == 0
+    assert "<title>good and 1 more" in Path("sweep.html").read_text("utf-8")

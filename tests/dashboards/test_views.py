@@ -348,7 +348,10 @@ def test_the_best_threshold_on_noise_is_no_gain_in_any_view():
     for seed in range(5):
         screen = Screen(SAMPLE, [pure_noise(seed), pure_noise(seed).renamed("before")], "Ranking")
         screen.click("Best F1")
-        assert {row["Standing"] for row in screen.table(".sw-table").values()} == {"within chance of the best"}
+        assert {row["Standing"] for row in screen.table(".sw-table").values()} == {
+            "highest, but within chance",
+            "within chance of the best",
+        }
         screen.workbench.show("Scorecard")
         assert float(screen.table(".sw-table")["noise"]["F1"]) <= float(screen.scores["before"]["F1"]) + 0.5
         screen.workbench.show("Is it real?")
@@ -417,7 +420,31 @@ def test_many_runs_with_long_names_are_told_apart_and_warn_only_in_the_header():
         SAMPLE, {f"learning_rate=3e-05-batch_size=16-epochs=2-seed{n}": silent for n in range(4)}, "Questions"
     )
     assert "no prediction for 3" in screen.text(".sw-warnings")
-    assert [name[-5:] for name in screen.scores] == [f"seed{n}" for n in range(4)] and max(
-        map(len, screen.scores)
-    ) <= 36
+    assert list(screen.scores) == [f"lr=3e-05-bs=16-e=2-seed{n}" for n in range(4)]
     assert screen.text(".sw-others summary") == "no answer Missed answer 3 runs"
+
+
+def test_a_few_of_many_runs_are_combined_in_a_few_clicks_that_say_what_they_did():
+    screen = Screen(SAMPLE, {name: noisy(seed) for seed, name in enumerate("ABCDE")}, "Combine")
+    screen.click("Tick none")
+    screen.send(json.dumps(["include_run", "B"]), True)
+    screen.set("Weight of B, exactly", "2")
+    assert screen.message == "The weight of B is 2." and screen.tiles["Held-out F1"] == screen.scores["B"]["F1"]
+    screen.set("Exact threshold", "-3")
+    assert screen.message.startswith("A now abstains above -3")
+
+
+def test_chinese_is_searched_and_selected_without_spaces():
+    passage = "黑豹队的防守只丢了308分，并有四次触地得分。"
+    rows = [
+        {"id": id, "question": text, "context": passage, "answer": "308"}
+        for id, text in [("a", "谁赢了？"), ("b", "黑豹队的防守丢了多少分？")]
+    ]
+    screen = Screen(sw.load_questions(rows), {"A": {"a": "", "b": ""}}, "Slices")
+    assert screen.value("Slice by") == "passage_words"
+    screen.workbench.show("Label")
+    screen.workbench.filter(search="黑豹队丢了多少分")
+    assert list(screen.workbench.selection.index) == ["b"]
+    screen.send(json.dumps(["choose", "words"]), "防守 ... 308")
+    screen.send(json.dumps(["find_span", "b"]))
+    assert "Selected “防守只丢了308”" in screen.message

@@ -255,7 +255,13 @@ def report(
         reader: The first run's model, to answer the hypotheses' rewritten questions.
         tagger: Finds entities for the hypotheses, as for rerank. By default, the one that each was saved with.
     """
-    questions, named = reading.load(data), importing.load_named(runs, reading.encoding)
+    from squad_workbench.dashboards.run_list import with_sweeps_opened
+
+    questions = reading.load(data)
+    named: Any = list(runs)
+    if importing != IMPORTING or reading.encoding:
+        opened: Any = with_sweeps_opened(named)
+        named = importing.load_named(opened, reading.encoding)
     path = sw.report(
         questions, named, out, shared=shared, overwrite=overwrite, notes=notes, reader=reader, tagger=tagger
     )

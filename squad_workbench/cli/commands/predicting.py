@@ -108,11 +108,12 @@ def predict(
         member: An imported member's predictions on these questions. May be repeated.
     """
     members = pairs(member, "--member takes NAME=RUN", last_sign=True)
-    questions = reading.load(data)
+    questions = load_sets(reading, data=data)["data"]
     run = sw.predict(model, questions, out, members=members, overwrite=overwrite, **loading.given())
     values = {"questions": len(run), "out": out, **(asdict(run.record.timing) if run.record.timing else {})}
-    missing = len(questions) - len(run)
-    lacking = f" Missing: {missing:,} of the {len(questions):,} questions." if missing else ""
+    asked = run.record.questions.count if run.record.questions else len(run)
+    missing = asked - len(run)
+    lacking = f" Missing: {missing:,} of the {asked:,} questions." if missing else ""
     return Result(values | {"missing": missing}, f"Saved {len(run):,} predictions in {out}.{lacking}")
 
 # %% ../../../nbs/api/cli/commands/predicting.ipynb #bff3d1a5

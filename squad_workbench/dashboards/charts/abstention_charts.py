@@ -138,7 +138,7 @@ _LINES = {
     "HasAns_f1": {"color": "#009E73", "width": 1.5},
     "NoAns_f1": {"color": WRONG, "width": 1.5},
 }
-_READER_CURVES = {"f1": "F1", "exact": "EM", "HasAns_f1": "HasAns F1", "NoAns_f1": "NoAns F1"}
+_READER_CURVES = {"f1": "F1", "exact": "EM", "HasAns_f1": "Answerable F1", "NoAns_f1": "NoAns F1"}
 _CLASSIFIER_CURVES = {"f1": "Accuracy", "HasAns_f1": "On answerable", "NoAns_f1": "On unanswerable"}
 
 # %% ../../../nbs/api/dashboards/charts/abstention_charts.ipynb #8dbc4be2
@@ -185,7 +185,7 @@ def plot_threshold(questions: QuestionsLike, run: RunLike) -> go.Figure:
     Returns
     -------
     plotly.graph_objects.Figure
-        EM, F1, HasAns F1 and NoAns F1 (for a classifier, its accuracies), with the best point marked.
+        EM, F1, answerable F1 and NoAns F1 (for a classifier, its accuracies), with the best point marked.
 
     Examples
     --------

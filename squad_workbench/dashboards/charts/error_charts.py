@@ -50,7 +50,7 @@ def _cause_bars(losses: pd.DataFrame, name: str, colour: str) -> go.Bar:
         constraintext="none",
         cliponaxis=False,
         hovertext=[CAUSES[cause] for cause in losses["cause"]],
-        hoverinfo="text+name",
+        hoverinfo="text",
         customdata=[[name, cause] for cause in losses["cause"]],
     )
 

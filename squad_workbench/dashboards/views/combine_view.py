@@ -27,7 +27,7 @@ from squad_workbench.dashboards.combination import (
 )
 from squad_workbench.dashboards.controls import View, attempt, button, checkbox, clickable, row, slider, text_box, typed
 from squad_workbench.dashboards.filters import Changed
-from squad_workbench.dashboards.header import best_first, coloured
+from squad_workbench.dashboards.header import best_first, short_label
 from squad_workbench.dashboards.markup import Html, div, muted, note, score_text, tag, tile, tiles, together
 from squad_workbench.dashboards.session import Session, action, call, destination, number_in, select_mark
 from squad_workbench.dashboards.state import State, charted
@@ -49,7 +49,15 @@ def set_weight(session: Session, member: str, typed: str | float) -> Session:
     combination, weight = session.state.combination, number_in(typed, "A weight")
     if not 0 <= weight < math.inf:
         raise WorkbenchError(f"A weight must be 0 or more, and finite, not {typed}.")
-    return _with_combination(session, replace(combination, weights={**combination.weights, member: weight}))
+    weighted = replace(combination, weights={**combination.weights, member: weight})
+    return _with_combination(session, weighted).saying(f"The weight of {member} is {weight:g}.")
+
+
+@action
+def include_all(session: Session, wanted: bool) -> Session:
+    old, names = reset(session.state.combination), session.study.readers if wanted else []
+    said = "Every run that gives answers is in the vote." if wanted else "No run is in the vote."
+    return _with_combination(session, replace(old, weights=dict.fromkeys(names, 1.0))).saying(said)
 
 
 @action
@@ -70,7 +78,8 @@ def set_step_value(session: Session, name: str, span: list[float], typed: str | 
     values: Any = {name: number_in(typed, "This setting")}
     if not span[0] <= values[name] <= span[1]:
         raise WorkbenchError(f"This setting must be from {span[0]:g} to {span[1]:g}, not {typed}.")
-    return _with_combination(session, replace(session.state.combination, **values))
+    changed = _with_combination(session, replace(session.state.combination, **values))
+    return changed.saying(f"This setting is now {values[name]:g}.")
 
 
 @action
@@ -170,7 +179,7 @@ def _run_settings(study: Study, combination: Combination) -> list[Html]:
     span, settings = (0, max(3, *combination.weights.values(), 0)), []
     for name in best_first(study):
         is_in = name in combination.weights or name == combination.classifier
-        box = checkbox(f"Use {name}", is_in, call(include_run, name), coloured(study, name))
+        box = checkbox(f"Use {name}", is_in, call(include_run, name), short_label(study, name))
         if name in combination.weights:
             settings.append(
                 _setting(box, f"Weight of {name}", combination.weights[name], span, 0.01, call(set_weight, name))
@@ -207,9 +216,11 @@ def combine(study: Study, state: State) -> Html:
     settings = div("sw-settings", *_run_settings(study, combination), *_step_settings(study, combination))
     tagger = text_box("Entity tagger", combination.tagger, call(set_tagger), placeholder="spacy, stanza or hf")
     entities = row(muted("To reward entities, name a tagger. Its model is downloaded if need be:"), tagger)
+    many = [("Tick all", True), ("Tick none", False)] if len(study.readers) > 4 else []
     buttons = row(
         button("Tune", call(tune_combination), busy="Tuning in five folds…", class_="sw-primary"),
         button("Reset", call(reset_combination)),
+        *(button(text, call(include_all, wanted)) for text, wanted in many),
         typed(state, "folder", "The new run's folder", enter=call(save_combination)),
         button("Save as a run", call(save_combination), busy="Saving…"),
     )

@@ -120,11 +120,11 @@ def ranking_table(study: Study, table: pd.DataFrame) -> Html:
     standing = np.select(
         [table["f1"].isna(), ~table["tied"]], ["no held-out score", "behind"], "within chance of the best"
     ).tolist()
-    if table["tied"].sum() == 1:
-        standing[0] = "best"
+    if table["tied"].any():
+        standing[0] = "best" if table["tied"].sum() == 1 else "highest, but within chance"
     columns = _headlines(study, table, table["run"], Standing=standing) | {
         "EM": table["exact"],
-        "Behind the best": table["behind_best"].mask(table["p_value"].isna()),
+        "Behind the best": table["behind_best"].abs().mask(table["p_value"].isna()),
         "Adjusted p": [None if pd.isna(p_value) else p_text(p_value) for p_value in table["p_adjusted"]],
     }
     return _runs_table(columns, table)

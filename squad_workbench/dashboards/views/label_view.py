@@ -164,7 +164,9 @@ def _places(passage: str, typed: str) -> list[tuple[int, int]]:
         return r"\s+".join(map(re.escape, text.split()))
 
     first, *last = [pattern(part) for part in re.split(r"\.\.\.|…", typed, maxsplit=1)]
-    wanted = [pattern(typed)] + ([rf"{first}(?:(?!{first}).)*?(?<!\w){last[0]}"] if first and any(last) else [])
+    wanted = [pattern(typed)]
+    if first and any(last):
+        wanted += [rf"{first}(?:(?!{first}).)*?{edge}{last[0]}" for edge in (r"(?<!\w)", "")]
     for each in wanted:
         for whole in (rf"(?<!\w){each}(?!\w)", each):
             if found := [match.span() for match in re.finditer(whole, passage, re.IGNORECASE | re.DOTALL)]:
