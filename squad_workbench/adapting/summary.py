@@ -9,7 +9,7 @@ __all__ = ['Adaptation']
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -136,7 +136,7 @@ _TITLES = {
 
 def _markdown(table: pd.DataFrame) -> str:
     shown = table.filter(list(_TITLES)).rename(columns=_TITLES).round(1).astype(str)
-    rows = [list(shown), ["---"] * shown.shape[1], *shown.to_numpy().tolist()]
+    rows: list[list[Any]] = [list(shown), ["---"] * shown.shape[1], *shown.to_numpy().tolist()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     padded = [[cell.ljust(width) for cell, width in zip(row, widths, strict=True)] for row in rows]
     return "\n".join(f"| {' | '.join(row)} |" for row in padded)

@@ -151,6 +151,7 @@ def gather(recipe: Recipe, folder: Path) -> Recipe:
 _ALWAYS = [
     "cyclopts",
     "filelock",
+    "joblib",
     "lazy-loader",
     "numpy",
     "pandas",

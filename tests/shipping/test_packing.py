@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 import squad_workbench as sw
 from squad_workbench.cli.main import main
 from squad_workbench.runs.leaves import EndpointLeaf
-from squad_workbench.runs.predictions import recipe_of, with_record, write_run
+from squad_workbench.runs.predictions import recipe_of, with_record
 from squad_workbench.runs.recipes import Chain
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")]
@@ -154,7 +154,7 @@ def test_a_run_without_fair_scores_gets_none(model, tmp_path):
     run = predicted(model)
     replay = predicted(sw.threshold(QUESTIONS, run))
     for name, unscored, data in [("plain", run, None), ("replay", replay, QUESTIONS)]:
-        with pytest.warns(sw.WorkbenchWarning, match="no held-out scores"):
+        with pytest.warns(sw.WorkbenchWarning, match="no held-out score"):
             assert "| F1 |" not in (sw.package(unscored, tmp_path / name, data=data) / "README.md").read_text()
     card = (sw.package(run, tmp_path / "scored", data=QUESTIONS) / "README.md").read_text()
     assert f"| F1 | {sw.evaluate(QUESTIONS, run)['f1']:.2f}" in card
@@ -166,21 +166,17 @@ def test_scores_on_passages_that_were_trained_on_are_not_called_held_out(model, 
     first = sw.fit("fine-tune", train=few, dev=apart, out=tmp_path / "a", encoder=model, max_steps=1)
     second = sw.fit("fine-tune", train=apart[:2], dev=few, out=tmp_path / "b", encoder=tmp_path / "a", max_steps=1)
     on_mixed = sw.Reader.load(first).predict(mixed, progress=False)
-    for run, data, held_out in [
-        (first, None, True),
-        (sw.threshold(apart, first), None, True),
-        (on_mixed, apart, True),
-        (on_mixed, mixed, False),
-        (sw.threshold(mixed, on_mixed), None, False),
-        (second, None, False),
+    for run, data, judged in [
+        (first, None, "all"),
+        (sw.threshold(apart, first), None, "all"),
+        (on_mixed, apart, "all"),
+        (on_mixed, mixed, "some"),
+        (sw.threshold(mixed, on_mixed), None, "some"),
+        (second, None, "none"),
     ]:
         card = (sw.package(run, tmp_path / "out", data=data, overwrite=True) / "README.md").read_text()
-        assert ("| Held out |" in card) == held_out and "is not known" not in card
-        assert ("| Not held out |" in card) == ("trained on 1 of the scored passages" in card) == (not held_out)
-    del first.info["training"]["passages"]
-    write_run(first, tmp_path / "a")
-    with pytest.warns(sw.WorkbenchWarning, match="scored passages is not known"):
-        sw.package(on_mixed, tmp_path / "out", data=mixed, overwrite=True)
+        assert ("| Held out |" in card) == (judged != "none")
+        assert ("trained on the passages of 3 of the" in card) == (judged == "some")
 
 
 def test_the_card_names_a_head_only_if_a_model_has_one(model, few, tmp_path):
@@ -193,7 +189,9 @@ def test_the_card_names_a_head_only_if_a_model_has_one(model, few, tmp_path):
     head = f"{tmp_path}/mine.py:Mine"
     run = sw.fit("fine-tune", train=few, dev=QUESTIONS, out=tmp_path / "a", encoder=model, head=head, max_steps=1)
     card = (sw.package(run, tmp_path / "own", head=head) / "README.md").read_text()
-    assert "the head `mine.py:Mine`" in card and f"| F1 on answerable questions | {run.scores['HasAns_f1']:.2f}" in card
+    assert (
+        "the head `mine.py:Mine`" in card and f"answerable questions | {run.scores['held_out_HasAns_f1']:.2f}" in card
+    )
     same_predictions(run, predicted(tmp_path / "own", head=head), tolerance=1e-3)
     assert "head" not in (sw.package(predicted(model), tmp_path / "plain", head=head) / "README.md").read_text()
 
