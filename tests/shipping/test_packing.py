@@ -189,10 +189,8 @@ def test_the_card_names_a_head_only_if_a_model_has_one(model, few, tmp_path):
     head = f"{tmp_path}/mine.py:Mine"
     run = sw.fit("fine-tune", train=few, dev=QUESTIONS, out=tmp_path / "a", encoder=model, head=head, max_steps=1)
     card = (sw.package(run, tmp_path / "own", head=head) / "README.md").read_text()
-    assert (
-        "the head `mine.py:Mine`" in card
+    assert "the head `mine.py:Mine`" in card
     assert f"answerable questions | {run.scores['held_out_HasAns_f1']:.2f}" in card
-    )
     same_predictions(run, predicted(tmp_path / "own", head=head), tolerance=1e-3)
     assert "head" not in (sw.package(predicted(model), tmp_path / "plain", head=head) / "README.md").read_text()
 
