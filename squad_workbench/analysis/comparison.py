@@ -209,8 +209,10 @@ def _conclusion(a: str, b: str, found: Comparison, spans: _Spans, resampled: str
     if np.isnan(found.p_value):
         return f"{differs}, but one passage is too little to judge by."
     if found.p_adjusted >= 0.05:
-        luck = ", allowing for how many runs or settings were tried" if found.p_value < 0.05 else ""
-        return f"{differs}, which chance could explain{luck} {evidence}."
+        if found.p_value >= 0.05:
+            return f"{differs}, which chance could explain {evidence}."
+        luck = f"allowing for how many runs or settings were tried, p = {p_text(found.p_adjusted)}"
+        return f"{differs}, which chance could explain: {luck}. Taken alone, it would count {evidence}."
     if gaps:
         return f"Mostly because {gaps}, {differs} {evidence}."
     habit = f"it abstains {'less' if found.abstention_a < found.abstention_b else 'more'}"

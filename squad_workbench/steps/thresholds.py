@@ -286,7 +286,7 @@ def threshold(
     run : Predictions, path or DataFrame
         A run with null odds.
     out : path, optional
-        A folder to save the new run in.
+        A folder to save the new run in. Nothing is saved if `min_precision` is out of reach.
     metric : {"f1", "exact"}
         The score to maximise.
     min_coverage : float, optional
@@ -340,4 +340,7 @@ def threshold(
         warn(f"The run abstains as it did before, because {reason}. Say what you need with {needs}.")
     if min_precision is not None:
         scores["reachable"] = result.scores["threshold"] < 1
+    if out is not None and scores.get("reachable") is False:
+        warn(f"The result answers nothing, so it is not saved in {out}.")
+        out = None
     return finished(with_scores(result, scores), out, overwrite)

@@ -140,3 +140,9 @@ def test_a_step_that_replaces_a_run_keeps_its_paid_replies(tmp_path):
     for _ in range(2):
         sw.threshold(SAMPLE, noisy(1), tmp_path / "run", overwrite=True)
     assert [path.read_text() for path in (tmp_path / "run").glob("replies*")] == ["paid"]
+
+
+def test_a_promise_that_is_out_of_reach_replaces_nothing(tmp_path):
+    before = sw.threshold(SAMPLE, noisy(0), tmp_path / "run")
+    result = sw.threshold(SAMPLE, noisy(0), tmp_path / "run", min_precision=0.999, overwrite=True)
+    assert not result.scores["reachable"] and sw.load_predictions(tmp_path / "run") == before

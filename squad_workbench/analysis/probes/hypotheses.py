@@ -375,7 +375,14 @@ def tried(study: Study, trial: Trial, name: str | None = None, rows: Rows = ALL)
         found = _counterfactual(study, name, parts, trial, reusable and name == own)
     if not study.judged(name).any():
         found |= {"verdict": "Can't be told: the run has seen these passages.", "supported": None}
-    notes = [_about_group(fair, name, parts), *study.left_out(name), *study.scored[name].warnings]
+    is_unanswered = (
+        trial.rewrite is not None and "effect" not in found
+    )  # The group's own gap would pass for its effect.
+    notes = [
+        *([] if is_unanswered else [_about_group(fair, name, parts)]),
+        *study.left_out(name),
+        *study.scored[name].warnings,
+    ]
     found["verdict"] = " ".join([found["verdict"], *dict.fromkeys(notes)])
     return Hypothesis(groups=groups, group=group, **found)
 
