@@ -81,9 +81,9 @@ def choose_device(device: str | None, precision: str | None) -> tuple[torch.devi
     if not device:
         device = "cpu" if precision == "int8" else _default_device()
     _keep_to_the_quota()
-    chosen = _usable_device(device)
-    if precision == "int8" and chosen.type != "cpu":
+    if precision == "int8" and str(device).partition(":")[0] != "cpu":
         raise WorkbenchError(f"int8 is for CPUs. On {device}, leave the precision at its default.")
+    chosen = _usable_device(device)
     if precision is None and chosen.type == "cpu":
         return chosen, "fp32"
     if precision is None or precision == "auto":

@@ -7,7 +7,6 @@ __all__ = ['plot_comparison', 'plot_agreement', 'plot_verifier']
 
 # %% ../../../nbs/api/dashboards/charts/comparison_charts.ipynb #04c659b2
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -48,7 +47,12 @@ def moved_causes_figure(comparison: Comparison) -> go.Figure:
 
 # %% ../../../nbs/api/dashboards/charts/comparison_charts.ipynb #4f8a1272
 def plot_comparison(
-    questions: QuestionsLike, a: RunLike | Sequence[RunLike], b: RunLike | Sequence[RunLike], **options: Any
+    questions: QuestionsLike,
+    a: RunLike | Sequence[RunLike],
+    b: RunLike | Sequence[RunLike],
+    *,
+    shared: bool = False,
+    held_out: bool = True,
 ) -> go.Figure:
     """Draw where two runs differ, and which causes of errors account for it.
 
@@ -58,8 +62,8 @@ def plot_comparison(
         The labelled questions, in any form that `load_questions` reads.
     a, b
         Each is a run, or a list of runs that differ only in their seed.
-    **options
-        `shared` and the like, as for `compare`.
+    shared, held_out
+        As for `compare`.
 
     Returns
     -------
@@ -71,7 +75,7 @@ def plot_comparison(
     >>> shy, eager = (dict.fromkeys(sw.sample().ids, answer) for answer in ("", "the"))
     >>> figure = sw.plot_comparison(sw.sample(), shy, eager)
     """
-    comparison = compare(questions, a, b, **options)
+    comparison = compare(questions, a, b, shared=shared, held_out=held_out)
     figure = side_by_side(pair_figure(comparison), moved_causes_figure(comparison), gap=(0.34, 0.66))
     return figure.update_layout(title_text="Where do A and B differ, and which causes moved?", showlegend=False)
 
