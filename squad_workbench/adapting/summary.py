@@ -148,7 +148,11 @@ def _report(found: Adaptation) -> Iterator[str]:
         if gain is not None:
             yield gain.verdict[0].upper() + gain.verdict[1:]
     if found.confidence_error is not None:
-        yield f"Its confidence is off by {found.confidence_error:.1f} points on average, held out."
+        count = found.sizes["choose"] + found.sizes["test"]
+        yield (
+            f"On {count:,} held-out questions, its confidence is off by {found.confidence_error:.1f} points on average. "
+            f"With that many, chance alone can move that by up to {100 / count**0.5:.0f}."
+        )
     yield "## Candidates"
     yield (
         f"The questions were split by {found.split_by}: {found.sizes['train']:,} to train on, "

@@ -23,7 +23,9 @@ from squad_workbench.cli.main import main, parse
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 
-_, *PARTS = re.split(r"^## (\w+)\n", Path(__file__).with_name("examples.md").read_text("utf-8"), flags=re.M)
+EXAMPLES = Path(__file__).with_name("examples.md").read_text("utf-8")
+# The one step of the changelog that they need: a reader that was never calibrated gives no confidence.
+_, *PARTS = re.split(r"^## (\w+)\n", EXAMPLES.replace('"confidence", ', ""), flags=re.M)
 GUIDES = {
     name: re.findall(r"^```(\w+)\n(.*?)^```", text, flags=re.S | re.M)
     for name, text in zip(PARTS[::2], PARTS[1::2], strict=True)

@@ -123,7 +123,7 @@ def test_a_method_that_cannot_run_says_why_and_stops_no_other(copy, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"scale": "full"}, "scale trial"), ({"train": DEV}, "other train"), ({"dev": TRAIN}, "other dev")],
+    [({"scale": "full"}, "scale trial"), ({"train": TRAIN[1:]}, "other train"), ({"dev": DEV[1:]}, "other dev")],
 )
 def test_another_experiment_needs_another_folder(copy, change, message):
     with pytest.raises(sw.WorkbenchError, match=message):

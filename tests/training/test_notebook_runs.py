@@ -80,7 +80,7 @@ def test_killed_and_resumed_it_reaches_the_same_weights_and_keeps_its_report(tin
     files = {path.name for path in (tmp_path / "run").iterdir()}
     assert files == {"run.json", "history.json", "predictions.parquet", "candidates.parquet", "model", "report.ipynb"}
     report = (tmp_path / "run" / "report.ipynb").read_text()
-    assert all(part in report for part in ("highway", "How did training go?", "HasAns F1", "sw-passage"))
+    assert all(part in report for part in ("highway", "How did training go?", "Answerable F1", "sw-passage"))
     code = [cell for cell in json.loads(report)["cells"] if cell["cell_type"] == "code"]
     assert all(cell["metadata"]["jupyter"]["source_hidden"] for cell in code if "= None" in "".join(cell["source"]))
     assert re.search(r'sw-gold[^>]*" style=', report)  # An untrusted notebook loses its style sheets.
@@ -149,7 +149,8 @@ def test_a_sweep_goes_past_a_failure_and_skips_what_is_finished(tiny_encoder, tm
     listed = sw.list_runs(out)
     assert table[["runs", "failed"]].to_numpy().tolist() == [[0, 1], [2, 0]]
     assert table.loc["mine", ["f1", "f1_std"]].tolist() == pytest.approx([listed["f1"].mean(), listed["f1"].std()])
-    shipped = sw.Reader.load(sw.package(out / "mine-seed0", out.with_name("shipped")))
+    head = f"{tmp_path}/head.py:Mine"
+    shipped = sw.Reader.load(sw.package(out / "mine-seed0", out.with_name("shipped"), head=head), head=head)
     assert len(shipped.predict(sw.sample()[:2]).record.seen.sweep) == 3
     assert "seed" in listed and "head" not in listed and "mine-seed1" in sw.Runs(out)._page.html
     assert "[broken-seed0] Training failed: Cannot load the model" in capsys.readouterr().err
