@@ -150,7 +150,7 @@ def _report(found: Adaptation) -> Iterator[str]:
     if found.confidence_error is not None:
         count = found.sizes["choose"] + found.sizes["test"]
         yield (
-            f"On {count:,} held-out questions, its confidence is off by {found.confidence_error:.1f} points on average. "
+            f"On {count:,} held-out questions, its confidence is off by {found.confidence_error:.1f} points. "
             f"With that many, chance alone can move that by up to {100 / count**0.5:.0f}."
         )
     yield "## Candidates"
