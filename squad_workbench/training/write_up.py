@@ -136,7 +136,9 @@ def _rendered(figure: Figure, form: str, dpi: int) -> bytes:
 
 
 def as_picture(figure: Figure | None, dpi: int = 80) -> Image | None:
-    return Image(_rendered(figure, "png", dpi), width=860, alt=figure.get_suptitle()) if figure else None
+    if figure is None:
+        return None
+    return Image(_rendered(figure, "png", dpi), width=860, metadata={"alt": figure.get_suptitle()})
 
 
 def save_figure(figure: Figure | None, name: str, folder: Path) -> Image | None:

@@ -93,8 +93,12 @@ def test_runs_and_figures_are_the_same_whichever_pandas_writes_and_reads_them(co
             assert found[name] == expected[name], name
 
 
-def test_a_query_that_pandas_2_would_get_wrong_is_refused(colab):
-    code = """import pytest, squad_workbench as sw
+def test_a_query_on_a_column_with_gaps_is_right_in_pandas_2(colab):
+    code = """import squad_workbench as sw
+rows = [{"question": "What?", "context": "Wax.", "answers": ["Wax"], "topic": topic} for topic in ("Bees", None)]
+table = sw.slices(rows, {"0": "Wax", "1": ""}, "topic.str.lower().str.contains('bee') or answerable")
+assert table[["slice", "questions"]].to_numpy().tolist() == [["True", 2]]"""
+    colab("-c", code)
 rows = [{"question": "What?", "context": "Wax.", "answers": ["Wax"], "topic": topic} for topic in ("Bees", None)]
 with pytest.raises(sw.WorkbenchError, match="topic.fillna"):
     sw.slices(rows, {"0": "Wax", "1": ""}, "topic.str.lower().str.contains('bee') or answerable")"""

@@ -71,7 +71,8 @@ def survey(questions, folder):
         found[f"{path.name}: table"] = plain(run.table)
         found[f"{path.name}: candidates"] = plain(run.candidates)
         found[f"{path.name}: outcomes"] = plain(sw.outcomes(questions, run))
-        found[f"{path.name}: scores"] = str(sw.evaluate(questions, run))
+        scores = sw.evaluate(questions, run).items()  # SciPy's releases differ in an interval's last digits.
+        found[f"{path.name}: scores"] = str({k: round(v, 8) if isinstance(v, float) else v for k, v in scores})
     found["comparison"] = str(sw.compare(questions, folder / "voted", folder / "imported"))
     for rule in RULES:
         found[f"slices by {rule}"] = plain(sw.slices(questions, folder / "voted", rule))
