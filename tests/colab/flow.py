@@ -99,10 +99,6 @@ rows = [{"question": "What?", "context": "Wax.", "answers": ["Wax"], "topic": to
 table = sw.slices(rows, {"0": "Wax", "1": ""}, "topic.str.lower().str.contains('bee') or answerable")
 assert table[["slice", "questions"]].to_numpy().tolist() == [["True", 2]]"""
     colab("-c", code)
-rows = [{"question": "What?", "context": "Wax.", "answers": ["Wax"], "topic": topic} for topic in ("Bees", None)]
-with pytest.raises(sw.WorkbenchError, match="topic.fillna"):
-    sw.slices(rows, {"0": "Wax", "1": ""}, "topic.str.lower().str.contains('bee') or answerable")"""
-    colab("-c", code)
 
 
 def test_lab_says_that_jupyterlab_needs_newer_widgets(colab):
