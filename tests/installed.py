@@ -70,7 +70,9 @@ def test_train(run, home):
 
 
 def test_reproduce(run, home):
-    command = "squad-workbench reproduce --train sample --dev sample --out papers --scale trial --only bidaf"
+    parts = "zip(sw.sample().split(0.3), ['train.json', 'dev.json'])"
+    run("python", "-c", f"import squad_workbench as sw\nfor part, name in {parts}: sw.save_questions(part, name)")
+    command = "squad-workbench reproduce --train train.json --dev dev.json --out papers --scale trial --only bidaf"
     run(*command.split())
     assert (home / "papers" / "report.html").exists()
 
