@@ -1,6 +1,7 @@
 """The examples in the source notebooks hold. Each notebook is a test of its own, so `-k` and the workers can pick."""
 
 import json
+import os
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -17,6 +18,7 @@ def python():
     """One process for all of a worker's notebooks. It imports torch once, and what they change can't reach a test."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         yield pool
+        pool.submit(os._exit, 0)  # A normal exit would take half a second for each notebook that it has run.
 
 
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: str(path.relative_to(NBS / "api")))

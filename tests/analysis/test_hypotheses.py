@@ -157,7 +157,7 @@ def test_a_system_that_runs_elsewhere_is_exported_to_and_paired(tmp_path):
     paired = sw.hypothesis(MILLS, RUNS["hasty"], **DISTRACTED, rewritten_run=answers)
     assert paired.effect == sw.hypothesis(MILLS, RUNS, **DISTRACTED, reader=READERS["hasty"]).effect
     assert paired.supported is None and "Give a reader" in paired.verdict
-    with pytest.raises(sw.WorkbenchError, match="covers only 0 of the 80"):
+    with pytest.raises(sw.WorkbenchError, match="was not made on their text"):
         sw.hypothesis(MILLS, RUNS["hasty"], **DISTRACTED, rewritten_run=RUNS["hasty"])
 
 
