@@ -103,7 +103,7 @@ def own_columns(questions: Questions, taken: set[str]) -> pd.DataFrame:
 # %% ../../nbs/api/analysis/attributes.ipynb #36c69299
 NEGATION = re.compile(r"\b(?:not|no|never|none|neither|nor|cannot|without|except)\b|n['’]t\b", re.IGNORECASE)
 
-
+# %% ../../nbs/api/analysis/attributes.ipynb #321bb534
 def attribute_columns(questions: Questions) -> pd.DataFrame:
     """The attributes that the question table lacks."""
     starts = np.array([q.answers[0].start if q.answers else None for q in questions], dtype=float)

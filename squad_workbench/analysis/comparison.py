@@ -265,7 +265,7 @@ def _matrix(a: Side, b: Side) -> dict[str, float]:
     has_seeds = len(a.names) + len(b.names) > 2
     return {cell: round(count, 1) if has_seeds else int(count) for cell, count in counts.items()}
 
-
+# %% ../../nbs/api/analysis/comparison.ipynb #684c96c9
 def _losses(side: Side) -> pd.DataFrame:
     study = side.study
     results = [pd.DataFrame({"cause": study.causes(name), "f1": study.f1(name)})[side.rows] for name in side.names]
@@ -316,7 +316,7 @@ def compare_sides(a: Side, b: Side, pairs: int = 1) -> Comparison:
     conclusion = _conclusion(a.label, b.label, found, spans, resampled, _gaps(a, b))
     return replace(found, verdict=f"{conclusion} {_beside(found)}")
 
-# %% ../../nbs/api/analysis/comparison.ipynb #8cfb46cd
+# %% ../../nbs/api/analysis/comparison.ipynb #5f436d1e
 def _with_acceptance(found: Comparison, a: Side, b: Side, is_judged: bool) -> Comparison:
     """A person's word comes first. A gain by a judge's answers stands only if the checks bear it out."""
     if (accepted := a.study.accepted(a.names, b.names, a.rows)) is None:
@@ -332,7 +332,7 @@ def _with_acceptance(found: Comparison, a: Side, b: Side, is_judged: bool) -> Co
     shares: Any = {"accepted_difference": mean, "accepted_low": low, "accepted_high": high, "outcome": outcome}
     return replace(found, verdict=verdict, checked=accepted.checked, **shares)
 
-
+# %% ../../nbs/api/analysis/comparison.ipynb #701b0627
 def _stored_difference(a: Side, b: Side) -> float:
     return float(a.each(Study.f1).mean() - b.each(Study.f1).mean())
 
@@ -367,11 +367,16 @@ def compare_in(
     return replace(found, verdict=" ".join([found.verdict, *left_out]), tuned_f1_difference=difference)
 
 # %% ../../nbs/api/analysis/comparison.ipynb #14798d2b
+def untested(found: Comparison, verdict: str) -> Comparison:
+    return replace(
+        found, verdict=verdict, outcome="no verdict", low=np.nan, high=np.nan, p_value=np.nan, p_adjusted=np.nan
+    )
+
+
 def _as_stored(study: Study, a: Sequence[str], b: Sequence[str]) -> Comparison:
     found = compare_sides(Side(study, a), Side(study, b))
     verdict = f"No verdict: the difference of {found.f1_difference:+.2f} F1 was tuned or trained on these questions."
-    untested: Any = dict.fromkeys(("low", "high", "p_value", "p_adjusted"), np.nan)
-    return replace(found, verdict=verdict, outcome="no verdict", tuned_f1_difference=found.f1_difference, **untested)
+    return replace(untested(found, verdict), tuned_f1_difference=found.f1_difference)
 
 # %% ../../nbs/api/analysis/comparison.ipynb #a6ee1066
 def _mixed_settings(group: list[Predictions]) -> list[str]:

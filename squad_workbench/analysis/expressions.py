@@ -72,7 +72,7 @@ def _parsed(text: str) -> ast.expr:
             node.id = bytes.fromhex(node.id[3:]).decode(errors="replace")
     return tree
 
-
+# %% ../../nbs/api/analysis/expressions.ipynb #a565a2dc
 def names_in(text: str) -> set[str]:
     return {node.id for node in ast.walk(_parsed(text)) if isinstance(node, ast.Name)}
 
@@ -224,7 +224,7 @@ def without_unknown(values: "pd.Series[Any]", is_empty: Any) -> "pd.Series[Any]"
         values = values.mask(is_false & is_empty)
     return values if values.hasnans else values.astype(bool)
 
-
+# %% ../../nbs/api/analysis/expressions.ipynb #e5778d5c
 def evaluated(text: str, table: pd.DataFrame) -> "pd.Series[Any]":
     tree = _parsed(text)
     try:

@@ -30,7 +30,7 @@ from squad_workbench.analysis.study import Study
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.offsets import find_near
 from squad_workbench.questions.passages import sentences_around
-from squad_workbench.questions.questions import Answer, Question, Questions
+from squad_workbench.questions.questions import Answer, Question, Questions, spans_of
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.metrics import rules_of
 from squad_workbench.scoring.scored import Flags
@@ -57,7 +57,7 @@ PREDICTION_MEANINGS = {
     "predicted_overlap": "As overlap, for the sentence of the run's answer",
 }
 
-# %% ../../nbs/api/analysis/queries.ipynb #9eb4f08b
+# %% ../../nbs/api/analysis/queries.ipynb #089cf03f
 ENTITY_MEANINGS = {
     "gold_entity": "The type of the entity that a gold answer is, or ''",
     "predicted_entity": "The same for the run's answer",
@@ -73,7 +73,7 @@ def column_prefix(run: str) -> str:
     """A run's name as the start of a Python name."""
     return re.sub(r"\W|^(?=\d)", "_", run)
 
-
+# %% ../../nbs/api/analysis/queries.ipynb #114c5b58
 def glossary(runs: Sequence[str] = ("RUN",)) -> pd.DataFrame:
     """Every attribute that a query can use, with its meaning. The data's own columns can be used too."""
     meanings = OUTCOME_MEANINGS | PREDICTION_MEANINGS
@@ -84,7 +84,7 @@ def glossary(runs: Sequence[str] = ("RUN",)) -> pd.DataFrame:
 
 # %% ../../nbs/api/analysis/queries.ipynb #fcbe27eb
 def gold_spans(question: Question) -> list[Place]:
-    return [Place(a.start, a.start + len(a.text)) for a in question.answers if a.start is not None]
+    return [Place(*span) for span in spans_of(question.answers)]
 
 
 def span_of(question: Question, text: str, start: int | None) -> Place | None:
@@ -291,7 +291,7 @@ def _circular(study: Study, name: str, used: set[str]) -> set[str]:
             own |= columns
     return used & own
 
-
+# %% ../../nbs/api/analysis/queries.ipynb #444bfd0f
 class Selection(NamedTuple):
     inside: Flags
     outside: Flags  # A question whose attribute is empty is in neither.

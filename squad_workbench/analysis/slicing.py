@@ -289,7 +289,7 @@ def _labels(study: Study, name: str, rows: Flags) -> dict[str, "pd.Categorical[s
     columns = [column for column in table.columns if column not in {"confidence", *exported_results(table.columns)}]
     return {column: binned(table[column].where(rows)) for column in columns}
 
-
+# %% ../../nbs/api/analysis/slicing.ipynb #6a61f1ea
 def find_weak(
     study: Study,
     name: str,

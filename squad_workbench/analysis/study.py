@@ -125,7 +125,7 @@ _WITHOUT_LABELS = {"reader", "best", "seen", "groups", "passages", "types", "ent
 def _without_labels(memory: Memory) -> Memory:
     return {key: kept for key, kept in memory.items() if (key[0] if isinstance(key, tuple) else key) in _WITHOUT_LABELS}
 
-
+# %% ../../nbs/api/analysis/study.ipynb #78b81662
 def _relabelled(entry: _Entry, questions: Questions, rows: list[int]) -> _Entry:
     scored = rescored(entry.scored, questions, entry.run, rows)
     return replace(entry, scored=scored, memory=_without_labels(entry.memory))

@@ -110,7 +110,7 @@ class Answers(Predictions):
         entries = [_entry_html(*entry) for entry in _entries(self, 10)]
         return "".join(f"<p>{entry}</p>" for entry in entries + _rest(self, 10))
 
-# %% ../../nbs/api/asking/answering.ipynb #afc1249e
+# %% ../../nbs/api/asking/answering.ipynb #de461291
 def _results(answers: Answers) -> pd.DataFrame:
     """What a person reads, with a row for every question."""
     confidence = ["confidence"] if answers.record.confidence_in is not None else []
@@ -120,9 +120,8 @@ def _results(answers: Answers) -> pd.DataFrame:
 
 
 def _entries(answers: Answers, most: int) -> Iterator[tuple[str, str, str, str]]:
-    for question, row in zip(
-        answers.questions, _results(answers).head(most).fillna("").to_dict("records"), strict=False
-    ):
+    rows = _results(answers).head(most).fillna("").to_dict("records")
+    for question, row in zip(answers.questions, rows, strict=False):
         lack = f"(missing: {row['failure']})" if row.get("failure") else "(no answer)"
         sure = f"{row['confidence']:.0%} sure" if row.get("confidence", "") != "" else ""
         about = [row["source"] or question.extra.get("document"), row["section"], row["place"], sure]
@@ -184,7 +183,7 @@ def _scores(study: Study) -> dict[str, Any]:
     curve = table.astype(object).where(table.notna(), None).to_dict("records")
     return {"recall": curve[-1]["recall"], "f1": curve[-1]["f1"], "by_passages": curve}
 
-
+# %% ../../nbs/api/asking/answering.ipynb #f38f474d
 def _write_chart(study: Study, path: Path) -> None:
     from squad_workbench.dashboards.charts.error_charts import retrieval_figure
 
@@ -201,18 +200,17 @@ def _own_files(out: Path) -> list[Path]:
 
 ANSWERS = Kind("a folder of answers", holds_answers, own_files=_own_files)
 
-
+# %% ../../nbs/api/asking/answering.ipynb #b213e868
 def _sheet(answers: Answers, study: Study | None) -> bytes:
     results = _results(answers)
     if study:
         results = results.join(study.results("ask")[["outcome", "cause", "f1"]])
     own = own_columns(answers.questions, taken={"confidence", *results.columns}).set_axis(answers.questions.ids)
-    more = (
-        {"by document": answers.by_document.reset_index(names="asked")} if answers.record.asked["each_document"] else {}
-    )
+    by_document = answers.record.asked["each_document"]
+    more = {"by document": answers.by_document.reset_index(names="asked")} if by_document else {}
     return spreadsheet(answers.questions, results.join(own), more)
 
-
+# %% ../../nbs/api/asking/answering.ipynb #b48f6349
 def _saved(answers: Answers, study: Study | None, output: Output, parts: Path) -> Answers:
     out = output.path
     with output.draft() as draft:

@@ -111,7 +111,7 @@ def load_queries(
     markers = {plain_marker(marker) for marker in several(unanswerable)}
     return _without_made(load_questions(from_rows(rows, Options(named, markers, skip_incomplete)), language=language))
 
-
+# %% ../../nbs/api/asking/question_lists.ipynb #a2395e55
 def _without_made(questions: Questions) -> Questions:
     real = questions.filter(lambda question: not made_kind(question))
     if len(real) == len(questions):
@@ -152,7 +152,7 @@ def _spellings(names: Iterable[str]) -> list[dict[str, list[Scope]]]:
         tails[_words(Path(path).name)].append(tuple(inside))
     return [exact, whole, tails]
 
-
+# %% ../../nbs/api/asking/question_lists.ipynb #b100150e
 def _meant(cell: str, spellings: list[dict[str, list[Scope]]]) -> list[Scope]:
     words = _words(cell)
     endings = [words.split("/", count)[-1] for count in range(words.count("/") + 1)]  # It may begin above the folder.

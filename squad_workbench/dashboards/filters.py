@@ -61,18 +61,14 @@ def _texts(study: Study) -> dict[str, list[str]]:
     }
     return {name: [searchable(text) for text in texts] for name, texts in fields.items()}
 
-
+# %% ../../nbs/api/dashboards/filters.ipynb #970fc14d
 def _matches(study: Study, words: list[str]) -> Floats:
     texts = study.once("search", "", lambda: _texts(study))
 
     def where(test: Callable[[str], bool], *fields: str) -> Floats:
         found = [np.array([test(text) for text in texts[name]], dtype=float) for name in fields]
-        return np.asarray(
-            np.max(
-                [each[study.passages] if name == "passage" else each for name, each in zip(fields, found, strict=True)],
-                axis=0,
-            )
-        )
+        rows = [each[study.passages] if name == "passage" else each for name, each in zip(fields, found, strict=True)]
+        return np.asarray(np.max(rows, axis=0))
 
     def holding(part: str, *fields: str) -> Floats:
         return where(lambda text: part in text, *fields)

@@ -56,16 +56,14 @@ _READER_SCORES = {"f1": "F1", "HasAns_f1": "Answerable F1", "NoAns_f1": "NoAns F
 
 
 def _unlabelled_scores(study: Study, name: str) -> dict[str, float]:
-    scores, scored = (
-        {f"Mean {sureness(study, name)}, %": 100 * pd.Series(study.confidence(name)).mean()},
-        study.so_far(name),
-    )
+    scores = {f"Mean {sureness(study, name)}, %": 100 * pd.Series(study.confidence(name)).mean()}
+    scored = study.so_far(name)
     if scored is None or name not in study.readers:
         return scores
     official = official_scores(scored, study.thresholds[name] if scored.has_odds else None)
     return {"EM so far": official["exact"], "F1 so far": official["f1"]} | scores
 
-
+# %% ../../nbs/api/dashboards/header.ipynb #0fc34831
 def scores_of(study: Study, fair: Study, name: str) -> dict[str, float]:
     """`fair` is `study.fair`."""
     if not study.questions.labelled:

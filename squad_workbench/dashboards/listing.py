@@ -96,7 +96,7 @@ def _verdicts(study: Study, name: str, numbers: list[int]) -> list[Html]:
     wording = "{:.0%} sure" if study.is_calibrated(name) else "raw p {:.2f}"
     return [Html() if np.isnan(sure) else muted(wording.format(sure)) for sure in study.confidence(name)[numbers]]
 
-# %% ../../nbs/api/dashboards/listing.ipynb #778cfe00
+# %% ../../nbs/api/dashboards/listing.ipynb #443fd771
 def _said(study: Study, state: State, number: int, verdict: Html, agreed: Mapping[str, str]) -> list[str]:
     question = study.questions[number]
     if question.id in agreed:
@@ -108,7 +108,7 @@ def _said(study: Study, state: State, number: int, verdict: Html, agreed: Mappin
         said.append(muted(" · gold ", user_text(question.answers[0].text)))
     return said
 
-
+# %% ../../nbs/api/dashboards/listing.ipynb #fa2231ca
 def list_items(
     study: Study,
     state: State,
@@ -187,7 +187,7 @@ def source_line(study: Study, state: State, number: int) -> Html:
     labels = [label for label, ids in state.tags.items() if question.id in ids]
     return row(muted(source), *(chip(isolated(label), call(remove_tag, question.id, label)) for label in labels))
 
-# %% ../../nbs/api/dashboards/listing.ipynb #84d79be3
+# %% ../../nbs/api/dashboards/listing.ipynb #7d52dc6d
 def result_line(study: Study, name: str, number: int) -> Html:
     details = []
     if study.questions.labelled and name in study.readers and not study.right(name)[number]:
@@ -200,14 +200,14 @@ def result_line(study: Study, name: str, number: int) -> Html:
     said = muted(user_text(name), " "), decision(study, name, number)
     return div("sw-line", *said, " ", verdict, " ", tag("small", muted(" · ".join(details))))
 
-
+# %% ../../nbs/api/dashboards/listing.ipynb #8bb0c189
 def held_out_line(study: Study, name: str, number: int) -> Html | None:
     """The answer by which a tuned run is judged, where that is another."""
     if not study.is_tuned(name) or (fair := study.fair).answers(name)[number] == study.answers(name)[number]:
         return None
     return div("sw-line", muted("Held out "), decision(fair, name, number), " ", *_verdicts(fair, name, [number]))
 
-
+# %% ../../nbs/api/dashboards/listing.ipynb #4b65caa3
 def other_runs(study: Study, in_focus: str, number: int) -> Html:
     """Runs that agree share a line, and the commonest answer is first."""
     agreeing: dict[Html, list[Html]] = {}

@@ -18,7 +18,7 @@ from squad_workbench.dashboards.markup import Html, direction, div, html_table, 
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.questions.augmentation import Augmented
 from squad_workbench.questions.corrections import label_of
-from squad_workbench.questions.questions import Answer, Question
+from squad_workbench.questions.questions import Answer, Question, spans_of
 from squad_workbench.runs.predictions import Prediction
 from squad_workbench.scoring.acceptance import peoples_answers
 from squad_workbench.scoring.metrics import golds_for
@@ -60,7 +60,7 @@ LEGEND = {
 
 def gold_marks(question: Question) -> list[Mark]:
     kinds = [(question.answers, "sw-gold"), (question.plausible_answers, "sw-plausible")]
-    return [(a.start, a.start + len(a.text), name) for answers, name in kinds for a in answers if a.start is not None]
+    return [(*span, name) for answers, name in kinds for span in spans_of(answers)]
 
 
 def marked_passage(

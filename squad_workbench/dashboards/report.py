@@ -91,11 +91,10 @@ def _standing(study: Study, name: str, rows: Flags) -> str:
         f"and abstains on {scores['abstention']:.0f}% of all."
     )
 
-
+# %% ../../nbs/api/dashboards/report.ipynb #9170bb03
 def _opening(study: Study) -> Html:
-    if not (rows := common_rows(study)).any() or not (
-        judged := [name for name in study.readers if study.judged(name).any()]
-    ):
+    rows, judged = common_rows(study), [name for name in study.readers if study.judged(name).any()]
+    if not rows.any() or not judged:
         return note("No run has a held-out answer to these questions, so there is no verdict.", "verdict")
     if len(judged) == 1:
         cause = (

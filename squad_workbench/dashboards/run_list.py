@@ -189,10 +189,8 @@ _COLUMNS = ["F1", "Accuracy", "Tuned F1", "Answerable F1", "Abstains, %"]
 
 
 def _run_list(records: Records, scores: Mapping[str, Mapping[str, float]], alone: str) -> Html:
-    table, settings = (
-        pd.DataFrame(list(scores.values()), list(scores), _COLUMNS, dtype=float).reindex(list(records)),
-        _differing_settings(records),
-    )
+    table = pd.DataFrame(list(scores.values()), list(scores), _COLUMNS, dtype=float).reindex(list(records))
+    settings = _differing_settings(records)
     colours, groups = {name: number for number, name in enumerate(records)}, _experiments(records)
     means = pd.DataFrame({title: table.loc[names].mean() for title, names in groups.items()}).T
     labels, rows, links, legend, histories = [], [], [], [], dict[str, Any]()
@@ -218,7 +216,7 @@ def _run_list(records: Records, scores: Mapping[str, Mapping[str, float]], alone
         div("sw-table sw-experiments", html_table(shown, links)), keys, beside(*map(plot, training_figures(histories)))
     )
 
-
+# %% ../../nbs/api/dashboards/run_list.ipynb #61410f47
 def _recorded_scores(record: Record) -> dict[str, float]:
     fair = _fair_scores(record)
     if "accuracy" in record.scores:

@@ -222,10 +222,10 @@ def _nested(question: Question, labelled: bool) -> dict[str, Any]:
 QUESTIONS_FILE = Kind("a file of questions that was saved here", framed_by(b'{"version": "v2.0", ', b"]}\n"), ".json")
 
 
-def _plain(value: Any) -> Any:
+def json_value(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
-# %% ../../nbs/api/questions/loading.ipynb #b97a6de9
+# %% ../../nbs/api/questions/loading.ipynb #669e7c1c
 def save_questions(questions: QuestionsLike, path: PathLike, *, overwrite: bool = False) -> Path:
     """Write questions as SQuAD 2.0 JSON, grouped by article and passage.
 
@@ -258,7 +258,7 @@ def save_questions(questions: QuestionsLike, path: PathLike, *, overwrite: bool 
         {"title": title, "paragraphs": [{"context": context, "qas": qas} for context, qas in passages.items()]}
         for title, passages in articles.items()
     ]
-    text = json.dumps({"version": "v2.0", "data": data}, ensure_ascii=False, default=_plain)
+    text = json.dumps({"version": "v2.0", "data": data}, ensure_ascii=False, default=json_value)
     return Output(path, QUESTIONS_FILE, overwrite, questions).write(text + "\n")
 
 # %% ../../nbs/api/questions/loading.ipynb #123a1307
@@ -276,7 +276,7 @@ def distinct_passages(questions: Questions) -> set[str]:
 def shared_passages(first: Questions, second: Questions) -> int:
     return len(distinct_passages(first) & distinct_passages(second))
 
-
+# %% ../../nbs/api/questions/loading.ipynb #167df330
 def warn_if_unlabelled(questions: Questions) -> None:
     if not questions.labelled:
         advice = f"If it has a column of answers, name it with {column_option('answer')}."

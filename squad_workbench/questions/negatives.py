@@ -32,6 +32,7 @@ from squad_workbench.questions.questions import (
     free_id,
     made_kind,
     source_id,
+    spans_of,
 )
 from squad_workbench.storage.files import PathLike
 from squad_workbench.storage.outputs import Output
@@ -78,11 +79,7 @@ def _ask_alike(first: Question, second: Question) -> bool:
 
 
 def _answer_sentences(question: Question) -> str:
-    spans = [
-        sentences_around(question.context, a.start, a.start + len(a.text))
-        for a in question.answers
-        if a.start is not None
-    ]
+    spans = [sentences_around(question.context, *span) for span in spans_of(question.answers)]
     return " ".join(question.context[start:end] for start, end in spans)
 
 # %% ../../nbs/api/questions/negatives.ipynb #8152ee49
@@ -102,10 +99,10 @@ def _still_matches(question: Question, rest: str) -> bool:
     best = max(shared(rest[start:end]) for start, end in sentence_spans(rest))
     return best >= max(shared(_answer_sentences(question)), 1)
 
-# %% ../../nbs/api/questions/negatives.ipynb #baa71e02
+# %% ../../nbs/api/questions/negatives.ipynb #644da3d4
 def without_answer(question: Question) -> str | None:
     passage, sections = question.context, _sentences_by_section(question.context)
-    places = [(a.start, a.start + len(a.text)) for a in question.answers if a.start is not None]
+    places = spans_of(question.answers)
     if len(places) < len(question.answers):  # The passage may say it anywhere, in other words.
         return None
 

@@ -99,6 +99,10 @@ class Question:
         """Whether the question has a gold answer."""
         return bool(self.answers)
 
+# %% ../../nbs/api/questions/questions.ipynb #7897226c
+def spans_of(answers: Iterable[Answer]) -> list[tuple[int, int]]:
+    return [(answer.start, answer.start + len(answer.text)) for answer in answers if answer.start is not None]
+
 # %% ../../nbs/api/questions/questions.ipynb #c479141a
 @once_for_each_passage
 def _passage_as_json(passage: str) -> bytes:
@@ -371,7 +375,7 @@ def free_id(id: str, taken: Container[str]) -> str:
     names = itertools.chain([id], (f"{id}-{number}" for number in itertools.count(2)))
     return next(name for name in names if name not in taken)
 
-
+# %% ../../nbs/api/questions/questions.ipynb #776dc6db
 def _new_ids(first: Questions, second: Questions) -> dict[str, str]:
     taken, new_ids = {*first.ids, *second.ids}, {}
     for question in second.filter(lambda question: question.id in first._by_id):

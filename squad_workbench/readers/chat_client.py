@@ -87,7 +87,7 @@ class Journal:
     def close(self) -> None:
         self._database.close()
 
-
+# %% ../../nbs/api/readers/chat_client.ipynb #a239292d
 def prompt_key(leaf: EndpointLeaf, prompt: str) -> str:
     return hashlib.sha256(json.dumps([leaf.base_url, leaf.endpoint, prompt]).encode()).hexdigest()
 

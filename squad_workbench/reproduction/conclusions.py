@@ -111,7 +111,7 @@ CLAIMS = [
     ),
 ]
 
-
+# %% ../../nbs/api/reproduction/conclusions.ipynb #741cc55c
 def _rival(results: Results, name: str) -> str | None:
     if METHODS[name].group == "ensembles" and results.runs[name]:
         return max(results.entries[name].inputs, key=lambda member: results.f1(member).mean())

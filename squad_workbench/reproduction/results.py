@@ -49,7 +49,7 @@ class Data(BaseModel):
     count: int
     fingerprint: str
 
-
+# %% ../../nbs/api/reproduction/results.ipynb #e102db3d
 class Record(BaseModel):
     format_version: Literal[1] = 1
     scale: str
@@ -201,7 +201,7 @@ def note_on(results: Results, name: str) -> str:
         notes.append(f"Another seed could not run: {entry.problem.rstrip('.')}")
     return ". ".join(notes)
 
-
+# %% ../../nbs/api/reproduction/results.ipynb #2a1143e8
 def members_of(results: Results, name: str) -> str:
     """An ensemble's members, with the paper's weights."""
     weights = METHODS[name].options.get("weights", {})

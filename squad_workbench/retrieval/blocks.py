@@ -63,7 +63,7 @@ def _lowered(found: re.Match[str], notes: set[str]) -> str:
     is_ordinal = mark in ("e", "o") and before[-1].isdigit()
     return "" if _MARK.fullmatch(mark) and not is_ordinal else space + mark
 
-
+# %% ../../nbs/api/retrieval/blocks.ipynb #db20e5fa
 def _without_marks(blocks: list[Block]) -> list[Block]:
     notes = {_mark(found) for block in blocks for found in _RAISED.finditer(block.text) if _opens_note(found)}
     texts = (_RAISED.sub(lambda found: _lowered(found, notes), block.text) for block in blocks)
@@ -198,7 +198,7 @@ def _heading_rows(rows: list[LexborNode], grid: list[list[str]]) -> int:
     is_data = any(re.search(r"^[$€£¥]?(?!(19|20)\d\d\b)\d+(?!\w)|[:.]$|^.{60}", cell) for cell in grid[0])
     return int(len(grid[0]) > 2 and all(grid[0][1:]) and not is_data)
 
-
+# %% ../../nbs/api/retrieval/blocks.ipynb #54038006
 def _sentences(names: list[str], cells: list[str]) -> str:
     if len(set(cells)) == 1:
         return cells[0]

@@ -25,9 +25,9 @@ _Html = tuple[str, list[str]]
 MAX_FILE_MB, MAX_TEXT_MB = 500, 50
 
 
-def check_megabytes(size: int, limit: int = MAX_TEXT_MB) -> None:
-    if size > limit * 1e6:
-        raise WorkbenchError(f"it holds {size / 1e6:,.0f} MB, and the limit is {limit} MB. Split it")
+def check_megabytes(size: int) -> None:
+    if size > MAX_TEXT_MB * 1e6:
+        raise WorkbenchError(f"it holds {size / 1e6:,.0f} MB, and the limit is {MAX_TEXT_MB} MB. Split it")
 
 
 def _source(path: Path, encoding: str | None) -> str:
@@ -53,7 +53,7 @@ def _plain_table(lines: list[str]) -> list[list[str]] | None:
         return [[line[start:end] for start, end in pairwise([0, *starts, None])] for line in lines]
     return None
 
-# %% ../../nbs/api/retrieval/conversion.ipynb #4c5d09dc
+# %% ../../nbs/api/retrieval/conversion.ipynb #6baea86c
 def _paragraph_html(lines: dict[int, str]) -> str:
     kept = {number: line for number, line in lines.items() if not _RULE.fullmatch(line)}
     if rows := _plain_table(list(kept.values())):
@@ -64,7 +64,7 @@ def _paragraph_html(lines: dict[int, str]) -> str:
     text = "\n".join(kept.get(number, "") for number in lines if number >= min(kept, default=0))
     return f"<pre {PLACE}={min(kept)}>{escape(text)}</pre>" if kept else ""
 
-
+# %% ../../nbs/api/retrieval/conversion.ipynb #4c5d09dc
 def _heading(lines: list[str], following: str) -> tuple[str, int, int] | None:
     """The text and level of the heading that opens a paragraph, and how many lines it takes."""
     if marked := re.fullmatch(r"(#{1,6}) +(\S.{0,100})", lines[0]):
@@ -78,7 +78,7 @@ def _heading(lines: list[str], following: str) -> tuple[str, int, int] | None:
     is_followed = re.search(r"[.!?。।]\W{0,2}\s*$|\||\t|\S  ", following)
     return (title, 5, 1) if len(lines) == 1 and is_title and is_followed and not title[0].islower() else None
 
-
+# %% ../../nbs/api/retrieval/conversion.ipynb #b1c5b07e
 def _plain(path: Path, encoding: str | None) -> _Html:
     numbered = enumerate(_source(path, encoding).split("\n"), 1)
     paragraphs = [dict(lines) for filled, lines in groupby(numbered, lambda line: bool(line[1].strip())) if filled]
@@ -252,7 +252,7 @@ def _shapes_html(shapes: Any, area: int, unread: list[str]) -> Iterator[str]:
         elif shape.element.tag.endswith("}graphicFrame"):
             unread.append("a chart" if shape.has_chart else "a diagram or object")
 
-
+# %% ../../nbs/api/retrieval/conversion.ipynb #49b32276
 def _slides(path: Path, encoding: str | None) -> _Html:
     from pptx import Presentation
 
@@ -284,7 +284,7 @@ CONVERTERS: dict[str, tuple[Callable[[Path, str | None], _Html], str]] = {
     ".pdf": (_pdf, "page"),
 }
 
-
+# %% ../../nbs/api/retrieval/conversion.ipynb #54f5e7a8
 @dataclass(frozen=True)
 class Converted:
     blocks: list[Block]

@@ -169,11 +169,8 @@ def open_index(
             why = next(iter(skipped.values()), "")
             raise WorkbenchError(f"{root} has no {KINDS} that can be read. {why}".strip())
         warn_of_unread(documents, skipped)
-        if not index or (list(index.documents.values()), index.skipped, index.embedder) != (
-            documents,
-            skipped,
-            embedder,
-        ):
+        wanted = documents, skipped, embedder
+        if not index or (list(index.documents.values()), index.skipped, index.embedder) != wanted:
             vectors = _vectors(documents, folder, embedder) if embedder else None
             index = Index(
                 {each.name: each for each in documents}, skipped, _keywords(documents, folder), embedder, vectors

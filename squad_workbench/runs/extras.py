@@ -56,7 +56,7 @@ def _question_extras(name: str, source: Predictions, result: Predictions) -> pd.
         return extras
     return extras.rename(columns={column: f"{name}.{column}" for column in about_the_answer})
 
-
+# %% ../../nbs/api/runs/extras.ipynb #7c269e27
 def charged_for(source: Predictions, rows: Any) -> Predictions:
     """The run with no latency or cost outside `rows`, which are those that a cascade has it read."""
     if rows.all():

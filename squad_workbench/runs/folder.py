@@ -127,14 +127,14 @@ def checked_values(path: Path) -> dict[str, Any]:
     return values
 
 # %% ../../nbs/api/runs/folder.ipynb #3e1f6826
-def _is_in_its_run(model: Path) -> bool:
+def is_in_its_run(model: Path) -> bool:
     return model.name == "model" and is_run(model.parent)
 
 
 def seen_by_model(model: Path) -> Seen:
     if (model / SEEN_FILE).is_file():
         return parse_record({"seen": read_json_values(model / SEEN_FILE)[0]}, model / SEEN_FILE).seen
-    return seen_in_training(model.parent) if _is_in_its_run(model) else Seen()
+    return seen_in_training(model.parent) if is_in_its_run(model) else Seen()
 
 # %% ../../nbs/api/runs/folder.ipynb #45131cc4
 def read_record(folder: Path) -> Record:
@@ -168,7 +168,7 @@ def read_tables(folder: Path, record: Record, source: int | None = None) -> Tabl
 # %% ../../nbs/api/runs/folder.ipynb #4cf9baf1
 def check_model_files(model: Path) -> None:
     """Refuse the model of a training run if its files have changed."""
-    if _is_in_its_run(model):
+    if is_in_its_run(model):
         checksums = checked_values(model.parent / "run.json").get("files", {})
         if any(name.startswith("model/") for name in checksums):
             check_only(model.parent, "model", checksums)
@@ -176,15 +176,8 @@ def check_model_files(model: Path) -> None:
 # %% ../../nbs/api/runs/folder.ipynb #69ca91a4
 _TABLES = ["run.json", "predictions.parquet", "candidates.parquet", REPLIES]
 _SOURCES = ["sources/[0-9]*/predictions.parquet", "sources/[0-9]*/candidates.parquet"]
-_MODEL = [
-    "reader.json",
-    SEEN_FILE,
-    "config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "model*.safetensors*",
-    "weights.safetensors",
-]
+_TOKENIZER = ["tokenizer.json", "tokenizer_config.json"]
+_MODEL = ["reader.json", SEEN_FILE, "config.json", *_TOKENIZER, "model*.safetensors*", "weights.safetensors"]
 
 
 def _is_training_report(path: Path) -> bool:
@@ -194,7 +187,7 @@ def _is_training_report(path: Path) -> bool:
         return "managed" in papermill["parameters"]
     return False
 
-
+# %% ../../nbs/api/runs/folder.ipynb #ab5f992d
 def own_files(folder: Path) -> list[Path]:
     trained = (folder / "model" / "reader.json").is_file()
     try:

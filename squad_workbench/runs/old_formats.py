@@ -68,16 +68,8 @@ def _fair_scores(record: Record, folder: Path) -> dict[str, Any]:
     if overlaps or seen.chosen or not seen.trained.isdisjoint(seen.tuned):
         return {name: value for name, value in scores.items() if not name.startswith("held_out_")}
     if record.training and record.kind == "reader":
-        names = scores.keys() & {
-            "exact",
-            "f1",
-            "total",
-            "HasAns_f1",
-            "NoAns_f1",
-            "abstention_rate",
-            "always_abstain_f1",
-        }
-        scores |= {f"held_out_{name}": scores[name] for name in sorted(names)}
+        names = {"exact", "f1", "total", "HasAns_f1", "NoAns_f1", "abstention_rate", "always_abstain_f1"}
+        scores |= {f"held_out_{name}": scores[name] for name in sorted(names & scores.keys())}
     elif {"held_out_f1", "total"} <= scores.keys() and "held_out_answer" in _columns(folder):
         abstentions = (read_parquet(folder / "predictions.parquet")["held_out_answer"] == "").sum()
         counts = {"abstention_rate": int(abstentions), "always_abstain_f1": scores.get("NoAns_total", 0)}

@@ -440,7 +440,7 @@ def candidates_by_row(run: Predictions, rows: slice = slice(None)) -> pd.DataFra
     spans: pd.DataFrame = run.candidates[inside][list(SPAN_COLUMNS[1:])]
     return spans.assign(row=owners[inside].astype(np.intp))
 
-
+# %% ../../nbs/api/runs/predictions.ipynb #624c79f6
 def concatenate(parts: Sequence[Predictions]) -> Predictions:
     """One reader's runs on different questions, as one run."""
     records = [part.record for part in parts]

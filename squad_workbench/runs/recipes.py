@@ -43,7 +43,6 @@ class Tuning:
     tuned_passages: str = field(default="", repr=False)  # Their passages' hashes, with spaces between.
     by_hand: tuple[str, ...] = ()  # Parameters that were set after tuning. Fitting again leaves them alone.
     warnings: tuple[str, ...] = ()  # What to know about the fit, wherever it is used.
-    tuned_by: str | None = None  # The rules of scoring that it was tuned by. Before format 3, always SQuAD's.
     confidence: dict[str, Any] | None = None  # The model of the chance that a decision is right.
 
 # %% ../../nbs/api/runs/recipes.ipynb #b03e04b1

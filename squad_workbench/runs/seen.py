@@ -59,9 +59,7 @@ def among(questions: Questions, hashes: Set[str]) -> NDArray[np.bool_]:
     """Which of the questions these hashes stand for."""
     if not hashes:
         return np.zeros(len(questions), dtype=bool)
-    if (
-        len(hashes) < 50 and questions.fingerprint[:MARK] in hashes
-    ):  # The fingerprint is slow, and such lists are short.
+    if len(hashes) < 50 and questions.fingerprint[:MARK] in hashes:  # It is slow to make, and such lists are short.
         return np.ones(len(questions), dtype=bool)
     return np.array([not hashes.isdisjoint(marks) for marks in _marks(questions)], dtype=bool)
 
@@ -89,7 +87,7 @@ class Seen:
     def from_json(cls, values: Any) -> "Seen":
         return cls(**{way: frozenset(str.split(hashes)) for way, hashes in dict(values).items()})
 
-
+# %% ../../nbs/api/runs/seen.ipynb #58afbbfa
 def in_sweep(questions: Questions, runs: int) -> Seen:
     return Seen(swept=passage_hashes(questions), sweep=frozenset(map(str, range(runs)))) if runs > 1 else Seen()
 

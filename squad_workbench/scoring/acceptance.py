@@ -39,7 +39,7 @@ def verdicts_of(question: Question) -> Verdicts:
             return Verdicts(**json.loads(text))
     return Verdicts()
 
-
+# %% ../../nbs/api/scoring/acceptance.ipynb #35a334c6
 def peoples_answers(question: Question) -> tuple[Answer, ...]:
     """The gold answers that no judge added. If a person has since left only the judge's, those are theirs."""
     added = verdicts_of(question).accepted

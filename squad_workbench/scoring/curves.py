@@ -40,7 +40,7 @@ def threshold_curve(scored: Scored) -> pd.DataFrame:
     thresholds = pd.Index(np.append(lowest, scored.odds[order])[last_of_tie], name="threshold")
     return 100 * pd.DataFrame(shares, index=thresholds)
 
-
+# %% ../../nbs/api/scoring/curves.ipynb #43ba40ab
 def best_point(curve: pd.DataFrame, metric: str) -> tuple[float, float]:
     """The lowest threshold that reaches the best score, and that score."""
     values = curve[metric].to_numpy()
@@ -64,7 +64,3 @@ def held_out_abstentions(scored: Scored, fold: Any) -> Any:
     for rows in (fold == number for number in np.unique(fold)):
         abstains[rows] = scored.abstains(best_point(threshold_curve(scored.take(~rows)), "f1")[0])[rows]
     return abstains
-
-
-def held_out_f1(scored: Scored, fold: Any) -> float:
-    return 100 * float(np.where(held_out_abstentions(scored, fold), scored.null_score, scored.span_f1).mean())

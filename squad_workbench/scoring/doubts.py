@@ -37,7 +37,7 @@ def missing_predictions(questions: Questions, run: Predictions, missing: Any) ->
         message += " It was not made on their text: if they are new or edited, predict again."
     return message
 
-
+# %% ../../nbs/api/scoring/doubts.ipynb #813928cc
 def changed_labels(questions: Questions, run: Predictions) -> str | None:
     if not (count := relabelled(questions, run)):
         return None

@@ -129,7 +129,7 @@ def word_f1(predicted: Words, gold: Words) -> float:
         common += min(predicted.count(word), gold.count(word))
     return 2 * common / (len(predicted) + len(gold))
 
-
+# %% ../../nbs/api/scoring/metrics.ipynb #d4776a27
 def exact_and_f1(prediction: str, golds: Golds) -> tuple[float, float]:
     predicted, answers = golds.rules.words(prediction), golds.answers
     if predicted in answers:

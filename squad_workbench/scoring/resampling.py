@@ -75,7 +75,7 @@ def estimate_from(mean: float, variance: float, freedom: float) -> Estimate:
     margin = float(stdtrit(freedom, 0.975)) * error
     return Estimate(mean, mean - margin, mean + margin, float(2 * stdtr(freedom, -abs(mean) / error)))
 
-
+# %% ../../nbs/api/scoring/resampling.ipynb #72ea3295
 def estimate(values: Floats, group: NDArray[Any]) -> Estimate:
     return estimate_from(float(values.mean()), *bootstrap_variance(values, group))
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from squad_workbench.questions.questions import Questions
-from squad_workbench.runs.folder import is_run, read_record
+from squad_workbench.runs.folder import is_in_its_run, read_record
 from squad_workbench.runs.leaves import ModelLeaf
 from squad_workbench.runs.matching import provenance
 from squad_workbench.runs.predictions import Predictions, warnings_of
@@ -86,7 +86,7 @@ def _scores_section(scores: dict[str, Any]) -> Iterator[str]:
 # %% ../../nbs/api/shipping/card.ipynb #ba98a87e
 def _training_of(model: Path) -> Mapping[str, Any]:
     """The record of a model that the workbench trained, or nothing."""
-    return read_record(model.parent).training if model.name == "model" and is_run(model.parent) else {}
+    return read_record(model.parent).training if is_in_its_run(model) else {}
 
 
 def _described(node: Recipe) -> str:

@@ -148,20 +148,8 @@ def gather(recipe: Recipe, folder: Path) -> Recipe:
     return map_taggers(map_leaves(recipe, leaf_copied), tagger_copied)
 
 # %% ../../nbs/api/shipping/packing.ipynb #a6eacee6
-_ALWAYS = [
-    "cyclopts",
-    "filelock",
-    "joblib",
-    "lazy-loader",
-    "numpy",
-    "pandas",
-    "platformdirs",
-    "pyarrow",
-    "pydantic",
-    "scipy",
-    "tqdm",
-]
-_TABLES = ["chardet", "openpyxl", "xlsxwriter"]
+_ALWAYS = ["cyclopts", "filelock", "joblib", "lazy-loader", "numpy", "platformdirs", "pydantic", "scipy", "tqdm"]
+_TABLES = ["chardet", "openpyxl", "pandas", "pyarrow", "xlsxwriter"]
 _DOCUMENTS = ["liteparse", "mammoth", "markdown-it-py", "mdit-py-plugins", "pypdfium2", "python-pptx", "selectolax"]
 _SEARCH = ["bm25s", "pystemmer", "regex"]
 _SERVING = ["fastapi", "uvicorn"]
@@ -176,14 +164,8 @@ def _pinned(name: str) -> str:
 
 def requirements(recipe: Recipe, folder: Path) -> list[str]:
     """For a recipe whose models are in `folder`."""
-    names = {
-        *_ALWAYS,
-        *_TABLES,
-        *_DOCUMENTS,
-        *_SEARCH,
-        *_SERVING,
-        *(name for leaf in all_leaves(recipe).values() for name in leaf.requirements(folder)),
-    }
+    names = {*_ALWAYS, *_TABLES, *_DOCUMENTS, *_SEARCH, *_SERVING}
+    names |= {name for leaf in all_leaves(recipe).values() for name in leaf.requirements(folder)}
     if any(tagger.startswith("spacy") for tagger in taggers_of(recipe)):
         names.add("spacy")
     return [_pinned(name) for name in sorted(names)]

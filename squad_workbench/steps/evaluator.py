@@ -50,6 +50,10 @@ def chain(step: Step, *inputs: Recipe) -> Chain:
     return Chain(step.kind, asdict(step), inputs)
 
 
+def _damaged(error: Exception) -> WorkbenchError:
+    return WorkbenchError(f"The run's recipe is damaged, or from a later release: {first_line(error)}.")
+
+
 def step_of(recipe: Chain) -> Step:
     parameters: Any = {
         name: tuple(value) if isinstance(value, list) else value for name, value in recipe.parameters.items()
@@ -57,7 +61,7 @@ def step_of(recipe: Chain) -> Step:
     try:
         return step_classes()[recipe.kind](**parameters)
     except (KeyError, TypeError) as error:
-        raise WorkbenchError(f"The run's recipe is damaged, or from a later release: {first_line(error)}.") from None
+        raise _damaged(error) from None
 
 # %% ../../nbs/api/steps/evaluator.ipynb #af57cbfd
 def _warnings_about_fit(recipe: Chain, questions: Questions) -> list[str]:
@@ -192,7 +196,7 @@ def with_confidence(result: Predictions, recipe: Chain, evaluator: Evaluator) ->
     try:
         calibrator = Calibrator(**cast(Any, recipe.tuning.confidence))
     except TypeError as error:
-        raise WorkbenchError(f"The run's recipe is damaged, or from a later release: {first_line(error)}.") from None
+        raise _damaged(error) from None
     features = confidence_features(below_thresholds(result, recipe, evaluator))
     calibrated = with_record(result, recipe=recipe, confidence_in=calibrator.right)
     table = result.table.rename(columns={"confidence": "imported_confidence"})
@@ -265,7 +269,7 @@ def _folds(evaluator: Evaluator, recipe: Chain) -> Iterator[tuple[Flags, Chain]]
         yield held_out, variant
         evaluator.remember_only(recipe, variant)
 
-
+# %% ../../nbs/api/steps/evaluator.ipynb #7de23e9c
 def held_out_answers(evaluator: Evaluator, recipe: Chain) -> "pd.Series[str]":
     answers = np.empty(len(evaluator.questions), dtype=object)
     for held_out, variant in _folds(evaluator, recipe):

@@ -44,7 +44,7 @@ class Replay:
         cost = sum(known.record.cost_of_failures for known in self.known.values())
         return with_record(run, failures={**run.record.failures, **failures}, cost_of_failures=cost)
 
-
+# %% ../../nbs/api/steps/replay.ipynb #7e71f886
 def _computed(replay: Replay, recipe: Recipe, questions: Questions) -> Predictions:
     if not isinstance(recipe, Chain):
         _read(replay, recipe, questions)

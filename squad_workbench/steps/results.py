@@ -95,7 +95,7 @@ def fair_f1(questions: Questions, run: Predictions) -> float | None:
     judged = fair(questions, run)
     return 100 * float(score(questions, judged.run, quiet=True).f1()[judged.rows].mean()) if judged.rows.any() else None
 
-
+# %% ../../nbs/api/steps/results.ipynb #d45ee66d
 def held_out_input(evaluator: Evaluator, recipe: Chain) -> Predictions:
     run, source = evaluator.inputs(recipe).runs[0], recipe.inputs[0]
     if isinstance(source, Chain) and is_tuned(source) and "held_out_answer" not in run.table:
@@ -179,7 +179,7 @@ def run_step(
     recipe = chain(step, *evaluator.recipes)
     return scored_result(evaluator, tuned(evaluator, recipe) if tune else recipe, questions, right)
 
-
+# %% ../../nbs/api/steps/results.ipynb #5fd865e1
 def finished(result: Predictions, out: PathLike | None, overwrite: bool) -> Predictions:
     for message in result.scores["warnings"]:
         warn(message)

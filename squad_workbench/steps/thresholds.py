@@ -231,7 +231,7 @@ def _by_coverage(evaluator: Evaluator, rows: Flags, rule: str | float) -> list[d
             table.append({"threshold": float(cut), **{name: 100 * float(share) for name, share in shares.items()}})
     return table
 
-
+# %% ../../nbs/api/steps/thresholds.ipynb #1968b9cf
 def _only_calibrated(questions: Questions, evaluator: Evaluator, right: str | float) -> Predictions:
     require_labels(questions, "A confidence")
     recipe = chain(Threshold(threshold=_present_cut(evaluator.runs[0])), *evaluator.recipes)
@@ -244,7 +244,7 @@ def _only_calibrated(questions: Questions, evaluator: Evaluator, right: str | fl
         raise WorkbenchError(f"A confidence needs {FEWEST_TO_CALIBRATE} or more questions that are new to the reader.")
     return result
 
-
+# %% ../../nbs/api/steps/thresholds.ipynb #d353d8c5
 def _check_needs(min_precision: float | None, min_coverage: float | None, wrong_cost: float | None) -> None:
     precision, coverage = option("min_precision", "--min-precision"), option("min_coverage", "--min-coverage")
     cost = option("wrong_cost", "--wrong-cost")

@@ -87,7 +87,7 @@ class Block:
     def support(self, select: str) -> Floats:
         return self.shares if select == "probability" else self.expected_f1
 
-
+# %% ../../nbs/api/steps/voting.ipynb #53cf26c7
 def with_ends(answers: pd.DataFrame) -> pd.DataFrame:
     return answers.assign(end=answers["start"] + answers["text"].str.len())
 

@@ -112,7 +112,7 @@ def _negatives(study: Study, name: str, names: Names) -> NextStep | None:
     command = _command("negatives", names.data, "--out", names.with_negatives, *names.reading)
     return NextStep("Add negatives", evidence, command)
 
-
+# %% ../../../nbs/api/analysis/errors/advice.ipynb #8f7429d6
 def _training_negatives(study: Study, name: str, names: Names) -> NextStep | None:
     training, unanswerable = study.runs[name].record.training, ~study.scored[name].answerable & ~study.made
     if training.get("unanswerable") != 0 or not (answered := unanswerable & ~study.abstains(name)).any():
@@ -146,7 +146,7 @@ def _answer_tokens(study: Study, name: str) -> Floats:
             tokens.append(max(first * len(shortest) / max(len(question.answers[0].text), 1), word_count(shortest)))
     return np.array(tokens)
 
-
+# %% ../../../nbs/api/analysis/errors/advice.ipynb #e3f47cc4
 def _longer_answers(study: Study, name: str, names: Names) -> NextStep | None:
     members = list(leaves(recipe_of(study.runs[name])).values())
     limits = [leaf.max_answer_tokens for leaf in members if isinstance(leaf, ModelLeaf) and leaf.max_answer_tokens]
@@ -162,16 +162,21 @@ def _longer_answers(study: Study, name: str, names: Names) -> NextStep | None:
     return NextStep("Allow longer answers", evidence, _command("predict", names.run, names.data, *options))
 
 # %% ../../../nbs/api/analysis/errors/advice.ipynb #2b3cf584
+def _model_argument(study: Study, name: str, names: Names) -> str:
+    """The run itself, if `predict` can replay it."""
+    is_replayed = all(isinstance(leaf, ModelLeaf) for leaf in leaves(recipe_of(study.runs[name])).values())
+    return names.run if is_replayed else "MODEL"
+
+
 def _threshold_commands(study: Study, name: str, names: Names) -> str:
     out = ["--out", names.new_run("tuned")]
     if not study.scored[name].answerable.all():
         return _command("threshold", names.data, names.run, *out, *names.reading)
-    is_replayed = all(isinstance(leaf, ModelLeaf) for leaf in leaves(recipe_of(study.runs[name])).values())
     again = names.new_run("negatives")
-    predict = _command("predict", names.run if is_replayed else "MODEL", names.with_negatives, "--out", again)
+    predict = _command("predict", _model_argument(study, name, names), names.with_negatives, "--out", again)
     return f"{predict}\n{_command('threshold', names.with_negatives, again, *out)}"
 
-# %% ../../../nbs/api/analysis/errors/advice.ipynb #63805098
+# %% ../../../nbs/api/analysis/errors/advice.ipynb #5ae7f2cf
 def _held_out_abstentions(study: Study, name: str) -> Flags | None:
     """Those of `threshold`, or `None` where it can't be scored held out."""
     run = study.runs[name]
@@ -186,7 +191,7 @@ def _held_out_abstentions(study: Study, name: str) -> Flags | None:
         answers = run.table["answer"].reindex(study.base.index)
     return (answers == "").to_numpy(dtype=bool)
 
-
+# %% ../../../nbs/api/analysis/errors/advice.ipynb #743adba3
 def _gain(study: Study, new: Floats, old: Floats, rows: Flags) -> Estimate:
     return difference_of(new[None, rows], old[None, rows], study.groups_in(rows).number)
 
@@ -244,8 +249,7 @@ def _more_passages(study: Study, name: str, names: Names) -> NextStep | None:
     if missed < max(3, 0.1 * sought):
         return None
     evidence = f"{missed:,} of {sought:,} answers are in no passage that was read. See whether more passages raise F1."
-    is_replayed = all(isinstance(leaf, ModelLeaf) for leaf in leaves(recipe_of(study.runs[name])).values())
-    model = names.run if is_replayed else "MODEL"
+    model = _model_argument(study, name, names)
     was_asked = SOURCES in study.questions[0].extra
     documents = as_argument(study.runs[name].record.asked.get("folder"), "DOCS")
     start = ["ask", documents, names.data, "--model", model] if was_asked else ["predict", model, names.data]

@@ -173,7 +173,7 @@ def find_answer(text: str, passage: str) -> Span | None:
 def _passage_words(passage: str, rules: Rules) -> str:
     return spaced(rules.words(passage))
 
-
+# %% ../../../nbs/api/analysis/errors/causes.ipynb #9d3fe45f
 def _holds_answer(question: Question, start: int, end: int) -> bool:
     marked = [answer for answer in question.answers if answer.offset != "inferred"]
     if any(answer.start is not None and start <= answer.start <= end - len(answer.text) for answer in marked):
@@ -198,7 +198,7 @@ def _passages_read(questions: Questions, run: Predictions) -> list[list[Span]]:
     spans_of = cache(passage_spans)
     return [spans_of(question.context) if SOURCES in question.extra else [] for question in questions]
 
-
+# %% ../../../nbs/api/analysis/errors/causes.ipynb #3316fa4e
 @dataclass(frozen=True)
 class Retrieval:
     read: list[list[Span]]
@@ -247,7 +247,7 @@ def _f1_with_fewer(questions: Questions, model: Predictions, threshold: float, r
                 f1[place, passage:before], before = exact_and_f1(text, golds[place])[1], passage
     return f1
 
-
+# %% ../../../nbs/api/analysis/errors/causes.ipynb #d38e0df5
 def passages_table(
     questions: Questions, run: Predictions, scored: Scored, retrieval: Retrieval, threshold: float | None, rows: Any
 ) -> pd.DataFrame:

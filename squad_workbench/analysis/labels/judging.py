@@ -46,13 +46,15 @@ from squad_workbench.storage.cache import Cache
 from squad_workbench.storage.files import PathLike, read_bytes, read_text
 from squad_workbench.storage.outputs import Kind, Output
 
-# %% ../../../nbs/api/analysis/labels/judging.ipynb #51a77665
+# %% ../../../nbs/api/analysis/labels/judging.ipynb #8616d9fd
 DEFAULT_JUDGE = "google/flan-t5-base"
 JUDGE_PROMPT = (
     "{passage}\n\nQuestion: {question}\nCorrect answer: {gold}\nCandidate answer: {answer}\n\n"
     "Is the candidate answer also correct? It may use other words, or give more or less detail. Reply Yes or No."
 )
 _FIELD = re.compile(r"\{(passage|context|question|gold|answer)\}")
+
+# %% ../../../nbs/api/analysis/labels/judging.ipynb #9b2e1585
 _REACH = 500  # Characters on each side of an answer.
 
 
@@ -71,7 +73,7 @@ def _excerpt(case: Case) -> str:
         spans = [(spans[0][0], max(end for _, end in spans))]
     return " … ".join(passage[start:end] for start, end in spans)
 
-
+# %% ../../../nbs/api/analysis/labels/judging.ipynb #94231331
 def _prompt(template: str, case: Case, *, with_passage: bool = True) -> str:
     passage = _excerpt(case) if with_passage else ""
     golds = " | ".join(dict.fromkeys(answer.text for answer in case.question.answers))
@@ -88,6 +90,9 @@ def _template_from(prompt: PathLike | None) -> str:
     return template
 
 # %% ../../../nbs/api/analysis/labels/judging.ipynb #574149b6
+_FIRST_IDENTITY: dict[str, str] = {}  # Running may change a function's data, as by a counter. It is the same judge.
+
+
 @dataclass(frozen=True)
 class _Judge:
     name: str
@@ -117,7 +122,7 @@ def _yes_or_no(reply: str) -> bool:
         raise NoReplyError(f"the reply {said!r:.60} is neither yes nor no")
     return found[1].lower() == "yes"
 
-
+# %% ../../../nbs/api/analysis/labels/judging.ipynb #2ae9ac11
 def _endpoint_judge(leaf: EndpointLeaf, template: str, options: dict[str, Any], journal: Journal) -> _Judge:
     if (reader := load_endpoint(leaf, Loading(options, [leaf]))) is None:
         leaf.check_named()
@@ -175,7 +180,6 @@ def _judge_from(model: Any, given: dict[str, Any], journal: Journal) -> _Judge:
 
 # %% ../../../nbs/api/analysis/labels/judging.ipynb #d211ab7d
 _OF_THIS_PROCESS: dict[str, bool] = {}
-_FIRST_IDENTITY: dict[str, str] = {}  # Running may change a function's data, as by a counter. It is the same judge.
 
 
 def _question_key(judge: _Judge, question: Question) -> str:
@@ -243,7 +247,7 @@ def _pooled(questions: Questions, runs: Sequence[Predictions], replaced: Questio
         pooled.append([Case(plain, text) for text in sorted(found.values())])
     return pooled
 
-
+# %% ../../../nbs/api/analysis/labels/judging.ipynb #2e1b4c40
 def _judged(question: Question, judge: _Judge, cases: list[Case], known: dict[str, bool]) -> Question:
     key = _question_key(judge, cases[0].question) if cases else ""
     said = {case.answer: known.get(_case_key(key, case)) for case in cases}

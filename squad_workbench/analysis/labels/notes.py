@@ -46,7 +46,7 @@ def _placed(question: Question, answer: str | Answer) -> Answer:
         raise WorkbenchError(f"The answer {text!r:.60} is not in the passage of {question.id!r}.")
     return placed
 
-
+# %% ../../../nbs/api/analysis/labels/notes.ipynb #1432d32b
 def _name(kind: str, name: str) -> str:
     if not name.strip():
         raise WorkbenchError(f"A {kind} needs a name.")
@@ -323,16 +323,8 @@ class Notes:
     def history(self) -> pd.DataFrame:
         """Each edit of a label by number: `id`, `time`, answers `before` and `after`, `accepted_from` and `undone`."""
         rows = [
-            (
-                edit.number,
-                edit.id,
-                edit.time,
-                _texts(edit.before),
-                _texts(edit.after),
-                edit.after.accepted_from,
-                edit.undone,
-            )
-            for edit in edits_in(self)
+            (number, id, time, _texts(before), _texts(after), after.accepted_from, undone)
+            for number, id, time, before, after, undone, *_ in edits_in(self)
         ]
         columns = ["edit", "id", "time", "before", "after", "accepted_from", "undone"]
         return pd.DataFrame(rows, columns=columns).set_index("edit")
@@ -357,7 +349,7 @@ class Notes:
         """The ids in each saved slice."""
         return self._read("slice")
 
-# %% ../../../nbs/api/analysis/labels/notes.ipynb #ac73c2c2
+# %% ../../../nbs/api/analysis/labels/notes.ipynb #2e611070
 def _whole_log(notes: Notes) -> list[Edit]:
     return read_edits(notes.path, notes._keys) if notes.path.exists() else []
 
@@ -366,7 +358,7 @@ def edits_in(notes: Notes) -> list[Edit]:
     """The edits on the notes' questions, oldest first."""
     return [edit for edit in _whole_log(notes) if edit.id]
 
-
+# %% ../../../nbs/api/analysis/labels/notes.ipynb #ac73c2c2
 def not_applied(notes: Notes) -> list[str]:
     return edits_not_applied(notes.questions, _whole_log(notes))
 

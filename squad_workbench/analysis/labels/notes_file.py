@@ -62,8 +62,8 @@ def append_edit(
     database.execute("INSERT INTO edits (question, content, time, old, new) VALUES (?, ?, ?, ?, ?)", values)
 
 
-def mark_undone(database: sqlite3.Connection, number: int, undone: bool = True) -> None:
-    database.execute("UPDATE edits SET undone = ? WHERE number = ?", (undone, number))
+def mark_undone(database: sqlite3.Connection, number: int) -> None:
+    database.execute("UPDATE edits SET undone = 1 WHERE number = ?", (number,))
 
 
 def logged(database: sqlite3.Connection) -> list[tuple[tuple[str, str], Edit]]:

@@ -147,7 +147,7 @@ def _check_cells(questions: Questions) -> None:
                 f"holds {CELL_LIMIT:,}. Export to a .json file, which keeps it whole."
             )
 
-# %% ../../../nbs/api/analysis/labels/sheets.ipynb #735d7c27
+# %% ../../../nbs/api/analysis/labels/sheets.ipynb #f589df47
 def _is_as_exported(row: Mapping[Any, Any]) -> bool:
     typed = [cell for name, cell in row.items() if re.fullmatch(r"gold|answer \d+", str(name)) and not is_blank(cell)]
     if (exported := exported_label(Question("", "", "", extra=row))) is None:
@@ -176,7 +176,7 @@ def _with_tags(table: pd.DataFrame, tags: Mapping[str, Collection[str]]) -> pd.D
     cells: Any = [", ".join(tag for tag, ids in tagged.items() if id in ids) or None for id in table.index]
     return table.rename(columns={"tags": free_name("tags", table)}).assign(tags=cells) if any(cells) else table
 
-
+# %% ../../../nbs/api/analysis/labels/sheets.ipynb #131579c1
 def export_selection(
     questions: Questions,
     table: pd.DataFrame,

@@ -57,10 +57,8 @@ def evidence(question: Question, answer: str, start: int | None) -> tuple[str, f
     place = place_of(question, gold.text, gold.start) if gold else place_of(question, answer, start)
     if place is None:
         return "", np.nan
-    sentence, asked = (
-        question.context[slice(*sentences_around(question.context, *place))],
-        words_in(question.question, question),
-    )
+    sentence = question.context[slice(*sentences_around(question.context, *place))]
+    asked = words_in(question.question, question)
     support = 100 * len(asked & words_in(sentence, question)) / len(asked) if answer and asked else np.nan
     return sentence.strip(), support
 

@@ -29,7 +29,7 @@ from squad_workbench.analysis.probes.rewrites import (
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.passages import sentence_spans
-from squad_workbench.questions.questions import Question, Questions, once_for_each_set
+from squad_workbench.questions.questions import Question, Questions, once_for_each_set, spans_of
 from squad_workbench.readers.reader import Reader, ReaderLike
 from squad_workbench.runs.predictions import Predictions, require
 from squad_workbench.scoring.metrics import Golds, contains_gold, exact_and_f1, golds_for
@@ -126,10 +126,7 @@ def answer_removed(question: Question, setting: Setting) -> Question | None:
         return None
     texts = [answer.text.strip().lower() for answer in question.answers]
     telling = _telling_words(" ".join(texts), question) - _telling_words(question.question, question)
-    located = [
-        (answer.start, answer.start + len(answer.text)) for answer in question.answers if answer.start is not None
-    ]
-    kept = []
+    located, kept = spans_of(question.answers), []
     for start, end in sentence_spans(question.context):
         sentence = question.context[start:end]
         holds_it = any(first < end and start < last for first, last in located)

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from squad_workbench.analysis.attributes import Rule, rule_name
-from squad_workbench.analysis.comparison import Comparison, Side, compare_sides
+from squad_workbench.analysis.comparison import Comparison, Side, compare_sides, untested
 from squad_workbench.analysis.probes.behaviour import PERTURBATIONS
 from squad_workbench.analysis.probes.rewrites import (
     COUNTERFACTUALS,
@@ -121,7 +121,7 @@ def _run_of(reader: Reader, study: Study) -> tuple[str, bool]:
             return name, study.thresholds[name] is None and not study.scored[name].missing.any()
     return reader.name if reader.name in study.runs else next(iter(study.runs)), False
 
-
+# %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #adaa68fe
 def _rewritten_group(rewrite: Rewrite, before: Study, others: Questions, tagger: str | None, seed: int) -> Questions:
     [name] = before.runs
     predicted = dict(zip(before.questions.ids, predicted_spans(before, name), strict=True))
@@ -150,9 +150,8 @@ def _paired(group: Study, edited: Questions, run: Predictions) -> tuple[Comparis
     before, after = before.at(group.thresholds), Study(edited, {"rewritten": run})
     effect = compare_sides(Side(after, ["rewritten"]), Side(before, ["original"]))
     if len({question.context for question in before.questions}) < 3:  # Too few to show how the effect varies.
-        untested: Any = dict.fromkeys(("low", "high", "p_value", "p_adjusted"), np.nan)
         verdict = f"No verdict: the difference of {effect.f1_difference:+.2f} F1 rests on fewer than three passages."
-        effect = replace(effect, verdict=verdict, outcome="no verdict", **untested)
+        effect = untested(effect, verdict)
     return effect, _changes(before, after)
 
 # %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #69ec752f
@@ -164,7 +163,7 @@ def _control_of(original: Question, edited: Question) -> Question:
         control = replace(control, context=f"{original.context} That is all.")
     return control
 
-
+# %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #4e3673ba
 def _against_control(originals: Questions, edited: Questions, after: Predictions, reader: Reader) -> Comparison:
     controls = Questions(_control_of(originals[question.id], question) for question in edited)
     control = Study(controls, {"control": reader.predict(controls, progress=False)})
@@ -193,7 +192,7 @@ def _about_group(study: Study, name: str, parts: Split) -> str:
         f"({_interval(alike.low, alike.high)})."
     )
 
-# %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #eebb7ce4
+# %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #5b1bf87d
 def _about_effect(rewrite: Rewrite, effect: Comparison, changes: pd.DataFrame) -> str:
     fixed, broken, unchanged = ((changes["change"] == kind).sum() for kind in ("fixed", "broken", "unchanged"))
     text = (
@@ -208,7 +207,7 @@ def _about_distractors(tagger: str | None) -> str:
         return f"Distractors were found by the tagger {tagger}."
     return "With no tagger, only a wrong prediction counts as a distractor."
 
-
+# %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #a64f199d
 _NO_CONTROL = (
     "Can't be told: these edits were picked by the run's own answers, and any edit changes some of those by luck. "
     "Give a reader, or pick the group and the edit without looking at the answers."
@@ -351,7 +350,7 @@ def _counterfactual(study: Study, name: str, parts: Split, trial: Trial, reusabl
         verdict += f" The answers before and after are those of the reader {trial.reader.name}."
     return {"verdict": verdict, "supported": supported, "rewritten": edited, "effect": effect, "changes": changes}
 
-# %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #3e388760
+# %% ../../../nbs/api/analysis/probes/hypotheses.ipynb #f69bf759
 def tried(study: Study, trial: Trial, name: str | None = None, rows: Rows = ALL) -> Hypothesis:
     """`name` is the run that the verdict is about. By default it is the reader's, or else the first."""
     if not study.questions.labelled:
@@ -375,14 +374,9 @@ def tried(study: Study, trial: Trial, name: str | None = None, rows: Rows = ALL)
         found = _counterfactual(study, name, parts, trial, reusable and name == own)
     if not study.judged(name).any():
         found |= {"verdict": "Can't be told: the run has seen these passages.", "supported": None}
-    is_unanswered = (
-        trial.rewrite is not None and "effect" not in found
-    )  # The group's own gap would pass for its effect.
-    notes = [
-        *([] if is_unanswered else [_about_group(fair, name, parts)]),
-        *study.left_out(name),
-        *study.scored[name].warnings,
-    ]
+    is_unanswered = trial.rewrite is not None and "effect" not in found
+    about = [] if is_unanswered else [_about_group(fair, name, parts)]  # Its gap would pass for the rewrite's effect.
+    notes = [*about, *study.left_out(name), *study.scored[name].warnings]
     found["verdict"] = " ".join([found["verdict"], *dict.fromkeys(notes)])
     return Hypothesis(groups=groups, group=group, **found)
 

@@ -115,7 +115,7 @@ def _relocated(answer: Answer, original: Question, new: str) -> Answer | None:
     is_only_respelt = bool(words(answer.text)) and spaced(words(answer.text)) in spaced(words(new))
     return Answer(answer.text, None) if is_only_respelt else None
 
-
+# %% ../../../nbs/api/analysis/probes/rewrites.ipynb #0369255c
 def checked_edit(name: str, original: Question, edited: object) -> Question | None:
     if isinstance(edited, str):
         return replace(original, question=edited)

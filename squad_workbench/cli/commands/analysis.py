@@ -175,7 +175,7 @@ def _fair_scores(rows: list[dict[Any, Any]]) -> str:
         text += f" Missing predictions, scored as wrong: {', '.join(missing)}."
     return _accepted_shares(judged) + text
 
-
+# %% ../../../nbs/api/cli/commands/analysis.ipynb #fbf3eb8c
 def scorecard(
     data: Data,
     runs: Runs,

@@ -47,10 +47,8 @@ def matrix_cell(study: Study, name: str, answerable: bool, abstains: bool) -> Fl
 def matrix_figure(study: Study, name: str, rows: Any = slice(None)) -> go.Figure:
     picks = [[[answerable, abstains] for abstains in (False, True)] for answerable in (True, False)]
     counts = [[int(matrix_cell(study, name, *pick)[rows].sum()) for pick in row] for row in picks]
-    title, total = (
-        f"Does {plot_text(shortened(name))} know when there is no answer?",
-        int(described(study, name, rows=rows)[1].sum()),
-    )
+    title = f"Does {plot_text(shortened(name))} know when there is no answer?"
+    total = int(described(study, name, rows=rows)[1].sum())
     labels = ["Answered", "Abstained"], ["Answerable", "Unanswerable"]
     return two_by_two(title, counts, max(total, 1), [[0, 1], [1, 0]], picks, *labels)
 
@@ -154,10 +152,8 @@ def threshold_figure(study: Study, name: str) -> go.Figure:
     for key, label in labels.items():
         figure.add_scatter(x=x.tolist(), y=points[key].tolist(), name=label, line=_LINES[key], hovertemplate="%{y:.2f}")
     best = best_point(curve, "f1")[1]
-    label, star = (
-        f"Best {labels['f1']} {best:.2f} at {threshold_text(at)}, tuned",
-        {"size": 13, "symbol": "star", "color": RIGHT},
-    )
+    label = f"Best {labels['f1']} {best:.2f} at {threshold_text(at)}, tuned"
+    star = {"size": 13, "symbol": "star", "color": RIGHT}
     figure.add_scatter(x=[at], y=[best], mode="markers", name=label, marker=star, hoverinfo="skip")
     figure.update_xaxes(title="Threshold: abstain on higher null odds", range=[low, high], hoverformat=".2f")
     return figure.update_yaxes(title="Score", range=[0, 102])
@@ -212,7 +208,7 @@ def calibration_note(study: Study, names: Iterable[str]) -> Html | None:
         said.append(f"Calibrated only as saved, so at this threshold the raw probability is drawn: {', '.join(moved)}.")
     return note(" ".join(said), "warning") if said else None
 
-
+# %% ../../../nbs/api/dashboards/charts/abstention_charts.ipynb #c7296d52
 def _decided(study: Study, rows: Any, among: Iterable[str] | None) -> list[tuple[str, str, pd.DataFrame]]:
     """The name, colour and decisions of each run that has a confidence."""
     wanted = list(among or study.runs)

@@ -52,7 +52,7 @@ def set_weight(session: Session, member: str, typed: str | float) -> Session:
     weighted = replace(combination, weights={**combination.weights, member: weight})
     return _with_combination(session, weighted).saying(f"The weight of {member} is {weight:g}.")
 
-
+# %% ../../../nbs/api/dashboards/views/combine_view.ipynb #9076dd41
 @action
 def include_all(session: Session, wanted: bool) -> Session:
     old, names = reset(session.state.combination), session.study.readers if wanted else []
@@ -72,7 +72,7 @@ def include_run(session: Session, name: str, wanted: bool) -> Session:
     said = f"{name} is {'in' if wanted else 'left out of'} the combination."
     return _with_combination(session, new).saying(f"{said} Tune it again." if old.fitted else said)
 
-
+# %% ../../../nbs/api/dashboards/views/combine_view.ipynb #4dbebcc9
 @action
 def set_step_value(session: Session, name: str, span: list[float], typed: str | float) -> Session:
     values: Any = {name: number_in(typed, "This setting")}

@@ -165,7 +165,7 @@ def cost_figure(card: pd.DataFrame, column: str, names: Sequence[str]) -> go.Fig
         )
     return figure.update_xaxes(title=label, rangemode="tozero").update_yaxes(title="F1, held out if tuned")
 
-# %% ../../../nbs/api/dashboards/views/comparison_view.ipynb #f3821fe2
+# %% ../../../nbs/api/dashboards/views/comparison_view.ipynb #70fcb0fb
 def _small(values: "pd.Series[float]") -> "pd.Series[str]":
     return values.map(lambda value: f"{value:.3g}" if value < 100 else f"{value:,.0f}", na_action="ignore")
 
@@ -184,7 +184,7 @@ def _table(study: Study, card: pd.DataFrame) -> Html:
     }
     return _runs_table(columns, card)
 
-
+# %% ../../../nbs/api/dashboards/views/comparison_view.ipynb #cba2d6a2
 def scorecard_panel(study: Study, rows: Rows = ALL) -> Html:
     card, names = scorecard_of(study, rows), list(study.runs)
     fair = card.dropna(subset="f1")

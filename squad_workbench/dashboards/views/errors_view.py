@@ -51,7 +51,7 @@ def _every_run_box(study: Study, state: State) -> Html:
 def _runs_shown(study: Study, state: State, among: Iterable[str]) -> list[str]:
     return leading_runs(study, state.run, among) if state.choices.every_run else [state.run]
 
-
+# %% ../../../nbs/api/dashboards/views/errors_view.ipynb #6e10a118
 def advice(study: Study, name: str) -> Html:
     """The next steps, from all the questions. Each opens to show its evidence and its command."""
     steps = study.once(("next steps", study.thresholds[name]), name, lambda: next_steps_of(study, name))
@@ -68,7 +68,7 @@ def advice(study: Study, name: str) -> Html:
         )
     )
 
-
+# %% ../../../nbs/api/dashboards/views/errors_view.ipynb #b226f126
 def causes(study: Study, state: State) -> Html:
     name, rows = state.run, charted(study, state)
     answers, judged = described(study, name, rows=rows)

@@ -63,7 +63,7 @@ def try_ready(session: Session, question: str) -> Session:
     except WorkbenchError as error:  # The boxes stay filled.
         return session.saying(str(error), "warning")
 
-
+# %% ../../../nbs/api/dashboards/views/hypotheses_view.ipynb #e29e82c7
 @action
 def name_tagger(session: Session, name: str) -> Session:
     if name.strip():
@@ -78,7 +78,7 @@ def open_hypothesis(session: Session, name: str) -> Session:
         f"Opened {name!r}. Press Test it."
     )
 
-
+# %% ../../../nbs/api/dashboards/views/hypotheses_view.ipynb #0cfa7faf
 @action
 def save_hypothesis(session: Session, confirmed: str | None = None) -> Session:
     name = session.state.choices.hypothesis.strip()
@@ -154,7 +154,7 @@ def _form(state: State) -> Html:
     count = dropdown("Questions to rewrite", counts, state.choices.rewrite_count, call(choose, "rewrite_count"))
     return div("sw-form", *lines, row(button("Test it", test, busy="Testing…", class_="sw-primary"), count))
 
-# %% ../../../nbs/api/dashboards/views/hypotheses_view.ipynb #58d94843
+# %% ../../../nbs/api/dashboards/views/hypotheses_view.ipynb #2b27bec7
 def _saved(state: State) -> Html:
     buttons = []
     for name in state.hypotheses:
@@ -174,7 +174,7 @@ def _findings_panel(study: Study, state: State, result: Hypothesis) -> Html:
         )
     return together(findings(result, state.run), export, *_changed_answers(study, result))
 
-
+# %% ../../../nbs/api/dashboards/views/hypotheses_view.ipynb #8b3e6bad
 def hypotheses(study: Study, state: State) -> Html:
     attributes = div("sw-table sw-glossary", html_table(glossary(list(study.runs)[:1]).rename(columns=str.capitalize)))
     ready = div(

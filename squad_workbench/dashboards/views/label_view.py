@@ -140,7 +140,7 @@ def _snapped(passage: str, start: int, end: int) -> tuple[int, int]:
         end += 1
     return start, end
 
-
+# %% ../../../nbs/api/dashboards/views/label_view.ipynb #1aa1399c
 def _picking(session: Session, picked: Picked) -> Session:
     text = isolated(shortened(session.study.questions[picked.id].context[picked.start : picked.end], 60))
     return session.changed(question=picked.id, picked=picked).saying(
@@ -219,13 +219,11 @@ def redo_edit(session: Session, number: int | None) -> Session:
     others = tuple(each for each in session.state.undone if each != number)
     return _labelled(session, edit.id, edit.after, edit.id).changed(undone=others)
 
-
+# %% ../../../nbs/api/dashboards/views/label_view.ipynb #d500ad78
 @action
 def save_labels(session: Session, confirmed: str | None = None) -> Session:
-    path, questions = (
-        destination(session, session.state.choices.corrected_file, QUESTIONS_FILE),
-        session.notes.corrected,
-    )
+    path = destination(session, session.state.choices.corrected_file, QUESTIONS_FILE)
+    questions = session.notes.corrected
     if path.is_file() and confirmed != str(path):
         return session.offering_to_replace(f"Nothing was saved: {path} already exists.", save_labels, str(path))
     written = save_corrected(questions, path, overwrite=confirmed == str(path))
@@ -266,7 +264,7 @@ def _checks_needed(study: Study, name: str) -> Html:
         "With fewer runs open, each gets them sooner."
     )
 
-
+# %% ../../../nbs/api/dashboards/views/label_view.ipynb #6c3d911f
 def _shares(study: Study, in_focus: str) -> Html:
     fair, found = study.fair, {}
     for name in best_first(study):
@@ -285,7 +283,7 @@ def _shares(study: Study, in_focus: str) -> Html:
     }
     return together(needed, div("sw-table", html_table(pd.DataFrame(shown))))
 
-# %% ../../../nbs/api/dashboards/views/label_view.ipynb #c09e5bce
+# %% ../../../nbs/api/dashboards/views/label_view.ipynb #e3e490ec
 def _check_card(study: Study, waiting: list[tuple[str, str]]) -> Html:
     undo = key_button(
         "Undo", "u", call(undo_check, *next(reversed(list(study.checks)), ())), "Take back the last check"
@@ -307,7 +305,7 @@ def _check_card(study: Study, waiting: list[tuple[str, str]]) -> Html:
     ]
     return div("sw-card", keys, div("sw-reading", *parts, data_key=f"{id} {text}", data_id=id))
 
-
+# %% ../../../nbs/api/dashboards/views/label_view.ipynb #d6800b92
 def checking(study: Study, state: State) -> Html:
     waiting = _waiting(study)
     progress = tag("span", f"{len(study.checks):,} checked, {len(waiting):,} left", class_="sw-progress")
@@ -407,7 +405,7 @@ def _caution(study: Study, state: State) -> Html | None:
         return note("Correcting only where a run disagrees favours it. Check some in random order too.")
     return note("These are the hardest, so the scores so far are low. Random order gives fair ones.")
 
-
+# %% ../../../nbs/api/dashboards/views/label_view.ipynb #57b96d7b
 def label(study: Study, state: State) -> Html:
     if state.choices.checking:
         return checking(study, state)

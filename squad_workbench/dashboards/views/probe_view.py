@@ -142,7 +142,7 @@ def _explanation(study: Study, state: State, found: Explained) -> Html:
 # %% ../../../nbs/api/dashboards/views/probe_view.ipynb #65c3d909
 _METHODS = {"": "Default salience", "gradient": "By gradient", "occlusion": "By occlusion (slower)"}
 
-
+# %% ../../../nbs/api/dashboards/views/probe_view.ipynb #1a87d133
 def what_if(study: Study, state: State) -> Html:
     draft, found = _draft(study, state), state.explained
     question = text_box(

@@ -66,7 +66,7 @@ def check_roles(columns: Mapping[str, str]) -> dict[str, str]:
 def column_option(role: str) -> str:
     return option(f"columns={{{role!r}: NAME}}", f"--column {role}=NAME")
 
-
+# %% ../../../nbs/api/questions/formats/columns.ipynb #baa7fbba
 def question_header(named: Mapping[str, str]) -> Header:
     def names(*roles: str) -> list[str]:
         given = [name for role in roles if role in named for name in header_names(named[role])]

@@ -46,6 +46,10 @@ def _answer(region: Record, context: str) -> Record:
     return {"text": region["text"] and text, "start": None if shown is None else _offset_in_html(context, shown)}
 
 # %% ../../../nbs/api/questions/formats/layouts.ipynb #ea09ebf8
+def _answer_names(named: Mapping[str, str]) -> list[str]:
+    return [plain_name(named["answer"])] if "answer" in named else ROLES["answer"]
+
+
 def _records(tasks: Sequence[_Task], source: str, named: Mapping[str, str]) -> Iterator[Record]:
     done = [task for task in tasks if task.regions is not None]
     if 0 < len(done) < len(tasks):
@@ -70,16 +74,15 @@ def _text_area(result: Record) -> str | None:
     value = result.get("value", {})
     return plain_name(result.get("from_name", "")) if "text" in value and "start" not in value else None
 
-# %% ../../../nbs/api/questions/formats/layouts.ipynb #c803208b
+# %% ../../../nbs/api/questions/formats/layouts.ipynb #d7db5df8
 def task_records(exported: Sequence[Record], source: str, named: Mapping[str, str]) -> list[Record]:
-    answer_names = [plain_name(named["answer"])] if "answer" in named else ROLES["answer"]
     tasks, text_areas = [], set()
     for task in exported:
         annotations = [each for each in task.get("annotations", []) if not each.get("was_cancelled")]
         results = [result for annotation in annotations for result in annotation["result"]]
         text_areas |= {name for result in results if (name := _text_area(result)) is not None}
         data = {"id": task["id"], **task["data"]} if "id" in task else task["data"]
-        tasks.append(_Task(data, _regions(results, answer_names) if annotations else None))
+        tasks.append(_Task(data, _regions(results, _answer_names(named)) if annotations else None))
     if text_areas and not any(task.regions for task in tasks):
         advice = f"If the text area {listed(sorted(text_areas))} holds the answers, name it as the answer column."
         warn(f"{source}: no task has a marked region, so all are unanswerable. {advice}")
@@ -123,8 +126,7 @@ def _argilla_task(record: Record, answer_names: Collection[str]) -> _Task:
 
 
 def _argilla_records(exported: Sequence[Record], source: str, named: Mapping[str, str]) -> list[Record]:
-    answer_names = [plain_name(named["answer"])] if "answer" in named else ROLES["answer"]
-    return list(_records([_argilla_task(record, answer_names) for record in exported], source, named))
+    return list(_records([_argilla_task(record, _answer_names(named)) for record in exported], source, named))
 
 # %% ../../../nbs/api/questions/formats/layouts.ipynb #8b3f0530
 def _children(node: Record, key: str, place: str) -> list[Any]:
@@ -186,11 +188,8 @@ def top_level(values: list[Any], source: str, named: Mapping[str, str]) -> Rows:
     is_task = isinstance(top.get("data"), Mapping)
     with _damaged(source, "a table"):
         records = None if is_task else dict_records(top, known)
-    if (
-        records is None
-        and not is_task
-        and not {*known, "paragraphs", "qas", "header", "story"} & set(map(plain_name, top))
-    ):
+    has_known_field = {*known, "paragraphs", "qas", "header", "story"} & set(map(plain_name, top))
+    if records is None and not is_task and not has_known_field:
         raise WorkbenchError(f"{source} does not hold questions: SQuAD JSON has a 'data' list at the top.")
     return Rows(source, values if records is None else records)
 

@@ -75,9 +75,8 @@ def _suspects(questions: Sequence[Question]) -> Counter[str]:
     absent = [q for q in questions if q.answers and all(answer.start is None for answer in q.answers)]
     counts = Counter(q.answers[0].text for q in absent if SOURCES not in q.extra)  # A search may miss.
     recurring = {text: count for text, count in counts.items() if count >= max(2, len(questions) / 100)}
-    return Counter(q.answers[0].text for q in absent if plain_marker(q.answers[0].text) in ORDINARY_WORDS) | Counter(
-        recurring
-    )
+    ordinary = Counter(q.answers[0].text for q in absent if plain_marker(q.answers[0].text) in ORDINARY_WORDS)
+    return ordinary | Counter(recurring)
 
 
 def _marker_doubt(suspects: Counter[str]) -> str:
@@ -183,7 +182,7 @@ def _gap(fields: Fields, blank_is_gap: bool) -> str | None:
             return f" has no {role}"
     return None
 
-
+# %% ../../../nbs/api/questions/formats/records.ipynb #7dc45c6e
 def _place(rows: Rows, number: int, fields: Fields) -> str:
     return rows.place(number) if rows.places or is_blank(fields.get("id")) else f"question {fields['id']!r:.60}"
 
@@ -214,7 +213,7 @@ def as_flag(value: Any) -> bool | None:
         raise WorkbenchError(f"is_impossible must be true or false, not {value!r:.60}")
     return _FLAGS[word]
 
-
+# %% ../../../nbs/api/questions/formats/records.ipynb #da7b419c
 def check_passage(passage: str) -> str:
     if len(passage) > MAX_PASSAGE:
         raise WorkbenchError(f"the passage has {len(passage):,} characters, and the limit is {MAX_PASSAGE:,}. Split it")

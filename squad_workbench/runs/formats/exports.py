@@ -11,11 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from squad_workbench.exceptions import WorkbenchError, unknown
 from squad_workbench.questions.formats.cells import inert
+from squad_workbench.questions.loading import json_value
 from squad_workbench.runs.formats.imports import RunLike, load_predictions
 from squad_workbench.runs.formats.sidecars import (
     SIDECAR,
@@ -30,12 +30,8 @@ from squad_workbench.storage.files import PathLike, read_bytes, read_json_values
 from squad_workbench.storage.outputs import Kind, Output
 
 # %% ../../../nbs/api/runs/formats/exports.ipynb #fc41e0c4
-def _plain(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
-
-
 def _json(value: Any, indent: int | None = 1) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent, default=_plain) + "\n"
+    return json.dumps(value, ensure_ascii=False, indent=indent, default=json_value) + "\n"
 
 
 def _records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
@@ -64,7 +60,7 @@ def _n_best(run: Predictions) -> dict[str, list[dict[str, Any]]]:
         lists[id].sort(key=lambda entry: entry["text"] != answer)
     return lists
 
-
+# %% ../../../nbs/api/runs/formats/exports.ipynb #74f1509b
 def _csv(run: Predictions) -> str:
     answers = require(run, "answer", "A submission").dropna().map(inert)
     return answers.rename(inert).rename_axis("Id").rename("Predicted").to_csv(lineterminator="\r\n")

@@ -226,7 +226,7 @@ def _answer_in(reply: str, passage: str) -> str | None:
     is_respaced = has_same_letters and len(span.text.split()) != len(reply.split())
     return reply if is_respaced or span.text.split() == reply.split() else span.text
 
-
+# %% ../../../nbs/api/runs/formats/replies.ipynb #9ab81a36
 def _own_words(run: Predictions) -> list[str]:
     answers = run.table["answer"].tolist()
     replies = run.table["reply"].tolist() if "reply" in run.table else answers
@@ -333,7 +333,7 @@ def decide(readings: Sequence[Reading], **columns: Any) -> Decision:
     spans = [replace(span, probability=share) for (span, _), share in zip(ranked, shares, strict=False)]
     return Decision(row | columns, spans)
 
-
+# %% ../../../nbs/api/runs/formats/replies.ipynb #47b9a75d
 def as_run(decisions: Mapping[str, Decision]) -> Predictions:
     table = pd.DataFrame([decision.row for decision in decisions.values()], index=list(decisions))
     if not decisions:

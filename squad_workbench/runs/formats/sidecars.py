@@ -113,7 +113,7 @@ def _of_other_questions(questions: Questions, answers: dict[str, str]) -> int:
     moved = anywhere - sum(any(text == gold.text for gold in questions[id].answers) for id, text in answers.items())
     return moved if anywhere >= 0.8 * len(answers) and moved >= max(3, len(answers) / 5) else 0
 
-
+# %% ../../../nbs/api/runs/formats/sidecars.ipynb #cd488856
 def _check_order(questions: Questions, run: Predictions) -> None:
     answers = {str(id): text for id, text in run.table["answer"].items() if text}
     if count := _from_other_passages(questions, answers) or _of_other_questions(questions, answers):

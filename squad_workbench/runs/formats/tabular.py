@@ -80,7 +80,7 @@ def _harness_roles(rows: Rows, named: Named) -> dict[str, str]:
             return {role: path for role, path in paths.items() if has_path(rows, path)}
     return {}
 
-
+# %% ../../../nbs/api/runs/formats/tabular.ipynb #e50d05df
 def _roles(rows: Rows, named: Named) -> dict[str, Any]:
     roles = _harness_roles(rows, named) | {role: named_columns(rows, name)[0] for role, name in named.items()}
     for role, usual in _USUAL.items():
@@ -90,11 +90,8 @@ def _roles(rows: Rows, named: Named) -> dict[str, Any]:
         if len(found) > 1 and plain_name(found[0]) == plain_name(found[1]):
             raise WorkbenchError(f"either {found[0]!r} or {found[1]!r} could be the {role}. Rename one")
         roles[role] = found[0]
-    if (
-        "id" not in roles
-        and UNNAMED in rows.names
-        and not any(re.fullmatch(r"\d*", str(cell)) for cell in rows.column(UNNAMED))
-    ):
+    has_labels = "id" not in roles and UNNAMED in rows.names
+    if has_labels and not any(re.fullmatch(r"\d*", str(cell)) for cell in rows.column(UNNAMED)):
         roles["id"] = UNNAMED  # Row labels that are not row numbers.
     if "answer" not in roles and "null_probability" not in roles:
         raise prediction_header(named).missing("it", rows.names)
