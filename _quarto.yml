@@ -27,20 +27,18 @@ website:
         contents:
           - guides/tour.ipynb
           - guides/diagnosis.ipynb
-          - guides/own_data.ipynb
-          - guides/loop.ipynb
-          - guides/combine.ipynb
+          - guides/adapting.md
+          - guides/asking.md
           - guides/idea.ipynb
+          - guides/own_data.ipynb
           - experiments/colab.ipynb
       - section: How-to
         contents:
-          - guides/data.md
-          - guides/asking.md
           - guides/labelling.md
           - guides/hypotheses.md
-          - guides/combining.md
+          - guides/abstaining.md
+          - guides/combining.ipynb
           - guides/generative.md
-          - guides/adapting.md
           - guides/serving.md
           - guides/guarding.md
           - guides/on_a_gpu.md
@@ -51,6 +49,7 @@ website:
           - reference/commands.md
           - guides/formats.md
           - guides/predictions.md
+          - guides/scoring.md
           - guides/runs.md
           - guides/dashboards.md
           - guides/training.md

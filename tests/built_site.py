@@ -60,7 +60,7 @@ def test_an_entry_and_its_source_link_to_each_other(visit):
 
 
 def test_every_source_page_is_two_clicks_away(visit):
-    page = visit("guides/data.html")
+    page = visit("guides/scoring.html")
     page.locator("#quarto-sidebar").get_by_role("link", name="Annotated source").click()
     page.wait_for_url("**/reference/source.html")
     listed = page.locator("main td:first-child a").evaluate_all("links => links.map(link => link.pathname)")
@@ -134,6 +134,7 @@ def test_peoples_own_words_find_the_guide_first_and_the_source_last(visit):
         "ask questions about pdfs": "asking",
         "why is my model wrong": "diagnosis",
         "regression test in ci": "guarding",
+        "when to abstain": "abstaining",
     }
     found = {query: found_by(page, query) for query in wanted}
     first = {query: Path(paths[0]).stem for query, paths in found.items()}
