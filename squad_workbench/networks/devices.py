@@ -8,7 +8,8 @@ __all__ = []
 # %% ../../nbs/api/networks/devices.ipynb #e3eaa6dc
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
@@ -118,9 +119,19 @@ def attention_for_any_shape() -> Iterator[None]:
             torch.backends.cuda.enable_cudnn_sdp(_found_enabled.pop())
 
 # %% ../../nbs/api/networks/devices.ipynb #ff7f960f
-def keep_to_one_core() -> None:
+def _keep_to_one_core() -> None:
     torch.get_num_threads()  # A thread takes the default at its first use, which must come before this setting.
     torch.set_num_threads(1)
+
+
+def side_by_side(work: Callable[[Any], Any], batches: Iterable[Any]) -> Iterator[Any]:
+    cores = torch.get_num_threads()
+    pool = ThreadPoolExecutor(cores, initializer=_keep_to_one_core)
+    try:
+        yield from pool.map(work, batches)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)
 
 # %% ../../nbs/api/networks/devices.ipynb #bded3add
 def to_device(batch: Batch, device: torch.device) -> Batch:

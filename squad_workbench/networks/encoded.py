@@ -16,9 +16,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from squad_workbench.networks import families
+from squad_workbench.networks.cpu.engine import last_states
 from squad_workbench.networks.heads import HeadName, Masks, checked_head, head_hash, head_outputs
 from squad_workbench.networks.hub import quietly
-from squad_workbench.networks.pretrained import PretrainedReader, TransformerModel, trial_batch
+from squad_workbench.networks.pretrained import PretrainedReader, Transformer, trial_batch
+from squad_workbench.networks.question_model import QuestionModel
 from squad_workbench.networks.windows import Batch
 from squad_workbench.storage.cache import Cache
 
@@ -57,9 +60,12 @@ class StateCache:
         return nn.utils.rnn.pad_sequence(rows, batch_first=True).to(batch["input_ids"].device)
 
 # %% ../../nbs/api/networks/encoded.ipynb #085ce464
-class EncoderModel(TransformerModel):
+class EncoderModel(QuestionModel):
+    transformer: Transformer
+
     def __init__(self, encoder: Any, tokenizer: Any, frozen: bool) -> None:
-        super().__init__(encoder, tokenizer)
+        super().__init__(tokenizer, families.token_limit(encoder))
+        self.transformer = Transformer(encoder, families.input_names(encoder, tokenizer), last_states)
         self.encoder, self.frozen = encoder.requires_grad_(not frozen), frozen
         self.width: int = getattr(encoder.config, "word_embed_proj_dim", encoder.config.hidden_size)  # OPT has both.
         self.cache: StateCache | None = None
@@ -69,17 +75,13 @@ class EncoderModel(TransformerModel):
         self.encoder.train(mode and not self.frozen)
         return self
 
-    def call_network(self, inputs: Batch) -> Tensor:
-        states: Tensor = self.encoder(**inputs).last_hidden_state
-        return states
-
     def hidden(self, batch: Batch) -> Tensor:
         if not self.frozen:
-            return self.transformed(batch)
-        return self.cache.states(batch, self.transformed) if self.cache else rounded(self.transformed(batch))
+            return self.transformer(batch)
+        return self.cache.states(batch, self.transformer) if self.cache else rounded(self.transformer(batch))
 
     def describe(self) -> dict[str, Any]:
-        return {"frozen": self.frozen, "inputs": self.input_names}
+        return {"frozen": self.frozen, "inputs": self.transformer.input_names}
 
 # %% ../../nbs/api/networks/encoded.ipynb #beb5b5d4
 class SpanModel(EncoderModel):
@@ -111,8 +113,8 @@ def reads_alike(model: SpanModel, reader: PretrainedReader) -> bool:
     batch = trial_batch(model.eval())
     masks = Masks(batch["attention_mask"], batch["question_mask"], batch["passage_mask"])
     with quietly():
-        ours = model.head(model.through_network(batch), masks)
-        theirs = reader.eval().through_network(batch)
+        ours = model.head(model.transformer.plain(batch), masks)
+        theirs = reader.eval().transformer.plain(batch)
     return torch.allclose(ours, theirs, rtol=1e-3, atol=1e-3)
 
 # %% ../../nbs/api/networks/encoded.ipynb #67a34b50
@@ -144,6 +146,6 @@ def is_causal(model: EncoderModel) -> bool:
     batch = trial_batch(model.eval())
     other_passage = batch["input_ids"].where(~batch["passage_mask"], (batch["input_ids"] - 1).abs())
     with quietly():
-        states = model.through_network(batch)
-        other_states = model.through_network({**batch, "input_ids": other_passage})
+        states = model.transformer.plain(batch)
+        other_states = model.transformer.plain({**batch, "input_ids": other_passage})
     return torch.equal(states[0, 0], other_states[0, 0])

@@ -6,10 +6,8 @@
 __all__ = []
 
 # %% ../../nbs/api/networks/inference.ipynb #fc3a3fd9
-import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -24,8 +22,8 @@ from squad_workbench.networks.devices import (
     attention_for_any_shape,
     autocast,
     is_out_of_memory,
-    keep_to_one_core,
     precision_for,
+    side_by_side,
     to_device,
 )
 from squad_workbench.networks.question_model import QuestionModel
@@ -45,15 +43,6 @@ def batches_by_length(lengths: Ints, budget: int, padded: bool = True) -> Iterat
             rows = rows[lengths[rows] == longest]
         yield rows
         start += len(rows)
-
-# %% ../../nbs/api/networks/inference.ipynb #63ef25dc
-def even_batches(lengths: Ints, budget: int, cores: int) -> list[Ints]:
-    order = np.argsort(-lengths, kind="stable")
-    total = int(lengths.sum())
-    sharing = cores if len(lengths) >= cores else 1
-    count = sharing * math.ceil(total / (budget * sharing))
-    middles = lengths[order].cumsum() - lengths[order] / 2
-    return np.split(order, np.flatnonzero(np.diff(middles * count // total)) + 1)
 
 # %% ../../nbs/api/networks/inference.ipynb #90bd9552
 def _token_counts(windows: Windows) -> dict[str, Any]:
@@ -78,16 +67,6 @@ def _reduced(model: QuestionModel, batch: Batch, device: torch.device, n_best: i
     return best_spans(model(batch), batch, max_tokens=model.windowing.max_answer_tokens, keep=2 * n_best)
 
 # %% ../../nbs/api/networks/inference.ipynb #8896b140
-def _side_by_side(work: Callable[[Ints], Reduced], batches: list[Ints]) -> Iterator[Reduced]:
-    cores = torch.get_num_threads()
-    pool = ThreadPoolExecutor(cores, initializer=keep_to_one_core)
-    try:
-        yield from pool.map(work, batches)
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)
-
-# %% ../../nbs/api/networks/inference.ipynb #819ab602
 @dataclass
 class _Runner:
     model: QuestionModel
@@ -101,33 +80,23 @@ class _Runner:
     def cores(self) -> int:
         return torch.get_num_threads() if self.device.type == "cpu" and self.model.threads_help else 1
 
-    @property
-    def fewest_side_by_side(self) -> int:
-        if self.precision == "int8" and not self.model.on_all_cores:
-            return 2  # Its products use one core.
-        return self.cores if self.model.is_fused else 2 * self.cores
-
-    def batches(self, lengths: Ints) -> Iterable[Ints]:
-        if self.model.is_fused:
-            return even_batches(lengths, self.budget, self.cores)
-        return batches_by_length(lengths, self.budget, padded=not self.model.sees_padding)
-
     def results(self, windows: Windows, batches: list[Ints]) -> Iterator[Reduced]:
+        transformer = self.model.transformer
+        if transformer:
+            transformer.handover.expect(sum(int(windows.lengths[rows].sum()) for rows in batches))
+        precision = "fp32" if transformer and transformer.handover.engine else self.precision
+
         def work(rows: Ints) -> Reduced:
-            with torch.inference_mode(), autocast(self.device, "fp32" if self.model.is_fused else self.precision):
+            with torch.inference_mode(), autocast(self.device, precision):
                 return _reduced(self.model, self.model.batch(windows, rows), self.device, self.n_best)
 
-        if self.cores > 1 and len(batches) >= self.fewest_side_by_side:
-            return _side_by_side(work, batches)
-        if self.cores > 1 and self.model.on_all_cores:
-            return map(self.model.on_all_cores, [partial(work, rows) for rows in batches])
-        return map(work, batches)
+        return side_by_side(work, batches) if 1 < self.cores <= len(batches) / 2 else map(work, batches)
 
 # %% ../../nbs/api/networks/inference.ipynb #d9f87f0c
 def _run_batches(runner: _Runner, windows: Windows) -> Iterator[tuple[Ints, Reduced]]:
-    left = np.arange(len(windows))
+    left, padded = np.arange(len(windows)), not runner.model.sees_padding
     while len(left):
-        batches: list[Ints] = [left[rows] for rows in runner.batches(windows.lengths[left])]
+        batches: list[Ints] = [left[rows] for rows in batches_by_length(windows.lengths[left], runner.budget, padded)]
         done = 0
         try:
             for result in runner.results(windows, batches):
@@ -198,17 +167,12 @@ def _chunks(questions: Sequence[Question], characters: int) -> Iterator[list[Que
 # %% ../../nbs/api/networks/inference.ipynb #1b2afd7d
 # Tokens in a batch, and characters in a chunk. Apple's GPU shares its memory with everything else.
 SIZES = {"cpu": (512, 150_000), "mps": (8_192, 1_000_000), "gpu": (65_536, 4_000_000)}
-FUSED_TOKENS = {"bf16": 2048, "fp32": 512}
 LONG_SECONDS = 120
 
 
 def _runner(model: QuestionModel, precision: str, n_best: int, advance: Callable[[float], object]) -> _Runner:
     device, precision = next(model.parameters()).device, precision_for(model, precision)
     budget, _ = SIZES.get(device.type, SIZES["gpu"])
-    if precision == "int8":
-        budget = 0
-    elif model.is_fused:
-        budget = FUSED_TOKENS[precision]
     return _Runner(model, device, precision, budget, n_best, advance)
 
 

@@ -8,11 +8,11 @@ __all__ = []
 # %% ../../nbs/api/networks/language.ipynb #1f935ec8
 import copy
 import inspect
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import zip_longest
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.networks.cpu.engine import Bare, Handover, last_states
 from squad_workbench.networks.families import prepare
 from squad_workbench.networks.hub import from_pretrained, load_tokenizer
 from squad_workbench.runs.formats.replies import with_thought_closed
@@ -36,6 +37,11 @@ def writes_text(name: str) -> bool:
 class LanguageModel:
     network: Any
     tokenizer: Any
+    handover: Handover = field(default_factory=Handover)  # For its encoder, on a CPU.
+
+    @property
+    def encoder(self) -> Bare:
+        return Bare(self.network.get_encoder(), ["input_ids"], last_states)
 
     @property
     def is_chat(self) -> bool:
@@ -124,13 +130,11 @@ def _chat_inputs(model: LanguageModel, ids: Tensor, mask: Tensor) -> dict[str, A
     return inputs
 
 # %% ../../nbs/api/networks/language.ipynb #b1a298f2
-def _encoded(network: Any, ids: Tensor, mask: Tensor) -> Tensor:
-    encoder = network.get_encoder()
+def _encoded(model: LanguageModel, ids: Tensor, mask: Tensor) -> Tensor:
     if ids.device.type != "cpu":
-        return cast(Tensor, encoder(input_ids=ids, attention_mask=mask).last_hidden_state)
-    alone = [
-        encoder(input_ids=row[None, :size]).last_hidden_state[0] for row, size in zip(ids, mask.sum(1), strict=True)
-    ]
+        return last_states(model.network.get_encoder()(input_ids=ids, attention_mask=mask))
+    encode = model.handover.engine or model.encoder
+    alone = [encode(row[None, :size])[0] for row, size in zip(ids, mask.sum(1), strict=True)]
     return pad_sequence(alone, batch_first=True)
 
 
@@ -141,7 +145,7 @@ def read_prompts(model: LanguageModel, prompts: Sequence[Tokens]) -> Prompted:
         output, encoded = network(**_chat_inputs(model, ids, mask), use_cache=True, logits_to_keep=1), None
     else:
         start = torch.full_like(ids[:, :1], network.generation_config.decoder_start_token_id)
-        encoded = _encoded(network, ids, mask)
+        encoded = _encoded(model, ids, mask)
         output = network(decoder_input_ids=start, encoder_outputs=(encoded,), attention_mask=mask, use_cache=True)
     return Prompted(model, output.logits[:, -1].float().log_softmax(-1), output[model.cache_name], mask, encoded)
 
@@ -162,6 +166,10 @@ def _next(prompted: Prompted, ids: Tensor, cache: Any, done: int = 0) -> Tensor:
     return logits.float().log_softmax(-1)
 
 # %% ../../nbs/api/networks/language.ipynb #0cab952a
+Replies = Sequence[Sequence[tuple[int, ...]]]  # Each prompt's own.
+Scores = dict[tuple[int, tuple[int, ...]], float]  # By the prompt's row and the reply.
+
+
 def _one_each(prompted: Prompted, replies: Sequence[Tokens]) -> list[float]:
     ids, mask = _padded(replies, prompted.first.device)
     total = prompted.first.gather(1, ids[:, :1])[:, 0]
@@ -171,13 +179,52 @@ def _one_each(prompted: Prompted, replies: Sequence[Tokens]) -> list[float]:
     return total.tolist()
 
 
+def _in_turns(prompted: Prompted, replies: Replies) -> Scores:
+    found: Scores = {}
+    for turn in zip_longest(*replies, fillvalue=(0,)):
+        found |= zip(enumerate(turn), _one_each(prompted, turn), strict=True)
+    return found
+
+# %% ../../nbs/api/networks/language.ipynb #576c1445
+PACK_REPLIES = ("mt5", "t5", "umt5")
+
+
+def _end_to_end(model: LanguageModel, prompts: Sequence[Tokens], replies: Replies) -> Scores:
+    network, start = model.network, model.network.generation_config.decoder_start_token_id
+    ids, mask = _padded(prompts, network.device)
+    given, real = _padded([[t for reply in own for t in (start, *reply[:-1])] for own in replies], ids.device)
+    wanted, _ = _padded([[token for reply in own for token in reply] for own in replies], ids.device)
+    number, _ = _padded([[n for n, reply in enumerate(own, 1) for _ in reply] for own in replies], ids.device)
+    sees = (number[:, :, None] == number[:, None]).tril()[:, None]  # (prompts, 1, tokens, tokens)
+    logits = network(
+        decoder_input_ids=given,
+        decoder_attention_mask=torch.where(sees, 0, torch.finfo(network.dtype).min).to(network.dtype),
+        encoder_outputs=(_encoded(model, ids, mask),),
+        attention_mask=mask,
+        use_cache=False,
+    ).logits.float()
+    each = (logits.gather(-1, wanted[..., None])[..., 0] - logits.logsumexp(-1)).masked_fill(real == 0, 0)
+    totals = each.new_zeros(len(each), 1 + max(map(len, replies))).scatter_add(1, number, each).tolist()
+    return {(row, reply): totals[row][n] for row, own in enumerate(replies) for n, reply in enumerate(own, 1)}
+
+# %% ../../nbs/api/networks/language.ipynb #12be4df9
+def _each_once(score: Callable[[Replies], Scores], replies: Sequence[Sequence[Tokens]]) -> list[list[float]]:
+    found = score([sorted(set(map(tuple, own)), key=lambda reply: (len(reply), reply)) for own in replies])
+    return [[found[row, tuple(reply)] for reply in own] for row, own in enumerate(replies)]
+
+
 def log_probabilities(prompted: Prompted, replies: Sequence[Sequence[Tokens]]) -> list[list[float]]:
     """The score of each of each prompt's replies."""
-    ranked = [sorted(set(map(tuple, own)), key=lambda reply: (len(reply), reply)) for own in replies]
-    found: dict[tuple[int, tuple[int, ...]], float] = {}
-    for turn in zip_longest(*ranked, fillvalue=(0,)):
-        found |= zip(enumerate(turn), _one_each(prompted, turn), strict=True)
-    return [[found[row, tuple(reply)] for reply in own] for row, own in enumerate(replies)]
+    return _each_once(partial(_in_turns, prompted), replies)
+
+
+def score_replies(
+    model: LanguageModel, prompts: Sequence[Tokens], replies: Sequence[Sequence[Tokens]]
+) -> list[list[float]]:
+    """The same, for prompts to which nothing will be written."""
+    if model.network.config.model_type in PACK_REPLIES:
+        return _each_once(partial(_end_to_end, model, prompts), replies)
+    return log_probabilities(read_prompts(model, prompts), replies)
 
 # %% ../../nbs/api/networks/language.ipynb #e7057e37
 class Written(NamedTuple):

@@ -7,17 +7,17 @@ __all__ = []
 
 # %% ../../nbs/api/networks/pretrained.ipynb #e720a53a
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForQuestionAnswering
 
 from squad_workbench.exceptions import WorkbenchError, first_line, option
 from squad_workbench.networks import families
-from squad_workbench.networks.cpu.int8 import fits_one_graph, quantise, quantise_layers
-from squad_workbench.networks.cpu.layers import can_fuse, fuse
-from squad_workbench.networks.devices import HALF_TYPES, has_bf16
+from squad_workbench.networks.cpu.engine import Bare, Handover, Window
 from squad_workbench.networks.hub import from_pretrained, load_tokenizer, quietly
 from squad_workbench.networks.question_model import QuestionModel
 from squad_workbench.networks.windows import Batch
@@ -56,43 +56,36 @@ def network_inputs(batch: Batch, names: list[str], config: Any) -> Batch:
     return inputs
 
 # %% ../../nbs/api/networks/pretrained.ipynb #22cca686
-class TransformerModel(QuestionModel):
-    """A model whose work is nearly all in one Hugging Face network."""
+@dataclass(eq=False)
+class Transformer:
+    network: Any
+    input_names: list[str]
+    read: Callable[[Any], Tensor]  # Takes `(windows, tokens, features)` from the network's output.
+    compiled: Callable[[Batch], Tensor] | None = None
+    handover: Handover = field(default_factory=Handover)
 
-    def __init__(self, network: Any, tokenizer: Any) -> None:
-        super().__init__(tokenizer, families.token_limit(network))
-        self.network_config = network.config
-        self.input_names = families.input_names(network, tokenizer)
-        self.sees_padding = network.config.model_type in families.SEE_PADDING
-        self.overflows_fp16 = network.config.model_type in families.OVERFLOW_FP16
-        self._compiled: Callable[[Batch], Tensor] | None = None
-        self.base_network: Callable[[], nn.Module] = lambda: network.base_model  # As a child, it would be saved twice.
+    @property
+    def config(self) -> Any:
+        return self.network.config
 
-    def speed_up(self, precision: str, compile: bool, auto: bool = False) -> None:
-        if compile and precision == "int8":
-            raise WorkbenchError("Choose either int8 or compile.")
-        on_cpu = next(self.parameters()).device.type == "cpu"
-        worth_fusing = (precision == "bf16" and has_bf16()) or (precision == "fp32" and auto)
-        if compile:
-            self._compiled = torch.compile(self.through_network, dynamic=True)
-            self.threads_help = False
-        elif precision == "int8" and fits_one_graph(self.base_network()):
-            self.on_all_cores = quantise_layers(self.base_network()).on_all_cores
-        elif precision == "int8":
-            quantise(self.base_network())
-        elif on_cpu and worth_fusing and can_fuse(self.network_config):
-            fuse(self.base_network(), HALF_TYPES.get(precision, torch.float32))
-            self.is_fused = True
+    @property
+    def bare(self) -> Bare:
+        return Bare(self.network, self.input_names, self.read)
 
-    def call_network(self, inputs: Batch) -> Tensor:
-        """`(windows, tokens, features)` from the network's own inputs."""
-        raise NotImplementedError
+    def windows(self, batch: Batch) -> list[Window]:
+        """Each without its padding."""
+        inputs, lengths = network_inputs(batch, self.input_names, self.config), batch["attention_mask"].sum(1).tolist()
+        return [tuple(inputs[name][row, None, :n].long() for name in self.input_names) for row, n in enumerate(lengths)]
 
-    def through_network(self, batch: Batch) -> Tensor:
-        return self.call_network(network_inputs(batch, self.input_names, self.network_config))
+    def plain(self, batch: Batch) -> Tensor:
+        return self.read(self.network(**network_inputs(batch, self.input_names, self.config)))
 
-    def transformed(self, batch: Batch) -> Tensor:
-        return self._compiled(batch) if self._compiled and not torch.is_grad_enabled() else self.through_network(batch)
+    def __call__(self, batch: Batch) -> Tensor:
+        if torch.is_grad_enabled():
+            return self.plain(batch)
+        if engine := self.handover.engine:
+            return pad_sequence([engine(*window)[0] for window in self.windows(batch)], batch_first=True)
+        return (self.compiled or self.plain)(batch)
 
 # %% ../../nbs/api/networks/pretrained.ipynb #226a4e42
 def trial_batch(model: QuestionModel) -> Batch:
@@ -102,18 +95,18 @@ def trial_batch(model: QuestionModel) -> Batch:
     return {name: tensor.to(device) for name, tensor in windows.batch([0]).items()}
 
 
-def check_usable(model: TransformerModel, name: str) -> None:
-    batch, network = trial_batch(model), model.base_network()
-    tokens, embeddings = model.tokenizer.vocab_size, getattr(model.network_config, "vocab_size", None)
+def check_usable(model: QuestionModel, transformer: Transformer, name: str) -> None:
+    batch, network = trial_batch(model), transformer.network.base_model
+    tokens, embeddings = model.tokenizer.vocab_size, getattr(transformer.config, "vocab_size", None)
     if embeddings and tokens > embeddings:
         raise WorkbenchError(
             f"The tokenizer in {name} is another model's: it has {tokens:,} tokens, not {embeddings:,}."
         )
-    if model.network_config.model_type in families.BERTS:
+    if transformer.config.model_type in families.BERTS:
         return  # They are known to work, and loading stays quick.
     try:
         with torch.no_grad(), quietly():
-            model.through_network(batch)
+            transformer.plain(batch)
     except Exception as error:  # Each architecture fails in its own way.
         raise WorkbenchError(
             f"{name} is a {type(network).__name__}, which can't read a question and a passage alone "
@@ -121,15 +114,20 @@ def check_usable(model: TransformerModel, name: str) -> None:
         ) from error
 
 # %% ../../nbs/api/networks/pretrained.ipynb #7e26124d
-class PretrainedReader(TransformerModel):
+def _span_logits(output: Any) -> Tensor:
+    return torch.stack([output.start_logits, output.end_logits], dim=-1)
+
+
+class PretrainedReader(QuestionModel):
     """Any model of an `AutoModelForQuestionAnswering` class."""
 
     kind = "pretrained"
+    transformer: Transformer
 
     def __init__(self, network: Any, tokenizer: Any) -> None:
-        super().__init__(network, tokenizer)
-        self.network = network
-        self.frozen = False
+        super().__init__(tokenizer, families.token_limit(network))
+        self.network, self.frozen = network, False
+        self.transformer = Transformer(network, families.input_names(network, tokenizer), _span_logits)
 
     def _head(self) -> nn.ModuleList:
         base = self.network.base_model
@@ -149,12 +147,8 @@ class PretrainedReader(TransformerModel):
         self._head().train(mode)
         return self
 
-    def call_network(self, inputs: Batch) -> Tensor:
-        output = self.network(**inputs)
-        return torch.stack([output.start_logits, output.end_logits], dim=-1)
-
     def forward(self, batch: Batch) -> Tensor:
-        return self.transformed(batch)
+        return self.transformer(batch)
 
 # %% ../../nbs/api/networks/pretrained.ipynb #a290e6b7
 def load_reader(name: str) -> PretrainedReader:
@@ -166,5 +160,5 @@ def load_reader(name: str) -> PretrainedReader:
             "so it was trained with another head and would give wrong answers."
         )
     reader = PretrainedReader(network, load_tokenizer(name)).eval()
-    check_usable(reader, name)
+    check_usable(reader, reader.transformer, name)
     return reader

@@ -7,16 +7,20 @@ __all__ = []
 
 # %% ../../nbs/api/networks/question_model.ipynb #5ca76636
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from squad_workbench.exceptions import WorkbenchError
+from squad_workbench.networks import families
 from squad_workbench.networks.windows import Batch, Cutter, Windowing, Windows
 from squad_workbench.questions.questions import Question
+
+if TYPE_CHECKING:
+    from squad_workbench.networks.pretrained import Transformer
 
 # %% ../../nbs/api/networks/question_model.ipynb #377944f2
 def span_loss(logits: Tensor, batch: Batch, smoothing: float = 0.0) -> Tensor:
@@ -34,16 +38,22 @@ class QuestionModel(nn.Module):
     kind: ClassVar[str]
     gives_spans: ClassVar[bool] = True
     threads_help = True  # Whether several threads may each run a batch.
-    sees_padding = False  # Whether padding changes the logits of real tokens.
-    overflows_fp16 = False
-    is_fused = False  # Whether its layers hold weights of their own, and skip the padding.
-    on_all_cores: Callable[[Callable[[], Any]], Any] | None = None  # For layers that run outside PyTorch.
+    transformer: "Transformer | None" = None  # The Hugging Face network that does nearly all its work, if one does.
 
     def __init__(self, tokenizer: Any, token_limit: int | None = None) -> None:
         super().__init__()
         self.tokenizer, self.token_limit = tokenizer, token_limit
         self.windowing = Windowing().updated(max_length=min(token_limit or 384, 384))
         self._cutter = lru_cache(maxsize=4)(lambda windowing: Cutter(tokenizer, windowing))
+
+    @property
+    def sees_padding(self) -> bool:
+        """Whether padding changes the logits of real tokens."""
+        return self.transformer is not None and self.transformer.config.model_type in families.SEE_PADDING
+
+    @property
+    def overflows_fp16(self) -> bool:
+        return self.transformer is not None and self.transformer.config.model_type in families.OVERFLOW_FP16
 
     def configure(self, **options: int | None) -> None:
         """Change the window settings, refusing those that the model can't take."""
@@ -71,11 +81,6 @@ class QuestionModel(nn.Module):
 
     def loss(self, logits: Tensor, batch: Batch, smoothing: float = 0.0) -> Tensor:
         return span_loss(logits[..., :2], batch, smoothing)
-
-    def speed_up(self, precision: str, compile: bool, auto: bool = False) -> None:
-        """Get ready to predict in this precision, or compiled."""
-        if compile or precision == "int8":
-            raise WorkbenchError(f"int8 and compile are for transformers, and this model is a {type(self).__name__}.")
 
     def describe(self) -> dict[str, Any]:
         """What is needed, beside the weights and the tokenizer, to build this network again."""

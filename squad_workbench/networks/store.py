@@ -132,7 +132,7 @@ def _untrained(name: str, kind: str, network: dict[str, Any], head: HeadName | N
         model = SpanModel(encoder, tokenizer, _stored_head(network, head, name), network["options"], network["frozen"])
     # A model in format 1 doesn't list its inputs. It had segment ids if it could, and never global attention.
     segments = ["token_type_ids"] if families.takes_segments(encoder, tokenizer) else []
-    model.input_names = network.get("inputs", ["input_ids", *segments])
+    model.transformer.input_names = network.get("inputs", ["input_ids", *segments])
     return model
 
 # %% ../../nbs/api/networks/store.ipynb #cf06acfd

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from squad_workbench.exceptions import WorkbenchError, option, warn
-from squad_workbench.networks.cpu.fastest import advice, fastest_for
+from squad_workbench.networks.cpu.fastest import advice, speed_up
 from squad_workbench.networks.devices import choose_device, has_bf16, needing_memory, precision_for
 from squad_workbench.networks.hub import at_revision
 from squad_workbench.networks.inference import infer, infer_one
@@ -103,12 +103,12 @@ def load_extractive(leaf: ModelLeaf, loading: Loading) -> ModelReader:
     model.configure(**{name: getattr(leaf, name) for name in asdict(Windowing())})
     model.configure(**windowing)
     on_cpu = where.type == "cpu"
-    precision = fastest_for(model, compile=compile) if on_cpu and asked == "auto" else precision_for(model, precision)
+    precision = "auto" if on_cpu and asked == "auto" else precision_for(model, precision)
     if on_cpu and precision == "bf16" and not has_bf16():
         instead = option('precision="auto"', "--precision auto")
         warn(f"This processor has no bf16, which may make it several times as slow as with {instead}.")
     with needing_memory(where, "Free it, or use another device."):
-        model.to(where).speed_up(precision, compile, auto=asked == "auto")
+        precision = speed_up(model.to(where), precision, compile)
     as_run = replace(leaf, revision=revision, precision=precision, n_best=options.get("n_best") or leaf.n_best or 20)
     if top_k is not None:
         as_run = replace(as_run, top_k=top_k or None)

@@ -19,18 +19,22 @@ import torch
 from transformers import AutoConfig
 
 from squad_workbench.exceptions import WorkbenchError, option, progress_bar, warn
-from squad_workbench.networks.cpu.fastest import fastest_on_cpu
-from squad_workbench.networks.cpu.int8 import quantise
+from squad_workbench.networks.cpu.engine import Handover, float_engine
+from squad_workbench.networks.cpu.fastest import FEWEST_WEIGHTS, roundings
+from squad_workbench.networks.cpu.int8 import TOKEN_SCALES, check_roundable, int8_engine, shelf_of
 from squad_workbench.networks.devices import (
     HALF_TYPES,
     attention_for_any_shape,
     choose_device,
+    has_bf16,
     is_out_of_memory,
     needing_memory,
+    side_by_side,
 )
 from squad_workbench.networks.hub import at_revision, from_pretrained, hub_revision
-from squad_workbench.networks.inference import _side_by_side, batches_by_length
+from squad_workbench.networks.inference import batches_by_length
 from squad_workbench.networks.language import (
+    PACK_REPLIES,
     LanguageModel,
     Prompted,
     Written,
@@ -39,11 +43,13 @@ from squad_workbench.networks.language import (
     prompt_tokens,
     read_prompts,
     reply_tokens,
+    score_replies,
     write,
 )
 from squad_workbench.networks.question_model import weights_hash
 from squad_workbench.questions.passages import find_text
 from squad_workbench.questions.questions import Question, Questions
+from squad_workbench.questions.sample import sample
 from squad_workbench.readers.extractive import precision_of
 from squad_workbench.readers.loading import Loaded, Loading, Task
 from squad_workbench.runs.formats.replies import (
@@ -91,6 +97,11 @@ def _span_in(prompt: _Prompt, reply: Written) -> Candidate | None:
     return span and moved(span, prompt.window.start)
 
 
+def _check_numbers(leaf: GeneratorLeaf, scores: torch.Tensor) -> None:
+    if scores.isnan().any():
+        raise WorkbenchError(f"{leaf.name} gave scores that are not numbers in {leaf.precision}. Use fp32.")
+
+
 def _check_said_something(leaf: GeneratorLeaf, replies: Iterable[Written]) -> None:
     if any(reply.cut_off and reply.text and not without_thoughts(reply.text) for reply in replies):
         limit = option("max_answer_tokens", "--max-answer-tokens")
@@ -121,11 +132,14 @@ def _within(span: Candidate, prompt: _Prompt) -> bool:
     return span.text in prompt.question.context[prompt.window] or span.text not in prompt.question.context
 
 
-def _chosen(prompted: Prompted, prompts: Sequence[_Prompt], proposed: Mapping[str, list[Candidate]]) -> list[Read]:
-    model, refusals, found = prompted.model, _refusals(prompted.model), []
+def _chosen(
+    reader: "GeneratorReader", prompts: Sequence[_Prompt], proposed: Mapping[str, list[Candidate]]
+) -> list[Read]:
+    model, refusals, found = reader.model, _refusals(reader.model), []
     offered = [[span for span in proposed[prompt.question.id] if _within(span, prompt)] for prompt in prompts]
     replies = [refusals + [[*reply_tokens(model, span.text), model.end_tokens[0]] for span in own] for own in offered]
-    for own, scores in zip(offered, log_probabilities(prompted, replies), strict=True):
+    for own, scores in zip(offered, score_replies(model, [each.tokens for each in prompts], replies), strict=True):
+        _check_numbers(reader.leaf, torch.tensor(scores))
         null = float(np.logaddexp.reduce(scores[: len(refusals)]))
         spans = [(span, score - null) for span, score in zip(own, scores[len(refusals) :], strict=True)]
         found.append((Reading("", any(score >= 0 for _, score in spans), spans, np.inf), False))
@@ -150,10 +164,11 @@ Proposed = Mapping[str, list[Candidate]] | None
 
 @torch.inference_mode()
 def _read_batch(reader: "GeneratorReader", prompts: Sequence[_Prompt], proposed: Proposed) -> list[Read]:
-    leaf, prompted = reader.leaf, read_prompts(reader.model, [prompt.tokens for prompt in prompts])
-    if prompted.first.isnan().any():
-        raise WorkbenchError(f"{leaf.name} gave scores that are not numbers in {leaf.precision}. Use fp32.")
-    return _written(prompted, prompts, leaf) if proposed is None else _chosen(prompted, prompts, proposed)
+    if proposed is not None:
+        return _chosen(reader, prompts, proposed)
+    prompted = read_prompts(reader.model, [prompt.tokens for prompt in prompts])
+    _check_numbers(reader.leaf, prompted.first)
+    return _written(prompted, prompts, reader.leaf)
 
 # %% ../../nbs/api/readers/generative.ipynb #a6c0cbf2
 def _read(reader: "GeneratorReader", prompts: Sequence[_Prompt], proposed: Proposed) -> list[Read]:
@@ -170,9 +185,11 @@ def _read_all(reader: "GeneratorReader", prompts: Sequence[_Prompt], proposed: P
     def work(rows: Any) -> Any:
         return _read(reader, [prompts[row] for row in rows], proposed)
 
-    batches = list(batches_by_length(np.array([len(prompt.tokens) for prompt in prompts]), reader.budgets[0]))
-    side_by_side = reader.device == "cpu" and 1 < torch.get_num_threads() <= len(batches)
-    results: Any = _side_by_side(work, batches) if side_by_side else map(work, batches)
+    lengths = np.array([len(prompt.tokens) for prompt in prompts])
+    reader.model.handover.expect(int(lengths.sum()))
+    batches = list(batches_by_length(lengths, reader.budgets[0]))
+    is_shared = reader.device == "cpu" and 1 < torch.get_num_threads() <= len(batches)
+    results = side_by_side(work, batches) if is_shared else map(work, batches)
     return dict(zip(np.concatenate(batches).tolist(), chain.from_iterable(results), strict=True))
 
 # %% ../../nbs/api/readers/generative.ipynb #8f24283a
@@ -235,10 +252,23 @@ class GeneratorReader(Loaded):
         return with_record(run, recalled=recalled, warnings=tuple(warnings))
 
 # %% ../../nbs/api/readers/generative.ipynb #7752e231
+def _handover(model: LanguageModel, precision: str) -> Handover:
+    texts = [f"{question.question} {question.context}" for question in sample().sample(32, seed=0)]
+    windows = [(torch.tensor([prompt_tokens(model, text)[: model.context_limit]]),) for text in texts]
+    if precision == "int8":
+        check_roundable(model.encoder)
+        return Handover(int8_engine(model.encoder, windows, TOKEN_SCALES, shelf_of(model.encoder, windows)))
+    is_t5, is_large = model.network.config.model_type in PACK_REPLIES, model.network.num_parameters() >= FEWEST_WEIGHTS
+    if precision == "fp32" and is_t5 and is_large:
+        return Handover(convert=partial(float_engine, model.encoder, windows[0], precision))
+    return Handover()
+
+
 def _precision_for(name: str, precision: str) -> str:
     has_encoder = from_pretrained(AutoConfig, name).is_encoder_decoder
     if precision == "auto":
-        return fastest_on_cpu(takes_int8=has_encoder)
+        takes_int8 = has_encoder and roundings(auto=True, fixed_scales=False)
+        return "int8" if takes_int8 else "bf16" if has_bf16() else "fp32"
     if precision == "int8" and not has_encoder:
         raise WorkbenchError(f"int8 is for encoders, and the chat model {name} has none. Use another precision.")
     if precision == "fp16" and has_encoder:
@@ -256,8 +286,8 @@ def load_generator(leaf: GeneratorLeaf, loading: Loading) -> GeneratorReader:
     model = load_language_model(name, HALF_TYPES.get(precision, torch.float32))
     if model.is_chat and (leaf.max_length or 0) > model.context_limit:
         raise WorkbenchError(f"{leaf.name} reads at most {model.context_limit:,} tokens, not {leaf.max_length:,}.")
-    if precision == "int8":
-        quantise(model.network.get_encoder())
+    if device.type == "cpu" and not model.is_chat:
+        model = replace(model, handover=_handover(model, precision))
     with needing_memory(device, "Free it, or use another device."):
         model.network.to(device)
     settled = replace(leaf, revision=hub_revision(name), precision=precision)

@@ -19,7 +19,7 @@ from squad_workbench.networks.encoded import Classifier, EncoderModel, SpanModel
 from squad_workbench.networks.families import T5S, bare
 from squad_workbench.networks.heads import Linear
 from squad_workbench.networks.hub import from_pretrained, load_tokenizer
-from squad_workbench.networks.pretrained import PretrainedReader, TransformerModel, check_usable, load_encoder
+from squad_workbench.networks.pretrained import PretrainedReader, check_usable, load_encoder
 from squad_workbench.networks.question_model import QuestionModel, weights_hash
 from squad_workbench.networks.store import load_model, model_folder
 from squad_workbench.networks.words import vocabulary
@@ -27,6 +27,9 @@ from squad_workbench.questions.questions import Questions
 from squad_workbench.training.settings import Settings
 
 # %% ../../nbs/api/training/building.ipynb #290a31b5
+TransformerModel = EncoderModel | PretrainedReader
+
+
 def is_fine_tuned(encoder: str) -> bool:
     """Whether this names a trained model and not a bare encoder. Only its configuration is read."""
     name = model_folder(encoder)
@@ -50,10 +53,10 @@ def _under_new_head(settings: Settings, source: TransformerModel | None) -> Enco
     name = model_folder(settings.encoder)
     if source is None:
         encoder, tokenizer = load_encoder(name), load_tokenizer(name)
-    elif isinstance(source, PretrainedReader) and source.network_config.model_type in T5S:
+    elif isinstance(source, PretrainedReader) and source.transformer.config.model_type in T5S:
         encoder, tokenizer = load_encoder(name), source.tokenizer  # Without the reader's decoder.
     else:
-        encoder, tokenizer = bare(source.base_network()), source.tokenizer
+        encoder, tokenizer = bare(source.transformer.network.base_model), source.tokenizer
     torch.manual_seed(settings.seed)
     options, frozen = settings.options_of_head(), settings.freeze_encoder
     if settings.model == "classifier":
@@ -77,7 +80,7 @@ def _inherit_head(model: EncoderModel, source: TransformerModel) -> bool:
     if type(old).__name__ != type(head).__name__ or old_shapes != shapes:
         return False
     head.load_state_dict(old.state_dict())
-    model.input_names = source.input_names
+    model.transformer.input_names = source.transformer.input_names
     return True
 
 # %% ../../nbs/api/training/building.ipynb #4750352a
@@ -100,11 +103,11 @@ def _from_trained(settings: Settings, source: TransformerModel) -> TransformerMo
 def _on_encoder(settings: Settings) -> TransformerModel:
     source = _trained(settings)
     model = _under_new_head(settings, None) if source is None else _from_trained(settings, source)
-    check_usable(model.train(), settings.encoder)
+    check_usable(model.train(), model.transformer, settings.encoder)
     if isinstance(model, Classifier):
         model.reads_last = is_causal(model)
     if settings.encoder_dropout is not None:
-        for module in model.base_network().modules():
+        for module in model.transformer.network.base_model.modules():
             if isinstance(module, nn.Dropout):
                 module.p = settings.encoder_dropout
     return model.train()
@@ -145,7 +148,7 @@ def build_model(settings: Settings, train: Questions, precision: str = "fp32") -
     longest = settings.max_answer_tokens
     model.configure(max_answer_tokens=_answer_limit(model, train) if longest == "auto" else longest)
     cache_states(model, precision, settings.cache_gb)
-    if isinstance(model, TransformerModel) and settings.compile:
-        model.base_network().compile(dynamic=True)  # In place, so the weights keep their names.
+    if model.transformer and settings.compile:
+        model.transformer.network.base_model.compile(dynamic=True)  # In place, so the weights keep their names.
         model.threads_help = False
     return model

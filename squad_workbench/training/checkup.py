@@ -26,6 +26,7 @@ from huggingface_hub import try_to_load_from_cache
 from transformers import BertConfig, BertModel
 
 from squad_workbench.exceptions import WorkbenchError, first_line, missing_extra, progress_bar
+from squad_workbench.networks.cpu.int8 import TOKEN_SCALES
 from squad_workbench.networks.devices import choose_device
 from squad_workbench.networks.heads import HEADS
 from squad_workbench.networks.hub import quietly
@@ -70,7 +71,7 @@ def _missing_taggers() -> dict[str, str]:
 def missing_parts() -> dict[str, str]:
     """Each optional part that isn't there, and how to get it."""
     missing = {}
-    if not (find_spec("onnx") and find_spec("onnxruntime")):
+    if not TOKEN_SCALES.is_installed:
         missing["int8"] = str(missing_extra("It", "int8"))
     try:
         wordnet_synonyms()

@@ -120,10 +120,11 @@ _RESULTS = ["run.json", "history.json", "predictions.parquet", "candidates.parqu
 _MODEL = ["reader.json", SEEN_FILE, "config.json", "model.safetensors", "weights.safetensors", "chat_template.jinja"]
 _TOKENIZER = ["tokenizer.json", "tokenizer_config.json"]
 _CHECKPOINT = ["trainer_state.json", "model.safetensors", "optimizer.pt", "scheduler.pt", "scaler.pt", "rng_state*.pth"]
+_HALF_WRITTEN = ".tmp??????"  # What safetensors leaves of a file if the process is killed.
 
 
 def _files_of(checkpoint: Path) -> list[Path]:
-    return [path for pattern in _CHECKPOINT for path in checkpoint.glob(pattern)]
+    return [path for pattern in [*_CHECKPOINT, _HALF_WRITTEN] for path in checkpoint.glob(pattern)]
 
 
 def checkpoints_in(folder: Path) -> list[Path]:
@@ -133,6 +134,7 @@ def checkpoints_in(folder: Path) -> list[Path]:
 
 def _results_in(folder: Path) -> list[Path]:
     paths = [folder / name for name in _RESULTS] + [folder / "model" / name for name in [*_MODEL, *_TOKENIZER]]
+    paths += (folder / "model").glob(_HALF_WRITTEN)
     report = folder / "report.ipynb"
     return [path for path in paths if path.is_file()] + ([report] if _is_training_report(report) else [])
 
@@ -201,8 +203,8 @@ def _publish(folder: Path, output: Output) -> None:
     checkpoints = checkpoints_in(folder)
     files = [folder / name for name in ("job.json", "progress.json", ".owner.lock", ".fitting.lock")]
     files = [path for path in files if path.exists()] + [path for each in checkpoints for path in _files_of(each)]
+    emptied = [*folder.glob("checkpoints/checkpoint-*"), folder / "checkpoints"]  # A kill can leave an empty one.
     out = output.publish(folder)
-    emptied = [*checkpoints, folder / "checkpoints"]
     _erase(*([out / path.relative_to(folder) for path in paths] for paths in (files, emptied)))
 
 # %% ../../nbs/api/training/jobs.ipynb #73979a7f

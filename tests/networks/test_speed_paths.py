@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import squad_workbench as sw
 from squad_workbench.networks import inference
-from squad_workbench.networks.pretrained import TransformerModel
+from squad_workbench.networks.pretrained import Transformer
 from squad_workbench.networks.store import load_model
 from squad_workbench.readers.reader import network_of
 
@@ -94,14 +94,14 @@ def test_a_compiled_encoder_trains_and_saves_as_usual(tiny_encoder, few, graphs,
 
 
 def little_memory(monkeypatch, refuses):
-    through = TransformerModel.through_network
+    through = Transformer.plain
 
     def limited(model, batch):
         if refuses(batch["input_ids"]):
             raise torch.OutOfMemoryError
         return through(model, batch)
 
-    monkeypatch.setattr(TransformerModel, "through_network", limited)
+    monkeypatch.setattr(Transformer, "plain", limited)
 
 
 def test_prediction_takes_smaller_batches_after_running_out_of_memory(tiny_reader, tiny_run, monkeypatch):

@@ -9,7 +9,7 @@ import transformers
 from helpers import python, same_predictions
 
 import squad_workbench as sw
-from squad_workbench.networks.encoded import EncoderModel
+from squad_workbench.networks.pretrained import Transformer
 from squad_workbench.networks.heads import HEADS
 from squad_workbench.training.callbacks import Steps
 from squad_workbench.training.trainer import ReaderTrainer
@@ -195,11 +195,16 @@ def test_resuming_reaches_the_same_weights(fit, monkeypatch, tmp_path, preset, s
     assert 1 <= len(list(checkpoints.iterdir())) <= 2 and not (tmp_path / "run").exists()
     (checkpoints / "checkpoint-99").mkdir()
     (checkpoints / "checkpoint-99" / "trainer_state.json").write_text('{"global_st')
+    for killed_while_saving in ("checkpoints/checkpoint-97", "checkpoints/checkpoint-98", "model"):
+        (checkpoints.parent / killed_while_saving).mkdir(exist_ok=True)
+    for killed_while_saving in ("checkpoints/checkpoint-98", "checkpoints/checkpoint-99", "model"):
+        (checkpoints.parent / killed_while_saving / ".tmp6THSrH").write_bytes(b"half of the weights")
     with pytest.raises(sw.WorkbenchError, match="Add resume=True"):
         fit(**settings)
     with pytest.raises(sw.WorkbenchError, match="different seed"):
         fit(**settings, resume=True, seed=1)
     assert fit(**settings, resume=True).recipe["revision"] == unbroken.recipe["revision"]
+    assert not (tmp_path / "run" / "checkpoints").exists() and not list((tmp_path / "run").rglob(".tmp*"))
 
 
 def test_an_fp16_checkpoint_with_gamma_and_beta_trains_in_fp32_and_resumes(fit, tiny_encoder, monkeypatch, tmp_path):
@@ -262,9 +267,9 @@ def test_overlap_of_train_and_dev_gets_a_warning(fit, few):
 
 
 def test_a_frozen_encoder_runs_once_for_all_heads_within_its_bound(fit, few, monkeypatch, tmp_path):
-    encoded, encode = [], EncoderModel.transformed
+    encoded, encode = [], Transformer.__call__
     monkeypatch.setattr(
-        EncoderModel, "transformed", lambda self, b: encoded.append(len(b["input_ids"])) or encode(self, b)
+        Transformer, "__call__", lambda self, b: encoded.append(len(b["input_ids"])) or encode(self, b)
     )
     monkeypatch.setenv("SQUAD_WORKBENCH_CACHE", str(tmp_path / "roomy"))
     cached = {head: fit(head, head=head, freeze_encoder=True, max_steps=9) for head in ("linear", "bilstm")}

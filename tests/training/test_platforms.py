@@ -15,7 +15,7 @@ from helpers import python, same_predictions
 
 import squad_workbench as sw
 from squad_workbench.networks import devices
-from squad_workbench.networks.pretrained import TransformerModel
+from squad_workbench.networks.pretrained import Transformer
 from squad_workbench.training import sweeps
 from squad_workbench.training.notebook_runs import execute
 from squad_workbench.training.trainer import ReaderTrainer, _arguments
@@ -33,8 +33,8 @@ def fit(tiny_encoder, few, tmp_path):
 
 
 def around_the_network(monkeypatch, wrapper):
-    through = TransformerModel.through_network
-    monkeypatch.setattr(TransformerModel, "through_network", lambda model, batch: wrapper(through(model, batch)))
+    through = Transformer.plain
+    monkeypatch.setattr(Transformer, "plain", lambda model, batch: wrapper(through(model, batch)))
 
 
 def test_no_file_is_open_in_a_folder_when_it_is_renamed(fit, monkeypatch):

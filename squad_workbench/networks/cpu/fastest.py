@@ -6,59 +6,154 @@
 __all__ = []
 
 # %% ../../../nbs/api/networks/cpu/fastest.ipynb #675ec3e9
-import os
+import json
+import sys
+from collections.abc import Sequence
+from functools import partial
 
 import torch
+from torch import Tensor
 
-from squad_workbench.exceptions import option
-from squad_workbench.networks.cpu.int8 import has_int8, int8_speed, linear_layers
-from squad_workbench.networks.cpu.layers import can_fuse, has_bert_layers
-from squad_workbench.networks.devices import has_bf16
-from squad_workbench.networks.pretrained import TransformerModel
+from squad_workbench.exceptions import WorkbenchError, first_line, option, warn
+from squad_workbench.networks.cpu.engine import Handover, Window, float_engine
+from squad_workbench.networks.cpu.int8 import (
+    FIXED_SCALES,
+    TOKEN_SCALES,
+    Rounding,
+    check_roundable,
+    int8_engine,
+    linear_layers,
+    shelf_of,
+)
+from squad_workbench.networks.devices import has_bf16, side_by_side
+from squad_workbench.networks.families import BERTS
+from squad_workbench.networks.pretrained import Transformer
 from squad_workbench.networks.question_model import QuestionModel
+from squad_workbench.networks.windows import Batch
+from squad_workbench.questions.questions import Question
+from squad_workbench.questions.sample import sample
 
 # %% ../../../nbs/api/networks/cpu/fastest.ipynb #099cb6e6
-def _has_amx() -> bool:
-    return has_bf16() and bool(torch.cpu._is_amx_tile_supported() and torch.cpu._init_amx())
+def _has(*features: str) -> bool:
+    return any(torch.cpu.get_capabilities().get(feature) for feature in features)
 
 
-def _int8_pays() -> bool:
-    if "RANK" in os.environ:  # Launched processes must all choose alike, and their timings may differ.
-        return False
-    try:
-        return has_int8() and int8_speed() >= 1.5
-    except ImportError:  # ONNX Runtime is there, but broken.
-        return False
-
-
-def fastest_on_cpu(*, takes_int8: bool) -> str:
-    if takes_int8 and not _has_amx() and _int8_pays():
-        return "int8"
-    return "bf16" if has_bf16() else "fp32"
+def roundings(*, auto: bool, fixed_scales: bool = True) -> list[Rounding]:
+    """Those to try here, the fastest first."""
+    fixed = [FIXED_SCALES] if fixed_scales and _has("avx512_vnni", "avx_vnni") else []
+    by_token = [] if auto and _has("amx_bf16") and has_bf16() else [TOKEN_SCALES]
+    return [each for each in fixed + by_token if each.is_installed and TOKEN_SCALES.is_installed]
 
 # %% ../../../nbs/api/networks/cpu/fastest.ipynb #83ae8176
-def fastest_for(model: QuestionModel, *, compile: bool = False) -> str:
-    if not isinstance(model, TransformerModel):
-        return "fp32"
-    suits_int8 = model.network_config.model_type != "albert" and bool(linear_layers(model.base_network()))
-    return fastest_on_cpu(takes_int8=suits_int8 and not compile)
+def _alone(model: QuestionModel, questions: Sequence[Question]) -> list[Batch]:
+    windows = model.cut(questions)
+    return [windows.batch([row]) for row in windows.owner.searchsorted(range(len(questions)))]
+
+
+def _trial(model: QuestionModel) -> tuple[list[Batch], list[Batch]]:
+    questions = sample().sample(64, seed=0)
+    longest = Question("longest", questions[0].question, " ".join(question.context for question in questions))
+    return _alone(model, questions[::2]), _alone(model, [*questions[1::2], longest])
 
 # %% ../../../nbs/api/networks/cpu/fastest.ipynb #ab7fd9c7
-def _gain(model: QuestionModel) -> float | None:
-    precision = fastest_for(model)
-    if precision == "int8":
-        return 1.7 if has_bert_layers(model.network_config) else 1.3
-    if precision == "bf16" and _has_amx():
-        return 2.5 if can_fuse(model.network_config) else 1.5
-    return None
+MOST_DRIFT = 0.025
 
 
+def _chances(model: QuestionModel, batches: list[Batch]) -> list[Tensor]:
+    return list(side_by_side(torch.no_grad()(lambda batch: model(batch).float().softmax(1)), batches))
+
+
+def drift_between(exact: list[Tensor], rounded: list[Tensor]) -> float:
+    moved = [(one - other).abs().sum(1).mean() / 2 for one, other in zip(exact, rounded, strict=True)]
+    return float(torch.stack(moved).nan_to_num(1).mean())
+
+# %% ../../../nbs/api/networks/cpu/fastest.ipynb #036afaf3
+class _Conversions:
+    def __init__(self, model: QuestionModel, transformer: Transformer) -> None:
+        self.model, self.transformer, (learning, self.checking) = model, transformer, _trial(model)
+        self.windows: list[Window] = [window for batch in learning for window in transformer.windows(batch)]
+        self.shelf, self.exact = shelf_of(model, self.windows), list[Tensor]()
+
+    def use(self, rounding: Rounding) -> None:
+        self.transformer.handover = Handover(int8_engine(self.transformer.bare, self.windows, rounding, self.shelf))
+
+    def _measured(self, rounding: Rounding) -> bytes:
+        print(f"Converting the model to int8, with {rounding.name}. The result is cached.", file=sys.stderr)
+        self.exact = self.exact or _chances(self.model, self.checking)
+        try:
+            self.use(rounding)
+            return json.dumps(drift_between(self.exact, _chances(self.model, self.checking))).encode()
+        finally:
+            self.transformer.handover = Handover()
+
+    def drift(self, rounding: Rounding) -> float:
+        try:
+            return float(self.shelf.recall(f"drift of {rounding.name}", partial(self._measured, rounding)))
+        except Exception as error:  # Each architecture fails in its own way.
+            print(f"It could not be converted: {first_line(error)[:200]}", file=sys.stderr)
+            return 1.0
+
+# %% ../../../nbs/api/networks/cpu/fastest.ipynb #ed752617
+def _took_int8(model: QuestionModel, transformer: Transformer, auto: bool) -> bool:
+    check_roundable(transformer.bare)
+    conversions = _Conversions(model, transformer)
+    for rounding in roundings(auto=auto):
+        if (drift := conversions.drift(rounding)) <= MOST_DRIFT:
+            break
+    else:
+        if auto:
+            return False
+        if drift >= 0.5:
+            warn("This model can't be put in int8, so it runs in fp32.")
+            return False
+        warn(f"int8 moves {drift:.0%} of this model's probability to other answers. Compare it with fp32.")
+    conversions.use(rounding)
+    return True
+
+
+def _may_take_int8(model: QuestionModel) -> bool:
+    return bool(model.transformer and roundings(auto=True) and linear_layers(model.transformer.bare))
+
+# %% ../../../nbs/api/networks/cpu/fastest.ipynb #0860ab9c
+FEWEST_WEIGHTS = 1_000_000
+
+
+def _hand_over(model: QuestionModel, transformer: Transformer, precision: str) -> None:
+    weights = sum(layer.weight.numel() for layer in linear_layers(transformer.bare))
+    if transformer.config.model_type in BERTS and weights >= FEWEST_WEIGHTS:
+        [example] = transformer.windows(_alone(model, sample()[:1])[0])
+        convert = partial(float_engine, transformer.bare, example, precision)
+        transformer.handover = Handover(convert=convert) if precision == "fp32" else Handover(convert())
+
+
+def speed_up(model: QuestionModel, precision: str, compile: bool = False) -> str:
+    """Get a model ready to predict on the device where it is, and give the precision that it will run in."""
+    if (transformer := model.transformer) is None:
+        if compile or precision == "int8":
+            raise WorkbenchError(f"int8 and compile are for transformers, and this model is a {type(model).__name__}.")
+        return "fp32" if precision == "auto" else precision  # An LSTM's time goes into its steps, not its products.
+    if compile and precision == "int8":
+        raise WorkbenchError("Choose either int8 or compile.")
+    tries_int8 = precision == "int8" or (precision == "auto" and not compile and _may_take_int8(model))
+    if tries_int8 and _took_int8(model, transformer, auto=precision == "auto"):
+        return "int8"
+    precision = {"auto": "bf16" if has_bf16() else "fp32", "int8": "fp32"}.get(precision, precision)
+    if compile:
+        transformer.compiled, model.threads_help = torch.compile(transformer.plain, dynamic=True), False
+    elif next(model.parameters()).device.type == "cpu" and (
+        precision == "fp32" or (precision == "bf16" and has_bf16())
+    ):
+        _hand_over(model, transformer, precision)
+    return precision
+
+# %% ../../../nbs/api/networks/cpu/fastest.ipynb #d2edc84d
 def advice(model: QuestionModel, seconds_left: float) -> str | None:
-    """What `auto` would save of the time that is left in fp32."""
-    if (gain := _gain(model)) is None:
+    """What `auto` might save of the time that is left in fp32."""
+    if not _may_take_int8(model):
         return None
     auto, minutes = option('precision="auto"', "--precision auto"), seconds_left / 60
     return (
-        f"About {minutes:.0f} minutes are left in fp32. With {auto} ({fastest_for(model)} here) they would be "
-        f"roughly {minutes / gain:.0f}, and a few close answers would change. Tune in the precision that you will use."
+        f"About {minutes:.0f} minutes are left in fp32. If this model passes the check for int8, {auto} would make "
+        f"them roughly {minutes / 1.7:.0f}, and a few close answers would change. "
+        "Tune in the precision that you will use."
     )
