@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 $(BIN)/.installed: settings.ini constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,embeddings,int8,openai,peers,serve,spacy]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,embeddings,int8,openai,serve,spacy]"
 	touch $@
 
 demo: $(BIN)/.installed

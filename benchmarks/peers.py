@@ -1,12 +1,11 @@
 """The inference engines. What someone who wants speed would use instead: OpenVINO and ONNX Runtime, on the bare model.
 
 A peer gets token ids and gives logits. Tokenising, padding and decoding are not counted in its time. They come with the
-extra `peers`.
+extra `int8`.
 """
 
 import io
 import logging
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,9 +18,10 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from squad_workbench.exceptions import missing_extra
+from squad_workbench.networks.cpu.engine import Bare, without_telemetry
 from squad_workbench.networks.pretrained import PretrainedReader
 from squad_workbench.networks.windows import Batch
 
@@ -38,30 +38,21 @@ class Peer:
 
 
 def feed_of(model: PretrainedReader, batch: Batch) -> Feed:
-    return {name: batch[name].long().numpy() for name in [*model.input_names, "attention_mask"]}
+    return {name: batch[name].long().numpy() for name in [*model.transformer.input_names, "attention_mask"]}
 
 
 # Both engines trace the network. The example must have padding, or the trace would leave the mask out.
-class _Bare(nn.Module):
-    def __init__(self, model: PretrainedReader, names: list[str]) -> None:
-        super().__init__()
-        self.model, self.names = model, names
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.model.call_network(dict(zip(self.names, inputs, strict=True)))
-
-
-def _to_trace(model: PretrainedReader, example: Feed) -> tuple[_Bare, tuple[Tensor, ...]]:
+def _to_trace(model: PretrainedReader, example: Feed) -> tuple[Bare, tuple[Tensor, ...]]:
     padded = tuple(torch.from_numpy(np.pad(values, [(0, 0), (0, 1)])) for values in example.values())
-    return _Bare(model, list(example)).eval(), padded
+    return Bare(model.network, list(example), model.transformer.read), padded
 
 
-# It runs the graph in the fastest floating-point format of the processor, which is bf16 with AMX. NNCF makes an int8
-# graph from some real windows, with its settings for transformers.
-def _openvino(graph: Any) -> Peer:
-    import openvino
-
+# OpenVINO runs the graph in fp32, and in bf16 where the processor has it. NNCF makes an int8 graph from some real
+# windows, with its settings for transformers.
+def _openvino(graph: Any, kind: str) -> Peer:
+    openvino = without_telemetry("openvino")
     core, threads = openvino.Core(), torch.get_num_threads()
+    core.set_property("CPU", {"INFERENCE_PRECISION_HINT": kind})
     streams = {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": threads, "INFERENCE_NUM_THREADS": threads}
     queue = openvino.AsyncInferQueue(core.compile_model(graph, "CPU", streams), threads)
     alone = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
@@ -79,18 +70,16 @@ def _openvino(graph: Any) -> Peer:
 
 
 def _openvino_peers(model: PretrainedReader, examples: list[Feed]) -> dict[str, Peer]:
-    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Or importing it would report to its makers.
-    import nncf
-    import openvino
-
+    openvino, nncf = without_telemetry("openvino"), without_telemetry("nncf")
     bare, inputs = _to_trace(model, examples[0])
     graph = openvino.convert_model(bare, example_input=inputs, input=[[-1, -1]] * len(inputs))
     for port, name in zip(graph.inputs, bare.names, strict=True):
         port.get_tensor().set_names({name})
-    kind = openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name().replace("f32", "fp32")
+    kind = openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
     options: Any = {"model_type": nncf.ModelType.TRANSFORMER, "subset_size": len(examples)}
     in_int8 = nncf.quantize(graph, nncf.Dataset(examples), **options)
-    return {f"OpenVINO in {kind}": _openvino(graph), "OpenVINO in int8 (NNCF)": _openvino(in_int8)}
+    floats = {f"OpenVINO in {each.replace('f32', 'fp32')}": _openvino(graph, each) for each in {"f32", kind}}
+    return floats | {"OpenVINO in int8 (NNCF)": _openvino(in_int8, kind)}
 
 
 # Its optimiser for transformers fuses the graph, and its dynamic quantiser makes an int8 one of that. Its fusion of a
@@ -150,6 +139,6 @@ def _without_chatter() -> Iterator[None]:
 def peers(model: PretrainedReader, examples: list[Feed], folder: Path) -> dict[str, Peer]:
     """Each engine by name. `examples` are single windows to calibrate on, and the graphs go in `folder`."""
     if not all(map(find_spec, ["openvino", "nncf", "onnx", "onnxruntime"])):
-        raise missing_extra("Timing other engines", "peers")
+        raise missing_extra("Timing other engines", "int8")
     with _without_chatter():
         return _openvino_peers(model, examples) | _onnx_runtime_peers(model, examples[0], folder)

@@ -10,7 +10,7 @@ from transformers import AutoModelForQuestionAnswering, BertConfig, BertForQuest
 
 from benchmarks.measuring import Results, in_new_process, in_turn, matmul_peak, repeated, result
 from benchmarks.stock import stock_predict
-from squad_workbench.networks.cpu.int8 import has_int8
+from squad_workbench.networks.cpu.int8 import TOKEN_SCALES
 from squad_workbench.networks.devices import choose_device
 from squad_workbench.networks.hub import from_pretrained, load_tokenizer, quietly
 from squad_workbench.questions.questions import Questions
@@ -58,7 +58,7 @@ def _precisions() -> list[str]:
     precisions = ["fp32"] if default == "fp32" else ["fp32", default]
     if device.type != "cpu":
         return precisions
-    return [*precisions, "int8", "auto"] if has_int8() else [*precisions, "auto"]
+    return [*precisions, "int8", "auto"] if TOKEN_SCALES.is_installed else [*precisions, "auto"]
 
 
 # Speed is worth nothing with other answers, so each contender's are kept, and counted against the stock recipe's.
@@ -66,7 +66,7 @@ def _race(names: list[str], model: str, questions: Questions, rounds: int) -> tu
     """Each contender's seconds in each round, and its answers."""
     readers = {name: _contender(name, model) for name in names}
     for reader in readers.values():
-        reader(questions[:2])  # The first call sets things up.
+        reader(questions)  # The first call sets things up, and hands the network to an engine.
     answers = {}
 
     def run(name: str) -> None:

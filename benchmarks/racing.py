@@ -1,4 +1,4 @@
-"""Against the engines. `precision="auto"` from questions to answers, beside each engine on the bare model."""
+"""Against the engines. The default and `auto` from questions to answers, beside each engine on the bare model."""
 
 import tempfile
 from functools import partial
@@ -48,9 +48,9 @@ def _against(work: str, seconds: dict[str, Floats], ours: str, remarks: dict[str
 def _throughput(
     reader: Reader, engines: dict[str, Peer], model: PretrainedReader, questions: Questions, rounds: int
 ) -> Results:
-    budgets = {name: _best_budget(peer, model, questions) for name, peer in engines.items()}
+    budgets = {name: _best_budget(peer, model, questions[:16]) for name, peer in engines.items()}
     work = {name: partial(peer.many, _feeds(model, questions, budgets[name])) for name, peer in engines.items()}
-    ours = f"auto ({reader.precision})"
+    ours = f"ours in {reader.precision}"
     seconds = in_turn({ours: partial(reader.predict, questions, progress=False), **work}, 1 + rounds)
     rate = {name: len(questions) / np.median(times[1:]) for name, times in seconds.items()}
     remarks = {
@@ -70,7 +70,7 @@ def _latency(
     def one_by_one(peer: Peer) -> object:
         return [peer.one(feed) for feed in feeds]
 
-    ours, work = f"auto ({reader.precision})", {name: partial(one_by_one, peer) for name, peer in engines.items()}
+    ours, work = f"ours in {reader.precision}", {name: partial(one_by_one, peer) for name, peer in engines.items()}
     seconds = in_turn({ours: lambda: [reader.answer(q.question, q.context) for q in questions], **work}, 1 + rounds)
     each = {name: 1000 * np.median(times[1:]) / len(questions) for name, times in seconds.items()}
     remarks = {name: f"{each[ours]:.0f} ms against {each[name]:.0f}" for name in engines}
@@ -81,12 +81,17 @@ def _engines(model: PretrainedReader, questions: Questions, folder: str) -> dict
     return peers(model, _feeds(model, questions.sample(64, seed=1), budget=0), Path(folder))
 
 
+# The default races the engines in fp32, and `auto` races the others.
 def race(questions: Questions, count: int, rounds: int, name: str = MODEL) -> Results:
-    model, reader = load_reader(name), Reader.load(name, device="cpu", precision="auto")
+    model, chosen, rows = load_reader(name), questions.sample(count), []
     with tempfile.TemporaryDirectory() as folder:
-        engines, chosen = _engines(model, questions, folder), questions.sample(count)
-        many = _throughput(reader, engines, model, chosen, rounds)
-        return many + _latency(reader, engines, model, chosen[: max(count // 4, 1)], 2 * rounds)
+        engines = _engines(model, questions, folder)
+        for precision in (None, "auto"):
+            reader = Reader.load(name, device="cpu", precision=precision)
+            rivals = {key: peer for key, peer in engines.items() if ("fp32" in key) == (reader.precision == "fp32")}
+            rows += _throughput(reader, rivals, model, chosen, rounds)
+            rows += _latency(reader, rivals, model, chosen[: max(count // 4, 1)], 2 * rounds)
+    return rows
 
 
 # An engine's logits go through our decoder, so its F1 can stand beside ours on the same questions. Those in fp32 are

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import pandas as pd
 import torch
 
-from benchmarks import asking, exploring, extremes, predicting, racing, serving, training
+from benchmarks import asking, exploring, extremes, predicting, racing, serving, training, verifying
 from benchmarks.measuring import Results, hardware
 from squad_workbench.exceptions import WorkbenchError, unknown, warn
 from squad_workbench.questions.loading import QuestionsLike, load_questions
@@ -29,6 +29,7 @@ def _parts(
         "accuracy": lambda: predicting.accuracy(questions.sample(size(2000, DEV))),
         "peers": lambda: racing.race(questions, size(64), rounds),
         "peer-accuracy": lambda: racing.peer_accuracy(questions, size(2000)),
+        "verify": lambda: verifying.verifying(questions.sample(size(48)), rounds),
         "streaming": lambda: predicting.streaming(questions, size(60)),
         "serve": lambda: serving.serving(questions.sample(size(160, 4000)), rounds, predicting.MODEL),
         "train": lambda: training.training(questions, size(5, 3000), rounds),

@@ -18,7 +18,7 @@ def test_the_stock_recipe_gives_our_answers():
 def test_the_engines_compute_our_model(tiny_reader, tiny_run, tmp_path):
     model, questions = load_reader(tiny_reader), sw.sample().sample(12)
     engines = peers.peers(model, racing._feeds(model, questions, budget=0), tmp_path)
-    assert len(engines) == 6
+    assert len(engines) >= 6
     for name, peer in engines.items():
         odds = racing.peer_run(peer, model, questions).table["null_odds"]
         error = (odds - tiny_run.table["null_odds"][questions.ids]).abs().max()

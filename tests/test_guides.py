@@ -95,3 +95,17 @@ def test_the_whole_guide_to_adapting_runs_with_its_training(replies, tiny_reader
     [reply] = replies
     assert "confidence" in reply and "| fine-tuned " in Path("reader/report.md").read_text("utf-8")
     assert "held_out_f1" in sw.evaluate("dev.json", "runs/tuned")
+
+
+@pytest.mark.slow
+def test_the_labels_of_asked_documents_make_a_reader_that_ask_can_use(tiny_reader):
+    sample = sw.sample()
+    Path("docs").mkdir()
+    for title in sample.articles:
+        paragraphs = dict.fromkeys(question.context for question in sample.subset(articles=title))
+        Path("docs", f"{title}.md").write_text("\n\n".join([f"# {title}", *paragraphs]), "utf-8")
+    gold = [{"question": q.question, "answers": [answer.text for answer in q.answers]} for q in sample.sample(90)]
+    sw.ask("docs", gold, "answers", model=tiny_reader, top_k=2)
+    sw.adapt("answers/questions.json", "reader", model=tiny_reader)
+    assert sw.check("reader-work/train.json", against="reader-work/held-out.json")["shared_passages"] == 0
+    assert sw.ask("docs", "Who built the lighthouse?", model="reader").table["confidence"].notna().all()

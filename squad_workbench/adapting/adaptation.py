@@ -31,7 +31,7 @@ from squad_workbench.runs.matching import labels_fingerprint
 from squad_workbench.runs.packages import PACKAGE
 from squad_workbench.runs.predictions import Predictions, read_run, recipe_of
 from squad_workbench.runs.recipes import Recipe, all_leaves, model_paths, tuned_on
-from squad_workbench.runs.seen import among
+from squad_workbench.runs.seen import among, passage_hashes
 from squad_workbench.scoring.fairness import fair
 from squad_workbench.scoring.metrics import metric_of, rules_of
 from squad_workbench.scoring.resampling import groups_of
@@ -237,7 +237,9 @@ def _divided(questions: Questions, reader: Reader, recipe: Recipe, seed: int) ->
     seen = reader.loaded.seen | tuned_on(recipe)
     known = set(compress(real.ids, among(real, seen.trained | seen.chosen | seen.tuned)))
     parts, by = three_parts(real.filter(lambda question: question.id not in known), seed)
-    return parts._replace(train=real.subset([*parts.train.ids, *sorted(known)])), by
+    more = real.subset(sorted(known))
+    is_apart = ~among(more, passage_hashes(parts.choose + parts.test))  # A question from `ask` has several passages.
+    return parts._replace(train=parts.train + more.subset(list(compress(more.ids, is_apart)))), by
 
 # %% ../../nbs/api/adapting/adaptation.ipynb #5490fcaa
 def adapt(

@@ -33,7 +33,7 @@ def rounded(states: Tensor) -> Tensor:
 
 def _as_bytes(states: Tensor) -> bytes:
     half = states.half()
-    return safetensors.torch.save({"states": half if half.isfinite().all() else states})
+    return safetensors.torch.save({"states": half if torch.equal(half.float(), states) else states})
 
 
 def _window_keys(batch: Batch, lengths: list[int]) -> list[str]:
@@ -42,17 +42,18 @@ def _window_keys(batch: Batch, lengths: list[int]) -> list[str]:
 
 # %% ../../nbs/api/networks/encoded.ipynb #43f06f68
 class StateCache:
-    def __init__(self, encoder: str, limit_gb: float) -> None:
-        self.cache = Cache("states", encoder, limit_gb)
+    def __init__(self, encoder: str, limit_gb: float, *, exact: bool = False) -> None:
+        self.cache, self.exact = Cache("states", f"{encoder}, exact" if exact else encoder, limit_gb), exact
 
     def states(self, batch: Batch, encode: Callable[[Batch], Tensor]) -> Tensor:
-        """Rounded states for `batch`. `encode` is called only on the windows that aren't stored."""
+        """The states, rounded unless `exact`. `encode` is called only on the windows that aren't stored."""
         lengths = batch["attention_mask"].sum(1).tolist()
         keys = _window_keys(batch, lengths)
         stored = enumerate(map(self.cache.get, keys))
         found = {row: safetensors.torch.load(value)["states"].float() for row, value in stored if value}
         if absent := [row for row in range(len(keys)) if row not in found]:
-            fresh = rounded(encode({name: tensor[absent] for name, tensor in batch.items()})).cpu()
+            fresh = encode({name: tensor[absent] for name, tensor in batch.items()})
+            fresh = (fresh.float() if self.exact else rounded(fresh)).cpu()
             for row, states in zip(absent, fresh, strict=True):
                 found[row] = states[: lengths[row]]
                 self.cache.put(keys[row], _as_bytes(found[row].contiguous()))

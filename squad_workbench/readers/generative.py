@@ -19,7 +19,7 @@ import torch
 from transformers import AutoConfig
 
 from squad_workbench.exceptions import WorkbenchError, option, progress_bar, warn
-from squad_workbench.networks.cpu.engine import Handover, float_engine
+from squad_workbench.networks.cpu.engine import Handover, Window, float_engine
 from squad_workbench.networks.cpu.fastest import FEWEST_WEIGHTS, roundings
 from squad_workbench.networks.cpu.int8 import TOKEN_SCALES, check_roundable, int8_engine, shelf_of
 from squad_workbench.networks.devices import (
@@ -254,7 +254,7 @@ class GeneratorReader(Loaded):
 # %% ../../nbs/api/readers/generative.ipynb #7752e231
 def _handover(model: LanguageModel, precision: str) -> Handover:
     texts = [f"{question.question} {question.context}" for question in sample().sample(32, seed=0)]
-    windows = [(torch.tensor([prompt_tokens(model, text)[: model.context_limit]]),) for text in texts]
+    windows: list[Window] = [(torch.tensor([prompt_tokens(model, text)[: model.context_limit]]),) for text in texts]
     if precision == "int8":
         check_roundable(model.encoder)
         return Handover(int8_engine(model.encoder, windows, TOKEN_SCALES, shelf_of(model.encoder, windows)))

@@ -143,7 +143,8 @@ class ModelLeaf(Leaf):
         needs = ["safetensors", "tokenizers", "torch", "transformers"]
         if not (package / self.model / "tokenizer.json").is_file():
             needs += ["protobuf", "sentencepiece"]
-        return [*needs, "onnx", "onnxruntime"] if self.precision == "int8" else needs
+        engines = ["openvino", "openvino-telemetry"]
+        return needs + engines + (["nncf", "onnx", "onnxruntime"] if self.precision == "int8" else [])
 
     def describe(self, origin: str) -> str:
         passages = f", from the best {self.top_k} passages" if self.top_k else ""

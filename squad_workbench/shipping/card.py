@@ -160,7 +160,10 @@ def _loading(recipe: Recipe, wheel: str, heads: Sequence[str]) -> Iterator[str]:
     for head in heads:
         yield f"It was trained with the head {_code(head)}. A package executes no stored code, so bring that file too."
     if any(leaf.to_json().get("precision") == "int8" for leaf in all_leaves(recipe).values()):
-        yield "int8 keeps converted weights in `~/.cache/squad-workbench`, or else in `SQUAD_WORKBENCH_CACHE`."
+        yield (
+            "int8 converts the model on first use, and keeps the result in `~/.cache/squad-workbench`, or else in "
+            "`SQUAD_WORKBENCH_CACHE`. Another kind of processor may round it a little differently."
+        )
 
 # %% ../../nbs/api/shipping/card.ipynb #e9025ceb
 def _confidence(run: Predictions) -> str:

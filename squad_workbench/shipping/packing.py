@@ -156,10 +156,11 @@ _SERVING = ["fastapi", "uvicorn"]
 
 
 def _pinned(name: str) -> str:
+    only_where = ";platform_machine=='x86_64'or(platform_machine=='AMD64')" if name == "openvino" else ""
     try:
-        return f"{name}=={version(name).partition('+')[0]}"
+        return f"{name}=={version(name).partition('+')[0]}{only_where}"
     except PackageNotFoundError:  # The run was made elsewhere, with an extra that isn't installed here.
-        return name
+        return name + only_where
 
 
 def requirements(recipe: Recipe, folder: Path) -> list[str]:

@@ -136,10 +136,10 @@ def _answer_limit(model: QuestionModel, train: Questions) -> int:
     return max(min(int(needed), model.windowing.max_length), model.windowing.max_answer_tokens)
 
 
-def cache_states(model: QuestionModel, precision: str, limit_gb: float) -> None:
+def cache_states(model: QuestionModel, precision: str, limit_gb: float, *, exact: bool = False) -> None:
     if isinstance(model, EncoderModel) and model.frozen and limit_gb:
         key = f"{model.encoder.config.model_type}-{weights_hash(model.encoder)}-{precision}"
-        model.cache = StateCache(key, limit_gb)
+        model.cache = StateCache(key, limit_gb, exact=exact)
 
 
 def build_model(settings: Settings, train: Questions, precision: str = "fp32") -> QuestionModel:

@@ -11,6 +11,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from transformers import PrinterCallback, Trainer, TrainingArguments
 
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
 from squad_workbench.networks.devices import attention_for_any_shape, is_out_of_memory
+from squad_workbench.networks.pretrained import PretrainedReader
 from squad_workbench.networks.question_model import QuestionModel
 from squad_workbench.networks.store import load_weights, save_model, save_weights, saving
 from squad_workbench.networks.windows import Ints
@@ -183,8 +185,11 @@ def _save_and_predict(trainer: "ReaderTrainer") -> Predictions:
     trainer.accelerator.wait_for_everyone()
     leaf = ModelLeaf(str(folder), top_k=settings.top_k or None)
     reader = load_extractive(leaf, Loading({"device": trainer.args.device.type, "head": settings.head}, [leaf]))
-    cache_states(reader.model, str(reader.leaf.precision), settings.cache_gb)
-    run = predict_shared(reader, trainer.dev, Task(), on_cpu=trainer.args.use_cpu)
+    with evaluating(trainer.with_loss) as trained:
+        is_plain = isinstance(reader.model, PretrainedReader) and getattr(trained, "cache", None) is not None
+        reader = replace(reader, model=trained) if is_plain else reader
+        cache_states(reader.model, str(reader.leaf.precision), settings.cache_gb, exact=is_plain)
+        run = predict_shared(reader, trainer.dev, Task(), on_cpu=trainer.args.use_cpu)
     return with_record(run, recipe=reader.leaf)
 
 # %% ../../nbs/api/training/trainer.ipynb #202b57a0

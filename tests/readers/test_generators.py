@@ -11,6 +11,7 @@ from tiny_generators import FEW, saved_generator
 
 import squad_workbench as sw
 from squad_workbench.networks import language
+from squad_workbench.networks.cpu import engine
 from squad_workbench.readers import generative
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
@@ -30,9 +31,23 @@ def test_scores_and_greedy_replies_equal_those_of_transformers(generator):
         ids, labels = (prompt + reply, [-100] * len(prompt) + reply) if model.is_chat else (prompt, reply)
         expected.append(-len(reply) * float(model.network(torch.tensor([ids]), labels=torch.tensor([labels])).loss))
     assert language.log_probabilities(prompted, [replies, []])[0] == pytest.approx(expected, abs=1e-4)
+    [scores, [_]] = language.score_replies(model, [prompt, prompt + prompt[:9]], [replies, [[6] * 20]])
+    assert scores == pytest.approx(expected, abs=1e-4)
     generated = model.network.generate(torch.tensor([prompt]), max_new_tokens=5, do_sample=False)[0]
     text = model.tokenizer.decode(generated[len(prompt) if model.is_chat else 1 :], skip_special_tokens=True)
     assert language.write(prompted, 5, {0: (), 1: ()})[0].text == text
+
+
+def test_an_encoder_changes_over_to_the_engine_and_keeps_its_scores(tiny_run, monkeypatch, tmp_path):
+    pytest.importorskip("openvino")
+    monkeypatch.setattr(generative, "FEWEST_WEIGHTS", 0)
+    reader = sw.Reader.load(saved_generator(tmp_path, "seq2seq"), candidates=tiny_run)
+    plain, converted = reader.predict(FEW[:2], progress=False), []
+    monkeypatch.setattr(engine, "TOKENS_BEFORE_CONVERTING", 0)
+    call = engine.Engine.__call__
+    monkeypatch.setattr(engine.Engine, "__call__", lambda *given: converted.append(1) or call(*given))
+    same_predictions(reader.predict(FEW[:2], progress=False), plain, 1e-3)
+    assert len(converted) > 2  # One call is the check.
 
 
 def test_a_passage_cannot_hold_a_control_token(generator):
@@ -108,18 +123,18 @@ def test_a_question_gets_the_same_answer_alone_as_in_a_batch_of_any_size(
     options = {"candidates": proposals} if verifying else {"max_answer_tokens": 4}
     precision = "int8" if verifying and "seq2seq" in generator else "fp32"
     reader = sw.Reader.load(generator, max_length=120, prompt="{question} {passage}", precision=precision, **options)
-    sizes, read = [], generative.read_prompts
+    sizes, read = [], generative._read_batch
 
-    def with_room_for_five(model, prompts):
+    def with_room_for_five(reader, prompts, proposed):
         sizes.append(len(prompts))
         if len(prompts) > 5:
             raise torch.OutOfMemoryError
-        return read(model, prompts)
+        return read(reader, prompts, proposed)
 
     together = reader.predict(MIXED, progress=False)
     for row in range(len(MIXED)):
         same_predictions(reader.predict(MIXED[row : row + 1], progress=False), together.subset([MIXED.ids[row]]), 1e-3)
-    monkeypatch.setattr(generative, "read_prompts", with_room_for_five)
+    monkeypatch.setattr(generative, "_read_batch", with_room_for_five)
     same_predictions(reader.predict(MIXED, progress=False), together, 1e-3)
     assert sizes[0] > 5 and together.table["windows"].max() > 1
 

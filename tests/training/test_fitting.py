@@ -9,8 +9,8 @@ import transformers
 from helpers import python, same_predictions
 
 import squad_workbench as sw
-from squad_workbench.networks.pretrained import Transformer
 from squad_workbench.networks.heads import HEADS
+from squad_workbench.networks.pretrained import Transformer
 from squad_workbench.training.callbacks import Steps
 from squad_workbench.training.trainer import ReaderTrainer
 
@@ -268,19 +268,20 @@ def test_overlap_of_train_and_dev_gets_a_warning(fit, few):
 
 def test_a_frozen_encoder_runs_once_for_all_heads_within_its_bound(fit, few, monkeypatch, tmp_path):
     encoded, encode = [], Transformer.__call__
-    monkeypatch.setattr(
-        Transformer, "__call__", lambda self, b: encoded.append(len(b["input_ids"])) or encode(self, b)
-    )
+    monkeypatch.setattr(Transformer, "__call__", lambda self, b: encoded.append(len(b["input_ids"])) or encode(self, b))
     monkeypatch.setenv("SQUAD_WORKBENCH_CACHE", str(tmp_path / "roomy"))
     cached = {head: fit(head, head=head, freeze_encoder=True, max_steps=9) for head in ("linear", "bilstm")}
-    assert sum(encoded) == len(few)
+    again = fit("again", freeze_encoder=True, max_steps=9, seed=1)
+    assert sum(encoded) == 2 * len(few)  # Once rounded, and once exactly for the linear head's own answers.
+    same_predictions(sw.Reader.load(tmp_path / "again").predict(few, progress=False), again)
     same_predictions(sw.Reader.load(tmp_path / "bilstm").predict(few, progress=False), cached["bilstm"], 1e-2)
 
     monkeypatch.setenv("SQUAD_WORKBENCH_CACHE", str(tmp_path / "tight"))
     encoded.clear()
     bounded = fit("bounded", freeze_encoder=True, max_steps=9, cache_gb=100_000 / 1e9)
     assert (
-        len(few) < sum(encoded) < 6 * len(few) and next(tmp_path.glob("tight/states/*.sqlite")).stat().st_size < 120_000
+        len(few) < sum(encoded) < 7 * len(few)
+        and sum(f.stat().st_size for f in tmp_path.glob("tight/states/*")) < 120_000
     )
     same_predictions(bounded, cached["linear"], 1e-2)
 
