@@ -117,6 +117,17 @@ def test_our_logits_equal_plain_transformers(saved, family):
     assert torch.allclose(start, theirs.start_logits, atol=1e-4) and torch.allclose(end, theirs.end_logits, atol=1e-4)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["bart", "deberta-v2", "longformer", "mobilebert", "modernbert", "t5"])
+def test_int8_stays_close_at_every_length(saved, family, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # Only the kind of int8 that every processor has.
+    reader, long = sw.Reader.load(saved(family), precision="int8"), {"question": "Who?", "context": 9 * PASSAGES[1]}
+    assert reader.precision == ("fp32" if family == "longformer" else "int8")  # Its trace fits one length only.
+    for questions in (QUESTIONS, [long]):
+        rounded, exact = reader.predict(questions, progress=False), predicted(saved(family), questions)
+        assert rounded.table["null_odds"].tolist() == pytest.approx(exact.table["null_odds"].tolist(), abs=0.25)
+
+
 @every_family
 def test_a_question_is_read_the_same_alone_and_in_a_batch(saved, family):
     reader = sw.Reader.load(saved(family))
