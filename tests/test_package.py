@@ -99,3 +99,15 @@ def test_every_package_has_a_layer_and_no_folder_is_crowded():
     modules = [path.relative_to(package) for path in package.rglob("[!_]*.py")]
     assert {module.parts[0].removesuffix(".py") for module in modules} == set(LAYERS)
     assert max(Counter(module.parent for module in modules).values()) <= 15
+
+
+def test_no_class_is_more_than_three_deep():
+    """Classes are told apart by name, and only our own count."""
+    trees = [ast.parse(path.read_text("utf-8")) for path in (ROOT / "squad_workbench").rglob("[!_]*.py")]
+    classes = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
+
+    def depth(node):
+        bases = {base.id for base in node.bases if isinstance(base, ast.Name)} - {node.name}
+        return 1 + max((depth(each) for each in classes if each.name in bases), default=0)
+
+    assert max(map(depth, classes)) == 3

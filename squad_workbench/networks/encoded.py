@@ -20,8 +20,9 @@ from squad_workbench.networks import families
 from squad_workbench.networks.cpu.engine import last_states
 from squad_workbench.networks.heads import HeadName, Masks, checked_head, head_hash, head_outputs
 from squad_workbench.networks.hub import quietly
-from squad_workbench.networks.pretrained import PretrainedReader, Transformer, trial_batch
+from squad_workbench.networks.pretrained import PretrainedReader, trial_batch
 from squad_workbench.networks.question_model import QuestionModel
+from squad_workbench.networks.transformer import Transformer
 from squad_workbench.networks.windows import Batch
 from squad_workbench.storage.cache import Cache
 

@@ -6,20 +6,17 @@
 __all__ = []
 
 # %% ../../nbs/api/networks/pretrained.ipynb #e720a53a
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForQuestionAnswering
 
 from squad_workbench.exceptions import WorkbenchError, first_line, option
 from squad_workbench.networks import families
-from squad_workbench.networks.cpu.engine import Bare, Handover, Window
 from squad_workbench.networks.hub import from_pretrained, load_tokenizer, quietly
 from squad_workbench.networks.question_model import QuestionModel
+from squad_workbench.networks.transformer import Transformer
 from squad_workbench.networks.windows import Batch
 from squad_workbench.questions.questions import Question
 
@@ -41,51 +38,6 @@ def load_network(auto: Any, name: str, role: str) -> tuple[Any, set[str]]:
 def load_encoder(name: str) -> Any:
     auto = families.encoder_class(from_pretrained(AutoConfig, name))
     return families.bare(load_network(auto, name, "encoder")[0])
-
-# %% ../../nbs/api/networks/pretrained.ipynb #feb6c15a
-def network_inputs(batch: Batch, names: list[str], config: Any) -> Batch:
-    """A batch of windows as the network's keyword arguments."""
-    inputs = {name: batch[name] for name in names if name != "global_attention_mask"}
-    if config.model_type in families.BERTS and config._attn_implementation == "sdpa":
-        inputs["attention_mask"] = batch["attention_mask"][:, None, None]
-    else:
-        inputs["attention_mask"] = batch["attention_mask"].long()
-    if "global_attention_mask" in names:
-        inputs["global_attention_mask"] = batch["question_mask"].to(torch.long, copy=True)
-        inputs["global_attention_mask"][:, 0] = 1
-    return inputs
-
-# %% ../../nbs/api/networks/pretrained.ipynb #22cca686
-@dataclass(eq=False)
-class Transformer:
-    network: Any
-    input_names: list[str]
-    read: Callable[[Any], Tensor]  # Takes `(windows, tokens, features)` from the network's output.
-    compiled: Callable[[Batch], Tensor] | None = None
-    handover: Handover = field(default_factory=Handover)
-
-    @property
-    def config(self) -> Any:
-        return self.network.config
-
-    @property
-    def bare(self) -> Bare:
-        return Bare(self.network, self.input_names, self.read)
-
-    def windows(self, batch: Batch) -> list[Window]:
-        """Each without its padding."""
-        inputs, lengths = network_inputs(batch, self.input_names, self.config), batch["attention_mask"].sum(1).tolist()
-        return [tuple(inputs[name][row, None, :n].long() for name in self.input_names) for row, n in enumerate(lengths)]
-
-    def plain(self, batch: Batch) -> Tensor:
-        return self.read(self.network(**network_inputs(batch, self.input_names, self.config)))
-
-    def __call__(self, batch: Batch) -> Tensor:
-        if torch.is_grad_enabled():
-            return self.plain(batch)
-        if engine := self.handover.engine:
-            return pad_sequence([engine(*window)[0] for window in self.windows(batch)], batch_first=True)
-        return (self.compiled or self.plain)(batch)
 
 # %% ../../nbs/api/networks/pretrained.ipynb #226a4e42
 def trial_batch(model: QuestionModel) -> Batch:

@@ -9,18 +9,16 @@ __all__ = []
 import hashlib
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from squad_workbench.exceptions import WorkbenchError
 from squad_workbench.networks import families
+from squad_workbench.networks.transformer import Transformer
 from squad_workbench.networks.windows import Batch, Cutter, Windowing, Windows
 from squad_workbench.questions.questions import Question
-
-if TYPE_CHECKING:
-    from squad_workbench.networks.pretrained import Transformer
 
 # %% ../../nbs/api/networks/question_model.ipynb #377944f2
 def span_loss(logits: Tensor, batch: Batch, smoothing: float = 0.0) -> Tensor:
@@ -38,7 +36,7 @@ class QuestionModel(nn.Module):
     kind: ClassVar[str]
     gives_spans: ClassVar[bool] = True
     threads_help = True  # Whether several threads may each run a batch.
-    transformer: "Transformer | None" = None  # The Hugging Face network that does nearly all its work, if one does.
+    transformer: Transformer | None = None  # The Hugging Face network that does nearly all its work, if one does.
 
     def __init__(self, tokenizer: Any, token_limit: int | None = None) -> None:
         super().__init__()

@@ -12,8 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import squad_workbench as sw
 from squad_workbench.networks import inference
-from squad_workbench.networks.pretrained import Transformer
 from squad_workbench.networks.store import load_model
+from squad_workbench.networks.transformer import Transformer
 from squad_workbench.readers.reader import network_of
 
 STORED = Path(__file__).parents[1] / "runs" / "format-1"

@@ -10,7 +10,7 @@ from helpers import python, same_predictions
 
 import squad_workbench as sw
 from squad_workbench.networks.heads import HEADS
-from squad_workbench.networks.pretrained import Transformer
+from squad_workbench.networks.transformer import Transformer
 from squad_workbench.training.callbacks import Steps
 from squad_workbench.training.trainer import ReaderTrainer
 

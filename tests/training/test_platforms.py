@@ -15,7 +15,7 @@ from helpers import python, same_predictions
 
 import squad_workbench as sw
 from squad_workbench.networks import devices
-from squad_workbench.networks.pretrained import Transformer
+from squad_workbench.networks.transformer import Transformer
 from squad_workbench.training import sweeps
 from squad_workbench.training.notebook_runs import execute
 from squad_workbench.training.trainer import ReaderTrainer, _arguments

@@ -27,8 +27,8 @@ from squad_workbench.networks.cpu.int8 import (
 )
 from squad_workbench.networks.devices import has_bf16, side_by_side
 from squad_workbench.networks.families import BERTS
-from squad_workbench.networks.pretrained import Transformer
 from squad_workbench.networks.question_model import QuestionModel
+from squad_workbench.networks.transformer import Transformer
 from squad_workbench.networks.windows import Batch
 from squad_workbench.questions.questions import Question
 from squad_workbench.questions.sample import sample
