@@ -85,7 +85,7 @@ def _openvino_peers(model: PretrainedReader, examples: list[Feed]) -> dict[str, 
 # Its optimiser for transformers fuses the graph, and its dynamic quantiser makes an int8 one of that. Its fusion of a
 # residual with its norm is slower on a CPU than the two apart, so a *tuned* graph does without it.
 def _onnx_runtime(path: Path, tuned: bool) -> Peer:
-    import onnxruntime
+    onnxruntime = without_telemetry("onnxruntime")
 
     def session(threads: int) -> Callable[[Feed], Logits]:
         options = onnxruntime.SessionOptions()
@@ -104,6 +104,7 @@ def _onnx_runtime(path: Path, tuned: bool) -> Peer:
 
 
 def _optimised(plain: Path, tuned: bool) -> dict[str, Peer]:
+    without_telemetry("onnxruntime")
     from onnx import TensorProto
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers.fusion_options import FusionOptions

@@ -52,6 +52,10 @@ class ModelReader(Loaded):
     def with_top_k(self, top_k: int) -> Self:
         return replace(self, leaf=replace(self.leaf, top_k=top_k))
 
+    def prepare(self) -> None:
+        if self.model.transformer:
+            self.model.transformer.handover.now()
+
     def predict(self, questions: Questions, task: Task) -> Predictions:
         options: dict[str, Any] = {"precision": self.leaf.precision, "n_best": self.leaf.n_best}
         options["advise"] = partial(advice, self.model) if self.advises else None

@@ -231,6 +231,9 @@ class GeneratorReader(Loaded):
     def budgets(self) -> tuple[int, int]:
         return BUDGETS["cpu" if self.device == "cpu" else "gpu"]
 
+    def prepare(self) -> None:
+        self.model.handover.now()
+
     def predict(self, questions: Questions, task: Task) -> Predictions:
         parts, proposals = task.parts, task.proposals
         weights = weights_hash(self.model.network) if parts and not self.leaf.revision else ""
@@ -265,9 +268,10 @@ def _handover(model: LanguageModel, precision: str) -> Handover:
 
 
 def _precision_for(name: str, precision: str) -> str:
-    has_encoder = from_pretrained(AutoConfig, name).is_encoder_decoder
+    config = from_pretrained(AutoConfig, name)
+    has_encoder = config.is_encoder_decoder
     if precision == "auto":
-        takes_int8 = has_encoder and roundings(auto=True, fixed_scales=False)
+        takes_int8 = config.model_type in PACK_REPLIES and roundings(auto=True, fixed_scales=False)
         return "int8" if takes_int8 else "bf16" if has_bf16() else "fp32"
     if precision == "int8" and not has_encoder:
         raise WorkbenchError(f"int8 is for encoders, and the chat model {name} has none. Use another precision.")

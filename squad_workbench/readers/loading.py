@@ -91,6 +91,9 @@ class Loaded:
         """An extractive model's own network."""
         return None
 
+    def prepare(self) -> None:
+        """Do now whatever a later question would have to wait for."""
+
     def answer(self, question: "Question") -> "Prediction | None":
         """One answer, if the reader has a quicker way to it than `predict`."""
         return None

@@ -180,7 +180,7 @@ _TOKENIZER = ["tokenizer.json", "tokenizer_config.json"]
 _MODEL = ["reader.json", SEEN_FILE, "config.json", *_TOKENIZER, "model*.safetensors*", "weights.safetensors"]
 
 
-def _is_training_report(path: Path) -> bool:
+def is_training_report(path: Path) -> bool:
     """Whether papermill wrote it there, as `train` has it do. `fit` writes none."""
     with suppress(WorkbenchError, KeyError, TypeError):
         papermill = read_json_values(path)[0]["metadata"]["papermill"]
@@ -198,7 +198,7 @@ def own_files(folder: Path) -> list[Path]:
         if trained:
             patterns += ["history.json", *(f"model/{name}" for name in _MODEL)]
         files = [path for pattern in patterns for path in folder.glob(pattern)]
-    if trained and _is_training_report(folder / "report.ipynb"):
+    if trained and is_training_report(folder / "report.ipynb"):
         files.append(folder / "report.ipynb")
     inside = folder.resolve()  # A link may lead out of the folder.
     return [path for path in files if path.is_file() and path.parent.resolve().is_relative_to(inside)]

@@ -113,6 +113,8 @@ class _Describer(pickle.Pickler):
 
 
 def _parts_of(item: Any) -> Any:
+    if getattr(type(item), "decides_no_answer", False):
+        return str, (type(item).__name__,)
     for name in ("cell_contents", "__wrapped__", "__func__", "fget"):  # Each of these holds code or data.
         if hasattr(type(item), name) or name in getattr(item, "__dict__", ()):
             return str, (name,), (getattr(item, name), getattr(item, "__self__", None))

@@ -93,6 +93,8 @@ def _loaded(
     reader = Reader.load(model, **options)
     if lacking := [leaf.name for leaf in reader.loaded.needed_members if leaf.name not in reader.loaded.members]:
         raise WorkbenchError(f"{reader.name} uses output that the workbench can't make itself: {', '.join(lacking)}.")
+    for leaf in reader.loaded.loaded.values():
+        leaf.prepare()
     if reader.loaded.runs_on:
         reader.answer("Who makes wax?", "Bees make wax.")
     search_model = Embedder(embedder, options.get("device")) if embedder else None

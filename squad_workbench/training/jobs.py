@@ -19,7 +19,7 @@ from typing import Any
 from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.questions.loading import QuestionsLike, load_questions, shared_passages
 from squad_workbench.questions.questions import Questions
-from squad_workbench.runs.folder import TRAINED_RUN, _is_training_report
+from squad_workbench.runs.folder import TRAINED_RUN, is_training_report
 from squad_workbench.runs.record import Record, parse_record
 from squad_workbench.runs.seen import SEEN_FILE
 from squad_workbench.storage.files import file_checksum, read_json_values
@@ -132,11 +132,21 @@ def checkpoints_in(folder: Path) -> list[Path]:
     return [path for path in found if path.name.removeprefix("checkpoint-").isdecimal() and _files_of(path)]
 
 
+def _is_torn(report: Path) -> bool:
+    """papermill writes in place, so a kill can leave only the start of a notebook, or none of it."""
+    if not report.is_file():
+        return False
+    content = report.read_bytes().replace(b"\r", b"")
+    return not content or (content.startswith(b'{\n "cells"') and not content.rstrip().endswith(b"\n}"))
+
+
 def _results_in(folder: Path) -> list[Path]:
     paths = [folder / name for name in _RESULTS] + [folder / "model" / name for name in [*_MODEL, *_TOKENIZER]]
-    paths += (folder / "model").glob(_HALF_WRITTEN)
+    paths += [*(folder / "model").glob(_HALF_WRITTEN), *folder.glob(".*.json." + 8 * "[0-9a-f]")]  # Drafts.
     report = folder / "report.ipynb"
-    return [path for path in paths if path.is_file()] + ([report] if _is_training_report(report) else [])
+    return [path for path in paths if path.is_file()] + (
+        [report] if is_training_report(report) or _is_torn(report) else []
+    )
 
 # %% ../../nbs/api/training/jobs.ipynb #f16495eb
 def _erase(files: list[Path], folders: list[Path]) -> None:

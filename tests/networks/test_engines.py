@@ -2,8 +2,10 @@
 
 import copy
 import os
+import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ from squad_workbench.networks import inference
 from squad_workbench.networks.cpu import engine, fastest, int8
 from squad_workbench.networks.families import BERTS
 from squad_workbench.readers.reader import network_of
+from squad_workbench.runs.parts import identity_of
 
 STORED = Path(__file__).parents[1] / "runs" / "format-1"
 SIZE = {"vocab_size": 9, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "initializer_range": 0.3}
@@ -83,7 +86,8 @@ def test_a_trace_that_fits_one_length_only_is_not_used():
         pytest.param("bert", int8.FIXED_SCALES, marks=needs_openvino),
     ],
 )
-def test_int8_is_close_and_the_same_on_one_core_as_on_several(family, rounding):
+def test_int8_is_close_and_the_same_on_one_core_as_on_several(family, rounding, monkeypatch):
+    monkeypatch.setattr(int8, "_PIECE", 100_000)
     bare, cores = random_network(family, hidden_size=128, initializer_range=0.05), torch.get_num_threads()
     windows, inputs = [window(20) for _ in range(16)], window(301)
     before = bare(*inputs)
@@ -96,22 +100,33 @@ def test_int8_is_close_and_the_same_on_one_core_as_on_several(family, rounding):
     finally:
         torch.set_num_threads(cores)
     assert 1e-4 < error(rounded, bare, inputs) < 0.15
+    cached = int8.int8_engine(bare, windows, rounding._replace(convert=None), int8.shelf_of(bare, windows))
+    assert torch.allclose(cached(*inputs), on_several, atol=1e-5)
     assert torch.allclose(bare(*inputs), before, atol=1e-5)
 
 
 @needs_openvino
 def test_the_default_changes_over_to_the_engine_and_keeps_its_answers(tiny_reader, tiny_run, any_size):
     reader, plain = sw.Reader.load(tiny_reader), sw.Reader.load(tiny_reader)
-    first = reader.answer(*QUESTION)
+    first, identity = reader.answer(*QUESTION), identity_of(reader)
     reader.predict(sw.sample()[:5], progress=False)
     assert engine_of(reader) is None
     run = reader.predict(sw.sample(), progress=False)
     assert engine_of(reader) is not None and run.info["timing"]["precision"] == "fp32"
     same_predictions(run, tiny_run)
+    assert identity_of(reader) == identity
     assert reader.answer(*QUESTION).null_odds == pytest.approx(first.null_odds, abs=1e-4)
     same_predictions(copy.deepcopy(reader).predict(sw.sample()[:9], progress=False), run.subset(sw.sample()[:9].ids))
     ours, theirs = (sw.explain(each, *QUESTION)["importance"] for each in (reader, plain))
     assert ours.tolist() == pytest.approx(theirs.tolist(), abs=1e-4)
+
+
+@needs_openvino
+def test_two_readers_can_convert_at_once(tiny_reader, any_size):
+    readers = [sw.Reader.load(tiny_reader) for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda reader: reader.loaded.only_leaf.prepare(), readers))
+    assert all(map(engine_of, readers))
 
 
 def test_without_the_engine_the_work_stays_with_torch(tiny_reader, tiny_run, any_size, monkeypatch):
@@ -138,12 +153,12 @@ def test_no_engine_reports_to_its_makers(tmp_path):
     code = """import socket
 socket.getaddrinfo = None
 from squad_workbench.networks.cpu.engine import without_telemetry
-without_telemetry("openvino"), without_telemetry("nncf")
+without_telemetry("openvino"), without_telemetry("nncf"), without_telemetry("onnxruntime").get_device()
 import openvino_telemetry
 assert not openvino_telemetry.Telemetry().consent"""
-    outside_ci = {name: value for name, value in os.environ.items() if name not in ("CI", "OPENVINO_TELEMETRY_OPTOUT")}
+    outside_ci = {name: value for name, value in os.environ.items() if not re.search("^CI$|TELEMETRY|XDG", name)}
     subprocess.run([sys.executable, "-c", code], env=outside_ci | {"HOME": str(tmp_path)}, check=True)
-    assert not (tmp_path / "intel").exists()
+    assert not (tmp_path / "intel").exists() and not list(tmp_path.rglob(".onnxruntime"))
 
 
 @pytest.mark.parametrize("part", ["query.weight", "value.bias", "word_embeddings.weight"])
@@ -191,8 +206,11 @@ AMX, ZEN5 = ("amx_bf16", "avx512_vnni"), ("avx512_bf16", "avx512_vnni")
         ((), ["token scales"], "fp32"),
     ],
 )
-def test_auto_takes_the_fastest_that_passes_the_check(tiny_reader, processor, monkeypatch, features, failing, chosen):
+def test_auto_takes_the_fastest_that_passes_the_check(
+    tiny_reader, processor, any_size, monkeypatch, features, failing, chosen
+):
     used = []
+    monkeypatch.setattr(fastest, "_hand_over", lambda *arguments: None)
     processor(*features)
     monkeypatch.setattr(fastest._Conversions, "drift", lambda self, rounding: 0.1 * (rounding.name in failing))
     monkeypatch.setattr(fastest._Conversions, "use", lambda self, rounding: used.append(rounding.name))

@@ -225,6 +225,6 @@ def test_a_model_that_needs_more_than_text_is_refused_before_training(tmp_path):
 def test_a_longformer_stored_without_global_attention_is_read_without(saved, tmp_path):
     fit(saved("longformer"), tmp_path / "run", head="highway")
     description = tmp_path / "run" / "model" / "reader.json"
-    assert "global_attention_mask" in load_model(str(description.parent))[0].input_names
+    assert "global_attention_mask" in load_model(str(description.parent))[0].transformer.input_names
     description.write_text(description.read_text().replace('"inputs"', '"unread"'))
-    assert load_model(str(description.parent))[0].input_names == ["input_ids"]
+    assert load_model(str(description.parent))[0].transformer.input_names == ["input_ids"]

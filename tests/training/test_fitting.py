@@ -199,12 +199,14 @@ def test_resuming_reaches_the_same_weights(fit, monkeypatch, tmp_path, preset, s
         (checkpoints.parent / killed_while_saving).mkdir(exist_ok=True)
     for killed_while_saving in ("checkpoints/checkpoint-98", "checkpoints/checkpoint-99", "model"):
         (checkpoints.parent / killed_while_saving / ".tmp6THSrH").write_bytes(b"half of the weights")
+    (checkpoints.parent / ".progress.json.0a1b2c3d").write_text('{"trai')
+    (checkpoints.parent / "report.ipynb").write_text('{\n "cells": [' if stop == 3 else "")
     with pytest.raises(sw.WorkbenchError, match="Add resume=True"):
         fit(**settings)
     with pytest.raises(sw.WorkbenchError, match="different seed"):
         fit(**settings, resume=True, seed=1)
     assert fit(**settings, resume=True).recipe["revision"] == unbroken.recipe["revision"]
-    assert not (tmp_path / "run" / "checkpoints").exists() and not list((tmp_path / "run").rglob(".tmp*"))
+    assert not [path for left in (".*", "checkpoints", "report*") for path in (tmp_path / "run").rglob(left)]
 
 
 def test_an_fp16_checkpoint_with_gamma_and_beta_trains_in_fp32_and_resumes(fit, tiny_encoder, monkeypatch, tmp_path):

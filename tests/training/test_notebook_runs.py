@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import nbformat
@@ -60,12 +61,12 @@ def test_killed_and_resumed_it_reaches_the_same_weights_and_keeps_its_report(tin
     with subprocess.Popen(
         [sys.executable, *arguments], env={**os.environ, **ONE_THREAD}, start_new_session=True
     ) as process:
-        while process.poll() is None and not list(tmp_path.glob("run.partial/checkpoints/checkpoint-?")):
-            time.sleep(0.01)
-        time.sleep(0.1)
+        while process.poll() is None and not list(tmp_path.glob("run.partial/checkpoints/checkpoint-[2-9]*")):
+            time.sleep(0.01)  # Once a second checkpoint is begun, the first is whole.
         for kernel in Path(f"/proc/{process.pid}/task").glob("*/children"):
-            for pid in kernel.read_text().split():
-                os.kill(int(pid), signal.SIGKILL)
+            with suppress(FileNotFoundError, ProcessLookupError):
+                for pid in kernel.read_text().split():
+                    os.kill(int(pid), signal.SIGKILL)
         process.kill()
     assert not (tmp_path / "run").exists()
 

@@ -6,12 +6,11 @@
 __all__ = []
 
 # %% ../../../nbs/api/networks/cpu/engine.ipynb #2bf84946
-import io
 import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from importlib import import_module
 from typing import Any, Self
@@ -41,20 +40,26 @@ def last_states(output: Any) -> Tensor:
     return states
 
 # %% ../../../nbs/api/networks/cpu/engine.ipynb #ae7fe73e
+_ONE_TRACE = threading.RLock()
+
+
 def without_telemetry(module: str) -> Any:
-    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+    os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1")
     return import_module(module)
 
 
 @contextmanager
 def tracing() -> Iterator[None]:
-    with torch.no_grad(), warnings.catch_warnings(action="ignore"), quietly(), redirect_stdout(io.StringIO()):
+    with _ONE_TRACE, torch.no_grad(), warnings.catch_warnings(action="ignore"), quietly():
         yield
 
 
 def openvino_graph(bare: Bare, example: Window) -> Any:
     with tracing():
-        return without_telemetry("openvino").convert_model(bare, example_input=example, input=[[1, -1]] * len(example))
+        traced = torch.jit.trace(bare, example, check_trace=False)  # type: ignore[no-untyped-call]
+        return without_telemetry("openvino").convert_model(
+            traced, example_input=example, input=[[1, -1]] * len(example)
+        )
 
 # %% ../../../nbs/api/networks/cpu/engine.ipynb #ddbb0cbd
 Run = Callable[[list[Any]], Any]  # From a window's arrays to the result's.
@@ -105,11 +110,16 @@ TOKENS_BEFORE_CONVERTING = 10_000
 class Handover:
     """Holds a network's engine, or makes it with `convert` once enough tokens have come."""
 
+    decides_no_answer = True  # So it is no part of a reader's identity.
+
     def __init__(self, engine: Engine | None = None, convert: Callable[[], Engine | None] | None = None) -> None:
         self.engine, self._tokens, self._pending = engine, 0, [convert] if convert else []
+
+    def now(self) -> None:
+        with suppress(IndexError):  # Of several threads, only one gets it.
+            self.engine = self._pending.pop()()
 
     def expect(self, tokens: int) -> None:
         self._tokens += tokens
         if self._tokens >= TOKENS_BEFORE_CONVERTING:
-            with suppress(IndexError):  # Of several threads, only one gets it.
-                self.engine = self._pending.pop()()
+            self.now()

@@ -38,6 +38,13 @@ def _has(*features: str) -> bool:
     return any(torch.cpu.get_capabilities().get(feature) for feature in features)
 
 
+FEWEST_WEIGHTS = 1_000_000  # For OpenVINO to gain anything.
+
+
+def _is_large(transformer: Transformer) -> bool:
+    return sum(layer.weight.numel() for layer in linear_layers(transformer.network)) >= FEWEST_WEIGHTS
+
+
 def roundings(*, auto: bool, fixed_scales: bool = True) -> list[Rounding]:
     """Those to try here, the fastest first."""
     fixed = [FIXED_SCALES] if fixed_scales and _has("avx512_vnni", "avx_vnni") else []
@@ -97,7 +104,7 @@ class _Conversions:
 def _took_int8(model: QuestionModel, transformer: Transformer, auto: bool) -> bool:
     check_roundable(transformer.bare)
     conversions = _Conversions(model, transformer)
-    for rounding in roundings(auto=auto):
+    for rounding in roundings(auto=auto, fixed_scales=_is_large(transformer)):
         if (drift := conversions.drift(rounding)) <= MOST_DRIFT:
             break
     else:
@@ -115,12 +122,9 @@ def _may_take_int8(model: QuestionModel) -> bool:
     return bool(model.transformer and roundings(auto=True) and linear_layers(model.transformer.bare))
 
 # %% ../../../nbs/api/networks/cpu/fastest.ipynb #0860ab9c
-FEWEST_WEIGHTS = 1_000_000
-
-
 def _hand_over(model: QuestionModel, transformer: Transformer, precision: str) -> None:
-    weights = sum(layer.weight.numel() for layer in linear_layers(transformer.bare))
-    if transformer.config.model_type in BERTS and weights >= FEWEST_WEIGHTS:
+    is_bert = transformer.config.model_type in BERTS and not getattr(transformer.config, "is_decoder", False)
+    if is_bert and _is_large(transformer):
         [example] = transformer.windows(_alone(model, sample()[:1])[0])
         convert = partial(float_engine, transformer.bare, example, precision)
         transformer.handover = Handover(convert=convert) if precision == "fp32" else Handover(convert())

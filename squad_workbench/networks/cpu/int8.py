@@ -10,6 +10,7 @@ import hashlib
 import io
 import tempfile
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -40,7 +41,7 @@ from squad_workbench.storage.cache import Cache
 def _with_fixed_scales(bare: Bare, windows: list[Window]) -> bytes:
     graph, nncf = openvino_graph(bare, windows[0]), without_telemetry("nncf")
     examples = nncf.Dataset([[values.numpy() for values in window] for window in windows])
-    with tracing(), tempfile.TemporaryDirectory() as scratch:
+    with tracing(), redirect_stdout(io.StringIO()), tempfile.TemporaryDirectory() as scratch:
         graph = nncf.quantize(graph, examples, model_type=nncf.ModelType.TRANSFORMER, subset_size=len(windows))
         without_telemetry("openvino").save_model(graph, path := Path(scratch) / "graph.xml", compress_to_fp16=False)
         return path.read_bytes() + b"\0" + path.with_suffix(".bin").read_bytes()
@@ -120,9 +121,8 @@ def _with_token_scales(bare: Bare, windows: list[Window]) -> bytes:
 
 
 def _start_onnx_runtime(graph: bytes, callers: int, threads: int) -> Run:
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
+    onnxruntime = without_telemetry("onnxruntime")
+    onnxruntime.disable_telemetry_events()  # For Windows, where the variable is not read.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # PyTorch needs the cores next.
@@ -165,5 +165,15 @@ def shelf_of(network: nn.Module, windows: list[Window]) -> Cache:
     return Cache("int8", f"{weights_hash(network)} {ids} {__version__}", limit_gb=4)
 
 
+_PIECE = 500_000_000
+
+
 def int8_engine(bare: Bare, windows: list[Window], rounding: Rounding, shelf: Cache) -> Engine:
-    return Engine(rounding.load(shelf.recall(rounding.name, partial(rounding.convert, bare, windows))))
+    size = int(shelf.get(rounding.name) or 0)
+    graph = b"".join(shelf.get(f"{rounding.name} {start}") or b"" for start in range(0, size, _PIECE))
+    if not 0 < size == len(graph):
+        graph = rounding.convert(bare, windows)
+        for start in range(0, len(graph), _PIECE):
+            shelf.put(f"{rounding.name} {start}", graph[start : start + _PIECE])
+        shelf.put(rounding.name, b"%d" % len(graph))
+    return Engine(rounding.load(graph))
