@@ -9,6 +9,7 @@ __all__ = ['adapt']
 import math
 import shlex
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import compress
 from pathlib import Path
@@ -204,6 +205,13 @@ def _final_run(work: _Work, chosen: str) -> str:
     return "chosen"
 
 
+def _cut_short(work: _Work) -> Iterator[str]:
+    for name in filter(work.trials.has, work.trials.plan["limits"]):
+        training = work.run(name).record.training
+        if training["kept_step"] < training["max_steps"]:
+            yield f"`{name}` at step {training['kept_step']:,} of {training['max_steps']:,}"
+
+
 def _concluded(work: _Work, out: Path, split_by: str) -> tuple[Adaptation, Predictions]:
     trials, test = work.trials, work.parts.test
     scores = {name: _judged(work.parts.choose, work.run(work.tuned.get(name, run))) for name, run in work.runs.items()}
@@ -227,6 +235,7 @@ def _concluded(work: _Work, out: Path, split_by: str) -> tuple[Adaptation, Predi
         confidence_error=run.scores.get("held_out_confidence_error"),
         sizes={name: len(part) for name, part in work.parts._asdict().items()},
         split_by=split_by,
+        cut_short=tuple(_cut_short(work)),
         commands=(*trials.commands[final], shlex.join(map(str, packing))),
     )
     return adaptation, run.renamed(out.resolve().name)

@@ -57,6 +57,8 @@ class Adaptation:
         How many questions were used to `train`, to `choose` and to `test`.
     split_by : {"document", "passage"}
         What those parts don't share.
+    cut_short : tuple of str
+        The trainings that the time limit stopped, and where.
     commands : tuple of str
         Those that make the same reader from the files in `work`.
 
@@ -76,6 +78,7 @@ class Adaptation:
     confidence_error: float | None
     sizes: dict[str, int]
     split_by: str
+    cut_short: tuple[str, ...]
     commands: tuple[str, ...]
 
     @property
@@ -120,7 +123,10 @@ def _first_line(found: Adaptation) -> str:
         return f"The reader that you began with is the best that was tried: {scores}. {habit}"
     interval = f"95% interval {gain.low:+.2f} to {gain.high:+.2f}"
     against = f"against {found.baseline_f1:.2f} for the starting reader ({gain.f1_difference:+.2f}, {interval})"
-    return f'The choice is "{found.chosen}": {scores}, {against}. {_meaning(gain)} {habit}'
+    meaning, rival = _meaning(gain), found.gain_over_threshold
+    if rival is not None and not rival.low > 0:
+        meaning += f" It is not shown to beat a threshold alone, which scores {rival.f1_b:.2f}."
+    return f'The choice is "{found.chosen}": {scores}, {against}. {meaning} {habit}'
 
 
 _TITLES = {
@@ -164,6 +170,8 @@ def _report(found: Adaptation) -> Iterator[str]:
     yield "\n".join(
         f"- Not tried: {row.candidate}, as {row.not_tried}." for row in found.candidates[~tried].itertuples()
     )
+    if found.cut_short:
+        yield f"The time limit stopped some training, so more minutes may do better: {'; '.join(found.cut_short)}."
     yield "## Learning curve"
     if found.curve.last_step is not None:
         yield _markdown(found.curve.table)

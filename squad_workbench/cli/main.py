@@ -167,7 +167,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"Error: {error}. This command needs the workbench installed with its dependencies.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        hint = " The same command goes on from here." if "".join(words[:1]) in ("adapt", "predict") else ""
+        print(f"Interrupted.{hint}", file=sys.stderr)
         return 130
     _print(as_json(result.values) if "--json" in words else result.text)
     for failure in result.failures:

@@ -10,6 +10,7 @@ import asyncio
 import ipaddress
 import logging
 import secrets
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -78,7 +79,7 @@ class Reply(BaseModel):
     score: float | None = Field(description="The reader's own probability, if it gives one.")
     start: int | None = Field(description="Null if the answer is in the reader's own words.")
     end: int | None
-    confidence: float | None = Field(None, description="The chance that this is right, from a calibrated reader.")
+    confidence: float | None = Field(None, description="The chance that this is exactly right, if it is calibrated.")
     source: str | None = Field(None, description="From documents: the file that holds the answer.")
     place: str | None = Field(None, description="From documents: its page or line.")
     sentence: str | None = Field(None, description="From documents: the sentence around the answer.")
@@ -114,14 +115,23 @@ Read = Callable[[Questions], list[Found | None]]  # `None` where the reader gave
 
 @dataclass(eq=False)
 class _Job:
-    questions: list[Question]
+    questions: list[Question]  # Those whose turn is still to come.
     done: "asyncio.Future[list[Found | None] | Exception]"
+    found: list[Found | None] = field(default_factory=list)
+
+    def take(self, count: int) -> list[Question]:
+        taken, self.questions = self.questions[:count], self.questions[count:]
+        return taken
 
 # %% ../../nbs/api/serving/api.ipynb #1eeaf480
+SMALLEST_BATCH = 16
+
+
 class Batcher:
     def __init__(self, read: Read) -> None:
         self._read, self._arrived = read, asyncio.Event()
         self._jobs: list[_Job] = []
+        self._size = SMALLEST_BATCH
 
     @property
     def waiting(self) -> int:
@@ -138,27 +148,32 @@ class Batcher:
         while await self._arrived.wait():
             await asyncio.sleep(0.003)  # Clients that were just answered come back in time for this batch.
             self._arrived.clear()
-            jobs, self._jobs = self._jobs, []
-            await self._finish(jobs)
+            if jobs := [job for job in self._jobs if not job.done.done()]:
+                shares, began = {job: job.take(max(self._size // len(jobs), 1)) for job in jobs}, time.monotonic()
+                await self._read_shares(shares)
+                per_second = sum(map(len, shares.values())) / (time.monotonic() - began + 0.001)
+                self._size = max(int(per_second), SMALLEST_BATCH)
+            self._jobs = [job for job in self._jobs if not job.done.done()]  # So that no passage is kept.
+            if self._jobs:
+                self._arrived.set()
 
-    async def _finish(self, jobs: list[_Job]) -> None:
-        if not (jobs := [job for job in jobs if not job.done.done()]):
-            return
-        asked = (question for job in jobs for question in job.questions)
+    async def _read_shares(self, shares: dict[_Job, list[Question]]) -> None:
+        asked = (question for share in shares.values() for question in share)
         questions = Questions((replace(each, id=str(row)) for row, each in enumerate(asked)), labelled=False)
-        results: list[list[Found | None] | Exception]
         try:
             found = iter(await asyncio.to_thread(self._read, questions))
-            results = [[next(found) for _ in job.questions] for job in jobs]
+            results = {job: [next(found) for _ in share] for job, share in shares.items()}
         except Exception as error:
-            if len(jobs) > 1:
-                for job in jobs:
-                    await self._finish([job])
-                return
-            results = [error]
-        for job, result in zip(jobs, results, strict=True):
-            if not job.done.done():
-                job.done.set_result(result)
+            for job, share in shares.items():
+                if len(shares) > 1 and not job.done.done():
+                    await self._read_shares({job: share})
+                elif not job.done.done():
+                    job.done.set_result(error)
+            return
+        for job, result in results.items():
+            job.found += result
+            if not job.questions and not job.done.done():
+                job.done.set_result(job.found)
 
 # %% ../../nbs/api/serving/api.ipynb #0712dfcd
 @dataclass(frozen=True)
@@ -256,6 +271,14 @@ async def _found(request: Request, batcher: Batcher, pairs: list[tuple[str, str]
     return [found for found in result if found]
 
 # %% ../../nbs/api/serving/api.ipynb #3d4fad7d
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    401: {"description": "The token is missing or wrong."},
+    413: {"description": "The request is too large."},
+    422: {"description": "The body has another shape, which `detail` names."},
+    503: {"description": "The queue is full."},
+}
+
+
 def _describe_body(app: FastAPI) -> None:
     described, body = app.openapi(), Body.model_json_schema(ref_template="#/components/schemas/{model}")
     described["components"]["schemas"] |= body.pop("$defs")
@@ -276,7 +299,7 @@ def make_app(service: Service) -> FastAPI:
     app = FastAPI(title=service.name, version=__version__, lifespan=working, redoc_url=None)
     guard = Depends(_only_with(service.token) if service.token else _only_local)
 
-    @app.post("/", dependencies=[guard], response_model_exclude_unset=True)
+    @app.post("/", dependencies=[guard], response_model_exclude_unset=True, responses=_REFUSALS)
     async def answer(request: Request) -> Reply | list[Reply | list[Reply]]:
         """Answer one question, or a list of them in order."""
         body = _parsed(await _content(request, service.max_bytes))

@@ -204,6 +204,13 @@ class MinPrecision(Step):
         return found
 
 # %% ../../nbs/api/steps/thresholds.ipynb #37658e37
+def _held_out_payoff(result: Predictions, questions: Questions, wrong_cost: float, metric: str) -> float | None:
+    """For 100 questions, in right answers. Always abstaining earns 0."""
+    judged = fair(questions, result)
+    payoffs = getattr(_as_payoffs(score(questions, judged.run, quiet=True), wrong_cost), metric)()[judged.rows]
+    return 100 * float(payoffs.mean()) if len(payoffs) else None
+
+
 def _precision_scores(result: Predictions, questions: Questions, rule: str | float) -> dict[str, Any]:
     scores: dict[str, Any] = {}
     judged = fair(questions, result)
@@ -286,7 +293,8 @@ def threshold(
     run : Predictions, path or DataFrame
         A run with null odds.
     out : path, optional
-        A folder to save the new run in. Nothing is saved if `min_precision` is out of reach.
+        A folder to save the new run in. Nothing is saved if `min_precision` is out of reach, or if answering doesn't
+        pay at `wrong_cost`.
     metric : {"f1", "exact"}
         The score to maximise.
     min_coverage : float, optional
@@ -340,7 +348,13 @@ def threshold(
         warn(f"The run abstains as it did before, because {reason}. Say what you need with {needs}.")
     if min_precision is not None:
         scores["reachable"] = result.scores["threshold"] < 1
+    if (
+        wrong_cost is not None
+        and (payoff := _held_out_payoff(result, evaluator.questions, wrong_cost, metric)) is not None
+    ):
+        scores |= {"held_out_payoff": payoff, "reachable": payoff > 0 or bool(min_coverage)}
     if out is not None and scores.get("reachable") is False:
-        warn(f"The result answers nothing, so it is not saved in {out}.")
+        problem = "answers nothing" if min_precision else "earns no more than always abstaining"
+        warn(f"The result {problem}, so it is not saved in {out}.")
         out = None
     return finished(with_scores(result, scores), out, overwrite)

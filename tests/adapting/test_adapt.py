@@ -85,6 +85,7 @@ def test_a_reader_is_adapted_resumed_and_shipped_as_reported(tiny_reader, quick_
     result = sw.adapt(learnable(), out, model=tiny_reader)
     assert quick_learner == ["fine-tuned", "negatives", "half", "quarter"]
     assert result.chosen.startswith("fine-tuned") and result.f1 > 90 and result.gain.outcome == "better"
+    assert result.cut_short == ()
     assert result.curve.table["training_questions"].tolist() == [0, 15, 30, 60]
     shipped = sw.Reader.load(out).predict(result.work / "test.json", progress=False)
     assert sw.evaluate(result.work / "test.json", shipped)["f1"] == result.f1

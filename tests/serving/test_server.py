@@ -195,6 +195,28 @@ def test_a_full_queue_refuses_at_once_and_a_client_that_hangs_up_leaves_it():
     assert list(map(sorted, reader.batches)) == [["First"], ["Second", "Third"]]
 
 
+def test_a_long_list_holds_nobody_up_and_is_dropped_with_its_client():
+    read, begun, go_on = [], threading.Event(), threading.Event()
+
+    def slow(question, passage):
+        read.append(passage)
+        begun.set()
+        go_on.wait(60)
+        return passage.split()[0]
+
+    many = {"question": "Who?", "context": [f"{number} bees" for number in range(200)]}
+    with served(sw.Reader.from_function(slow)) as client, ThreadPoolExecutor(1) as pool:
+        connection = client.begin(json.dumps({"inputs": many}).encode())
+        assert begun.wait(60)
+        short = pool.submit(client.ask, BEES)
+        client.wait_for_queue(200 - 16 + 1)
+        connection.close()
+        client.wait_for_queue(1)
+        go_on.set()
+        assert short.result()["answer"] == "Bees" and len(read) == 17
+        assert [reply["answer"] for reply in client.ask(many)] == list(map(str, range(200)))
+
+
 def test_a_server_that_is_stopped_still_answers_what_it_took():
     reader = Held()
     with ThreadPoolExecutor() as pool:

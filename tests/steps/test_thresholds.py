@@ -8,6 +8,7 @@ import pytest
 from helpers import hashing_reader, noisy
 
 import squad_workbench as sw
+from squad_workbench.cli.main import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 SAMPLE = sw.sample()
@@ -55,6 +56,17 @@ def test_coverage_and_cost_are_kept():
     table = pd.DataFrame(results[0]["by_coverage"])
     assert table["coverage"].round().tolist() == list(range(10, 101, 10))
     assert table["f1"][4] == pytest.approx(sw.evaluate(questions, run, threshold=table["threshold"][4])["f1"])
+
+
+def test_a_cost_at_which_answering_does_not_pay_saves_nothing(tmp_path, capsys):
+    questions, run = simulated(300, skill=0.03)
+    with pytest.warns(sw.WorkbenchWarning, match="earns no more than always abstaining"):
+        assert sw.threshold(questions, run, tmp_path / "out", wrong_cost=20).scores["held_out_payoff"] <= 0
+    data, saved = sw.save_questions(questions, tmp_path / "data.json"), tmp_path / "run"
+    run.save(saved)
+    assert main(["threshold", str(data), str(saved), "--wrong-cost", "20", "--out", str(tmp_path / "out")]) == 1
+    assert "earns no more" in capsys.readouterr().out and not (tmp_path / "out").exists()
+    assert sw.threshold(questions, run, wrong_cost=0).scores["held_out_payoff"] > 0
 
 
 def test_confidence_holds_on_fresh_questions_and_ignores_the_threshold():

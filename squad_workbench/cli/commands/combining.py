@@ -104,13 +104,18 @@ def threshold(
     choices = choices and f"Coverage against precision, at other thresholds on these questions:\n{choices}"
     if not scores.get("reachable", True):
         failure = f"A precision of {min_precision} is out of reach: to keep that promise, the run must answer nothing."
+        if wrong_cost is not None:
+            failure = f"Where a wrong answer costs {wrong_cost:g}, this run earns no more than always abstaining."
         failure += " Nothing was saved." if out else ""
         return Result(scores | {"failed": [failure]}, paragraphs(failure, choices), [failure])
     if out:
         result.save(out, overwrite=overwrite)
-    fitted = ["threshold", "held_out_precision", "held_out_coverage", "held_out_confidence_error"]
+    fitted = ["threshold", "held_out_precision", "held_out_coverage", "held_out_payoff", "held_out_confidence_error"]
     if keep:
         return step_result(scores, fitted[1:], choices, verdict="Every decision is kept, and now has a confidence.")
+    if scores.get("held_out_coverage", 100) < 100 * (min_coverage or 0) - 0.5:
+        short = f"Held out, it answers less than you asked for: {scores['held_out_coverage']:.0f}%."
+        choices = paragraphs(short, choices)
     return step_result(scores, fitted, choices, _advice_for_a_service(scores))
 
 # %% ../../../nbs/api/cli/commands/combining.ipynb #f02d3331
