@@ -88,6 +88,8 @@ def race(questions: Questions, count: int, rounds: int, name: str = MODEL) -> Re
         engines = _engines(model, questions, folder)
         for precision in (None, "auto"):
             reader = Reader.load(name, device="cpu", precision=precision)
+            for leaf in reader.loaded.loaded.values():
+                leaf.prepare()
             rivals = {key: peer for key, peer in engines.items() if ("fp32" in key) == (reader.precision == "fp32")}
             rows += _throughput(reader, rivals, model, chosen, rounds)
             rows += _latency(reader, rivals, model, chosen[: max(count // 4, 1)], 2 * rounds)

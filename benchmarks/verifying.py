@@ -29,8 +29,8 @@ def _stock(network: Any, tokenizer: Any, prompt: str, questions: Questions, prop
 
 def verifying(questions: Questions, rounds: int) -> Results:
     proposals = Reader.load(MODEL).predict(questions, progress=False)
-    readers = [Reader.load(VERIFIER, candidates=proposals, device="cpu", precision=each) for each in ("fp32", "auto")]
-    work = {reader.precision: partial(reader.predict, questions, progress=False) for reader in readers}
+    load = partial(Reader.load, VERIFIER, candidates=proposals, device="cpu")
+    work = {name: partial(load(precision=name).predict, questions, progress=False) for name in ("fp32", "auto")}
     first, *_ = [each() for each in work.values()]  # The first call sets things up.
     prompt = first.recipe["prompt"]
     network, tokenizer = from_pretrained(AutoModelForSeq2SeqLM, VERIFIER), load_tokenizer(VERIFIER)

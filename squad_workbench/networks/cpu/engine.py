@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from importlib import import_module
+from queue import SimpleQueue
 from typing import Any, Self
 
 import torch
@@ -56,7 +57,7 @@ def tracing() -> Iterator[None]:
 
 def openvino_graph(bare: Bare, example: Window) -> Any:
     with tracing():
-        traced = torch.jit.trace(bare, example, check_trace=False)  # type: ignore[no-untyped-call]
+        traced = torch.jit.trace(bare, example, check_trace=False)
         return without_telemetry("openvino").convert_model(
             traced, example_input=example, input=[[1, -1]] * len(example)
         )
@@ -74,7 +75,20 @@ def start_openvino(graph: Any, precision: str, callers: int, threads: int) -> Ru
         "ENABLE_CPU_PINNING": False,
     }
     compiled = without_telemetry("openvino").Core().compile_model(graph, "CPU", options)
-    return lambda arrays: compiled.create_infer_request().infer(arrays)[0]
+    idle: SimpleQueue[Any] = SimpleQueue()
+    for _ in range(callers):  # Making a request later would wait for the ones that are running.
+        idle.put(compiled.create_infer_request())
+
+    def run(arrays: list[Any]) -> Any:
+        request = idle.get()
+        try:
+            request.start_async(arrays)
+            request.wait()
+            return request.get_output_tensor().data.copy()
+        finally:
+            idle.put(request)
+
+    return run
 
 # %% ../../../nbs/api/networks/cpu/engine.ipynb #84a8c54f
 class Engine:

@@ -169,11 +169,11 @@ _PIECE = 500_000_000
 
 
 def int8_engine(bare: Bare, windows: list[Window], rounding: Rounding, shelf: Cache) -> Engine:
-    size = int(shelf.get(rounding.name) or 0)
+    size = int(shelf.get(f"size of {rounding.name}") or 0)
     graph = b"".join(shelf.get(f"{rounding.name} {start}") or b"" for start in range(0, size, _PIECE))
     if not 0 < size == len(graph):
         graph = rounding.convert(bare, windows)
         for start in range(0, len(graph), _PIECE):
             shelf.put(f"{rounding.name} {start}", graph[start : start + _PIECE])
-        shelf.put(rounding.name, b"%d" % len(graph))
+        shelf.put(f"size of {rounding.name}", b"%d" % len(graph))
     return Engine(rounding.load(graph))
