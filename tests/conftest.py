@@ -1,6 +1,9 @@
 import os
 import re
 import shutil
+import sys
+from contextlib import redirect_stderr, suppress
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -20,6 +23,13 @@ def unavailable(reason):
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["SQUAD_WORKBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def capture_stays_open():
+    """TensorBoard's absl keeps the stream that it finds on import, and closes it when logging is next configured."""
+    with redirect_stderr(sys.__stderr__), suppress(ModuleNotFoundError):
+        import_module("absl.logging")
 
 
 @pytest.fixture(scope="session")
