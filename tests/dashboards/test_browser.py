@@ -503,6 +503,9 @@ def test_a_click_leads_to_a_card_that_fits_the_screen_and_the_keys_move_on(page)
     press(page, "Clear")
     page.get_by_label("Search", exact=True).press_sequentially("rhona last nobody")
     expect(page.locator(".sw-question")).to_have_text(LONG.question)
+    for _ in range(100):  # The question opens before the last letters have been searched for.
+        if "Nobody" not in marked(page):
+            page.wait_for_timeout(100)
     assert set(marked(page)) == {"Rhona", "last", "Nobody"}
     page.locator(".sw-page").scroll_into_view_if_needed()
     notebook = page.locator(".jp-NotebookPanel .jp-WindowedPanel-outer").bounding_box()
