@@ -44,14 +44,20 @@ def _window_keys(batch: Batch, lengths: list[int]) -> list[str]:
 # %% ../../nbs/api/networks/encoded.ipynb #43f06f68
 class StateCache:
     def __init__(self, encoder: str, limit_gb: float, *, exact: bool = False) -> None:
-        self.cache, self.exact = Cache("states", f"{encoder}, exact" if exact else encoder, limit_gb), exact
+        self.unrounded, self.exact = Cache("states", f"{encoder}, exact", limit_gb), exact
+        self.cache = self.unrounded if exact else Cache("states", encoder, limit_gb)
+
+    def _stored(self, key: str) -> Tensor | None:
+        if not (value := self.cache.get(key) or self.unrounded.get(key)):
+            return None
+        states = safetensors.torch.load(value)["states"].float()
+        return states if self.exact else rounded(states)
 
     def states(self, batch: Batch, encode: Callable[[Batch], Tensor]) -> Tensor:
         """The states, rounded unless `exact`. `encode` is called only on the windows that aren't stored."""
         lengths = batch["attention_mask"].sum(1).tolist()
         keys = _window_keys(batch, lengths)
-        stored = enumerate(map(self.cache.get, keys))
-        found = {row: safetensors.torch.load(value)["states"].float() for row, value in stored if value}
+        found = {row: states for row, states in enumerate(map(self._stored, keys)) if states is not None}
         if absent := [row for row in range(len(keys)) if row not in found]:
             fresh = encode({name: tensor[absent] for name, tensor in batch.items()})
             fresh = (fresh.float() if self.exact else rounded(fresh)).cpu()

@@ -149,9 +149,7 @@ def _seconds(job: Job, encoded: bool) -> float:
     train, dev = _tokens(job.train), _tokens(job.dev)
     passes = 3 * epochs * copies * train + evaluations * dev
     if settings.freeze_encoder:
-        unread = (copies - 1) * train + (0 if encoded else train)
-        if not encoded or (settings.model, settings.head) == ("reader", "linear"):  # Saved, that has no cache.
-            unread += dev
+        unread = (copies - 1) * train + (0 if encoded else train + dev)
         operations = head * passes + encoder * unread
     else:
         operations = (encoder + head) * passes
