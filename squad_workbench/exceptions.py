@@ -109,7 +109,7 @@ def option(argument: str, flag: str) -> str:
 # %% ../nbs/api/exceptions.ipynb #b5c8188e
 def bar_intervals() -> dict[str, int]:
     """tqdm's options for where standard error goes."""
-    is_live = "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())
+    is_live = type(sys.stderr).__module__.startswith("ipykernel") or (sys.stderr and sys.stderr.isatty())
     return {} if is_live else {"mininterval": 60, "maxinterval": 60}
 
 

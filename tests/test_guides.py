@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
+import yaml
 from helpers import hashing_reader
 
 import squad_workbench as sw
@@ -109,3 +110,20 @@ def test_the_labels_of_asked_documents_make_a_reader_that_ask_can_use(tiny_reade
     sw.adapt("answers/questions.json", "reader", model=tiny_reader)
     assert sw.check("reader-work/train.json", against="reader-work/held-out.json")["shared_passages"] == 0
     assert sw.ask("docs", "Who built the lighthouse?", model="reader").table["confidence"].notna().all()
+
+
+@pytest.mark.slow
+def test_the_idea_goes_from_its_notebook_to_a_plan(tiny_encoder):
+    """The notebook's last section, on the sample, with one seed of a tiny encoder."""
+    cells = ["".join(cell["source"]) for cell in json.loads((GUIDES / "idea.ipynb").read_text("utf-8"))["cells"]]
+    own = [cell for cell in cells if cell.startswith(("class ", "def "))]
+    Path("mine.py").write_text(
+        "\n".join(["import torch", "from torch import nn", "from torch.nn import functional", *own])
+    )
+    plan = yaml.safe_load(re.search(r"^```yaml\n(.*?)^```", cells[-1], re.S | re.M)[1])
+    for role, questions in zip(("train", "dev"), sw.sample().split(0.2), strict=True):
+        sw.save_questions(questions, plan[role])
+    small = {"seeds": [0], "settings": {"encoder": tiny_encoder, "max_steps": 2}}
+    Path("plan.yaml").write_text(yaml.safe_dump(plan | small))
+    follow(cells[-1])
+    assert "| side-task | 1 |" in Path("runs/idea/write-up/scores.md").read_text("utf-8")

@@ -90,7 +90,8 @@ def _own_settings(record: Record) -> dict[str, Any]:
         return {}
     model = training["settings"].get("model", "reader")
     own = {name: value for name, value in training["settings"].items() if model in ONLY_FOR.get(name, [model])}
-    own |= {"train": training["questions"]["name"], "head_source": training["identity"]["head source"]}
+    own |= {"train": training["questions"]["name"]}
+    own |= {f"{part}_source": training["identity"].get(f"{part} source") for part in ("head", "loss")}
     return {name: value for name, value in own.items() if name not in INCIDENTAL}
 
 
@@ -158,7 +159,8 @@ def _experiments(records: Records) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for name, record in records.items():
         settings = {key: value for key, value in _own_settings(record).items() if key != "seed"}
-        groups.setdefault(repr([settings, record.training.get("questions")]) if settings else name, []).append(name)
+        data = [record.training.get("questions"), record.training.get("identity", {}).get("dev data")]
+        groups.setdefault(repr([settings, data]) if settings else name, []).append(name)
     named: dict[str, list[str]] = {}
     for names in groups.values():
         stem = re.sub(r"[-_ =]*(seed)?[-_ =]*\d*$", "", names[0])

@@ -106,14 +106,15 @@ def _stored_head(network: dict[str, Any], given: HeadName | None, name: str) -> 
 
 def _check_same_head(model: SpanModel, description: dict[str, Any], name: str) -> None:
     network = description["network"]
-    if model.describe()["head_hash"] == network["head_hash"]:
-        return
+    is_edited = model.describe()["head_hash"] != network["head_hash"]
     changed = f"The source of the head {network['head']} has changed since {name} was trained"
-    if "head_trial" not in description:  # Formats 1 and 2.
-        warn(f"{changed}.")
-    elif not np.allclose(
-        head_trial(model.head, model.width, torch.device("cpu")), description["head_trial"], 0.01, 0.01
-    ):
+    if "head_trial" not in description:  # A built-in head, or formats 1 and 2.
+        if is_edited:
+            warn(f"{changed}.")
+        return
+    logits, again = (head_trial(model.head, model.width, torch.device("cpu")) for _ in range(2))
+    can_tell = is_edited or logits == again  # The hash misses a helper or a global, and a head may be random.
+    if can_tell and not np.allclose(logits, description["head_trial"], 0.01, 0.01):
         raise WorkbenchError(f"{changed}, and it now gives other logits. Name the head as it was, or train again.")
 
 # %% ../../nbs/api/networks/store.ipynb #c30c834e

@@ -20,7 +20,7 @@ from transformers import AutoConfig
 
 from squad_workbench.exceptions import WorkbenchError, option, progress_bar, warn
 from squad_workbench.networks.cpu.engine import Handover, Window, float_engine
-from squad_workbench.networks.cpu.fastest import FEWEST_WEIGHTS, roundings
+from squad_workbench.networks.cpu.fastest import FEWEST_WEIGHTS, MOST_DRIFT, drift_between, roundings
 from squad_workbench.networks.cpu.int8 import TOKEN_SCALES, check_roundable, int8_engine, shelf_of
 from squad_workbench.networks.devices import (
     HALF_TYPES,
@@ -53,6 +53,7 @@ from squad_workbench.questions.sample import sample
 from squad_workbench.readers.extractive import precision_of
 from squad_workbench.readers.loading import Loaded, Loading, Task
 from squad_workbench.runs.formats.replies import (
+    DEFAULT_PROMPT,
     Reading,
     as_run,
     decide,
@@ -255,9 +256,13 @@ class GeneratorReader(Loaded):
         return with_record(run, recalled=recalled, warnings=tuple(warnings))
 
 # %% ../../nbs/api/readers/generative.ipynb #7752e231
-def _handover(model: LanguageModel, precision: str) -> Handover:
+def _trial_windows(model: LanguageModel) -> list[Window]:
     texts = [f"{question.question} {question.context}" for question in sample().sample(32, seed=0)]
-    windows: list[Window] = [(torch.tensor([prompt_tokens(model, text)[: model.context_limit]]),) for text in texts]
+    return [(torch.tensor([prompt_tokens(model, text)[: model.context_limit]]),) for text in texts]
+
+
+def _handover(model: LanguageModel, precision: str) -> Handover:
+    windows = _trial_windows(model)
     if precision == "int8":
         check_roundable(model.encoder)
         return Handover(int8_engine(model.encoder, windows, TOKEN_SCALES, shelf_of(model.encoder, windows)))
@@ -266,7 +271,24 @@ def _handover(model: LanguageModel, precision: str) -> Handover:
         return Handover(convert=partial(float_engine, model.encoder, windows[0], precision))
     return Handover()
 
+# %% ../../nbs/api/readers/generative.ipynb #a4a21ad2
+@torch.no_grad()
+def _drift(model: LanguageModel) -> bytes:
+    texts = [filled(DEFAULT_PROMPT, question.question, question.context) for question in sample().sample(32, seed=1)]
+    prompts = [prompt_tokens(model, text)[: model.context_limit] for text in texts]
+    both = model, replace(model, handover=_handover(model, "int8"))
+    exact, rounded = ([read_prompts(each, [prompt]).first.exp() for prompt in prompts] for each in both)
+    return json.dumps(drift_between(exact, rounded)).encode()
 
+
+def _passes_in_int8(model: LanguageModel) -> bool:
+    shelf = shelf_of(model.encoder, _trial_windows(model))
+    try:
+        return float(shelf.recall("drift", partial(_drift, model))) <= MOST_DRIFT
+    except Exception:  # A conversion fails in many ways, and fp32 is always right.
+        return False
+
+# %% ../../nbs/api/readers/generative.ipynb #5066308e
 def _precision_for(name: str, precision: str) -> str:
     config = from_pretrained(AutoConfig, name)
     has_encoder = config.is_encoder_decoder
@@ -290,6 +312,8 @@ def load_generator(leaf: GeneratorLeaf, loading: Loading) -> GeneratorReader:
     model = load_language_model(name, HALF_TYPES.get(precision, torch.float32))
     if model.is_chat and (leaf.max_length or 0) > model.context_limit:
         raise WorkbenchError(f"{leaf.name} reads at most {model.context_limit:,} tokens, not {leaf.max_length:,}.")
+    if asked == "auto" and precision == "int8" and not _passes_in_int8(model):
+        precision = "fp32"
     if device.type == "cpu" and not model.is_chat:
         model = replace(model, handover=_handover(model, precision))
     with needing_memory(device, "Free it, or use another device."):

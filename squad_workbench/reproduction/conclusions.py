@@ -62,6 +62,11 @@ def _one_encoder(results: Results, name: str) -> str | None:
 def _frozen(results: Results, name: str) -> str | None:
     return "The encoder was frozen, so the synonyms could not harm it." if _frozen_on(results, name) else None
 
+
+def _shaped_for_linear(results: Results, name: str) -> str | None:
+    is_shaped = _frozen_on(results, name) and results.entries[name].warm
+    return "The frozen encoder was fine-tuned under a linear head, which favours that head." if is_shaped else None
+
 # %% ../../nbs/api/reproduction/conclusions.ipynb #ddd573d6
 LONG = 100  # Words.
 
@@ -94,12 +99,12 @@ class Claim(NamedTuple):
 
 _ON_LONG = f"F1 on passages of over {LONG} words, less that on the others"
 CLAIMS = [
-    Claim("No head beats linear", "A, 4.4.2; B, 5.4 to 5.6", in_groups("heads"), 1, False),
+    Claim("No head beats linear", "A, 4.4.2; B, 5.4 to 5.6", in_groups("heads"), 1, False, _shaped_for_linear),
     Claim("Augmentation hurts", "A, 4.4.3", in_groups("augmentation"), -1, True, _frozen),
     Claim("A verifier helps", "A, 4.4.1", ["verify-tuned"], 1, True, _one_encoder),
     Claim("A larger verifier helps", "A, 4.4.1", ["verify-large-tuned"], 1, True, _one_encoder),
     Claim("Entities don't help", "A, 4.4.4", in_groups("entities"), 1, False),
-    Claim("The ensemble wins", "A, 4.4.5", ["ensemble-5"], 1, True, _one_encoder),
+    Claim("The ensemble wins", "A, 4.4.5", ["ensemble-tuned"], 1, True, _one_encoder),
     Claim(
         "An LSTM does worse on long passages",
         "B, 6.2",
@@ -112,9 +117,14 @@ CLAIMS = [
 ]
 
 # %% ../../nbs/api/reproduction/conclusions.ipynb #741cc55c
+def _best_of(results: Results, names: Sequence[str]) -> str:
+    return max(names, key=lambda name: results.f1(name).mean())
+
+
 def _rival(results: Results, name: str) -> str | None:
     if METHODS[name].group == "ensembles" and results.runs[name]:
-        return max(results.entries[name].inputs, key=lambda member: results.f1(member).mean())
+        members = results.entries[name].inputs
+        return _best_of(results, [member for member in members if not METHODS[member].step] or members)
     return baseline_of(results, name)
 
 # %% ../../nbs/api/reproduction/conclusions.ipynb #c9fc13bc
@@ -132,6 +142,9 @@ def _evidence(results: Results, claim: Claim, compared: dict[str, Estimate]) -> 
         sentences.append(f"{remark}.")
     if METHODS[best].step == "verify" and results.runs["threshold"]:
         sentences.append(_sentence(results, claim, best, "threshold"))
+    if METHODS[best].group == "ensembles":
+        member = _best_of(results, results.entries[best].inputs)
+        sentences += [_sentence(results, claim, best, member)] if METHODS[member].step else []
     if missing := len(claim.methods) - len(compared):
         sentences.append(f"{missing} of the {len(claim.methods)} could not be compared.")
     return " ".join(sentences)
@@ -148,4 +161,6 @@ def conclusion(results: Results, claim: Claim) -> tuple[str, str]:
     if results.record.scale == "trial":
         return UNTESTED, f"A trial is too small to judge by. {evidence}"
     findings = [finding(found, claim.direction, len(changes)) for found in changes.values()]
-    return verdict(findings, claim.expected), evidence
+    found = verdict(findings, claim.expected)
+    has_one_seed = any(len(results.runs[name]) < 2 for name in compared)
+    return f"{found}, on one seed" if has_one_seed and found != OPEN else found, evidence

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/runs/parts.ipynb #2782b595
+import dis
 import hashlib
 import json
 import pickle
@@ -86,7 +87,8 @@ def _is_a_library(module_name: str | None) -> bool:
 
 def _names_in(code: CodeType) -> list[str]:
     inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names_in(constant)]
-    return [*code.co_names, *inner]
+    own = [each.argval for each in dis.get_instructions(code) if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    return [*own, *inner]
 
 
 def _own_entries(holder: object) -> list[tuple[str, Any]]:
@@ -115,6 +117,9 @@ class _Describer(pickle.Pickler):
 def _parts_of(item: Any) -> Any:
     if getattr(type(item), "decides_no_answer", False):
         return str, (type(item).__name__,)
+    if (torch := sys.modules.get("torch")) and isinstance(item, torch.Tensor):  # Its pickle holds an address.
+        values = item.detach().cpu().flatten().contiguous().view(torch.uint8).numpy()
+        return str, (f"{item.dtype} {item.shape}",), hashlib.sha256(values).digest()
     for name in ("cell_contents", "__wrapped__", "__func__", "fget"):  # Each of these holds code or data.
         if hasattr(type(item), name) or name in getattr(item, "__dict__", ()):
             return str, (name,), (getattr(item, name), getattr(item, "__self__", None))

@@ -47,6 +47,13 @@ class Steps(TrainerCallback):
 # %% ../../nbs/api/training/callbacks.ipynb #4d5d3f0a
 class StopOnDivergence(TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
+        terms = {name[5:]: math.isfinite(value) for name, value in logs.items() if name.startswith("loss_")}
+        if any(terms.values()) and not all(terms.values()):
+            broken = next(name for name, is_finite in terms.items() if not is_finite)
+            raise WorkbenchError(
+                f"The term {broken!r} of the loss is not finite at step {state.global_step}, though others are. "
+                "Look for a mean over no windows, or the logarithm of 0."
+            )
         if not math.isfinite(logs.get("loss", 0)) or not math.isfinite(logs.get("grad_norm", 0)):
             advice = "Lower learning_rate, or set precision to fp32." if args.fp16 else "Lower learning_rate."
             raise WorkbenchError(f"The loss is not finite at step {state.global_step}. {advice}")

@@ -20,6 +20,7 @@ from squad_workbench.exceptions import WorkbenchError, option, warn
 from squad_workbench.questions.loading import QuestionsLike, load_questions, shared_passages
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.folder import TRAINED_RUN, is_training_report
+from squad_workbench.runs.parts import identity_of
 from squad_workbench.runs.record import Record, parse_record
 from squad_workbench.runs.seen import SEEN_FILE
 from squad_workbench.storage.files import file_checksum, read_json_values
@@ -60,7 +61,8 @@ def _own_sources(settings: Settings) -> dict[str, str | None]:
     if settings.model == "reader":
         checked_head(settings.head, settings.options_of_head())
     checked_loss(settings)
-    return {"head source": head_hash(settings.head), "loss source": loss_hash(settings.loss)}
+    head = head_hash(settings.head) if isinstance(settings.head, str) else identity_of(settings.head)[:16]
+    return {"head source": head, "loss source": loss_hash(settings.loss)}
 
 # %% ../../nbs/api/training/jobs.ipynb #cf30acdd
 @dataclass(frozen=True)
@@ -188,6 +190,13 @@ def _check_keeps_inputs(job: Job, doomed: list[Path]) -> None:
 def _check_same_job(folder: Path, job: Job) -> None:
     if changed := job.differences(read_json_values(folder / "job.json")[0]):
         raise WorkbenchError(f"Cannot resume {folder}: it was started with a different {', '.join(changed)}.")
+
+
+def check_same_sources(folder: Path, job: Job) -> None:
+    """A kernel reads the user's files again, perhaps hours after its sweep began."""
+    planned = read_json_values(folder / "job.json")[0]
+    if edited := [name for name in job.differences(planned) if name.endswith(" source")]:
+        raise WorkbenchError(f"The {edited[0]} was edited after this run was planned. Run the command again.")
 
 # %% ../../nbs/api/training/jobs.ipynb #65ae856e
 def _prepare(folder: Path, job: Job, resume: bool, overwrite: bool) -> None:

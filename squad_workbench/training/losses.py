@@ -56,6 +56,11 @@ def checked_loss(settings: Settings) -> Loss | None:
     if settings.loss is None:
         return None
     function, options = _function(settings.loss), settings.loss_options
+    if isinstance(function, nn.Module) and any(weight.requires_grad for weight in function.parameters()):
+        raise WorkbenchError(
+            f"The loss {name_of(function)} has weights, and only the model's are trained. "
+            "Put them in a head, which can hand them to the loss, or freeze them with requires_grad_(False)."
+        )
     try:
         inspect.signature(function).bind("outputs", "batch", **options)
     except TypeError as error:

@@ -23,7 +23,7 @@ from squad_workbench.questions.loading import QuestionsLike, load_questions, sav
 from squad_workbench.runs.predictions import Predictions, read_run
 from squad_workbench.storage.files import PathLike
 from squad_workbench.storage.outputs import partial_folder, rank
-from squad_workbench.training.jobs import Job, make_job, workspace
+from squad_workbench.training.jobs import Job, check_same_sources, make_job, workspace
 from squad_workbench.training.settings import Settings, SettingValue
 
 # %% ../../nbs/api/training/notebook_runs.ipynb #1e54b064
@@ -211,5 +211,6 @@ class NotebookJob:
 
         if not self._flags["managed"]:
             return fit_job(self._job, self._out, resume=self._flags["resume"], overwrite=self._flags["overwrite"])
+        check_same_sources(partial_folder(self._out), self._job)
         fit_into(self._job, partial_folder(self._out))
         return read_run(partial_folder(self._out)).renamed(self._out.name)

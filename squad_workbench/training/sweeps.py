@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -25,7 +26,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from squad_workbench.exceptions import WorkbenchError, unknown
+from squad_workbench.exceptions import WorkbenchError, first_line, unknown
 from squad_workbench.questions.loading import QuestionsLike, load_questions
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.folder import is_run, read_record
@@ -194,6 +195,9 @@ def _attempt(
     except WorkbenchError as error:
         log.write(str(error))
         return str(error)
+    except Exception as error:  # From the user's own code, when it trains in this process.
+        log.write(traceback.format_exc())
+        return f"{type(error).__name__}: {first_line(error)}"
     finally:
         slots.put(environment)
 
@@ -205,12 +209,14 @@ def _summary(trials: list[Trial], outcomes: list[Path | str], dev: Questions, ou
     for trial, outcome in zip(trials, outcomes, strict=True):
         groups[trial.group].append(outcome)
     runs = {name: [read_run(each) for each in group if isinstance(each, Path)] for name, group in groups.items()}
-    finished = {name: seeds for name, seeds in runs.items() if seeds}
-    scores, verdict = write_up(dev, finished, out / "write-up") if finished else ({}, "No trial finished.")
+    failed = {name: len(group) - len(runs[name]) for name, group in groups.items()}
+    scores, verdict = (
+        write_up(dev, runs, out / "write-up", failed) if any(runs.values()) else ({}, "No trial finished.")
+    )
     rows = []
     for name, group in groups.items():
         errors = [each for each in group if isinstance(each, str)]
-        counts = {"runs": len(runs[name]), "failed": len(errors)}
+        counts = {"runs": len(runs[name]), "failed": failed[name]}
         rows.append(counts | scores.get(name, {}) | ({"error": errors[0]} if errors else {}))
     table = pd.DataFrame(rows, index=pd.Index(list(groups), name="experiment"))
     table.attrs["verdict"] = verdict

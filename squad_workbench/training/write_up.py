@@ -11,6 +11,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from IPython.display import Image
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from squad_workbench.analysis.comparison import paired
+from squad_workbench.analysis.comparison import compare, paired
 from squad_workbench.questions.questions import Questions
 from squad_workbench.runs.predictions import Predictions
 from squad_workbench.scoring.fairness import fair
@@ -204,6 +205,7 @@ class Experiment:
     name: str
     f1: Floats  # (seeds, questions), from 0 to 100. A classifier scores 100 where it is right.
     scores: pd.DataFrame  # A row for each seed.
+    is_whole: bool = True  # Whether all the trials that it stands for finished.
 
 
 def _judged(dev: Questions, runs: Mapping[str, Sequence[Predictions]]) -> tuple[Questions, dict[str, str]]:
@@ -219,15 +221,18 @@ def _judged(dev: Questions, runs: Mapping[str, Sequence[Predictions]]) -> tuple[
     return dev.subset(np.array(dev.ids)[rows].tolist()), unfair
 
 
-def _experiment(name: str, questions: Questions, seeds: Sequence[Predictions]) -> Experiment:
+def _experiment(name: str, questions: Questions, seeds: Sequence[Predictions], is_whole: bool) -> Experiment:
     scored = [score(questions, run, quiet=True) for run in seeds]
-    return Experiment(name, 100 * np.array([each.f1() for each in scored]), pd.DataFrame(map(summary, scored)))
+    f1 = 100 * np.array([each.f1() for each in scored])
+    return Experiment(name, f1, pd.DataFrame(map(summary, scored)), is_whole)
 
 # %% ../../nbs/api/training/write_up.ipynb #324bc9e8
 def _against(one: Experiment, baseline: Experiment, groups: Groups, tests: int) -> tuple[Estimate, str]:
     if one is baseline:
         return UNKNOWN, "baseline"
     found = bounded(paired(one.f1, baseline.f1, groups.number), one.f1.shape[1], -100)
+    if not (one.is_whole and baseline.is_whole):
+        return found, "trials failed"
     if min(len(one.f1), len(baseline.f1)) < 2:
         return found, "needs more seeds"
     if not found.p_value < 0.05 / tests:
@@ -246,6 +251,17 @@ def _row(one: Experiment, rivals: Sequence[Experiment], groups: Groups) -> dict[
     changes = {"change": change.mean, "change_low": change.low, "change_high": change.high}
     return row | {"low": own.low, "high": own.high, **changes, "verdict": verdict}
 
+# %% ../../nbs/api/training/write_up.ipynb #cb086db3
+def _by_abstaining(
+    questions: Questions, seeds: Sequence[Predictions], baseline: Sequence[Predictions]
+) -> dict[str, str]:
+    found = compare(questions, list(seeds), list(baseline))
+    habit = f"it abstains {'less' if found.abstention_a < found.abstention_b else 'more'}"
+    if found.outcome == "unproven":
+        return {"verdict": "can't be told", "note": f"It leads because {habit}, and all these questions have an answer"}
+    is_habit = abs(found.from_abstention) > abs(found.from_spans) and found.abstention_a != found.abstention_b
+    return {"note": f"Mostly because {habit}"} if is_habit else {}
+
 # %% ../../nbs/api/training/write_up.ipynb #8931d888
 def score_of_choosing(f1: Floats, groups: Groups) -> float:
     """`f1` is `(experiments, questions)`."""
@@ -255,23 +271,30 @@ def score_of_choosing(f1: Floats, groups: Groups) -> float:
     return float(np.concatenate([f1[f1[:, ~rows].mean(axis=1).argmax(), rows] for rows in folds]).mean())
 
 # %% ../../nbs/api/training/write_up.ipynb #937cf8a1
+def _lead(rivals: Sequence[Experiment], rows: Mapping[str, Mapping[str, Any]]) -> str:
+    first, verdicts = rivals[0].name, {one.name: rows[one.name]["verdict"] for one in rivals[1:]}
+    if better := [name for name, verdict in verdicts.items() if verdict == "better"]:
+        named = [f"{name} ({rows[name]['note'].lower()})" if rows[name]["note"] else name for name in better]
+        return f"Really better than {first}: {', '.join(named)}."
+    if not rivals[0].is_whole:
+        return "There is no verdict without the whole baseline."
+    if "needs more seeds" in verdicts.values():
+        return f"One seed can't show that an experiment is better than {first}."
+    return f"No experiment is shown to be better than {first}."
+
+
 def _headline(rivals: Sequence[Experiment], rows: Mapping[str, Mapping[str, Any]], groups: Groups) -> str:
     first, unit = rivals[0], "accuracy" if "accuracy" in rivals[0].scores else "F1"
+    top, sentences = max(rivals, key=lambda one: one.f1.mean()), []
+    if unit == "F1" and top.f1.mean() <= (abstaining := top.scores["always_abstain_f1"].mean()) + 1e-9:
+        sentences.append(f"No experiment beats always abstaining, which scores {abstaining:.2f} F1.")
     if len(rivals) == 1:
-        return f"{first.name} scores {first.f1.mean():.2f} {unit}, held out."
-    verdicts = {one.name: rows[one.name]["verdict"] for one in rivals[1:]}
-    if better := [name for name, verdict in verdicts.items() if verdict == "better"]:
-        lead = f"Really better than {first.name}: {', '.join(better)}."
-    elif "needs more seeds" in verdicts.values():
-        lead = f"One seed can't show that an experiment is better than {first.name}."
-    else:
-        lead = f"No experiment is shown to be better than {first.name}."
-    chosen = score_of_choosing(np.array([one.f1.mean(axis=0) for one in rivals]), groups)
-    if np.isnan(chosen):
-        return lead
-    top = max(rivals, key=lambda one: one.f1.mean())
-    highest = f"The highest here is {top.name}, with {top.f1.mean():.2f}."
-    return f"{lead} Taking the best of the {len(rivals)} scores {chosen:.2f} {unit}, held out. {highest}"
+        return " ".join([*sentences, f"{first.name} scores {first.f1.mean():.2f} {unit}, held out."])
+    sentences.append(_lead(rivals, rows))
+    if not np.isnan(chosen := score_of_choosing(np.array([one.f1.mean(axis=0) for one in rivals]), groups)):
+        sentences.append(f"Taking the best of the {len(rivals)} scores {chosen:.2f} {unit}, held out.")
+        sentences.append(f"The highest here is {top.name}, with {top.f1.mean():.2f}.")
+    return " ".join(sentences)
 
 # %% ../../nbs/api/training/write_up.ipynb #70ec5a4a
 def _line(name: str, row: Mapping[str, Any]) -> dict[str, Any]:
@@ -281,7 +304,7 @@ def _line(name: str, row: Mapping[str, Any]) -> dict[str, Any]:
         **with_interval(title, _estimate(row, metric, "")),
         **with_interval("Change", _estimate(row, "change", "change_")),
         **{"Verdict": row["verdict"], "EM": row.get("exact"), "HasAns F1": row.get("HasAns_f1")},
-        **{"Abstains, %": row.get("abstention_rate"), "Note": row.get("note", "")},
+        **{"Abstains, %": row.get("abstention_rate"), "Note": row["note"]},
     }
 
 
@@ -298,25 +321,49 @@ def _caption(questions: Questions, headline: str) -> str:
     )
 
 # %% ../../nbs/api/training/write_up.ipynb #bd35af15
-def write_up(dev: Questions, runs: Mapping[str, Sequence[Predictions]], folder: Path) -> tuple[dict[str, Any], str]:
-    """Write the table and figures of each experiment's seeds. Gives each one's scores, and the verdict."""
-    questions, unfair = _judged(dev, runs)
-    groups, headlines = groups_of(questions), []
-    unscored = {"verdict": "not held out", "f1": np.nan, "f1_std": np.nan}
-    rows: dict[str, Any] = {name: {"runs": len(seeds), **unscored} for name, seeds in runs.items()}
-    for kind in ("reader", "classifier"):
-        names = [name for name, seeds in runs.items() if seeds[0].kind == kind and name not in unfair]
-        if rivals := [_experiment(name, questions, runs[name]) for name in names]:
-            rows |= {one.name: rows[one.name] | _row(one, rivals, groups) for one in rivals}
-            headlines.append(_headline(rivals, rows, groups))
-    headline = " ".join(headlines) or "No experiment has a held-out score: all were trained or chosen on the dev set."
+Seeds = Mapping[str, Sequence[Predictions]]  # Each experiment's finished runs.
 
-    lines = pd.DataFrame([_line(name, row | {"note": unfair.get(name, "")}) for name, row in rows.items()])
+
+def _rivals(questions: Questions, runs: Seeds, names: Sequence[str], failed: Mapping[str, int]) -> list[Experiment]:
+    is_whole = {name: not failed.get(name) for name in names}
+    is_whole[names[0]] &= all(runs[name] for name in takewhile(names[0].__ne__, runs))
+    return [_experiment(name, questions, runs[name], is_whole[name]) for name in names]
+
+
+def _scores(dev: Questions, runs: Seeds, failed: Mapping[str, int]) -> tuple[Questions, dict[str, Any], list[str]]:
+    """The questions that were scored, each experiment's row, and a verdict for each kind of model."""
+    questions, unfair = _judged(dev, {name: seeds for name, seeds in runs.items() if seeds})
+    groups, headlines, rows = groups_of(questions), [], dict[str, Any]()
+    for name, seeds in runs.items():
+        note = f"{failed[name]} of its trials failed" if failed.get(name) else unfair.get(name, "")
+        verdict = "not held out" if seeds else "trials failed"
+        rows[name] = {"runs": len(seeds), "verdict": verdict, "f1": np.nan, "f1_std": np.nan, "note": note}
+    for kind in ("reader", "classifier"):
+        if names := [name for name, seeds in runs.items() if seeds and seeds[0].kind == kind and name not in unfair]:
+            for one in (rivals := _rivals(questions, runs, names, failed)):
+                rows[one.name] |= _row(one, rivals, groups)
+                if kind == "reader" and rows[one.name]["verdict"] == "better":
+                    rows[one.name] |= _by_abstaining(questions, runs[one.name], runs[names[0]])
+            headlines.append(_headline(rivals, rows, groups))
+    return questions, rows, headlines
+
+# %% ../../nbs/api/training/write_up.ipynb #a3ed939a
+def write_up(
+    dev: Questions, runs: Seeds, folder: Path, failed: Mapping[str, int] | None = None
+) -> tuple[dict[str, Any], str]:
+    """Write the table and figures of each experiment's seeds. Gives each one's scores, and the verdict."""
+    failed = {name: count for name, count in (failed or {}).items() if count}
+    questions, rows, headlines = _scores(dev, runs, failed)
+    headline = " ".join(headlines) or "No experiment has a held-out score: all were trained or chosen on the dev set."
+    if failed:
+        headline = f"{sum(failed.values())} of the trials failed, in {', '.join(failed)}. {headline}"
+
+    lines = pd.DataFrame([_line(name, row) for name, row in rows.items()])
     save_table(Table("scores", _caption(questions, headline), lines), folder)
     changes = {name: _estimate(row, "change", "change_") for name, row in rows.items() if pd.notna(row.get("change"))}
     axis = "Change in score, with its 95% interval"
     save_figure(intervals_figure("Does each experiment beat the baseline?", axis, changes, 0), "changes", folder)
-    histories = {name: [run.record.history for run in seeds] for name, seeds in runs.items() if seeds[0].record.history}
+    histories = {name: [run.record.history for run in seeds] for name, seeds in runs.items()}
     title = "How did training go? Each band runs from the lowest seed to the highest"
-    save_figure(curves_figure(title, histories), "curves", folder)
-    return rows, headline
+    save_figure(curves_figure(title, {name: each for name, each in histories.items() if any(each)}), "curves", folder)
+    return {name: {key: value for key, value in row.items() if key != "note"} for name, row in rows.items()}, headline

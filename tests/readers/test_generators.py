@@ -174,3 +174,12 @@ def test_launched_processes_share_the_questions_out(tmp_path):
     assert re.findall(r"read (\d+);", done.stdout) == ["2", "2"]
     alone = sw.Reader.load(model, max_answer_tokens=2).predict(FEW, progress=False)
     same_predictions(sw.load_predictions(tmp_path / "run"), alone)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("limit", [-1, 1])
+def test_auto_rounds_only_a_t5_that_passes_the_check(generator, monkeypatch, limit):
+    monkeypatch.setattr(generative, "MOST_DRIFT", limit)
+    monkeypatch.setattr(generative, "roundings", lambda **options: [generative.TOKEN_SCALES])
+    reader = sw.Reader.load(generator, precision="auto", device="cpu")
+    assert (reader.precision == "int8") == (limit == 1 and "seq2seq" in generator)

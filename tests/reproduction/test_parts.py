@@ -178,7 +178,7 @@ def test_users_text_stays_text_in_every_form(tmp_path):
 GOLD = {q.id: q.answers[0].text if q.answers else "" for q in sw.sample()}
 
 
-def results_of(folder, methods, questions=None):
+def results_of(folder, methods, questions=None, seeds=2):
     """`methods` gives each one's wrong answers, and its frozen encoder or its inputs."""
     questions, entries = questions or sw.sample(), {"bert-uncased": Entry(planned=False)}
     for name, (wrong, source) in methods.items():
@@ -186,7 +186,7 @@ def results_of(folder, methods, questions=None):
         settings = {"encoder": source, "freeze_encoder": True} if is_model else {}
         run = sw.load_predictions(GOLD | {id: f"wrong {id}" for id in wrong})
         with_record(run, training={"settings": settings}).save(folder / "runs" / name)
-        entries[name] = Entry(runs={0: name}, inputs=[] if is_model else source)
+        entries[name] = Entry(runs=dict.fromkeys(range(seeds), name), inputs=[] if is_model else source, warm=True)
     data = Data(name="sample", count=len(questions), fingerprint=questions.fingerprint)
     return Results(folder, Record(scale="laptop", train=data, dev=data, methods=entries), questions)
 
@@ -203,12 +203,27 @@ def test_only_independent_models_test_the_verifier_and_the_ensemble(tmp_path, en
         "verify-large": (half, ["albert", "classifier-large"]),
         "verify-large-tuned": ([], ["albert", "classifier-large"]),
     }
-    vote = {"bidaf": (half, ""), "ensemble-5": ([], ["albert", "bidaf", "verify-large"])}
+    members = ["albert", "bidaf", "verify-large"]
+    vote = {"bidaf": (half, ""), "ensemble-5": (half, members), "ensemble-tuned": ([], members)}
     results = results_of(tmp_path, models | verifiers | vote)
     found = verdicts(results)
     assert found["A larger verifier helps"] == found["The ensemble wins"] == expected
     assert found["Augmentation hurts"] == found["A verifier helps"] == UNTESTED
     assert "albert + 0.7 bidaf + 2.5 verify-large" in contents.score_table(results, "ensembles").markdown()
+
+
+def test_states_that_were_shaped_for_the_linear_head_test_no_other(tmp_path):
+    results = results_of(tmp_path, {"albert": ([], "tiny"), "albert-highway": (sw.sample().ids[::2], "tiny")})
+    assert conclusion(results, CLAIMS[0]) == (
+        UNTESTED,
+        "The frozen encoder was fine-tuned under a linear head, which favours that head.",
+    )
+
+
+def test_a_verdict_from_one_seed_says_so(tmp_path):
+    models = {"albert": (sw.sample().ids[::2], "tiny"), "classifier-large": ([], "large")}
+    results = results_of(tmp_path, models | {"verify-large-tuned": ([], list(models))}, seeds=1)
+    assert verdicts(results)["A larger verifier helps"] == "Holds, on one seed"
 
 
 @pytest.mark.parametrize(("fails_on", "expected"), [("long", HOLDS), ("short", FAILS), ("both", OPEN)])

@@ -1,5 +1,8 @@
 """Losses, what is logged of them, and a sweep's write-up."""
 
+import sys
+from types import ModuleType
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +13,7 @@ import squad_workbench as sw
 from squad_workbench.networks.question_model import span_loss
 from squad_workbench.training import write_up
 from squad_workbench.training.callbacks import Steps
+from squad_workbench.training.jobs import check_same_sources, make_job, workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore::squad_workbench.WorkbenchWarning")
 OWN = """import torch
@@ -168,3 +172,110 @@ def test_a_sweep_takes_functions_and_writes_itself_up(tiny_encoder, few, tmp_pat
     folder = tmp_path / "write-up"
     assert pd.read_csv(folder / "scores.csv")["F1"][1] == pytest.approx(np.mean(seeds))
     assert table.attrs["verdict"] in (folder / "scores.md").read_text() and len(list(folder.iterdir())) == 9
+
+
+def test_winning_by_abstaining_is_said_in_the_first_line(monkeypatch, tmp_path):
+    monkeypatch.setattr(write_up, "save_figure", lambda *args: None)
+    generator, silent = np.random.default_rng(0), sw.load_predictions(dict.fromkeys(sw.sample().ids, ""))
+    runs = {"weak": [guessing(generator, 0.1) for _ in range(3)], "silent": [silent] * 3}
+    _, verdict = write_up.write_up(sw.sample(), runs, tmp_path)
+    assert verdict.startswith("No experiment beats always abstaining")
+    assert "silent (mostly because it abstains more)" in verdict
+
+
+@pytest.mark.parametrize(("name", "finished"), [("base", 0), ("base", 2), ("idea", 2)])
+def test_failed_trials_lead_the_write_up_and_leave_no_verdict(monkeypatch, tmp_path, name, finished):
+    monkeypatch.setattr(write_up, "save_figure", lambda *args: None)
+    generator, shares = np.random.default_rng(0), {"base": 0.5, "other": 0.5, "idea": 0.9}
+    runs = {each: [guessing(generator, share) for _ in range(3)] for each, share in shares.items()}
+    rows, verdict = write_up.write_up(sw.sample(), runs | {name: runs[name][:finished]}, tmp_path, {name: 3 - finished})
+    assert verdict.startswith(f"{3 - finished} of the trials failed, in {name}.") and "Really better" not in verdict
+    assert rows["idea"]["verdict"] == "trials failed" and list(rows) == list(shares)
+    assert f"{name}. {3 - finished} of its trials failed." in (tmp_path / "scores.md").read_text()
+
+
+CELL = """import torch
+SCALE, WEIGHTS = 2, torch.tensor([1.0, 3.0])
+
+class Block(torch.nn.Module):
+    def forward(self, x):
+        return SCALE * x
+
+class Head(torch.nn.Module):
+    def __init__(self, hidden_size, width=4):
+        super().__init__()
+        self.layers = torch.nn.Sequential(torch.nn.Linear(hidden_size, width), Block(), torch.nn.Linear(width, 2))
+
+    def forward(self, hidden, masks):
+        return self.layers(hidden)
+
+def weighted(outputs, batch):
+    return WEIGHTS[1] * outputs.loss
+"""
+
+
+@pytest.fixture
+def notebook(monkeypatch):
+    def run(cell):
+        monkeypatch.setitem(sys.modules, "cells", module := ModuleType("cells"))
+        exec(cell, vars(module))
+        return module
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "differs"),
+    [
+        ("import torch", "import torch; loss = layers = 0.3", []),
+        ("= 2,", "= 5,", ["head source"]),
+        ("width=4", "width=8", ["head source"]),
+        ("SCALE * x", "SCALE * x.relu()", ["head source"]),
+        ("3.0", "4.0", ["loss source"]),
+    ],
+)
+def test_a_notebooks_head_and_loss_are_known_by_all_that_they_use(notebook, few, old, new, differs):
+    first, second = (
+        make_job("albert", few, few, {"head": (cells := notebook(cell)).Head, "loss": cells.weighted})
+        for cell in (CELL, CELL.replace(old, new))
+    )
+    assert second.differences(first.identity) == differs
+
+
+def test_a_head_whose_helper_was_edited_is_refused(fit, notebook, tmp_path):
+    fit(head=notebook(CELL).Head)
+    sw.Reader.load(tmp_path / "run", head=notebook(CELL).Head)
+    with pytest.raises(sw.WorkbenchError, match="other logits"):
+        sw.Reader.load(tmp_path / "run", head=notebook(CELL.replace("= 2,", "= 5,")).Head)
+
+
+def test_a_kernel_refuses_a_file_that_was_edited_since_the_plan(few, tmp_path):
+    (file := tmp_path / "mine.py").write_text(OWN)
+    planned = make_job("albert", few, few, {"loss": f"{file}:small"})
+    file.write_text(OWN.replace("square", "abs"))
+    with (
+        pytest.raises(sw.WorkbenchError, match="loss source was edited"),
+        workspace(planned, tmp_path / "run", resume=False, overwrite=False) as folder,
+    ):
+        check_same_sources(folder, planned)
+        check_same_sources(folder, make_job("albert", few, few, {"loss": f"{file}:small"}))
+
+
+def test_a_loss_with_weights_or_an_empty_term_is_named(fit):
+    with pytest.raises(sw.WorkbenchError, match="has weights"):
+        fit(loss=torch.nn.Bilinear(1, 1, 1))
+    with pytest.raises(sw.WorkbenchError, match="The term 'none' of the loss is not finite"):
+        fit(loss=lambda outputs, batch: {"span": outputs.loss, "none": outputs.logits[:0].mean()})
+
+
+def test_a_sweep_goes_past_a_bug_and_edited_losses_stay_apart(notebook, tiny_encoder, few, tmp_path):
+    from squad_workbench.dashboards import run_list
+
+    bug = notebook(CELL.replace("SCALE * x", "x @ x")).Head
+    for cell in (CELL, CELL.replace("3.0", "4.0")):
+        runs = [{"preset": "albert", "head": bug}, {"preset": "albert", "loss": notebook(cell).weighted}]
+        plan = {"settings": {"encoder": tiny_encoder, "max_steps": 1}, "runs": runs}
+        table = sw.sweep(plan, tmp_path, train=few, dev=sw.sample()[-8:])
+        assert table["failed"].tolist() == [1, 0] and table["error"].iloc[0].startswith("RuntimeError")
+    finished = {name: record for name, record in run_list._records(tmp_path).items() if record.scores}
+    assert list(map(len, run_list._experiments(finished).values())) == [1, 1]
