@@ -135,6 +135,7 @@ def test_peoples_own_words_find_the_guide_first_and_the_source_last(visit):
         "why is my model wrong": "diagnosis",
         "regression test in ci": "guarding",
         "when to abstain": "abstaining",
+        "model answers when it should not": "abstaining",
     }
     found = {query: found_by(page, query) for query in wanted}
     first = {query: Path(paths[0]).stem for query, paths in found.items()}

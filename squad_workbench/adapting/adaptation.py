@@ -212,6 +212,11 @@ def _cut_short(work: _Work) -> Iterator[str]:
             yield f"`{name}` at step {training['kept_step']:,} of {training['max_steps']:,}"
 
 
+def _whole_passage_f1(questions: Questions) -> float:
+    copied = Predictions(pd.DataFrame({"answer": [question.context for question in questions]}, index=questions.ids))
+    return float(100 * score(questions, copied, quiet=True).f1().mean())
+
+
 def _concluded(work: _Work, out: Path, split_by: str) -> tuple[Adaptation, Predictions]:
     trials, test = work.trials, work.parts.test
     scores = {name: _judged(work.parts.choose, work.run(work.tuned.get(name, run))) for name, run in work.runs.items()}
@@ -230,6 +235,7 @@ def _concluded(work: _Work, out: Path, split_by: str) -> tuple[Adaptation, Predi
         is_unchanged=chosen == _START,
         gain=gains[_START],
         gain_over_threshold=None if chosen in rivals else gains.get(_THRESHOLD),
+        whole_passage_f1=_whole_passage_f1(test),
         candidates=_candidates(work, scores, on_made),
         curve=_curve(work),
         confidence_error=run.scores.get("held_out_confidence_error"),

@@ -47,6 +47,8 @@ class Adaptation:
         Whether that is the reader that it began with.
     gain, gain_over_threshold : Comparison
         Against the starting reader, and against that with a threshold. The second is `None` if either was chosen.
+    whole_passage_f1 : float
+        What copying each whole passage as the answer scores on the same questions.
     candidates : DataFrame
         Each one's held-out scores on the choosing questions, or why it was not tried.
     curve : Curve
@@ -73,6 +75,7 @@ class Adaptation:
     is_unchanged: bool
     gain: Comparison
     gain_over_threshold: Comparison | None
+    whole_passage_f1: float
     candidates: pd.DataFrame
     curve: Curve
     confidence_error: float | None
@@ -100,13 +103,23 @@ class Adaptation:
 # %% ../../nbs/api/adapting/summary.ipynb #862b5a7a
 def _meaning(gain: Comparison) -> str:
     if gain.outcome == "worse":
-        return "So it is really worse, and you should keep the starting reader."
+        return "Keep the starting reader, because the choice is really worse."
     if not gain.low > 0:
-        return "Chance could explain that."
+        return "No gain is shown, because chance could explain the difference."
     if gain.outcome == "better" and gain.from_spans >= gain.from_abstention:
         return "The gain is real, and comes mostly from better spans."
     habit = "more" if gain.abstention_a < gain.abstention_b else "less"
-    return f"Of that, {gain.from_abstention:+.2f} comes just from answering {habit} often."
+    if gain.outcome == "better":
+        return f"The gain is real, but comes mostly from answering {habit} often."
+    return f"The reader now answers {habit} often, but is not shown to find better answers."
+
+
+def _verdicts(found: Adaptation) -> Iterator[str]:
+    yield "The reader that you began with is the best that was tried." if found.is_unchanged else _meaning(found.gain)
+    if (rival := found.gain_over_threshold) is not None and not rival.low > 0:
+        yield f"It is not shown to beat a threshold alone, which scores {rival.f1_b:.2f} F1."
+    if found.whole_passage_f1 > found.f1:
+        yield f"It is behind copying the whole passage, which scores {found.whole_passage_f1:.2f} F1."
 
 
 def _first_line(found: Adaptation) -> str:
@@ -119,14 +132,12 @@ def _first_line(found: Adaptation) -> str:
         )
     else:
         habit = f"It abstains on {gain.abstention_a:.0f}%, and no unanswerable question tested when it should."
+    verdict = " ".join(_verdicts(found))
     if found.is_unchanged:
-        return f"The reader that you began with is the best that was tried: {scores}. {habit}"
+        return f"{verdict} It scores {scores}. {habit}"
     interval = f"95% interval {gain.low:+.2f} to {gain.high:+.2f}"
     against = f"against {found.baseline_f1:.2f} for the starting reader ({gain.f1_difference:+.2f}, {interval})"
-    meaning, rival = _meaning(gain), found.gain_over_threshold
-    if rival is not None and not rival.low > 0:
-        meaning += f" It is not shown to beat a threshold alone, which scores {rival.f1_b:.2f}."
-    return f'The choice is "{found.chosen}": {scores}, {against}. {meaning} {habit}'
+    return f'{verdict} The choice is "{found.chosen}": {scores}, {against}. {habit}'
 
 
 _TITLES = {

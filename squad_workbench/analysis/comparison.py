@@ -218,7 +218,7 @@ def _conclusion(a: str, b: str, found: Comparison, spans: _Spans, resampled: str
     habit = f"it abstains {'less' if found.abstention_a < found.abstention_b else 'more'}"
     rest = f"{found.from_spans:+.2f} ({spans.difference.low:+.2f} to {spans.difference.high:+.2f}) {spans.condition}"
     if found.outcome == "unproven":
-        return f"{a} is not shown to be better than {b}: it leads by {rest}. As it is, {differs} {evidence}."
+        return f"{a} is not shown to be better than {b}: the difference is {rest}. As it is, {differs} {evidence}."
     size = f"by {abs(found.f1_difference):.2f} F1 {evidence}"
     if abs(found.from_abstention) > abs(found.from_spans) and found.abstention_a != found.abstention_b:
         return f"Mostly because {habit}, {a} is really {found.outcome} than {b}, {size}: the difference is {rest}."
@@ -363,7 +363,9 @@ def compare_in(
     difference = _stored_difference(*stored)
     if tuned:
         who = f"{tuned[0]} was" if len(tuned) == 1 else f"{len(tuned)} of the runs were"
-        left_out.append(f"This is held out, as {who} tuned on these questions. The tuned figure is {difference:+.2f}.")
+        left_out.append(
+            f"Since {who} tuned on these questions, this uses held-out answers. The tuned figure is {difference:+.2f}."
+        )
     return replace(found, verdict=" ".join([found.verdict, *left_out]), tuned_f1_difference=difference)
 
 # %% ../../nbs/api/analysis/comparison.ipynb #14798d2b

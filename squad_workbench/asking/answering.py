@@ -36,6 +36,7 @@ from squad_workbench.readers.recipe_reader import recorded_run
 from squad_workbench.retrieval.blocks import plain_spaces
 from squad_workbench.retrieval.documents import Passage
 from squad_workbench.retrieval.index import Embedder, Index, open_index
+from squad_workbench.retrieval.keywords import terms
 from squad_workbench.runs.folder import holds_answers, own_files, read_record
 from squad_workbench.runs.parts import keep_replies, parts_folder
 from squad_workbench.runs.predictions import Prediction, Predictions, require, with_record, write_run
@@ -115,6 +116,8 @@ def _results(answers: Answers) -> pd.DataFrame:
     """What a person reads, with a row for every question."""
     confidence = ["confidence"] if answers.record.confidence_in is not None else []
     results = answers.table.filter(["answer", *confidence, *_ORIGIN]).reindex(answers.questions.ids)
+    if unmatched := answers.record.asked.get("unmatched"):
+        results = results.assign(search=pd.Series("no passage has any of the question's words", index=unmatched))
     failures = answers.record.failures
     return results.assign(failure=pd.Series(failures, dtype=object)) if failures else results
 
@@ -124,7 +127,7 @@ def _entries(answers: Answers, most: int) -> Iterator[tuple[str, str, str, str]]
     for question, row in zip(answers.questions, rows, strict=False):
         lack = f"(missing: {row['failure']})" if row.get("failure") else "(no answer)"
         sure = f"{row['confidence']:.0%} sure" if row.get("confidence", "") != "" else ""
-        about = [row["source"] or question.extra.get("document"), row["section"], row["place"], sure]
+        about = [row["source"] or question.extra.get("document"), row["section"], row["place"], sure, row.get("search")]
         texts = shorten(question.question, 200, placeholder="…"), " ".join(row["answer"].split()) or lack
         yield *texts, row["sentence"], ", ".join(map(str, filter(None, about)))
 
@@ -141,6 +144,10 @@ def _rest(answers: Answers, most: int) -> list[str]:
     return [f"… and {len(answers.questions) - most:,} more."] if len(answers.questions) > most else []
 
 # %% ../../nbs/api/asking/answering.ipynb #742c7aef
+def _matches(question: Question, best: Passage) -> bool:
+    return not set(terms(question.question)).isdisjoint(best.terms.split())
+
+
 def answered(
     index: Index,
     asked: Questions,
@@ -170,6 +177,8 @@ def answered(
         "skipped": index.skipped,
         "unread": {name: document.unread for name, document in index.documents.items() if document.unread},
     }
+    if not index.embedder and (unmatched := [q.id for q in questions if not _matches(q, passages[q.id][0])]):
+        about["unmatched"] = unmatched
     return Answers(with_record(run, asked={**about, "top_k": top_k}), questions)
 
 # %% ../../nbs/api/asking/answering.ipynb #8bf928ec

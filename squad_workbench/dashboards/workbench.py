@@ -53,7 +53,7 @@ from squad_workbench.dashboards.views.label_view import LABEL
 from squad_workbench.dashboards.views.probe_view import BEHAVIOUR, WHAT_IF
 from squad_workbench.dashboards.views.questions_view import QUESTIONS, SUSPECTS, filter_values
 from squad_workbench.exceptions import WorkbenchError, WorkbenchWarning, unknown
-from squad_workbench.questions.loading import QuestionsLike
+from squad_workbench.questions.loading import LOOKS_UNLABELLED, QuestionsLike
 from squad_workbench.runs.formats.imports import RunsLike
 from squad_workbench.steps.taggers import named_tagger, ready_tagger
 from squad_workbench.storage.files import PathLike
@@ -151,7 +151,7 @@ def _opened(questions: QuestionsLike, runs: RunsLike, shared: bool, attributes: 
         study = Study(questions, with_sweeps_opened(runs), shared=shared, attributes=attributes)
     in_header = {text for scored in study.scored.values() for text in scored.warnings}
     for warning in caught:
-        if str(warning.message) not in in_header:
+        if str(warning.message) not in in_header and LOOKS_UNLABELLED not in str(warning.message):
             warnings.warn(warning.message, stacklevel=3)
     return study
 

@@ -277,10 +277,13 @@ def shared_passages(first: Questions, second: Questions) -> int:
     return len(distinct_passages(first) & distinct_passages(second))
 
 # %% ../../nbs/api/questions/loading.ipynb #167df330
+LOOKS_UNLABELLED = "looks unlabelled, with no answers"
+
+
 def warn_if_unlabelled(questions: Questions) -> None:
     if not questions.labelled:
         advice = f"If it has a column of answers, name it with {column_option('answer')}."
-        warn(f"{questions.name} looks unlabelled, with no answers, so its scores mean nothing. {advice}")
+        warn(f"{questions.name} {LOOKS_UNLABELLED}, so its scores mean nothing. {advice}")
 
 
 def warn_of_unlocated(questions: Questions) -> None:

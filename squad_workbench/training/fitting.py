@@ -114,7 +114,7 @@ def _fit(job: Job, folder: Path, live: bool) -> None:
         say(f"Training on {len(trainer.data):,} windows for {trainer.args.max_steps:,} steps, {device} {precision}")
         trainer.add_callback(Following(partial(write_progress, folder, training), 2))
     if live and (curves := _live_curves(folder.stem)):
-        trainer.add_callback(curves)
+        trainer.callback_handler.callbacks.append(curves)  # `add_callback` warns of a second of one class.
 
     with needing_memory(device, "Lower batch_size and raise gradient_accumulation, or lower max_length."):
         run, step = train_to_the_end(trainer)

@@ -163,7 +163,9 @@ def _by_step(histories: Sequence[History], key: str) -> pd.DataFrame:
 
 def _curve_labels(groups: Mapping[str, Sequence[History]]) -> dict[str, str]:
     keys = dict.fromkeys(key for seeds in groups.values() for log in seeds[0] for key in log)
-    labels = {"loss": "Training loss, smoothed"} | {key: f"Term: {key[5:]}" for key in keys if key.startswith("loss_")}
+    labels = {"loss": "Whole training loss, smoothed"} | {
+        key: f"Term: {key[5:]}" for key in keys if key.startswith("loss_")
+    }
     metric, label = ("eval_accuracy", "Dev accuracy") if "eval_accuracy" in keys else ("eval_f1", "Dev F1")
     return labels | ({metric: label} if any(len(_by_step(seeds, metric)) > 1 for seeds in groups.values()) else {})
 
@@ -193,8 +195,8 @@ def intervals_figure(title: str, axis: str, found: Mapping[str, Estimate], mark:
     figure, (axes,) = panels(title, 1.5 + 0.24 * len(found))
     rows, (mean, low, high, _) = np.arange(len(found)), np.array(list(found.values())).T
     axes.axvline(mark, color=COLOURS[-1], linewidth=1)
-    axes.hlines(rows, low, high, color=COLOURS[0])
-    axes.plot(mean, rows, "o", color=COLOURS[0], label="Here, with its 95% interval")
+    axes.hlines(rows, low, high, color="black")
+    axes.plot(mean, rows, "o", color="black", label="Here, with its 95% interval")
     axes.set_yticks(rows, list(found))
     axes.set(xlabel=axis, ylim=(len(found) - 0.5, -0.5))
     return figure
@@ -292,7 +294,7 @@ def _headline(rivals: Sequence[Experiment], rows: Mapping[str, Mapping[str, Any]
         return " ".join([*sentences, f"{first.name} scores {first.f1.mean():.2f} {unit}, held out."])
     sentences.append(_lead(rivals, rows))
     if not np.isnan(chosen := score_of_choosing(np.array([one.f1.mean(axis=0) for one in rivals]), groups)):
-        sentences.append(f"Taking the best of the {len(rivals)} scores {chosen:.2f} {unit}, held out.")
+        sentences.append(f"Picking the best experiment on some {groups.unit}s gives {chosen:.2f} {unit} on the others.")
         sentences.append(f"The highest here is {top.name}, with {top.f1.mean():.2f}.")
     return " ".join(sentences)
 

@@ -85,7 +85,19 @@ def test_a_reader_is_adapted_resumed_and_shipped_as_reported(tiny_reader, quick_
     result = sw.adapt(learnable(), out, model=tiny_reader)
     assert quick_learner == ["fine-tuned", "negatives", "half", "quarter"]
     assert result.chosen.startswith("fine-tuned") and result.f1 > 90 and result.gain.outcome == "better"
-    assert result.cut_short == ()
+    assert result.cut_short == () and str(result).startswith("The gain is real") and 20 < result.whole_passage_f1 < 30
+    weak = replace(
+        result,
+        gain=replace(result.gain, outcome="unproven", abstention_a=0, abstention_b=50),
+        gain_over_threshold=replace(result.gain, low=-1, f1_b=31),
+        whole_passage_f1=101,
+        cut_short=("`fine-tuned` at step 3 of 9",),
+    )
+    assert str(weak).startswith(
+        "The reader now answers more often, but is not shown to find better answers. It is not shown to beat a "
+        "threshold alone, which scores 31.00 F1. It is behind copying the whole passage"
+    )
+    assert "more minutes may do better: `fine-tuned` at step 3 of 9" in str(weak)
     assert result.curve.table["training_questions"].tolist() == [0, 15, 30, 60]
     shipped = sw.Reader.load(out).predict(result.work / "test.json", progress=False)
     assert sw.evaluate(result.work / "test.json", shipped)["f1"] == result.f1

@@ -501,3 +501,14 @@ def test_the_default_reader_is_said_not_to_know_another_language(docs, monkeypat
     assert not recwarn.list
     with pytest.warns(UserWarning, match="1 of 1 questions.*not in English"):
         sw.ask(docs, "ماذا يصنع النحل؟")
+
+
+def test_a_search_that_matched_nothing_is_not_shown_as_a_plain_abstention(docs, tmp_path):
+    answers = sw.ask(docs, ["When is payday?", "Who makes honey?"], tmp_path / "out", model=finding("gold"))
+    missed, abstained = answers.shown().splitlines()[1::2]
+    assert "no passage has any of the question's words" in missed and abstained.strip() == "(no answer)"
+    sheet = pd.read_excel(tmp_path / "out" / "answers.xlsx")
+    assert sheet["search"].notna().tolist() == [True, False]
+    sheet.assign(gold=["Wasps chew", None]).to_excel(tmp_path / "checked.xlsx", index=False)
+    with pytest.raises(sw.WorkbenchError, match="the search missed it"):
+        sw.relabel(tmp_path / "out" / "questions.json", tmp_path / "checked.xlsx")

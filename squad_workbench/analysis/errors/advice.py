@@ -221,6 +221,22 @@ def _threshold(study: Study, name: str, names: Names) -> NextStep | None:
         evidence += f" Held out, it gains {gain.mean:.2f} F1 ({gain.low:.2f} to {gain.high:.2f})."
     return NextStep(step, evidence, _threshold_commands(study, name, names))
 
+# %% ../../../nbs/api/analysis/errors/advice.ipynb #c5b0f9a3
+def _verifier(study: Study, name: str, names: Names) -> NextStep | None:
+    scored = study.scored[name]
+    unanswerable = ~scored.answerable & ~study.made
+    answered = int((unanswerable & ~study.abstains(name)).sum())
+    if scored.has_odds or answered < max(10, 0.03 * len(study.questions)):
+        return None
+    evidence = (
+        f"It answers {answered:,} of {unanswerable.sum():,} unanswerable questions, and has no null odds for a "
+        "threshold. Another reader can decide when it abstains, and verify says whether that gains, held out."
+    )
+    second, verified = names.new_run("verifier"), names.new_run("verified")
+    predict = _command("predict", "deepset/tinyroberta-squad2", names.data, "--out", second, *names.reading)
+    verify = _command("verify", names.data, names.run, second, "--blend", "--out", verified, *names.reading)
+    return NextStep("Add a verifier", evidence, f"{predict}\n{verify}")
+
 # %% ../../../nbs/api/analysis/errors/advice.ipynb #ed9c2d69
 _BOUNDARIES = ["Span too long", "Span too short", "Partly overlapping", "Wrong span, right sentence"]
 
@@ -259,7 +275,16 @@ def _more_passages(study: Study, name: str, names: Names) -> NextStep | None:
     return NextStep("Read more passages", evidence, _command(*start, *options))
 
 # %% ../../../nbs/api/analysis/errors/advice.ipynb #0a4ef93a
-_RULES = (_negatives, _made_negatives, _training_negatives, _more_passages, _longer_answers, _threshold, _fine_tune)
+_RULES = (
+    _negatives,
+    _made_negatives,
+    _training_negatives,
+    _more_passages,
+    _longer_answers,
+    _threshold,
+    _verifier,
+    _fine_tune,
+)
 
 
 def next_steps_of(study: Study, name: str, names: Names | None = None) -> list[NextStep]:

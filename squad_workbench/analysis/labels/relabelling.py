@@ -41,6 +41,7 @@ from squad_workbench.questions.formats.records import Options, as_flag, from_row
 from squad_workbench.questions.formats.tables import Header, file_and_sheet, is_table, path_and_sheet, read_table
 from squad_workbench.questions.loading import QUESTIONS_FILE, QuestionsLike, load_questions, save_corrected, source_rows
 from squad_workbench.questions.offsets import locate
+from squad_workbench.questions.passages import SOURCES
 from squad_workbench.questions.questions import Question, Questions
 from squad_workbench.storage.files import File, PathLike
 from squad_workbench.storage.outputs import Output
@@ -137,7 +138,9 @@ def _row_label(row: Question, old: Question, was_labelled: bool, markers: Collec
         answers = [locate(old.context, answer.text, answer.start) for answer in answers]
     known = {answer.text.strip() for answer in old.answers}
     if lost := [answer.text for answer in answers if answer.start is None and answer.text.strip() not in known]:
-        raise WorkbenchError(f"the answer {lost[0]!r:.60} can't be placed in the passage. Copy it from there")
+        missed = ". If it is elsewhere in your documents, the search missed it: leave this row's gold empty"
+        advice = "Copy it from there" + (missed if SOURCES in old.extra else "")
+        raise WorkbenchError(f"the answer {lost[0]!r:.60} can't be placed in the passage. {advice}")
     if was_labelled and same_answers(tuple(answers), old.answers):
         return None
     mark, old_mark = label_of(row).accepted_from, label_of(old).accepted_from

@@ -223,9 +223,10 @@ class Header:
     def missing(self, source: object, names: Sequence[object]) -> MissingColumn:
         """The error for a table whose columns are `names`."""
         found = self.roles(map(str, names))
-        role = next(role for role in self.required if role not in found)
+        role, *others = (role for role in self.required if role not in found)
         usual = " or ".join(self.names[role][:4])
         advice = f"If it has another name, give it with {self.required[role]}."
+        advice += "".join(f" Its {other} column needs {self.required[other]} too." for other in others)
         return MissingColumn(f"{source} has no {role} column ({usual}) among {listed(names)}. {advice}")
 
 # %% ../../../nbs/api/questions/formats/tables.ipynb #0c66e661
