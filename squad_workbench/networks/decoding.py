@@ -65,8 +65,9 @@ def _in_characters(windows: Windows, spans: Spans) -> _Found:
 # %% ../../nbs/api/networks/decoding.ipynb #20877e0a
 def _merged(windows: Windows, spans: Spans, n_best: int) -> _Found:
     found = _in_characters(windows, spans)
-    _, firsts = np.unique(np.stack([found.owner, found.start, found.end], axis=1), axis=0, return_index=True)
-    distinct = np.sort(firsts)
+    places = np.stack([found.end, found.start, found.owner])
+    by_place = np.lexsort(places)  # It is stable, so the best of equal spans comes first.
+    distinct = np.sort(by_place[np.diff(places[:, by_place], prepend=-1).any(axis=0)])
     owner = found.owner[distinct]
     rank = np.arange(len(owner)) - owner.searchsorted(owner)
     kept = distinct[rank < n_best]

@@ -230,6 +230,9 @@ class Cutter:
         _check_room(windowing, self.template)
 
     def _encode(self, texts: list[str]) -> Iterator[Any]:
+        if len(texts) == 1:  # Waking the tokenizer's threads would take longer than the work.
+            yield self.backend.encode(texts[0], add_special_tokens=False)
+            return
         for start in range(0, len(texts), 1024):  # Encodings are large, so few are alive at once.
             yield from self.backend.encode_batch(texts[start : start + 1024], add_special_tokens=False)
 

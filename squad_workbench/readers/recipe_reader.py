@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -180,7 +181,7 @@ class LoadedRecipe:
         devices, precisions = (", ".join(dict.fromkeys(place[part] for place in places)) for part in (0, 1))
         return (devices, precisions) if places else None
 
-    @property
+    @cached_property
     def only_leaf(self) -> Loaded | None:
         return self.loaded.get(self.recipe.key)
 

@@ -24,6 +24,7 @@ from torch import Tensor
 from transformers import PrinterCallback, Trainer, TrainingArguments
 
 from squad_workbench.exceptions import WorkbenchError, first_line, warn
+from squad_workbench.networks.cpu.fastest import speed_up
 from squad_workbench.networks.devices import attention_for_any_shape, is_out_of_memory
 from squad_workbench.networks.pretrained import PretrainedReader
 from squad_workbench.networks.question_model import QuestionModel
@@ -188,6 +189,8 @@ def _save_and_predict(trainer: "ReaderTrainer") -> Predictions:
     with evaluating(trainer.with_loss) as trained:
         is_plain = isinstance(reader.model, PretrainedReader) and getattr(trained, "cache", None) is not None
         reader = replace(reader, model=trained) if is_plain else reader
+        if is_plain and reader.leaf.precision == "fp32":
+            speed_up(trained, "fp32")  # The saved model's engine gives logits, and the cache needs states.
         cache_states(reader.model, str(reader.leaf.precision), settings.cache_gb, exact=is_plain)
         run = predict_shared(reader, trainer.dev, Task(), on_cpu=trainer.args.use_cpu)
     return with_record(run, recipe=reader.leaf)

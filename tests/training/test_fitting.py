@@ -9,6 +9,7 @@ import transformers
 from helpers import python, same_predictions
 
 import squad_workbench as sw
+from squad_workbench.networks.cpu import engine, fastest, int8
 from squad_workbench.networks.heads import HEADS
 from squad_workbench.networks.transformer import Transformer
 from squad_workbench.training.callbacks import Steps
@@ -286,6 +287,20 @@ def test_a_frozen_encoder_runs_once_for_all_heads_within_its_bound(fit, few, mon
         and sum(f.stat().st_size for f in tmp_path.glob("tight/states/*")) < 120_000
     )
     same_predictions(bounded, cached["linear"], 1e-2)
+
+
+@pytest.mark.skipif(not int8.FIXED_SCALES.is_installed, reason="Needs OpenVINO, on x86")
+@pytest.mark.parametrize("head", ["linear", "highway"])
+def test_a_frozen_encoder_reads_the_dev_set_on_the_engine(fit, head, monkeypatch, tmp_path):
+    read, call, dev = [], engine.Engine.__call__, sw.sample()[20:120]
+    monkeypatch.setattr(engine.Engine, "__call__", lambda self, *window: read.append(1) or call(self, *window))
+    monkeypatch.setenv("SQUAD_WORKBENCH_CACHE", str(tmp_path / "cache"))
+    with monkeypatch.context() as small:
+        small.setattr(fastest, "FEWEST_WEIGHTS", 0)
+        small.setattr(engine, "TOKENS_BEFORE_CONVERTING", 0)
+        run = fit(head, head=head, freeze_encoder=True, max_steps=2, eval_steps=2, dev=dev)
+    assert len(read) >= len(dev)
+    same_predictions(sw.Reader.load(tmp_path / head).predict(dev, progress=False), run, 1e-2)
 
 
 def test_only_the_training_data_is_augmented(fit, few, wordnet):
