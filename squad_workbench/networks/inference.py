@@ -167,6 +167,7 @@ def _chunks(questions: Sequence[Question], characters: int) -> Iterator[list[Que
 # %% ../../nbs/api/networks/inference.ipynb #1b2afd7d
 # Tokens in a batch, and characters in a chunk. Apple's GPU shares its memory with everything else.
 SIZES = {"cpu": (512, 150_000), "mps": (8_192, 1_000_000), "gpu": (65_536, 4_000_000)}
+LSTM_TOKENS = 8192  # An LSTM reads all its weights at every step, so it is slow unless many windows share a step.
 LONG_SECONDS = 120
 
 
@@ -196,6 +197,8 @@ def infer(
     bar = progress_bar(total=len(questions), desc="Predicting", bar_format=layout, smoothing=0, disable=not progress)
     # Shares of questions may add up to a hair over the total, and tqdm would warn of that.
     runner = _runner(model, precision, n_best, lambda share: bar.update(min(share, len(questions) - bar.n)))
+    if any(isinstance(layer, torch.nn.LSTM) for layer in model.modules()):
+        runner.budget = max(runner.budget, LSTM_TOKENS)
     done = list[Predictions]()
     _, characters = SIZES.get(runner.device.type, SIZES["gpu"])
     with bar, attention_for_any_shape():

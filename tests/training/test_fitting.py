@@ -12,6 +12,7 @@ import squad_workbench as sw
 from squad_workbench.networks.cpu import engine, fastest, int8
 from squad_workbench.networks.heads import HEADS
 from squad_workbench.networks.transformer import Transformer
+from squad_workbench.readers.reader import network_of
 from squad_workbench.training.callbacks import Steps
 from squad_workbench.training.trainer import ReaderTrainer
 
@@ -301,6 +302,17 @@ def test_a_frozen_encoder_reads_the_dev_set_on_the_engine(fit, head, monkeypatch
         run = fit(head, head=head, freeze_encoder=True, max_steps=2, eval_steps=2, dev=dev)
     assert len(read) >= len(dev)
     same_predictions(sw.Reader.load(tmp_path / head).predict(dev, progress=False), run, 1e-2)
+
+
+def test_an_lstm_head_predicts_in_large_batches_and_answers_as_it_does_alone(fit, tmp_path):
+    fit("bilstm", head="bilstm", max_steps=2)
+    reader, questions, sizes = sw.Reader.load(tmp_path / "bilstm"), sw.sample()[:40], []
+    network_of(reader).head.register_forward_pre_hook(lambda head, inputs: sizes.append(len(inputs[0])))
+    run = reader.predict(questions, progress=False)
+    assert max(sizes) >= 20
+    for question in questions[::8]:
+        alone = reader.answer(question.question, question.context)
+        assert alone.null_odds == pytest.approx(run[question.id].null_odds, abs=1e-4)
 
 
 def test_only_the_training_data_is_augmented(fit, few, wordnet):
