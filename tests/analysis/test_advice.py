@@ -3,6 +3,7 @@
 import json
 import shlex
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -148,8 +149,7 @@ def test_advice_names_the_files_that_were_loaded_unless_they_hold_something_else
 
 def test_bare_answers_that_never_abstain_are_sent_to_a_verifier(advised, tiny_reader):
     eager = {q.id: (q.answers or q.plausible_answers)[0].text for q in sw.sample()}
-    with open("eager.json", "w") as file:
-        json.dump(eager, file)
+    Path("eager.json").write_text(json.dumps(eager))
     command = advised("sample", "eager.json")["Add a verifier"]
     follow(command.replace("deepset/tinyroberta-squad2", tiny_reader))
     assert "held_out_f1" in sw.load_predictions("eager-verified").scores
