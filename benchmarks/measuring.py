@@ -25,11 +25,12 @@ Results = list[dict[str, Any]]
 
 
 # A machine's speed drifts, so the contenders run in turn, several times, and each round gives its own ratio.
-def in_turn(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, Floats]:
-    """Each contender's seconds in each round."""
+def in_turn(contenders: Mapping[str, Callable[[], object]], rounds: int, rest: float = 0) -> dict[str, Floats]:
+    """Each contender's seconds in each round. Each starts after `rest` seconds, which are not counted."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, work in contenders.items():
+            time.sleep(rest)
             began = time.perf_counter()
             work()
             seconds[name].append(time.perf_counter() - began)

@@ -22,6 +22,9 @@ from squad_workbench.scoring.scored import Floats, score
 # at its best. A budget of 0 is one window a request.
 BUDGETS = (0, 512, 1024, 2048)
 
+# ONNX Runtime's threads keep a core busy for about 80 ms after its last call, which would slow whoever ran next.
+REST = 0.25
+
 
 def _feeds(model: PretrainedReader, questions: Questions, budget: int) -> list[Feed]:
     windows = model.cut(questions)
@@ -51,7 +54,7 @@ def _throughput(
     budgets = {name: _best_budget(peer, model, questions[:16]) for name, peer in engines.items()}
     work = {name: partial(peer.many, _feeds(model, questions, budgets[name])) for name, peer in engines.items()}
     ours = f"ours in {reader.precision}"
-    seconds = in_turn({ours: partial(reader.predict, questions, progress=False), **work}, 1 + rounds)
+    seconds = in_turn({ours: partial(reader.predict, questions, progress=False), **work}, 1 + rounds, REST)
     rate = {name: len(questions) / np.median(times[1:]) for name, times in seconds.items()}
     remarks = {
         name: f"{rate[ours]:.1f} questions a second against {rate[name]:.1f}, with a budget of {budget} tokens"
@@ -71,7 +74,8 @@ def _latency(
         return [peer.one(feed) for feed in feeds]
 
     ours, work = f"ours in {reader.precision}", {name: partial(one_by_one, peer) for name, peer in engines.items()}
-    seconds = in_turn({ours: lambda: [reader.answer(q.question, q.context) for q in questions], **work}, 1 + rounds)
+    answers = {ours: lambda: [reader.answer(q.question, q.context) for q in questions]}
+    seconds = in_turn(answers | work, 1 + rounds, REST)
     each = {name: 1000 * np.median(times[1:]) / len(questions) for name, times in seconds.items()}
     remarks = {name: f"{each[ours]:.0f} ms against {each[name]:.0f}" for name in engines}
     return _against("One answer", seconds, ours, remarks)

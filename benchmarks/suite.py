@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import pandas as pd
 import torch
 
-from benchmarks import asking, exploring, extremes, predicting, racing, serving, training, verifying
+from benchmarks import asking, exploring, extremes, predicting, racing, retrieving, serving, training, verifying
 from benchmarks.measuring import Results, hardware
 from squad_workbench.exceptions import WorkbenchError, unknown, warn
 from squad_workbench.questions.loading import QuestionsLike, load_questions
@@ -43,6 +43,8 @@ def _parts(
         "long": lambda: extremes.long_passage(questions, size(2000), size(500_000), rounds),
         "million": lambda: extremes.million(questions, size(100_000), 1),
         "ask": lambda: asking.asking(questions, size(10_000), rounds),
+        "recall": lambda: retrieving.recall(questions),
+        "embedder": lambda: retrieving.with_embedder(questions, size(30)),
         "commands": lambda: exploring.commands(questions, size(DEV), 3 * rounds),
     }
 

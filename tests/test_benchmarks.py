@@ -3,7 +3,7 @@
 import pytest
 
 import squad_workbench as sw
-from benchmarks import extremes, measuring, peers, predicting, racing, suite
+from benchmarks import extremes, measuring, peers, predicting, racing, retrieving, suite
 from squad_workbench.networks.pretrained import load_reader
 
 
@@ -34,6 +34,23 @@ def test_the_book_holds_the_same_answers_as_its_passages():
     apart, in_book = extremes.apart_and_in_book(sw.sample(), count=50, characters=30_000)
     found = [[question.context[answer.start : answer.end] for answer in question.answers] for question in in_book]
     assert found == [[answer.text for answer in question.answers] for question in apart] and any(found)
+
+
+def test_an_answer_is_found_only_beside_its_own_words():
+    question = sw.Question("a", "When?", "The light was lit in 1871 by Ines Varga.", (sw.Answer("1871", 21),))
+    assert retrieving.holds_answer("Lamps\n\nIt was  lit in\n1871 by Ines Varga.", question)
+    assert not retrieving.holds_answer("The pier fell in 1871, in a storm.", question)
+
+
+def test_a_question_that_leads_to_another_file_is_found_only_within_its_own():
+    bees, ants = "Bees make wax in their hives.", "Ants dig nests under flat stones."
+    questions = [
+        sw.Question("a", "What do bees make?", bees, (sw.Answer("wax", 10),)),
+        sw.Question("b", "What do bees never dig?", bees, ()),
+        sw.Question("c", "Bees make wax in their hives, unlike whom?", ants, (sw.Answer("Ants", 0),)),
+    ]
+    found = [row["median"] for row in retrieving.recall(sw.Questions(questions))]
+    assert found == [50, 50, 100, 100]
 
 
 def test_a_part_that_cannot_run_is_left_out_and_the_rest_report(tmp_path):

@@ -30,7 +30,7 @@ from squad_workbench.networks.pretrained import PretrainedReader
 from squad_workbench.networks.question_model import QuestionModel
 from squad_workbench.networks.store import load_weights, save_model, save_weights, saving
 from squad_workbench.networks.windows import Ints
-from squad_workbench.questions.questions import Questions
+from squad_workbench.questions.questions import Questions, made_kind
 from squad_workbench.readers.extractive import ModelReader, load_extractive
 from squad_workbench.readers.loading import Loading, Task
 from squad_workbench.readers.protocol import predict_shared
@@ -180,7 +180,9 @@ def _predict_in_memory(trainer: "ReaderTrainer") -> Predictions:
 def _save_and_predict(trainer: "ReaderTrainer") -> Predictions:
     settings, folder = trainer.settings, trainer.folder.resolve() / "model"
     if trainer.args.should_save:
-        say(f"Saving the model, and predicting {len(trainer.dev):,} dev questions with it")
+        made = sum(bool(made_kind(question)) for question in trainer.dev)
+        of_which = f", {made:,} of them made negatives" if made else ""
+        say(f"Saving the model, and using it to predict {len(trainer.dev):,} dev questions{of_which}")
         with evaluating(trainer.with_loss) as model, saving(trainer.folder):
             save_model(model, folder)
     trainer.accelerator.wait_for_everyone()

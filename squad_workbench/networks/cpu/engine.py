@@ -82,9 +82,7 @@ def start_openvino(graph: Any, precision: str, callers: int, threads: int) -> Ru
     def run(arrays: list[Any]) -> Any:
         request = idle.get()
         try:
-            request.start_async(arrays)
-            request.wait()
-            return request.get_output_tensor().data.copy()
+            return request.infer(arrays)[0]
         finally:
             idle.put(request)
 
