@@ -180,7 +180,8 @@ def _threshold_commands(study: Study, name: str, names: Names) -> str:
 def _held_out_abstentions(study: Study, name: str) -> Flags | None:
     """Those of `threshold`, or `None` where it can't be scored held out."""
     run = study.runs[name]
-    bare = Predictions(run.table.filter(["answer", "null_odds"]), run.candidates)  # No earlier step is run again.
+    best = run.candidates.drop_duplicates("id")  # A threshold needs no others, and each fold would copy them.
+    bare = Predictions(run.table.filter(["answer", "null_odds"]), best)  # No earlier step is run again.
     evaluator = evaluator_for(study.questions, [bare])
     try:
         recipe = tuned(evaluator, chain(Threshold(cautious=True), *evaluator.recipes))
