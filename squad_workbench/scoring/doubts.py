@@ -64,7 +64,10 @@ def _seen_here(questions: Questions, run: Predictions) -> str | None:
     return fair(questions, run).left_out if run.record.seen else None
 
 # %% ../../nbs/api/scoring/doubts.ipynb #57f5a0db
-def _abstains_in_words(questions: Questions, name: str, spans: Any) -> str | None:
+def _abstains_in_words(questions: Questions, run: Predictions) -> str | None:
+    if run.kind != "reader":
+        return None
+    spans = run.table["answer"].reindex(id_index(questions)).fillna("").tolist()
     least = max(3, len(questions) / 100)
     frequent = {span for span, count in Counter(spans).items() if span and count >= least}
     rows = (row for row in zip(questions, golds_of(questions), spans, strict=True) if row[2] in frequent)
@@ -73,7 +76,7 @@ def _abstains_in_words(questions: Questions, name: str, spans: Any) -> str | Non
         return None
     [(phrase, count)] = absent.most_common(1)
     return (
-        f"{name} answers {phrase!r} {count:,} times where the passage lacks it. If that means no answer, "
+        f"{run.name} answers {phrase!r} {count:,} times where the passage lacks it. If that means no answer, "
         f"name it with {option('abstentions=[…] in load_predictions', '--abstention')}."
     )
 
@@ -96,8 +99,8 @@ def _judged(questions: Questions, run: Predictions) -> str | None:
     return judged_labels(questions, run.name, [text if isinstance(text, str) else None for text in answers])
 
 # %% ../../nbs/api/scoring/doubts.ipynb #aa65b1cd
-def doubts(questions: Questions, run: Predictions, missing: Any, spans: Any) -> list[str]:
-    """Every warning about a matched run's score. `missing` and `spans` have an entry for each question."""
+def doubts(questions: Questions, run: Predictions, missing: Any) -> list[str]:
+    """Every warning about a matched run's score. `missing` has an entry for each question."""
     found = [
         *warnings_of(run),
         missing_predictions(questions, run, missing),
@@ -106,6 +109,6 @@ def doubts(questions: Questions, run: Predictions, missing: Any, spans: Any) -> 
         accepted_labels(questions),
         _judged(questions, run),
         _seen_here(questions, run),
-        _abstains_in_words(questions, run.name, spans),
+        _abstains_in_words(questions, run),
     ]
     return list(dict.fromkeys(message for message in found if message))

@@ -120,7 +120,7 @@ def score(questions: Questions, run: Predictions, *, quiet: bool = False) -> Sco
     table = run.table.reindex(id_index(questions))
     scorer = _score_reader if run.kind == "reader" else _score_classifier
     scored = scorer(questions, run, table)
-    warnings = doubts(questions, run, scored.missing, scored.spans)
+    warnings = doubts(questions, run, scored.missing)
     if not quiet:
         warn_if_unlabelled(questions)
         for message in warnings:
@@ -138,5 +138,5 @@ def rescored(scored: Scored, questions: Questions, run: Predictions, rows: list[
         fresh = _score_reader(part, run, run.table.reindex(id_index(part)))
         for name, array in arrays.items():
             array[rows] = getattr(fresh, name)
-    warnings = doubts(questions, run, scored.missing, scored.spans)
+    warnings = doubts(questions, run, scored.missing)
     return replace(scored, **arrays, warnings=(*questions.warnings, *warnings))

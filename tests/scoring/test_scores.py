@@ -68,6 +68,15 @@ def test_a_missing_unanswerable_is_not_an_abstention():
         assert sw.evaluate(asked(["wax"], []), {"0": "wax"})["f1"] == 50
 
 
+def test_only_answers_that_were_given_count_as_abstaining_in_words():
+    questions = asked(["wax"], [], [], [])
+    spans = pd.DataFrame({"id": questions.ids, "text": ["wax", *["unexplained"] * 3]})
+    withheld = sw.Predictions(pd.DataFrame({"answer": ["wax", "", "", ""]}, index=questions.ids), spans)
+    assert not [message for message in score(questions, withheld, quiet=True).warnings if "unexplained" in message]
+    with pytest.warns(sw.WorkbenchWarning, match="answers 'unexplained' 3 times"):
+        sw.evaluate(questions, dict(zip(spans["id"], spans["text"], strict=True)))
+
+
 def test_foreign_ids_are_an_error_with_one_from_each_side():
     with pytest.raises(sw.WorkbenchError, match=r"'abc'.*'0'"):
         sw.evaluate(asked(["wax"]), {"abc": "wax"})
