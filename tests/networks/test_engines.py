@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -127,6 +128,24 @@ def test_two_readers_can_convert_at_once(tiny_reader, any_size):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda reader: reader.loaded.only_leaf.prepare(), readers))
     assert all(map(engine_of, readers))
+
+
+@needs_openvino
+def test_a_graphs_first_call_goes_alone(monkeypatch):
+    openvino, calls = engine.without_telemetry("openvino"), []
+
+    def infer(request, arrays):
+        calls.append("begins")
+        time.sleep(0.2)
+        calls.append("ends")
+        return arrays
+
+    monkeypatch.setattr(openvino.InferRequest, "infer", infer)
+    ids = openvino.opset13.parameter([1, -1], openvino.Type.i64)
+    run = engine.start_openvino(openvino.Model([openvino.opset13.relu(ids)], [ids]), "fp32", callers=2, threads=1)
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(run, [[1], [2]])) == [1, 2]
+    assert calls[:2] == ["begins", "ends"]
 
 
 def test_without_the_engine_the_work_stays_with_torch(tiny_reader, tiny_run, any_size, monkeypatch):

@@ -10,7 +10,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, partial
 from importlib import import_module
 from queue import SimpleQueue
@@ -65,6 +65,7 @@ def openvino_graph(bare: Bare, example: Window) -> Any:
 # %% ../../../nbs/api/networks/cpu/engine.ipynb #ddbb0cbd
 Run = Callable[[list[Any]], Any]  # From a window's arrays to the result's.
 Start = Callable[[int, int], Run]
+_FIRST_CALL = threading.Lock()
 
 
 def start_openvino(graph: Any, precision: str, callers: int, threads: int) -> Run:
@@ -78,11 +79,15 @@ def start_openvino(graph: Any, precision: str, callers: int, threads: int) -> Ru
     idle: SimpleQueue[Any] = SimpleQueue()
     for _ in range(callers):  # Making a request later would wait for the ones that are running.
         idle.put(compiled.create_infer_request())
+    has_run = threading.Event()
 
     def run(arrays: list[Any]) -> Any:
         request = idle.get()
         try:
-            return request.infer(arrays)[0]
+            with nullcontext() if has_run.is_set() else _FIRST_CALL:
+                result = request.infer(arrays)[0]
+            has_run.set()
+            return result
         finally:
             idle.put(request)
 
