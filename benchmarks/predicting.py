@@ -81,7 +81,7 @@ def prediction(questions: Questions, rounds: int, model: str = MODEL) -> Results
     seconds, answers = _race(list(labels), model, questions, rounds)
     rows = []
     for name, label in labels.items():
-        _, peak = in_new_process(_once, name, model, questions[:16])
+        _, peak = in_new_process(_once, name, model, questions)
         same = sum(ours == theirs for ours, theirs in zip(answers[name], answers["stock"], strict=True))
         speed = f"{len(questions) / seconds[name].mean():.1f} questions a second"
         remark = f"{speed}, {peak:.2f} GB, {same} of {len(questions)} answers the same"
